@@ -1,0 +1,8 @@
+version: "2"
+linters:
+  default: standard
+  enable: [copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, revive, unconvert, unparam, usetesting]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
