@@ -1,0 +1,66 @@
+// Package codec turns the stored bytes of a tensor into float32 values, and
+// narrows those to float16 or bfloat16. It does no I/O.
+//
+// A [Type] is a row of one table, and its data is a run of fixed-size blocks
+// that decode independently. The result is the same bits on every CPU, NaNs
+// included; docs/types.md has the rules. Nothing here allocates, keeps state or
+// touches a byte outside its arguments, so every function is safe for
+// concurrent use. Lengths that disagree are the caller's bug, and panic.
+package codec
+
+import "fmt"
+
+// Class says what kind of number a [Type] holds.
+type Class uint8
+
+// The classes of [Type].
+const (
+	Float Class = iota
+	Quantized
+	Signed
+	Unsigned
+	Bool
+	Complex
+)
+
+// Type describes one way of storing numbers. Compare types by pointer.
+type Type struct {
+	Name       string
+	Class      Class
+	BlockLen   int // elements in a block
+	BlockBytes int // stored bytes in a block
+
+	portable decoder // nil for the complex types
+}
+
+// A decoder fills dst from src, which hold the same whole number of blocks.
+type decoder func(dst []float32, src []byte)
+
+// Size returns the bytes that store so many elements, rounded up to whole blocks.
+func (t *Type) Size(elements int64) int64 {
+	blocks := elements / int64(t.BlockLen)
+	if elements%int64(t.BlockLen) != 0 {
+		blocks++
+	}
+	return blocks * int64(t.BlockBytes)
+}
+
+// Decode writes the values of the whole blocks in src to dst. It panics if the
+// lengths disagree or t is complex.
+func (t *Type) Decode(dst []float32, src []byte) {
+	t.mustHold(len(dst), src)
+	t.portable(dst, src)
+}
+
+// mustHold panics unless src is whole blocks of exactly so many real elements.
+func (t *Type) mustHold(elements int, src []byte) {
+	if t.Class == Complex {
+		panic("codec: " + t.Name + " has no float32 value")
+	}
+	if blocks := elements / t.BlockLen; blocks*t.BlockLen != elements || blocks*t.BlockBytes != len(src) {
+		panic(fmt.Sprintf("codec: %d bytes of %s are not %d elements", len(src), t.Name, elements))
+	}
+}
+
+// Kernels names the code that this process decodes with: "avx512", "avx2" or "portable".
+func Kernels() string { return "portable" }
