@@ -49,7 +49,13 @@ func (t *Type) Size(elements int64) int64 {
 // lengths disagree or t is complex.
 func (t *Type) Decode(dst []float32, src []byte) {
 	t.mustHold(len(dst), src)
-	t.portable(dst, src)
+	if t.Class != Quantized {
+		t.portable(dst, src)
+		return
+	}
+	for ; len(dst) > 0; dst, src = dst[t.BlockLen:], src[t.BlockBytes:] {
+		t.portable(dst[:t.BlockLen], src[:t.BlockBytes])
+	}
 }
 
 // mustHold panics unless src is whole blocks of exactly so many real elements.
