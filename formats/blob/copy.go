@@ -1,0 +1,56 @@
+package blob
+
+import (
+	"context"
+	"io"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	copyChunk = 1 << 20
+	// maxCopyWorkers decode faster than any destination accepts.
+	maxCopyWorkers = 8
+)
+
+// Copy writes all of b to w in order. Workers take turns at w, so that one decodes while another
+// writes, and each writes from its own cache. After an error, what was written is void.
+func Copy(ctx context.Context, w io.Writer, b Blob) error {
+	chunks := (b.Size() + copyChunk - 1) / copyChunk
+	workers := min(int64(runtime.GOMAXPROCS(0)), maxCopyWorkers, chunks)
+	if workers == 0 {
+		return nil
+	}
+	turns := make([]chan struct{}, workers)
+	for i := range turns {
+		turns[i] = make(chan struct{}, 1)
+	}
+	turns[0] <- struct{}{}
+	group, ctx := errgroup.WithContext(ctx)
+	for worker := range workers {
+		group.Go(func() error {
+			for off := worker * copyChunk; off < b.Size(); off += workers * copyChunk {
+				err := Borrow(func(in *Loans) error {
+					p, err := in.Get(b, off, int(min(copyChunk, b.Size()-off)))
+					if err != nil {
+						return err
+					}
+					select {
+					case <-turns[worker]:
+						_, err = w.Write(p)
+						return err
+					case <-ctx.Done():
+						return context.Cause(ctx)
+					}
+				})
+				if err != nil {
+					return err
+				}
+				turns[(worker+1)%workers] <- struct{}{}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
