@@ -1,0 +1,28 @@
+package meta
+
+import (
+	"fmt"
+
+	"modelfs/internal/text"
+)
+
+// Preview returns the value as JSON for a person to read, on one line of about limit characters.
+// A string or array that is cut is followed by its length.
+func (v Value) Preview(limit int) (string, error) {
+	start, length := v, ""
+	if s, ok := v.Text(); ok {
+		start, length = Of(text.Shorten(s, limit)), fmt.Sprintf(" (%d bytes)", len(s))
+	}
+	if list, ok := v.List(); ok && list.Len() > 0 {
+		page, err := list.Page(0)
+		if err != nil {
+			return "", err
+		}
+		start, length = NewArray(list.elem, page[:min(len(page), limit)]), fmt.Sprintf(" (%d entries)", list.Len())
+	}
+	encoded, err := start.AppendJSON(nil)
+	if whole := string(encoded); text.Shorten(whole, limit) == whole {
+		return whole, err
+	}
+	return text.Shorten(string(encoded), max(limit-len(length), 2)) + length, err
+}

@@ -1,0 +1,155 @@
+package tensor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"modelfs/formats/codec"
+	"modelfs/formats/meta"
+	"modelfs/formats/source"
+)
+
+// A Container is the contents of one model, however many files hold it. Make one with [NewContainer].
+type Container struct {
+	// Format is the name that metadata.json shows, such as "gguf".
+	Format string
+	// Version is the format's own version number, or 0 if it has none.
+	Version  int
+	Metadata meta.Map
+	// Tensors are in the file's own order.
+	Tensors []*Tensor
+	// Oddities are faults of structure that do not stop a read, such as trailing bytes, one
+	// sentence each. The verify command reports them.
+	Oddities []string
+	// Siblings opens the files that lie beside the model, such as config.json.
+	Siblings source.Store
+
+	byName map[string]*Tensor
+	// ungrouped is the container before [Container.Grouped], which knows the members' order.
+	ungrouped *Container
+}
+
+// NewContainer validates c and indexes its tensors.
+func NewContainer(c Container) (*Container, error) {
+	if len(c.Tensors) > MaxTensors {
+		return nil, fmt.Errorf("%d tensors are more than the limit of %d", len(c.Tensors), MaxTensors)
+	}
+	if c.Siblings == nil {
+		c.Siblings = source.Memory(nil)
+	}
+	c.byName = make(map[string]*Tensor, len(c.Tensors))
+	var total int64
+	for i, t := range c.Tensors {
+		if c.byName[t.Name] = t; len(c.byName) <= i {
+			return nil, fmt.Errorf("duplicate tensor name %q", t.Name)
+		}
+		elements, err := t.check()
+		if err != nil {
+			return nil, fmt.Errorf("tensor %.100q: %w", t.Name, err)
+		}
+		if total += max(elements, t.Raw.Size()); total > MaxElements {
+			return nil, fmt.Errorf("the tensors up to %q are too large together: the limit is 2^56 values", t.Name)
+		}
+	}
+	return &c, nil
+}
+
+func (t *Tensor) check() (elements int64, err error) {
+	if len(t.Name) > MaxNameBytes {
+		return 0, fmt.Errorf("its name is longer than the limit of %d bytes", MaxNameBytes)
+	}
+	if elements, err = CheckShape(t.Shape); err != nil || t.undecodable != nil {
+		return elements, err
+	}
+	if want := t.data.Type.Size(elements); t.data.Size() != want {
+		return 0, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d", t.data.Size(), t.Shape, t.data.Type.Name, want)
+	}
+	return elements, nil
+}
+
+// Tensor returns the tensor of that name, if there is one.
+func (c *Container) Tensor(name string) (*Tensor, bool) {
+	t, ok := c.byName[name]
+	return t, ok
+}
+
+// With returns a container like c that has other contents.
+func (c *Container) With(metadata meta.Map, tensors []*Tensor) (*Container, error) {
+	changed := *c
+	changed.Metadata, changed.Tensors = metadata, tensors
+	return NewContainer(changed)
+}
+
+// Grouped returns c with each weight in place of its [Tensor.Members], where the first of them was.
+func (c *Container) Grouped(weights []*Tensor) (*Container, error) {
+	if len(weights) == 0 {
+		return c, nil
+	}
+	weightOf := map[*Tensor]*Tensor{}
+	for _, weight := range weights {
+		for _, member := range weight.Members {
+			weightOf[member] = weight
+		}
+	}
+	grouped := *c
+	grouped.ungrouped, grouped.Tensors = c, nil
+	placed := map[*Tensor]bool{}
+	for _, t := range c.Tensors {
+		if t = cmp.Or(weightOf[t], t); !placed[t] {
+			placed[t] = true
+			grouped.Tensors = append(grouped.Tensors, t)
+		}
+	}
+	return NewContainer(grouped)
+}
+
+// Stored returns c with each grouped weight replaced by its members, in the order of the file.
+func (c *Container) Stored() (*Container, error) {
+	if !slices.ContainsFunc(c.Tensors, func(t *Tensor) bool { return len(t.Members) > 0 }) {
+		return c, nil
+	}
+	position := map[string]int{}
+	for i, t := range cmp.Or(c.ungrouped, c).Tensors {
+		position[t.Name] = i
+	}
+	var stored []*Tensor
+	for _, t := range c.Tensors {
+		if len(t.Members) == 0 {
+			stored = append(stored, t)
+		}
+		stored = append(stored, t.Members...)
+	}
+	previous := 0
+	for _, t := range stored { // one that an edit brought in stays behind its neighbour
+		if _, known := position[t.Name]; !known {
+			position[t.Name] = previous
+		}
+		previous = position[t.Name]
+	}
+	slices.SortStableFunc(stored, func(a, b *Tensor) int { return position[a.Name] - position[b.Name] })
+	return c.With(c.Metadata, stored)
+}
+
+// Cast returns c with its float, quantized and grouped tensors plainly in F32, F16 or BF16.
+func (c *Container) Cast(to *codec.Type) (*Container, error) {
+	tensors := slices.Clone(c.Tensors)
+	for i, t := range tensors {
+		data, err := t.Data()
+		if err != nil {
+			return nil, err
+		}
+		if data.IsFloat() {
+			tensors[i] = New(t.Name, to, t.Shape, data.convert(to, t.Elements()))
+		}
+	}
+	return c.With(c.Metadata, tensors)
+}
+
+// Parameters returns the number of values in all tensors.
+func (c *Container) Parameters() (total int64) {
+	for _, t := range c.Tensors {
+		total += t.Elements()
+	}
+	return total
+}
