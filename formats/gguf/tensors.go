@@ -1,0 +1,159 @@
+package gguf
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
+)
+
+func typeOf(id uint32) (*codec.Type, bool) {
+	if id >= uint32(len(typeNames)) {
+		return nil, false
+	}
+	return codec.ByName(typeNames[id])
+}
+
+// fillsBlocks reports whether each row is a whole number of blocks.
+func fillsBlocks(shape []int64, typ *codec.Type) bool {
+	return typ.BlockLen == 1 || len(shape) > 0 && shape[len(shape)-1]%int64(typ.BlockLen) == 0
+}
+
+// foreignTypes returns the ids that a fork of ggml has used for a layout of its own. No field
+// says who wrote a file, but such a tensor does not fill the room up to the next one.
+func foreignTypes(shards []*header) map[uint32]bool {
+	foreign := map[uint32]bool{}
+	for _, h := range shards {
+		for _, e := range h.table {
+			typ, known := typeOf(e.typeID)
+			if !known || e.typeID < firstContestedID || e.elements == 0 || e.next == 0 {
+				continue
+			}
+			if !fillsBlocks(e.shape, typ) || padded(typ.Size(e.elements), h.alignment) != e.next-e.offset {
+				foreign[e.typeID] = true
+			}
+		}
+	}
+	return foreign
+}
+
+func (h *header) tensors(foreign map[uint32]bool) ([]*tensor.Tensor, error) {
+	tensors := make([]*tensor.Tensor, len(h.table))
+	for i := range h.table {
+		e := &h.table[i]
+		var err error
+		if typ, known := typeOf(e.typeID); known && !foreign[e.typeID] {
+			tensors[i], err = h.knownTensor(e, typ)
+		} else {
+			tensors[i], err = h.unknownTensor(e)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return tensors, nil
+}
+
+func (h *header) storedBytes(e *tableEntry) (blob.Blob, error) {
+	if e.size == 0 { // an empty tensor may point at the end of the file, or past its missing padding
+		return blob.Zeros(0), nil
+	}
+	start := h.dataStart + e.offset
+	if start+e.size > h.in.Size() {
+		return nil, blob.Truncated(fmt.Sprintf("tensor %.100q", e.name), start+e.size, h.in.Size())
+	}
+	return blob.Slice(h.in.Blob, start, e.size), nil
+}
+
+// unknownTensor takes all the room up to the next tensor or the end of the file.
+func (h *header) unknownTensor(e *tableEntry) (*tensor.Tensor, error) {
+	if e.elements > 0 {
+		e.size = max(cmp.Or(e.next, h.in.Size()-h.dataStart)-e.offset, 1)
+	}
+	raw, err := h.storedBytes(e)
+	if err != nil {
+		return nil, err
+	}
+	t := tensor.Opaque(e.name, "", e.shape, raw, fmt.Errorf("type id %d is retired, or belongs to a fork of ggml", e.typeID))
+	t.Attrs.Set(attrTypeID, meta.Of(e.typeID))
+	if h.bigEndian {
+		t.Layout = tensor.LayoutBigEndian
+	}
+	return t, nil
+}
+
+func (h *header) knownTensor(e *tableEntry, typ *codec.Type) (*tensor.Tensor, error) {
+	if !fillsBlocks(e.shape, typ) {
+		return nil, fmt.Errorf("tensor %.100q has shape %v, but the rows of %s must be a multiple of its block of %d",
+			e.name, e.shape, typ.Name, typ.BlockLen)
+	}
+	e.size = typ.Size(e.elements)
+	raw, err := h.storedBytes(e)
+	if err != nil {
+		return nil, err
+	}
+	t := tensor.New(e.name, typ, e.shape, raw)
+	if !h.bigEndian {
+		return t, nil
+	}
+	scales, settled := swappedScales[typ.Name]
+	switch {
+	case typ.BlockBytes == 1, settled && len(scales) == 0:
+		return t, nil
+	case typ.BlockLen == 1:
+		t.DecodeFrom(typ, tensor.SwapBytes(typ, raw))
+	case settled:
+		t.DecodeFrom(typ, tensor.SwapFields(raw, typ.BlockBytes, 2, scales...))
+	default:
+		t = tensor.Opaque(e.name, typ.Name, e.shape, raw, fmt.Errorf("no big-endian layout is settled for %s", typ.Name))
+	}
+	t.Layout = tensor.LayoutBigEndian
+	return t, nil
+}
+
+// oddities reports overlaps and trailing bytes. The entries' sizes must be settled.
+func (h *header) oddities() (found []string) {
+	byOffset := slices.SortedStableFunc(slices.Values(h.table), func(a, b tableEntry) int { return cmp.Compare(a.offset, b.offset) })
+	var end int64
+	var endsLast string
+	for _, e := range byOffset {
+		if e.size == 0 {
+			continue
+		}
+		if e.offset < end {
+			found = append(found, fmt.Sprintf("tensor %q overlaps tensor %q", e.name, endsLast))
+		}
+		if e.offset+e.size > end {
+			end, endsLast = e.offset+e.size, e.name
+		}
+	}
+	if extra := h.in.Size() - h.dataStart - padded(end, h.alignment); extra > 0 {
+		found = append(found, fmt.Sprintf("%d trailing bytes follow the last tensor", extra))
+	}
+	return found
+}
+
+// restoreComfyShape undoes ComfyUI-GGUF's trick of storing a tensor as rows of 256 values so that
+// the K types fit it. The order of the values is unchanged.
+func restoreComfyShape(t *tensor.Tensor, metadata meta.Map) {
+	list, ok := metadata.Get("comfy.gguf.orig_shape." + t.Name).List()
+	if !ok || list.Len() > tensor.MaxRank {
+		return
+	}
+	shape := make([]int64, 0, list.Len())
+	for value := range list.All() {
+		dim, ok := value.Int()
+		if !ok {
+			return
+		}
+		shape = append(shape, dim)
+	}
+	if elements, err := tensor.CheckShape(shape); err == nil && elements == t.Elements() && !slices.Equal(shape, t.Shape) {
+		t.Attrs.Set(attrStoredShape, meta.SliceOf(t.Shape))
+		t.Shape = shape
+	}
+}

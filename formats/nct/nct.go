@@ -1,0 +1,9 @@
+// Package nct is not written yet.
+package nct
+
+import (
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+)
+
+var Format = tensor.Format{Sniff: func(source.Input, []byte) (bool, error) { return false, nil }}
