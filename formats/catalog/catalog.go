@@ -1,0 +1,94 @@
+// Package catalog finds the models in folders: it tells them by content, shows a split model
+// once, understands the stores of Hugging Face and Ollama, and pairs models with projectors.
+//
+// It is lazy. Naming a folder reads nothing, listing one only sniffs its files, and a model is
+// parsed by [Model.Load] alone. What it remembers is bounded in bytes and follows the disk within
+// [Recheck]. No lock is held across the I/O of another folder or model, so a stalled source
+// holds up only its own readers.
+package catalog
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"modelfs/formats"
+	"modelfs/formats/meta"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+)
+
+// A Catalog looks at one disk. It is safe for concurrent use.
+type Catalog struct {
+	// Disk is where the sources are.
+	Disk source.Disk
+	// Patience, if not zero, is how long pairing waits for one file before going on without it.
+	Patience time.Duration
+
+	memory memory
+	// inquiries maps a path to the look at it that is under way.
+	inquiries sync.Map
+}
+
+// An Entry is a name in a folder. Exactly one of Folder and Model is set.
+type Entry struct {
+	Name   string
+	Folder Folder
+	Model  *Model
+}
+
+// A Folder holds models and other folders.
+type Folder interface {
+	// Entries returns the contents, sorted by name.
+	Entries() ([]Entry, error)
+	// Lookup returns one entry, or an error that matches [io/fs.ErrNotExist].
+	Lookup(name string) (Entry, error)
+	// Path returns the folder on disk that says what is in this one, or "" if there is none.
+	Path() string
+}
+
+// A Model is a model that was found but not opened. It may turn out to be damaged.
+type Model struct {
+	// Path is the file that names the model, as the user would write it.
+	Path string
+	// Variant tells apart the models that one file names, as a manifest does. It is usually empty.
+	Variant string
+	// Place is the model's slash-separated path below the root, or "" if it lies outside.
+	Place string
+
+	// others are the further files that are known without parsing, such as shards.
+	others []string
+	// load and pair are nil for an ordinary file and for a model without candidates.
+	load func(files *source.Set) (*tensor.Container, error)
+	pair func(metadata meta.Map) (Pairing, bool)
+}
+
+// Files returns Path and the model's other files, as far as they are known without parsing.
+func (m *Model) Files() []string { return append([]string{m.Path}, m.others...) }
+
+// Load parses the model. An error names the file.
+func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
+	if m.load == nil {
+		return formats.Load(files, m.Path)
+	}
+	c, err := m.load(files)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", m.Path, err)
+	}
+	return c, nil
+}
+
+// Walk calls visit for each model below folder, in order, and for each folder that cannot be read.
+func Walk(folder Folder, visit func(*Model, error)) {
+	entries, err := folder.Entries()
+	if err != nil {
+		visit(nil, err)
+	}
+	for _, entry := range entries {
+		if entry.Folder != nil {
+			Walk(entry.Folder, visit)
+		} else {
+			visit(entry.Model, nil)
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"modelfs/formats"
+	"modelfs/formats/blob"
+	"modelfs/formats/meta"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+)
+
+// An Ollama store has a manifest at manifests/HOST/NAMESPACE/MODEL/TAG for each model. It lists
+// layers, each of which is the file blobs/sha256-DIGEST.
+const (
+	ollamaManifests      = "manifests"
+	ollamaBlobs          = "blobs"
+	ollamaModelLayer     = "application/vnd.ollama.image.model"
+	ollamaProjectorLayer = "application/vnd.ollama.image.projector"
+	maxManifestBytes     = 4 << 20
+)
+
+// ScoreDeclared is the score of a projector that a manifest names.
+const ScoreDeclared = 100
+
+// A storeOrFolder is a folder on disk that shows models by name while it is an Ollama store.
+type storeOrFolder struct{ *diskFolder }
+
+func (f storeOrFolder) current() (Folder, error) {
+	l, err := f.list()
+	if err != nil || !l.has(ollamaManifests) || !l.has(ollamaBlobs) {
+		return f.diskFolder, err
+	}
+	return aboutFolder(f.catalog, "ollama", f.path+"\x00"+f.place, f.readOllamaStore)
+}
+
+func (f storeOrFolder) Entries() ([]Entry, error) {
+	folder, err := f.current()
+	if err != nil {
+		return nil, err
+	}
+	return folder.Entries()
+}
+
+func (f storeOrFolder) Lookup(name string) (Entry, error) {
+	folder, err := f.current()
+	if err != nil {
+		return Entry{}, err
+	}
+	return folder.Lookup(name)
+}
+
+func (f *diskFolder) readOllamaStore() (_ Folder, bytes int, _ error) {
+	root := f.pathOf(ollamaManifests)
+	manifests, _ := fs.Glob(os.DirFS(root), "*/*/*/*") // the pattern is valid
+	store := newVirtualFolder(root)
+	for _, manifest := range manifests {
+		path := root + "/" + manifest
+		stamp, _ := f.catalog.Disk.Stat(path)
+		if !stamp.IsRegular() || strings.Contains("/"+manifest, "/.") {
+			continue
+		}
+		layers, _ := aboutFile(f.catalog, "manifest", path, stamp, readManifest)
+		name := ollamaName(manifest)
+		model := f.ollamaLayer(path, ollamaModelLayer, layers)
+		model.Place = f.placeOf(name)
+		if layers[ollamaProjectorLayer] != "" {
+			pairing := Pairing{f.ollamaLayer(path, ollamaProjectorLayer, layers), ScoreDeclared}
+			model.pair = func(meta.Map) (Pairing, bool) { return pairing, true }
+		}
+		store.add(name, Entry{Model: model})
+		bytes += 2 * (factOverhead + len(path))
+	}
+	if len(store.entries) == 0 { // the folders' names were a coincidence
+		return f, 0, nil
+	}
+	return store, bytes, nil
+}
+
+// ollamaName returns what ollama list calls the model of a manifest.
+func ollamaName(manifest string) string {
+	name, isDefaultHost := strings.CutPrefix(manifest, "registry.ollama.ai/")
+	if isDefaultHost {
+		name = strings.TrimPrefix(name, "library/")
+	}
+	tag := strings.LastIndexByte(name, '/')
+	return name[:tag] + ":" + name[tag+1:]
+}
+
+// readManifest returns the file of the first layer of each media type, relative to the store.
+func readManifest(in source.Input) (layers map[string]string, bytes int, err error) {
+	var manifest struct {
+		Layers []struct {
+			MediaType string `json:"mediaType"`
+			Digest    string `json:"digest"`
+		} `json:"layers"`
+	}
+	if in.Size() > maxManifestBytes {
+		return nil, 0, errors.New("the manifest is too large to be Ollama's")
+	}
+	if err := json.UnmarshalRead(blob.Reader(in), &manifest); err != nil {
+		return nil, 0, fmt.Errorf("the manifest is damaged: %w", err)
+	}
+	layers = map[string]string{}
+	for _, layer := range manifest.Layers {
+		if layers[layer.MediaType] == "" {
+			layers[layer.MediaType] = ollamaBlobs + "/" + strings.Replace(layer.Digest, ":", "-", 1)
+		}
+	}
+	return layers, int(in.Size()), nil
+}
+
+// ollamaLayer returns a model that reads the manifest anew, so that it follows the tag.
+func (f *diskFolder) ollamaLayer(manifest, mediaType string, known map[string]string) *Model {
+	model := &Model{Path: manifest, Variant: mediaType}
+	if name := known[mediaType]; name != "" {
+		model.others = []string{f.pathOf(name)}
+	}
+	model.load = func(files *source.Set) (*tensor.Container, error) {
+		in, err := files.Open(manifest)
+		if err != nil {
+			return nil, err
+		}
+		layers, _, err := readManifest(in)
+		if err != nil {
+			return nil, err
+		}
+		if layers[mediaType] == "" {
+			return nil, fmt.Errorf("the manifest has no layer of type %s; the model may be a cloud model", mediaType)
+		}
+		if in, err = files.Folder(f.path).Open(layers[mediaType]); err != nil {
+			return nil, err
+		}
+		return formats.Read(in)
+	}
+	return model
+}
