@@ -1,0 +1,105 @@
+// Package fusefs serves a [tree.Dir] through FUSE. It knows no format, type or view.
+//
+// The mount is read-only. Each version of a file is an inode of its own, so the kernel's cached
+// pages are never wrong and never need invalidating; only names expire. A read fills the whole
+// reply or fails with EIO, because to the kernel a short reply is the end of the file.
+//
+// The process that serves a mount must not use it, nor start children after mounting.
+package fusefs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"modelfs/formats/source"
+	"modelfs/fusefs/tree"
+)
+
+const (
+	// maxRead is the kernel's usual limit on one request. It is also st_blksize, which cat, cp
+	// and cmp take as the size of their reads.
+	maxRead = 1 << 20
+	// nameTimeout is how long the kernel trusts a lookup. With the catalog's own delay, a changed
+	// source shows within a second.
+	nameTimeout = 500 * time.Millisecond
+)
+
+// Options configure a mount.
+type Options struct {
+	// Source is what the mount table shows as mounted.
+	Source string
+	// AllowOther admits other users, as far as the nodes' permissions do.
+	AllowOther bool
+	// IO chooses between direct I/O and the page cache.
+	IO IOMode
+	// Log receives the cause of each EIO. It is the standard logger if nil.
+	Log *log.Logger
+}
+
+// A Server serves one mount.
+type Server struct {
+	point  string
+	device uint64
+	log    *log.Logger
+	policy ioPolicy
+	inodes inodeTable
+	fuse   *fuse.Server
+}
+
+// Mount mounts root on the empty directory point, and returns once the mount works.
+func Mount(point string, root tree.Dir, options Options) (*Server, error) {
+	s := &Server{point: point, log: cmp.Or(options.Log, log.Default()), policy: ioPolicy{mode: options.IO}}
+	settings := &fs.Options{
+		EntryTimeout:   new(nameTimeout),
+		AttrTimeout:    new(nameTimeout),
+		RootStableAttr: &fs.StableAttr{Ino: rootInode},
+		Logger:         s.log,
+		MountOptions: fuse.MountOptions{
+			Name:       "modelfs",
+			FsName:     options.Source,
+			Options:    []string{"ro", "default_permissions"},
+			AllowOther: options.AllowOther,
+			Logger:     s.log,
+			MaxWrite:   maxRead,
+			// Splice cannot carry a reply of maxRead bytes, and trying it costs a pipe for each.
+			DisableSplice: true,
+			DisableXAttrs: true,
+			// Listing must not look at each entry: that would wait for every source, and keep a node for each.
+			DisableReadDirPlus:       true,
+			ExplicitDataCacheControl: true,
+		},
+	}
+	adaptToPlatform(&settings.MountOptions)
+	var err error
+	if s.fuse, err = fuse.NewServer(fs.NewNodeFS(s.newNode(root), settings), point, &settings.MountOptions); err != nil {
+		return nil, fmt.Errorf("cannot mount on %s: %w", point, explainMountFailure(err))
+	}
+	s.policy.canMapDirect = canMapDirect(s.fuse.KernelSettings())
+	go s.fuse.Serve()
+	if err = s.fuse.WaitMount(); err == nil {
+		s.device, err = source.DeviceOf(point)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("the mount on %s does not answer: %w", point, err), Unmount(point, true))
+	}
+	widenReadahead(s.device)
+	return s, nil
+}
+
+// Wait returns when the mount is gone and its last user has left.
+func (s *Server) Wait() { s.fuse.Wait() }
+
+// Detach unmounts lazily. It does nothing if this mount has already left its place, where another
+// may be by now.
+func (s *Server) Detach() error {
+	if device, err := source.DeviceOf(s.point); err != nil || device != s.device {
+		return nil
+	}
+	return detach(s.point, true)
+}

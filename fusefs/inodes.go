@@ -1,0 +1,7 @@
+package fusefs
+
+import "sync/atomic"
+
+type inodeTable struct {
+	generation atomic.Uint64
+}

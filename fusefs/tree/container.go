@@ -1,0 +1,192 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/layout"
+	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
+	"modelfs/fusefs/view"
+)
+
+// A containerDirectory shows one container. Everything in it is made when it is first asked for.
+type containerDirectory struct {
+	container *tensor.Container
+	views     []view.Tensor
+
+	// escaped and arrays index the tensors whose stem is not their name, and the long arrays.
+	escaped func() map[string]*tensor.Tensor
+	arrays  func() map[string]*meta.List
+
+	// costly keeps the items that take a pass over the whole container, as *costlyItem by path.
+	costly   sync.Map
+	resident atomic.Int64
+}
+
+type costlyItem struct {
+	mu   sync.Mutex
+	made item
+}
+
+func newContainerDirectory(c *tensor.Container, views []view.Tensor) *containerDirectory {
+	d := &containerDirectory{container: c, views: views}
+	d.escaped = sync.OnceValue(func() map[string]*tensor.Tensor {
+		escaped := map[string]*tensor.Tensor{}
+		for _, t := range c.Tensors {
+			if stem := layout.Stem(t.Name); stem != t.Name {
+				escaped[stem] = t
+			}
+		}
+		return escaped
+	})
+	d.arrays = sync.OnceValue(func() map[string]*meta.List {
+		arrays := map[string]*meta.List{}
+		for key, value := range c.Metadata.All() {
+			if list, long := layout.LongArray(value); long {
+				arrays[layout.ArrayName(key)] = list
+			}
+		}
+		return arrays
+	})
+	const bytesPerTensor = 600
+	d.resident.Store(c.Metadata.Resident() + bytesPerTensor*int64(len(c.Tensors)))
+	return d
+}
+
+// Resident implements [catalog.Weighed].
+func (d *containerDirectory) Resident() int64 { return d.resident.Load() }
+
+func (d *containerDirectory) list() ([]Entry, error) {
+	entries := append(make([]Entry, 0, len(d.container.Tensors)+3), Entry{Name: layout.IndexName})
+	if len(d.arrays()) > 0 {
+		entries = append(entries, Entry{layout.ArraysName, fs.ModeDir})
+	}
+	for _, t := range d.container.Tensors {
+		stem := layout.Stem(t.Name)
+		if _, err := d.tensor(stem); err != nil {
+			return nil, err
+		}
+		for _, suffix := range view.Listed(t, d.views) {
+			entries = append(entries, Entry{Name: stem + "." + suffix})
+		}
+	}
+	return entries, nil
+}
+
+func (d *containerDirectory) lookup(name string) (item, error) {
+	if write, ok := view.Files[name]; ok {
+		return d.once(name, func() (item, error) {
+			file, err := write(d.container)
+			return file, absent(err)
+		})
+	}
+	if folder, ok := view.Folders[name]; ok {
+		return d.once(name, func() (item, error) {
+			files, err := folder(d.container)
+			return fileSet(files), absent(err)
+		})
+	}
+	switch {
+	case name == layout.IndexName:
+		return d.once(name, func() (item, error) { return layout.Index(d.container, d.listedFile) })
+	case name == layout.ArraysName && len(d.arrays()) > 0:
+		return arraysDirectory{d}, nil
+	}
+	return d.tensorView(name)
+}
+
+func (d *containerDirectory) listedFile(t *tensor.Tensor) string {
+	return layout.Stem(t.Name) + "." + view.Listed(t, d.views)[0]
+}
+
+// once makes an item a single time however many callers come, or again after a failure.
+func (d *containerDirectory) once(path string, build func() (item, error)) (item, error) {
+	held, _ := d.costly.LoadOrStore(path, new(costlyItem))
+	slot := held.(*costlyItem)
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	if slot.made != nil {
+		return slot.made, nil
+	}
+	made, err := build()
+	if err != nil {
+		return nil, err
+	}
+	switch made := made.(type) {
+	case blob.Blob:
+		d.resident.Add(blob.Resident(made))
+	case fileSet:
+		for _, file := range made {
+			d.resident.Add(blob.Resident(file))
+		}
+	}
+	slot.made = made
+	return made, nil
+}
+
+var errNoSuchTensor = absentError{errors.New("no such tensor or view; modelfs ls lists the tensors")}
+
+func (d *containerDirectory) tensor(stem string) (*tensor.Tensor, error) {
+	plain, isPlain := d.container.Tensor(stem)
+	isPlain = isPlain && layout.Stem(stem) == stem
+	escaped, isEscaped := d.escaped()[stem]
+	switch {
+	case isPlain && isEscaped: // only a file made for the purpose names one tensor after another's hash
+		return nil, fmt.Errorf("two tensors have the file name %s", stem)
+	case isPlain:
+		return plain, nil
+	case isEscaped:
+		return escaped, nil
+	}
+	return nil, errNoSuchTensor
+}
+
+func (d *containerDirectory) tensorView(name string) (item, error) {
+	dot := strings.LastIndexByte(name, '.')
+	t, err := d.tensor(name[:max(dot, 0)])
+	if err != nil {
+		if t, bare := d.tensor(name); bare == nil {
+			return nil, absent(fmt.Errorf("that is a tensor's name; add a view, as in %s", d.listedFile(t)))
+		}
+		return nil, err
+	}
+	suffix := name[dot+1:]
+	if suffix == layout.PartsSuffix {
+		if t.Parts == nil {
+			return nil, absent(fmt.Errorf("tensor %q has no parts", t.Name))
+		}
+		return newContainerDirectory(t.Parts, d.views), nil
+	}
+	chosen := view.Usual(t)
+	if suffix != chosen.Suffix {
+		if chosen, err = view.BySuffix(suffix); err != nil {
+			return nil, absent(err)
+		}
+	}
+	file, err := chosen.Of(t)
+	return file, absent(err)
+}
+
+// An arraysDirectory holds the arrays that are too long for metadata.json.
+type arraysDirectory struct{ of *containerDirectory }
+
+func (a arraysDirectory) list() (entries []Entry, _ error) {
+	for name := range a.of.arrays() {
+		entries = append(entries, Entry{Name: name})
+	}
+	return entries, nil
+}
+
+func (a arraysDirectory) lookup(name string) (item, error) {
+	list, ok := a.of.arrays()[name]
+	if !ok {
+		return nil, fs.ErrNotExist
+	}
+	return a.of.once(layout.ArraysName+"/"+name, func() (item, error) { return layout.Array(list) })
+}

@@ -1,0 +1,81 @@
+package tree
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/layout"
+	"modelfs/formats/source"
+	"modelfs/internal/text"
+)
+
+// An item is something inside one version of a model's directory: a blob.Blob or a directory.
+type item any
+
+// A directory is immutable.
+type directory interface {
+	// list returns the entries in any order.
+	list() ([]Entry, error)
+	lookup(name string) (item, error)
+}
+
+// descend returns the item at a slash-separated path below dir.
+func descend(dir directory, path string) (found item, err error) {
+	found = dir
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "." {
+			continue
+		}
+		dir, ok := found.(directory)
+		if !ok {
+			return nil, fs.ErrNotExist
+		}
+		if found, err = dir.lookup(name); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// absentError is a name that does not exist, with the reason.
+type absentError struct{ error }
+
+func (absentError) Is(target error) bool { return target == fs.ErrNotExist }
+
+// absent turns the reason why a view cannot be made into its absence, unless the source failed.
+func absent(reason error) error {
+	if reason == nil || source.IsTransient(reason) {
+		return reason
+	}
+	return absentError{reason}
+}
+
+// A fileSet is a directory of files by name.
+type fileSet map[string]blob.Blob
+
+func (s fileSet) list() (entries []Entry, _ error) {
+	for name := range s {
+		entries = append(entries, Entry{Name: name})
+	}
+	return entries, nil
+}
+
+func (s fileSet) lookup(name string) (item, error) {
+	if file, ok := s[name]; ok {
+		return file, nil
+	}
+	return nil, absent(fmt.Errorf("no such file among %s", strings.Join(slices.Sorted(maps.Keys(s)), ", ")))
+}
+
+// damagedDirectory shows why a model cannot be opened. Its metadata.json fails to read, so that
+// no script takes it for a model without tensors.
+func damagedDirectory(cause error) directory {
+	message := blob.Bytes(text.Printable(cause.Error()) + "\n")
+	// With a size of 0 the kernel would answer a read by itself.
+	unreadable := blob.Deferred(message.Size(), func() (blob.Blob, error) { return nil, cause })
+	return fileSet{"error.txt": message, layout.IndexName: unreadable}
+}

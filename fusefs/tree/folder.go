@@ -1,0 +1,102 @@
+package tree
+
+import (
+	"fmt"
+	"io/fs"
+	"time"
+
+	"modelfs/formats/catalog"
+	"modelfs/formats/source"
+)
+
+// A Tree shows some sources. It is safe for concurrent use.
+type Tree struct {
+	// Root is the top directory.
+	Root Dir
+
+	catalog *catalog.Catalog
+	models  *catalog.Cache[*containerDirectory]
+	options Options
+	started time.Time
+}
+
+// New returns the tree of a catalog's root, as [catalog.Catalog.Root] gives it. A root that is a
+// single model is parsed at once and refused if it is damaged; in a folder nothing is read yet.
+func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error) {
+	t := &Tree{catalog: c, options: options, started: time.Now()}
+	t.models = catalog.NewCache(c, t.load)
+	t.Root = t.dir(root)
+	if root.Model == nil {
+		return t, nil
+	}
+	l := t.models.Acquire(root.Model)
+	defer l.Release()
+	return t, l.Err
+}
+
+func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirectory, error) {
+	c, err := model.Load(files)
+	if err != nil {
+		return nil, err
+	}
+	if t.options.Transform != nil {
+		if c, err = t.options.Transform(c, files); err != nil {
+			return nil, fmt.Errorf("%s: %w", model.Path, err)
+		}
+	}
+	return newContainerDirectory(c, t.options.Views), nil
+}
+
+func (t *Tree) dir(entry catalog.Entry) Dir {
+	if entry.Model != nil {
+		return &modelDir{tree: t, model: entry.Model, path: "."}
+	}
+	return &folderDir{t, entry.Folder}
+}
+
+// statDir describes a directory that tells what the given files or folder hold.
+func (t *Tree) statDir(paths ...string) Info {
+	access, modTime := source.OwnAccess(), t.started
+	if paths[0] == "" {
+		return newInfo(fs.ModeDir, access, modTime)
+	}
+	if stamp, err := t.catalog.Disk.Stat(paths[0]); err == nil {
+		modTime = stamp.ModTime()
+	}
+	if t.options.Shared {
+		access = t.catalog.Disk.Access(paths...)
+	}
+	return newInfo(fs.ModeDir, access, modTime)
+}
+
+func (t *Tree) access(files *source.Set, model *catalog.Model) source.Access {
+	if t.options.Shared {
+		return files.Access(model.Path)
+	}
+	return source.OwnAccess()
+}
+
+// A folderDir shows a folder of models.
+type folderDir struct {
+	tree   *Tree
+	folder catalog.Folder
+}
+
+func (d *folderDir) Stat() Info { return d.tree.statDir(d.folder.Path()) }
+
+func (d *folderDir) Lookup(name string) (Node, error) {
+	entry, err := d.folder.Lookup(name)
+	if err != nil {
+		return nil, err
+	}
+	return d.tree.dir(entry), nil
+}
+
+func (d *folderDir) List() ([]Entry, error) {
+	found, err := d.folder.Entries()
+	entries := make([]Entry, len(found))
+	for i, entry := range found {
+		entries[i] = Entry{entry.Name, fs.ModeDir}
+	}
+	return entries, err
+}

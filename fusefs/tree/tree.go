@@ -1,0 +1,88 @@
+// Package tree is what a mount shows, as plain nodes that need no FUSE: folders of models, and in
+// each model's directory its metadata and the views of its tensors. [FS] offers it as an [io/fs.FS].
+//
+// Nodes are small and hold nothing open, so the kernel may keep any number of them. A directory
+// node follows its source as it changes. A file node is of one version: opening it gives that
+// version for as long as the handle is open, or [ErrStale].
+package tree
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"time"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/fusefs/view"
+)
+
+// ErrStale reports a file node whose source has changed. A new lookup finds the new version.
+var ErrStale = errors.New("the source has changed")
+
+// Options say how containers are shown.
+type Options struct {
+	// Views are the views to list for each tensor, instead of its usual one.
+	Views []view.Tensor
+	// Transform, if set, changes each container after it is parsed. Whatever else it reads it must
+	// open through files, so that a change there makes a new version too.
+	Transform func(c *tensor.Container, files *source.Set) (*tensor.Container, error)
+	// Shared gives each node the owner and permissions that keep out whoever cannot read its
+	// sources. Without it, everything belongs to this process's user and is readable by all.
+	Shared bool
+}
+
+// Info describes a node.
+type Info struct {
+	Mode     fs.FileMode
+	Size     int64
+	ModTime  time.Time
+	UID, GID uint32
+	// Version differs between two nodes at one path whose contents may differ. It is 0 for directories.
+	Version uint64
+}
+
+func newInfo(kind fs.FileMode, access source.Access, modTime time.Time) Info {
+	return Info{Mode: kind | access.Perm(kind.IsDir()), ModTime: modTime, UID: access.UID, GID: access.GID}
+}
+
+// A Node is a [Dir], a [File] or a [Link].
+type Node interface {
+	Stat() Info
+}
+
+// A Dir is a directory.
+type Dir interface {
+	Node
+	// Lookup also finds the views that are not listed. When there is no such name, the error
+	// matches [fs.ErrNotExist] and says why.
+	Lookup(name string) (Node, error)
+	// List returns the entries, sorted by name.
+	List() ([]Entry, error)
+}
+
+// An Entry is a listed name.
+type Entry struct {
+	Name string
+	// Type is [fs.ModeDir], [fs.ModeSymlink] or, for a file, 0.
+	Type fs.FileMode
+}
+
+// A File is a regular file.
+type File interface {
+	Node
+	Open() (Handle, error)
+}
+
+// A Handle is an open file. It keeps its source open until it is closed.
+type Handle struct {
+	blob.Blob
+	io.Closer
+}
+
+// A Link is a relative symbolic link.
+type Link interface {
+	Node
+	Target() string
+}
