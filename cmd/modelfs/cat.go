@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/catalog"
+	"modelfs/fusefs/tree"
+	"modelfs/internal/term"
+	"modelfs/internal/text"
+)
+
+func newCatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cat SOURCE FILE...",
+		Short: "Write files of the tree to standard output, without FUSE",
+		Long: `Write files to standard output as a mount of SOURCE would show them. For a view that
+does not exist, cat says why.`,
+		Example: `  modelfs cat model.gguf metadata.json | jq .metadata
+  modelfs cat model.gguf output.weight.npy > output.npy
+  modelfs cat model.gguf hf/config.json
+  modelfs cat ~/models llama/model.gguf/token_embd.weight.f16 | sha256sum`,
+		Args: wants(cobra.MinimumNArgs(2)),
+	}
+	flags := addTreeFlags(cmd)
+	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return completeTreePath(flags, args[0], typed), cobra.ShellCompDirectiveNoFileComp
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		source, names := args[0], args[1:]
+		shown, err := catTree(flags, source, path.Clean(names[0]))
+		if err != nil {
+			return err
+		}
+		// All files are opened first, so that a wrong name writes nothing and all are of one version.
+		var files []blob.Blob
+		for _, name := range names {
+			name = path.Clean(name)
+			file, err := shown.OpenBlob(name)
+			if err != nil {
+				return fmt.Errorf("%s: %s: %w", source, name, errors.Unwrap(err))
+			}
+			defer file.Close()
+			if term.Width(cmd.OutOrStdout()) > 0 && !isTextFile(name) {
+				return fmt.Errorf("%s is not text that is safe on a terminal; redirect it, or pipe it to a tool such as od", name)
+			}
+			files = append(files, file.Blob)
+		}
+		return blob.Copy(cmd.Context(), cmd.OutOrStdout(), blob.Concat(files...))
+	}
+	return cmd
+}
+
+func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Base(name) == "error.txt" }
+
+// catTree returns the tree of a folder if name leads into it, else that of the one model in source.
+func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
+	models := new(catalog.Catalog)
+	root, err := models.Root(source)
+	if err != nil {
+		return tree.FS{}, err
+	}
+	if root.Folder != nil {
+		first, _, nested := strings.Cut(name, "/")
+		if _, err := root.Folder.Lookup(first); err != nil || !nested || isModelFolder(models, source) {
+			root = catalog.Entry{}
+			if root.Model, err = models.One(source); err != nil {
+				return tree.FS{}, err
+			}
+		}
+	}
+	shown, err := flags.newTree(models, root, false)
+	if err != nil {
+		return tree.FS{}, err
+	}
+	return tree.FS{Root: shown.Root}, nil
+}
+
+func isModelFolder(models *catalog.Catalog, folder string) bool {
+	model, _ := models.Directory(folder)
+	return model != nil
+}
+
+func completeTreePath(flags *treeFlags, source, typed string) (names []string) {
+	shown, err := catTree(flags, source, typed)
+	if err != nil {
+		return nil
+	}
+	folder, _ := path.Split(typed)
+	entries, _ := fs.ReadDir(shown, path.Clean(folder))
+	for _, entry := range entries {
+		names = append(names, text.Printable(folder+entry.Name()))
+	}
+	return names
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"modelfs/formats/hf"
+	"modelfs/formats/layout"
+	"modelfs/formats/meta"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/internal/term"
+	"modelfs/internal/text"
+)
+
+// What info shows of the metadata without --all, so that it fits a screen or two.
+const (
+	maxInfoKeys  = 80
+	maxInfoValue = 72
+)
+
+func newInfoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "info MODEL",
+		Short: "Summarise a model and its metadata",
+		Example: `  modelfs info model.gguf
+  modelfs info model.gguf --get tokenizer.chat_template > chat.jinja`,
+		Args: wants(cobra.ExactArgs(1)),
+	}
+	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	key := cmd.Flags().String("get", "", "print the value of one `key`: a string as it is, anything else as JSON")
+	all := cmd.Flags().Bool("all", false, "show every key, however many there are")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		files := source.NewSet()
+		defer files.Close()
+		c, err := openModel(files, args[0], stored.transform)
+		if err != nil {
+			return err
+		}
+		out := cmd.OutOrStdout()
+		switch {
+		case cmd.Flags().Changed("get"):
+			value, ok := c.Metadata.Lookup(*key)
+			if !ok {
+				return fmt.Errorf("%s has no key %q; modelfs info lists the keys", args[0], *key)
+			}
+			return writeValue(out, value, *asJSON)
+		case *asJSON:
+			return writeInfoJSON(out, c, summarise(c, files))
+		}
+		return writeInfo(out, c, summarise(c, files), *all)
+	}
+	return cmd
+}
+
+func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
+	s, isText := value.Text()
+	switch {
+	case !isText || asJSON:
+		encoded, err := value.AppendJSON(nil)
+		if err != nil {
+			return err
+		}
+		s = string(encoded) + "\n"
+	case term.Width(out) > 0:
+		lines := strings.Split(strings.TrimSuffix(s, "\n"), "\n")
+		for i, line := range lines {
+			lines[i] = text.Printable(line)
+		}
+		s = strings.Join(lines, "\n") + "\n"
+	}
+	_, err := io.WriteString(out, s)
+	return err
+}
+
+func writeInfoJSON(out io.Writer, c *tensor.Container, s *summary) error {
+	info := struct {
+		*summary
+		Version  int          `json:"version,omitempty"`
+		DTypes   []dtypeShare `json:"dtypes"`
+		NoHF     string       `json:"no_hf,omitempty"`
+		Metadata term.Object  `json:"metadata"`
+	}{summary: s, Version: c.Version, DTypes: dtypeShares(c)}
+	if err := hf.Check(c); err != nil {
+		info.NoHF = err.Error()
+	}
+	for key, value := range c.Metadata.All() {
+		member := term.Member{Name: key, Value: value}
+		if list, long := layout.LongArray(value); long {
+			member.Value = map[string]int{"count": list.Len()}
+		}
+		info.Metadata = append(info.Metadata, member)
+	}
+	return term.WriteJSON(out, info)
+}
+
+func writeInfo(out io.Writer, c *tensor.Container, s *summary, all bool) error {
+	head := term.NewTable("", "")
+	if c.Version != 0 {
+		s.Format += fmt.Sprintf(", version %d", c.Version)
+	}
+	huggingFace := "available"
+	if err := hf.Check(c); err != nil {
+		huggingFace = "none: " + err.Error()
+	}
+	for _, row := range [][2]string{
+		{"format", s.Format}, {"name", text.Shorten(s.Name, maxInfoValue)}, {"architecture", text.Shorten(s.Architecture, maxInfoValue)},
+		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(s.Parameters), s.Tensors)},
+		{"size", term.Size(s.Bytes)}, {"hf/", huggingFace},
+	} {
+		if row[1] != "" {
+			head.Add(row[:]...)
+		}
+	}
+	tables := []*term.Table{head}
+	if len(c.Tensors) > 0 {
+		tables = append(tables, dtypeTable(c))
+	}
+	if c.Metadata.Len() > 0 {
+		keys, err := metadataTable(c.Metadata, all)
+		if err != nil {
+			return err
+		}
+		tables = append(tables, keys)
+	}
+	for i, table := range tables {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		if err := table.Write(out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func dtypeTable(c *tensor.Container) *term.Table {
+	table := term.NewTable("DTYPE", ">TENSORS", ">PARAMS", ">STORED", ">BITS/VALUE")
+	for _, share := range dtypeShares(c) {
+		bits := 8 * float64(share.StoredBytes) / float64(max(share.Parameters, 1))
+		table.Add(share.DType, strconv.Itoa(share.Tensors), term.Count(share.Parameters), term.Size(share.StoredBytes), fmt.Sprintf("%.2f", bits))
+	}
+	return table
+}
+
+func metadataTable(metadata meta.Map, all bool) (*term.Table, error) {
+	table, shown := term.NewTable("KEY", "TYPE", "VALUE"), 0
+	for key, value := range metadata.All() {
+		if shown++; shown > maxInfoKeys && !all {
+			table.Add(fmt.Sprintf("… and %d more keys, which --all shows", metadata.Len()-maxInfoKeys))
+			break
+		}
+		preview, err := value.Preview(maxInfoValue)
+		if err != nil {
+			return nil, err
+		}
+		table.Add(key, text.Shorten(value.Type(), 16), preview)
+	}
+	return table, nil
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"modelfs/formats/catalog"
+	"modelfs/formats/layout"
+	"modelfs/formats/meta"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/fusefs/view"
+	"modelfs/internal/term"
+)
+
+func newLsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ls [MODEL | FOLDER]...",
+		Short: "List the tensors in a model, or the models in a folder",
+		Long: `List the tensors of one model, or the models below a folder with the projector that
+each is paired with. It reads headers only. A damaged model is listed with the cause,
+and makes the exit status 1.`,
+		Example: `  modelfs ls model.gguf
+  modelfs ls ~/models
+  modelfs ls --json ~/.ollama/models | jq -r '.[].path'`,
+	}
+	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		if len(paths) == 0 {
+			paths = []string{"."}
+		}
+		models := new(catalog.Catalog)
+		root, err := models.Root(paths...)
+		if err != nil {
+			return err
+		}
+		if root.Folder != nil {
+			return listModels(cmd.OutOrStdout(), root.Folder, *asJSON)
+		}
+		files := source.NewSet()
+		defer files.Close()
+		c, err := openModel(files, paths[0], stored.transform)
+		if err != nil {
+			return err
+		}
+		return listTensors(cmd.OutOrStdout(), c, *asJSON)
+	}
+	return cmd
+}
+
+func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
+	if asJSON {
+		type row struct {
+			Name        meta.Value `json:"name"`
+			File        string     `json:"file"`
+			DType       *string    `json:"dtype"`
+			Shape       []int64    `json:"shape"`
+			StoredBytes int64      `json:"stored_bytes"`
+		}
+		rows := make([]row, len(c.Tensors))
+		for i, t := range c.Tensors {
+			rows[i] = row{meta.Of(t.Name), layout.Stem(t.Name) + "." + view.Usual(t).Suffix, nil, append([]int64{}, t.Shape...), t.Raw.Size()}
+			if t.DType != "" {
+				rows[i].DType = &t.DType
+			}
+		}
+		return term.WriteJSON(out, rows)
+	}
+	table := term.NewTable("TENSOR", "DTYPE", "SHAPE", ">STORED")
+	for _, t := range c.Tensors {
+		table.Add(t.Name, dtypeName(t), term.Shape(t.Shape), term.Size(t.Raw.Size()))
+	}
+	return table.Write(out)
+}
+
+func dtypeName(t *tensor.Tensor) string { return cmp.Or(t.DType, "unknown") }

@@ -1,0 +1,108 @@
+// Modelfs shows model containers as directories of plain tensor files.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"modelfs/internal/text"
+)
+
+// The exit statuses. Scripts may rely on them.
+const (
+	exitFine    = 0
+	exitFound   = 1 // differences or damage
+	exitTrouble = 2
+)
+
+// errFound ends a command that has reported differences or damage.
+var errFound = errors.New("differences or damage found")
+
+// version is set by the release build.
+var version string
+
+func main() {
+	root := newRootCommand()
+	if filepath.Base(os.Args[0]) == mountHelperName {
+		root = newMountHelperCommand()
+	}
+	root.SilenceErrors, root.SilenceUsage = true, true
+	os.Exit(report(root.Execute()))
+}
+
+func report(err error) int {
+	switch {
+	case err == nil:
+		return exitFine
+	case errors.Is(err, errFound):
+		return exitFound
+	}
+	warn(err)
+	return exitTrouble
+}
+
+// warn writes one line to standard error.
+func warn(err error) { fmt.Fprintln(os.Stderr, "modelfs:", text.Printable(err.Error())) }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "modelfs",
+		Short: "Show model containers as directories of plain tensor files",
+		Long: `modelfs shows a model as a directory: a metadata.json and one file for each tensor,
+decoded on demand. It reads GGUF, safetensors, PyTorch, NumPy, ONNX, fermion, NCT and
+llm.c files. Only mount and umount need FUSE.
+
+Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
+		Example: `  modelfs mount model.gguf /mnt/m
+  modelfs info model.gguf
+  modelfs cat model.gguf token_embd.weight.npy > embedding.npy
+  modelfs diff model-f16.gguf model-q4_k_m.gguf`,
+		Version: buildVersion(),
+		// Left to itself, cobra would report an unknown command on several lines.
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
+			}
+			return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+		},
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SuggestionsMinimumDistance: 2,
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(
+		newMountCommand(), newUmountCommand(),
+		newLsCommand(), newInfoCommand(), newCatCommand(),
+		newStatsCommand(), newVerifyCommand(), newDiffCommand(), newHashCommand(),
+		newPackCommand(),
+	)
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+// wants checks the number of arguments, and shows the command's form when it is wrong.
+func wants(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if check(cmd, args) != nil {
+			return usageError(cmd, fmt.Errorf("usage: %s", cmd.UseLine()))
+		}
+		return nil
+	}
+}

@@ -1,0 +1,58 @@
+package term
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"modelfs/internal/text"
+)
+
+// Progress shows how far long work has come, on one line of a terminal. Elsewhere, and for work
+// that ends soon, it shows nothing. It is safe for concurrent use.
+type Progress struct {
+	done atomic.Int64
+	stop chan struct{}
+}
+
+// StartProgress begins to show progress towards total bytes.
+func StartProgress(w io.Writer, label string, total int64) *Progress {
+	p := new(Progress)
+	if Width(w) > 0 && total > 0 {
+		p.stop = make(chan struct{})
+		go p.show(w, text.Printable(label), total)
+	}
+	return p
+}
+
+func (p *Progress) show(w io.Writer, label string, total int64) {
+	const eraseLine = "\r\x1b[K"
+	start, ticks := time.Now(), time.Tick(250*time.Millisecond)
+	for shown := false; ; shown = true {
+		select {
+		case <-ticks:
+			done := p.done.Load()
+			line := fmt.Sprintf("%s %3.0f%%  %s of %s  %s/s", label, 100*float64(done)/float64(total),
+				Size(done), Size(total), Size(int64(float64(done)/time.Since(start).Seconds())))
+			fmt.Fprint(w, eraseLine+text.Shorten(line, max(Width(w)-1, 1)))
+		case <-p.stop:
+			if shown {
+				fmt.Fprint(w, eraseLine)
+			}
+			close(p.stop)
+			return
+		}
+	}
+}
+
+// Add counts bytes as done.
+func (p *Progress) Add(bytes int64) { p.done.Add(bytes) }
+
+// Stop erases the line. Call it once, before writing anything else.
+func (p *Progress) Stop() {
+	if p.stop != nil {
+		p.stop <- struct{}{}
+		<-p.stop
+	}
+}
