@@ -1,0 +1,1 @@
+"""Each module checks modelfs against what a reference implementation wrote or reads."""
