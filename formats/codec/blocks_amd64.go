@@ -3,265 +3,337 @@
 package codec
 
 //go:noescape
-func decodeF16AVX2(dst []float32, src []byte)
+func fromF32ToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF16AVX512(dst []float32, src []byte)
+func fromF32ToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeBF16AVX2(dst []float32, src []byte)
+func fromF32ToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeBF16AVX512(dst []float32, src []byte)
+func fromF32ToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E8M0AVX2(dst []float32, src []byte)
+func fromF16ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E8M0AVX512(dst []float32, src []byte)
+func fromF16ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeI8AVX2(dst []float32, src []byte)
+func fromF16ToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeI8AVX512(dst []float32, src []byte)
+func fromF16ToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeU8AVX2(dst []float32, src []byte)
+func fromBF16ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeU8AVX512(dst []float32, src []byte)
+func fromBF16ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeI16AVX2(dst []float32, src []byte)
+func fromBF16ToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeI16AVX512(dst []float32, src []byte)
+func fromBF16ToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeU16AVX2(dst []float32, src []byte)
+func fromF8E8M0ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeU16AVX512(dst []float32, src []byte)
+func fromF8E8M0ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeI32AVX2(dst []float32, src []byte)
+func fromI8ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeI32AVX512(dst []float32, src []byte)
+func fromI8ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E4M3AVX2(dst []float32, src []byte)
+func fromU8ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E4M3AVX512(dst []float32, src []byte)
+func fromU8ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E5M2AVX2(dst []float32, src []byte)
+func fromI16ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E5M2AVX512(dst []float32, src []byte)
+func fromI16ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E4M3FNUZAVX2(dst []float32, src []byte)
+func fromU16ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E4M3FNUZAVX512(dst []float32, src []byte)
+func fromU16ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E5M2FNUZAVX2(dst []float32, src []byte)
+func fromI32ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF8E5M2FNUZAVX512(dst []float32, src []byte)
+func fromI32ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF4AVX2(dst []float32, src []byte)
+func fromF8E4M3ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF4AVX512(dst []float32, src []byte)
+func fromF8E4M3ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeF64AVX2(dst []float32, src []byte)
+func fromF8E5M2ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeF64AVX512(dst []float32, src []byte)
+func fromF8E5M2ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ40AVX2(dst []float32, src []byte)
+func fromF8E4M3FNUZToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ40AVX512(dst []float32, src []byte)
+func fromF8E4M3FNUZToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ41AVX2(dst []float32, src []byte)
+func fromF8E5M2FNUZToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ41AVX512(dst []float32, src []byte)
+func fromF8E5M2FNUZToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ50AVX2(dst []float32, src []byte)
+func fromF4ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ50AVX512(dst []float32, src []byte)
+func fromF4ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ51AVX2(dst []float32, src []byte)
+func fromF64ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ51AVX512(dst []float32, src []byte)
+func fromF64ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ80AVX2(dst []float32, src []byte)
+func fromQ40ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ80AVX512(dst []float32, src []byte)
+func fromQ40ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ81AVX2(dst []float32, src []byte)
+func fromQ40ToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ81AVX512(dst []float32, src []byte)
+func fromQ40ToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ10AVX2(dst []float32, src []byte)
+func fromQ40ToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ10AVX512(dst []float32, src []byte)
+func fromQ40ToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ20AVX2(dst []float32, src []byte)
+func fromQ41ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ20AVX512(dst []float32, src []byte)
+func fromQ41ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ2KAVX2(dst []float32, src []byte)
+func fromQ50ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ2KAVX512(dst []float32, src []byte)
+func fromQ50ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ3KAVX2(dst []float32, src []byte)
+func fromQ51ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ3KAVX512(dst []float32, src []byte)
+func fromQ51ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ4KAVX2(dst []float32, src []byte)
+func fromQ80ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ4KAVX512(dst []float32, src []byte)
+func fromQ80ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ5KAVX2(dst []float32, src []byte)
+func fromQ80ToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ5KAVX512(dst []float32, src []byte)
+func fromQ80ToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ6KAVX2(dst []float32, src []byte)
+func fromQ80ToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ6KAVX512(dst []float32, src []byte)
+func fromQ80ToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ8KAVX2(dst []float32, src []byte)
+func fromQ81ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeQ8KAVX512(dst []float32, src []byte)
+func fromQ81ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ1SAVX2(dst []float32, src []byte)
+func fromQ10ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ1SAVX512(dst []float32, src []byte)
+func fromQ10ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ1MAVX2(dst []float32, src []byte)
+func fromQ20ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ1MAVX512(dst []float32, src []byte)
+func fromQ20ToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ2XXSAVX2(dst []float32, src []byte)
+func fromQ2KToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ2XXSAVX512(dst []float32, src []byte)
+func fromQ2KToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ2XSAVX2(dst []float32, src []byte)
+func fromQ3KToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ2XSAVX512(dst []float32, src []byte)
+func fromQ3KToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ2SAVX2(dst []float32, src []byte)
+func fromQ4KToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ2SAVX512(dst []float32, src []byte)
+func fromQ4KToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ3XXSAVX2(dst []float32, src []byte)
+func fromQ4KToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ3XXSAVX512(dst []float32, src []byte)
+func fromQ4KToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ3SAVX2(dst []float32, src []byte)
+func fromQ4KToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ3SAVX512(dst []float32, src []byte)
+func fromQ4KToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ4NLAVX2(dst []float32, src []byte)
+func fromQ5KToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ4NLAVX512(dst []float32, src []byte)
+func fromQ5KToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ4XSAVX2(dst []float32, src []byte)
+func fromQ5KToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeIQ4XSAVX512(dst []float32, src []byte)
+func fromQ5KToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeTQ10AVX2(dst []float32, src []byte)
+func fromQ5KToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeTQ10AVX512(dst []float32, src []byte)
+func fromQ5KToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeTQ20AVX2(dst []float32, src []byte)
+func fromQ6KToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeTQ20AVX512(dst []float32, src []byte)
+func fromQ6KToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeMXFP4AVX2(dst []float32, src []byte)
+func fromQ6KToF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeMXFP4AVX512(dst []float32, src []byte)
+func fromQ6KToF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func decodeNVFP4AVX2(dst []float32, src []byte)
+func fromQ6KToBF16AVX2(dst []byte, src []byte)
 
 //go:noescape
-func decodeNVFP4AVX512(dst []float32, src []byte)
+func fromQ6KToBF16AVX512(dst []byte, src []byte)
 
 //go:noescape
-func narrowF16AVX2(dst []uint16, src []float32)
+func fromQ8KToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func narrowBF16AVX2(dst []uint16, src []float32)
+func fromQ8KToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func scaleAVX2(dst []float32, src []float32, factor float32)
+func fromIQ1SToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func narrowF16AVX512(dst []uint16, src []float32)
+func fromIQ1SToF32AVX512(dst []byte, src []byte)
 
 //go:noescape
-func narrowBF16AVX512(dst []uint16, src []float32)
+func fromIQ1MToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
-func scaleAVX512(dst []float32, src []float32, factor float32)
+func fromIQ1MToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ2XXSToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ2XXSToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ2XSToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ2XSToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ2SToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ2SToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ3XXSToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ3XXSToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ3SToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ3SToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ4NLToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ4NLToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ4XSToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromIQ4XSToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromTQ10ToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromTQ10ToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromTQ20ToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromTQ20ToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromMXFP4ToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromMXFP4ToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func fromNVFP4ToF32AVX2(dst []byte, src []byte)
+
+//go:noescape
+func fromNVFP4ToF32AVX512(dst []byte, src []byte)
+
+//go:noescape
+func scaleAVX2(dst []byte, src []byte, factor float32)
+
+//go:noescape
+func scaleAVX512(dst []byte, src []byte, factor float32)

@@ -2,16 +2,215 @@
 
 #include "textflag.h"
 
-// func decodeF16AVX2(dst []float32, src []byte)
+// func fromF32ToF16AVX2(dst []byte, src []byte)
 // Requires: AVX, F16C, MMX+
-TEXT ·decodeF16AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromF32ToF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
+	VMOVUPS    (AX), Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, (CX)
+	VMOVUPS    32(AX), Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 16(CX)
+	VMOVUPS    64(AX), Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 32(CX)
+	VMOVUPS    96(AX), Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 48(CX)
+	ADDQ       $0x00000080, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000080, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	JMP test
+
+// func fromF32ToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·fromF32ToF16AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
+	VMOVUPS    (AX), Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (CX)
+	VMOVUPS    64(AX), Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       $0x00000080, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000080, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	JMP test
+
+// func fromF32ToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·fromF32ToBF16AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
+	VMOVUPS    (AX), Y0
+	VPADDD     Y1, Y0, Y2
+	VPSRLD     $0x10, Y0, Y4
+	VPAND      Y3, Y4, Y4
+	VPADDD     Y4, Y2, Y2
+	VCMPPS     $0x03, Y0, Y0, Y4
+	VPOR       Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y0
+	VMOVUPS    32(AX), Y2
+	VPADDD     Y1, Y2, Y4
+	VPSRLD     $0x10, Y2, Y6
+	VPAND      Y3, Y6, Y6
+	VPADDD     Y6, Y4, Y4
+	VCMPPS     $0x03, Y2, Y2, Y6
+	VPOR       Y5, Y2, Y2
+	VBLENDVPS  Y6, Y2, Y4, Y2
+	VPSRLD     $0x10, Y2, Y2
+	VPSRLD     $0x10, Y0, Y0
+	VPACKUSDW  Y2, Y0, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VMOVUPS    Y0, (CX)
+	VMOVUPS    64(AX), Y0
+	VPADDD     Y1, Y0, Y2
+	VPSRLD     $0x10, Y0, Y4
+	VPAND      Y3, Y4, Y4
+	VPADDD     Y4, Y2, Y2
+	VCMPPS     $0x03, Y0, Y0, Y4
+	VPOR       Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y0
+	VMOVUPS    96(AX), Y2
+	VPADDD     Y1, Y2, Y4
+	VPSRLD     $0x10, Y2, Y6
+	VPAND      Y3, Y6, Y6
+	VPADDD     Y6, Y4, Y4
+	VCMPPS     $0x03, Y2, Y2, Y6
+	VPOR       Y5, Y2, Y2
+	VBLENDVPS  Y6, Y2, Y4, Y2
+	VPSRLD     $0x10, Y2, Y2
+	VPSRLD     $0x10, Y0, Y0
+	VPACKUSDW  Y2, Y0, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       $0x00000080, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000080, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VBROADCASTSS table0<>+0(SB), Y1
+	VBROADCASTSS table1<>+0(SB), Y3
+	VBROADCASTSS table2<>+0(SB), Y5
+	JMP          test
+
+DATA table0<>+0(SB)/8, $0x0000000000007fff
+GLOBL table0<>(SB), RODATA|NOPTR, $8
+
+DATA table1<>+0(SB)/8, $0x0000000000000001
+GLOBL table1<>(SB), RODATA|NOPTR, $8
+
+DATA table2<>+0(SB)/8, $0x0000000000400000
+GLOBL table2<>(SB), RODATA|NOPTR, $8
+
+// func fromF32ToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·fromF32ToBF16AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
+	VMOVUPS    (AX), Z0
+	VPADDD     Z1, Z0, Z2
+	VPTESTMD   Z4, Z0, K1
+	VPADDD     Z3, Z0, K1, Z2
+	VCMPPS     $0x03, Z0, Z0, K1
+	VPORD      Z5, Z0, K1, Z2
+	VMOVUPS    64(AX), Z0
+	VPADDD     Z1, Z0, Z7
+	VPTESTMD   Z4, Z0, K1
+	VPADDD     Z3, Z0, K1, Z7
+	VCMPPS     $0x03, Z0, Z0, K1
+	VPORD      Z5, Z0, K1, Z7
+	VPERMT2W   Z7, Z6, Z2
+	VMOVUPS    Z2, (CX)
+	ADDQ       $0x00000080, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000080, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VBROADCASTSS table0<>+0(SB), Z1
+	VBROADCASTSS table3<>+0(SB), Z3
+	VBROADCASTSS table4<>+0(SB), Z4
+	VBROADCASTSS table2<>+0(SB), Z5
+	VMOVUPS      table5<>+0(SB), Z6
+	JMP          test
+
+DATA table3<>+0(SB)/8, $0x0000000000008000
+GLOBL table3<>(SB), RODATA|NOPTR, $8
+
+DATA table4<>+0(SB)/8, $0x0000000000010000
+GLOBL table4<>(SB), RODATA|NOPTR, $8
+
+DATA table5<>+0(SB)/8, $0x0007000500030001
+DATA table5<>+8(SB)/8, $0x000f000d000b0009
+DATA table5<>+16(SB)/8, $0x0017001500130011
+DATA table5<>+24(SB)/8, $0x001f001d001b0019
+DATA table5<>+32(SB)/8, $0x0027002500230021
+DATA table5<>+40(SB)/8, $0x002f002d002b0029
+DATA table5<>+48(SB)/8, $0x0037003500330031
+DATA table5<>+56(SB)/8, $0x003f003d003b0039
+GLOBL table5<>(SB), RODATA|NOPTR, $64
+
+// func fromF16ToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, F16C, MMX+
+TEXT ·fromF16ToF32AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
 	VCVTPH2PS  (AX), Y0
 	VMOVUPS    Y0, (CX)
 	VCVTPH2PS  16(AX), Y0
@@ -24,7 +223,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -32,16 +231,16 @@ test:
 setup:
 	JMP test
 
-// func decodeF16AVX512(dst []float32, src []byte)
+// func fromF16ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeF16AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromF16ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VCVTPH2PS  (AX), Z0
 	VMOVUPS    Z0, (CX)
 	VCVTPH2PS  32(AX), Z0
@@ -50,7 +249,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -58,16 +257,124 @@ test:
 setup:
 	JMP test
 
-// func decodeBF16AVX2(dst []float32, src []byte)
-// Requires: AVX, AVX2, MMX+
-TEXT ·decodeBF16AVX2(SB), NOSPLIT, $0-48
+// func fromF16ToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromF16ToBF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
+	VCVTPH2PS  (AX), Y0
+	VPADDD     Y1, Y0, Y2
+	VPSRLD     $0x10, Y0, Y4
+	VPAND      Y3, Y4, Y4
+	VPADDD     Y4, Y2, Y2
+	VCMPPS     $0x03, Y0, Y0, Y4
+	VPOR       Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y0
+	VCVTPH2PS  16(AX), Y2
+	VPADDD     Y1, Y2, Y4
+	VPSRLD     $0x10, Y2, Y6
+	VPAND      Y3, Y6, Y6
+	VPADDD     Y6, Y4, Y4
+	VCMPPS     $0x03, Y2, Y2, Y6
+	VPOR       Y5, Y2, Y2
+	VBLENDVPS  Y6, Y2, Y4, Y2
+	VPSRLD     $0x10, Y2, Y2
+	VPSRLD     $0x10, Y0, Y0
+	VPACKUSDW  Y2, Y0, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VMOVUPS    Y0, (CX)
+	VCVTPH2PS  32(AX), Y0
+	VPADDD     Y1, Y0, Y2
+	VPSRLD     $0x10, Y0, Y4
+	VPAND      Y3, Y4, Y4
+	VPADDD     Y4, Y2, Y2
+	VCMPPS     $0x03, Y0, Y0, Y4
+	VPOR       Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y0
+	VCVTPH2PS  48(AX), Y2
+	VPADDD     Y1, Y2, Y4
+	VPSRLD     $0x10, Y2, Y6
+	VPAND      Y3, Y6, Y6
+	VPADDD     Y6, Y4, Y4
+	VCMPPS     $0x03, Y2, Y2, Y6
+	VPOR       Y5, Y2, Y2
+	VBLENDVPS  Y6, Y2, Y4, Y2
+	VPSRLD     $0x10, Y2, Y2
+	VPSRLD     $0x10, Y0, Y0
+	VPACKUSDW  Y2, Y0, Y0
+	VPERMQ     $0xd8, Y0, Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       $0x00000040, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000040, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VBROADCASTSS table0<>+0(SB), Y1
+	VBROADCASTSS table1<>+0(SB), Y3
+	VBROADCASTSS table2<>+0(SB), Y5
+	JMP          test
+
+// func fromF16ToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·fromF16ToBF16AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
+	VCVTPH2PS  (AX), Z0
+	VPADDD     Z1, Z0, Z2
+	VPTESTMD   Z4, Z0, K1
+	VPADDD     Z3, Z0, K1, Z2
+	VCMPPS     $0x03, Z0, Z0, K1
+	VPORD      Z5, Z0, K1, Z2
+	VCVTPH2PS  32(AX), Z0
+	VPADDD     Z1, Z0, Z7
+	VPTESTMD   Z4, Z0, K1
+	VPADDD     Z3, Z0, K1, Z7
+	VCMPPS     $0x03, Z0, Z0, K1
+	VPORD      Z5, Z0, K1, Z7
+	VPERMT2W   Z7, Z6, Z2
+	VMOVUPS    Z2, (CX)
+	ADDQ       $0x00000040, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000040, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VBROADCASTSS table0<>+0(SB), Z1
+	VBROADCASTSS table3<>+0(SB), Z3
+	VBROADCASTSS table4<>+0(SB), Z4
+	VBROADCASTSS table2<>+0(SB), Z5
+	VMOVUPS      table5<>+0(SB), Z6
+	JMP          test
+
+// func fromBF16ToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·fromBF16ToF32AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
 	VPMOVZXWD  (AX), Y0
 	VPSLLD     $0x10, Y0, Y0
 	VMOVUPS    Y0, (CX)
@@ -84,7 +391,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -92,16 +399,16 @@ test:
 setup:
 	JMP test
 
-// func decodeBF16AVX512(dst []float32, src []byte)
+// func fromBF16ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeBF16AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromBF16ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXWD  (AX), Z0
 	VPSLLD     $0x10, Z0, Z0
 	VMOVUPS    Z0, (CX)
@@ -112,7 +419,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -120,16 +427,84 @@ test:
 setup:
 	JMP test
 
-// func decodeF8E8M0AVX2(dst []float32, src []byte)
-// Requires: AVX, AVX2, MMX+
-TEXT ·decodeF8E8M0AVX2(SB), NOSPLIT, $0-48
+// func fromBF16ToF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromBF16ToF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
+	VPMOVZXWD  (AX), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, (CX)
+	VPMOVZXWD  16(AX), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 16(CX)
+	VPMOVZXWD  32(AX), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 32(CX)
+	VPMOVZXWD  48(AX), Y0
+	VPSLLD     $0x10, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVUPS    X0, 48(CX)
+	ADDQ       $0x00000040, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000040, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	JMP test
+
+// func fromBF16ToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·fromBF16ToF16AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
+	VPMOVZXWD  (AX), Z0
+	VPSLLD     $0x10, Z0, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, (CX)
+	VPMOVZXWD  32(AX), Z0
+	VPSLLD     $0x10, Z0, Z0
+	VCVTPS2PH  $0x00, Z0, Y0
+	VMOVUPS    Y0, 32(CX)
+	ADDQ       $0x00000040, AX
+	ADDQ       $0x00000040, CX
+
+test:
+	SUBQ $0x00000040, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	JMP test
+
+// func fromF8E8M0ToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·fromF8E8M0ToF32AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
 	VPMOVZXBD  (AX), Y0
 	VPSLLD     $0x17, Y0, Y0
 	VPMAXUD    Y1, Y0, Y3
@@ -168,32 +543,23 @@ test:
 	RET
 
 setup:
-	VMOVUPS table0<>+0(SB), Y1
-	VMOVUPS table1<>+0(SB), Y2
-	JMP     test
+	VBROADCASTSS table6<>+0(SB), Y1
+	VBROADCASTSS table2<>+0(SB), Y2
+	JMP          test
 
-DATA table0<>+0(SB)/8, $0x7f4000007f400000
-DATA table0<>+8(SB)/8, $0x7f4000007f400000
-DATA table0<>+16(SB)/8, $0x7f4000007f400000
-DATA table0<>+24(SB)/8, $0x7f4000007f400000
-GLOBL table0<>(SB), RODATA|NOPTR, $32
+DATA table6<>+0(SB)/8, $0x000000007f400000
+GLOBL table6<>(SB), RODATA|NOPTR, $8
 
-DATA table1<>+0(SB)/8, $0x0040000000400000
-DATA table1<>+8(SB)/8, $0x0040000000400000
-DATA table1<>+16(SB)/8, $0x0040000000400000
-DATA table1<>+24(SB)/8, $0x0040000000400000
-GLOBL table1<>(SB), RODATA|NOPTR, $32
-
-// func decodeF8E8M0AVX512(dst []float32, src []byte)
+// func fromF8E8M0ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeF8E8M0AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromF8E8M0ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXBD  (AX), Z0
 	VPSLLD     $0x17, Z0, Z0
 	VPMAXUD    Z1, Z0, Z3
@@ -218,40 +584,20 @@ test:
 	RET
 
 setup:
-	VMOVUPS table2<>+0(SB), Z1
-	VMOVUPS table3<>+0(SB), Z2
-	JMP     test
+	VBROADCASTSS table6<>+0(SB), Z1
+	VBROADCASTSS table2<>+0(SB), Z2
+	JMP          test
 
-DATA table2<>+0(SB)/8, $0x7f4000007f400000
-DATA table2<>+8(SB)/8, $0x7f4000007f400000
-DATA table2<>+16(SB)/8, $0x7f4000007f400000
-DATA table2<>+24(SB)/8, $0x7f4000007f400000
-DATA table2<>+32(SB)/8, $0x7f4000007f400000
-DATA table2<>+40(SB)/8, $0x7f4000007f400000
-DATA table2<>+48(SB)/8, $0x7f4000007f400000
-DATA table2<>+56(SB)/8, $0x7f4000007f400000
-GLOBL table2<>(SB), RODATA|NOPTR, $64
-
-DATA table3<>+0(SB)/8, $0x0040000000400000
-DATA table3<>+8(SB)/8, $0x0040000000400000
-DATA table3<>+16(SB)/8, $0x0040000000400000
-DATA table3<>+24(SB)/8, $0x0040000000400000
-DATA table3<>+32(SB)/8, $0x0040000000400000
-DATA table3<>+40(SB)/8, $0x0040000000400000
-DATA table3<>+48(SB)/8, $0x0040000000400000
-DATA table3<>+56(SB)/8, $0x0040000000400000
-GLOBL table3<>(SB), RODATA|NOPTR, $64
-
-// func decodeI8AVX2(dst []float32, src []byte)
+// func fromI8ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·decodeI8AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromI8ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVSXBD  (AX), Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    Y0, (CX)
@@ -276,16 +622,16 @@ test:
 setup:
 	JMP test
 
-// func decodeI8AVX512(dst []float32, src []byte)
+// func fromI8ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeI8AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromI8ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVSXBD  (AX), Z0
 	VCVTDQ2PS  Z0, Z0
 	VMOVUPS    Z0, (CX)
@@ -304,16 +650,16 @@ test:
 setup:
 	JMP test
 
-// func decodeU8AVX2(dst []float32, src []byte)
+// func fromU8ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·decodeU8AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromU8ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXBD  (AX), Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    Y0, (CX)
@@ -338,16 +684,16 @@ test:
 setup:
 	JMP test
 
-// func decodeU8AVX512(dst []float32, src []byte)
+// func fromU8ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeU8AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromU8ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXBD  (AX), Z0
 	VCVTDQ2PS  Z0, Z0
 	VMOVUPS    Z0, (CX)
@@ -366,16 +712,16 @@ test:
 setup:
 	JMP test
 
-// func decodeI16AVX2(dst []float32, src []byte)
+// func fromI16ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·decodeI16AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromI16ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVSXWD  (AX), Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    Y0, (CX)
@@ -392,7 +738,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -400,16 +746,16 @@ test:
 setup:
 	JMP test
 
-// func decodeI16AVX512(dst []float32, src []byte)
+// func fromI16ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeI16AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromI16ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVSXWD  (AX), Z0
 	VCVTDQ2PS  Z0, Z0
 	VMOVUPS    Z0, (CX)
@@ -420,7 +766,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -428,16 +774,16 @@ test:
 setup:
 	JMP test
 
-// func decodeU16AVX2(dst []float32, src []byte)
+// func fromU16ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·decodeU16AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromU16ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXWD  (AX), Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    Y0, (CX)
@@ -454,7 +800,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -462,16 +808,16 @@ test:
 setup:
 	JMP test
 
-// func decodeU16AVX512(dst []float32, src []byte)
+// func fromU16ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeU16AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromU16ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXWD  (AX), Z0
 	VCVTDQ2PS  Z0, Z0
 	VMOVUPS    Z0, (CX)
@@ -482,7 +828,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000040, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -490,17 +836,17 @@ test:
 setup:
 	JMP test
 
-// func decodeI32AVX2(dst []float32, src []byte)
+// func fromI32ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, MMX+
-TEXT ·decodeI32AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromI32ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
 	VMOVUPS    (AX), Y0
 	VCVTDQ2PS  Y0, Y0
 	VMOVUPS    Y0, (CX)
@@ -517,7 +863,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000080, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -525,17 +871,17 @@ test:
 setup:
 	JMP test
 
-// func decodeI32AVX512(dst []float32, src []byte)
+// func fromI32ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeI32AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromI32ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
 	VMOVUPS    (AX), Z0
 	VCVTDQ2PS  Z0, Z0
 	VMOVUPS    Z0, (CX)
@@ -546,7 +892,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000080, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -554,16 +900,16 @@ test:
 setup:
 	JMP test
 
-// func decodeF8E4M3AVX2(dst []float32, src []byte)
+// func fromF8E4M3ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeF8E4M3AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromF8E4M3ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
 	VPMOVZXBW    (AX), Y0
 	VPSLLW       $0x08, Y0, Y0
 	VPAND        Y1, Y0, Y4
@@ -604,168 +950,57 @@ test:
 	RET
 
 setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table5<>+0(SB), Y2
-	VMOVUPS table6<>+0(SB), Y3
-	JMP     test
+	VMOVUPS      table7<>+0(SB), Y1
+	VMOVUPS      table8<>+0(SB), Y2
+	VBROADCASTSS table9<>+0(SB), Y3
+	JMP          test
 
-DATA table4<>+0(SB)/8, $0x7f007f007f007f00
-DATA table4<>+8(SB)/8, $0x7f007f007f007f00
-DATA table4<>+16(SB)/8, $0x7f007f007f007f00
-DATA table4<>+24(SB)/8, $0x7f007f007f007f00
-GLOBL table4<>(SB), RODATA|NOPTR, $32
+DATA table7<>+0(SB)/8, $0x7f007f007f007f00
+DATA table7<>+8(SB)/8, $0x7f007f007f007f00
+DATA table7<>+16(SB)/8, $0x7f007f007f007f00
+DATA table7<>+24(SB)/8, $0x7f007f007f007f00
+GLOBL table7<>(SB), RODATA|NOPTR, $32
 
-DATA table5<>+0(SB)/8, $0x7e007e007e007e00
-DATA table5<>+8(SB)/8, $0x7e007e007e007e00
-DATA table5<>+16(SB)/8, $0x7e007e007e007e00
-DATA table5<>+24(SB)/8, $0x7e007e007e007e00
-GLOBL table5<>(SB), RODATA|NOPTR, $32
-
-DATA table6<>+0(SB)/8, $0x4380000043800000
-DATA table6<>+8(SB)/8, $0x4380000043800000
-DATA table6<>+16(SB)/8, $0x4380000043800000
-DATA table6<>+24(SB)/8, $0x4380000043800000
-GLOBL table6<>(SB), RODATA|NOPTR, $32
-
-// func decodeF8E4M3AVX512(dst []float32, src []byte)
-// Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeF8E4M3AVX512(SB), NOSPLIT, $0-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0 2048(AX)
-	VPMOVZXBW  (AX), Y0
-	VPSLLW     $0x08, Y0, Y0
-	VPAND      Y1, Y0, Y4
-	VPXOR      Y4, Y0, Y0
-	VPCMPEQW   Y1, Y4, Y5
-	VPSRLW     $0x01, Y4, Y4
-	VPBLENDVB  Y5, Y2, Y4, Y4
-	VPOR       Y0, Y4, Y0
-	VCVTPH2PS  Y0, Z0
-	VMULPS     Z3, Z0, Z0
-	VMOVUPS    Z0, (CX)
-	VPMOVZXBW  16(AX), Y0
-	VPSLLW     $0x08, Y0, Y0
-	VPAND      Y1, Y0, Y4
-	VPXOR      Y4, Y0, Y0
-	VPCMPEQW   Y1, Y4, Y5
-	VPSRLW     $0x01, Y4, Y4
-	VPBLENDVB  Y5, Y2, Y4, Y4
-	VPOR       Y0, Y4, Y0
-	VCVTPH2PS  Y0, Z0
-	VMULPS     Z3, Z0, Z0
-	VMOVUPS    Z0, 64(CX)
-	ADDQ       $0x00000020, AX
-	ADDQ       $0x00000080, CX
-
-test:
-	SUBQ $0x00000020, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table5<>+0(SB), Y2
-	VMOVUPS table7<>+0(SB), Z3
-	JMP     test
-
-DATA table7<>+0(SB)/8, $0x4380000043800000
-DATA table7<>+8(SB)/8, $0x4380000043800000
-DATA table7<>+16(SB)/8, $0x4380000043800000
-DATA table7<>+24(SB)/8, $0x4380000043800000
-DATA table7<>+32(SB)/8, $0x4380000043800000
-DATA table7<>+40(SB)/8, $0x4380000043800000
-DATA table7<>+48(SB)/8, $0x4380000043800000
-DATA table7<>+56(SB)/8, $0x4380000043800000
-GLOBL table7<>(SB), RODATA|NOPTR, $64
-
-// func decodeF8E5M2AVX2(dst []float32, src []byte)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeF8E5M2AVX2(SB), NOSPLIT, $0-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0   2048(AX)
-	VPMOVZXBW    (AX), Y0
-	VPSLLW       $0x08, Y0, Y0
-	VPAND        Y1, Y0, Y4
-	VPXOR        Y4, Y0, Y0
-	VPCMPGTW     Y2, Y4, Y5
-	VPBLENDVB    Y5, Y3, Y4, Y4
-	VPOR         Y0, Y4, Y0
-	VEXTRACTI128 $0x01, Y0, X4
-	VCVTPH2PS    X0, Y0
-	VMOVUPS      Y0, (CX)
-	VCVTPH2PS    X4, Y0
-	VMOVUPS      Y0, 32(CX)
-	VPMOVZXBW    16(AX), Y0
-	VPSLLW       $0x08, Y0, Y0
-	VPAND        Y1, Y0, Y4
-	VPXOR        Y4, Y0, Y0
-	VPCMPGTW     Y2, Y4, Y5
-	VPBLENDVB    Y5, Y3, Y4, Y4
-	VPOR         Y0, Y4, Y0
-	VEXTRACTI128 $0x01, Y0, X4
-	VCVTPH2PS    X0, Y0
-	VMOVUPS      Y0, 64(CX)
-	VCVTPH2PS    X4, Y0
-	VMOVUPS      Y0, 96(CX)
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000080, CX
-
-test:
-	SUBQ $0x00000020, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table8<>+0(SB), Y2
-	VMOVUPS table5<>+0(SB), Y3
-	JMP     test
-
-DATA table8<>+0(SB)/8, $0x7c007c007c007c00
-DATA table8<>+8(SB)/8, $0x7c007c007c007c00
-DATA table8<>+16(SB)/8, $0x7c007c007c007c00
-DATA table8<>+24(SB)/8, $0x7c007c007c007c00
+DATA table8<>+0(SB)/8, $0x7e007e007e007e00
+DATA table8<>+8(SB)/8, $0x7e007e007e007e00
+DATA table8<>+16(SB)/8, $0x7e007e007e007e00
+DATA table8<>+24(SB)/8, $0x7e007e007e007e00
 GLOBL table8<>(SB), RODATA|NOPTR, $32
 
-// func decodeF8E5M2AVX512(dst []float32, src []byte)
+DATA table9<>+0(SB)/8, $0x0000000043800000
+GLOBL table9<>(SB), RODATA|NOPTR, $8
+
+// func fromF8E4M3ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeF8E5M2AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromF8E4M3ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXBW  (AX), Y0
 	VPSLLW     $0x08, Y0, Y0
 	VPAND      Y1, Y0, Y4
 	VPXOR      Y4, Y0, Y0
-	VPCMPGTW   Y2, Y4, Y5
-	VPBLENDVB  Y5, Y3, Y4, Y4
+	VPCMPEQW   Y1, Y4, Y5
+	VPSRLW     $0x01, Y4, Y4
+	VPBLENDVB  Y5, Y2, Y4, Y4
 	VPOR       Y0, Y4, Y0
 	VCVTPH2PS  Y0, Z0
+	VMULPS     Z3, Z0, Z0
 	VMOVUPS    Z0, (CX)
 	VPMOVZXBW  16(AX), Y0
 	VPSLLW     $0x08, Y0, Y0
 	VPAND      Y1, Y0, Y4
 	VPXOR      Y4, Y0, Y0
-	VPCMPGTW   Y2, Y4, Y5
-	VPBLENDVB  Y5, Y3, Y4, Y4
+	VPCMPEQW   Y1, Y4, Y5
+	VPSRLW     $0x01, Y4, Y4
+	VPBLENDVB  Y5, Y2, Y4, Y4
 	VPOR       Y0, Y4, Y0
 	VCVTPH2PS  Y0, Z0
+	VMULPS     Z3, Z0, Z0
 	VMOVUPS    Z0, 64(CX)
 	ADDQ       $0x00000020, AX
 	ADDQ       $0x00000080, CX
@@ -777,50 +1012,44 @@ test:
 	RET
 
 setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table8<>+0(SB), Y2
-	VMOVUPS table5<>+0(SB), Y3
-	JMP     test
+	VMOVUPS      table7<>+0(SB), Y1
+	VMOVUPS      table8<>+0(SB), Y2
+	VBROADCASTSS table9<>+0(SB), Z3
+	JMP          test
 
-// func decodeF8E4M3FNUZAVX2(dst []float32, src []byte)
+// func fromF8E5M2ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeF8E4M3FNUZAVX2(SB), NOSPLIT, $0-48
+TEXT ·fromF8E5M2ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
 	VPMOVZXBW    (AX), Y0
 	VPSLLW       $0x08, Y0, Y0
-	VPAND        Y1, Y0, Y5
-	VPXOR        Y5, Y0, Y6
-	VPCMPEQW     Y2, Y0, Y0
-	VPSRLW       $0x01, Y5, Y5
-	VPBLENDVB    Y0, Y3, Y5, Y0
-	VPOR         Y6, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X5
+	VPAND        Y1, Y0, Y4
+	VPXOR        Y4, Y0, Y0
+	VPCMPGTW     Y2, Y4, Y5
+	VPBLENDVB    Y5, Y3, Y4, Y4
+	VPOR         Y0, Y4, Y0
+	VEXTRACTI128 $0x01, Y0, X4
 	VCVTPH2PS    X0, Y0
-	VMULPS       Y4, Y0, Y0
 	VMOVUPS      Y0, (CX)
-	VCVTPH2PS    X5, Y0
-	VMULPS       Y4, Y0, Y0
+	VCVTPH2PS    X4, Y0
 	VMOVUPS      Y0, 32(CX)
 	VPMOVZXBW    16(AX), Y0
 	VPSLLW       $0x08, Y0, Y0
-	VPAND        Y1, Y0, Y5
-	VPXOR        Y5, Y0, Y6
-	VPCMPEQW     Y2, Y0, Y0
-	VPSRLW       $0x01, Y5, Y5
-	VPBLENDVB    Y0, Y3, Y5, Y0
-	VPOR         Y6, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X5
+	VPAND        Y1, Y0, Y4
+	VPXOR        Y4, Y0, Y0
+	VPCMPGTW     Y2, Y4, Y5
+	VPBLENDVB    Y5, Y3, Y4, Y4
+	VPOR         Y0, Y4, Y0
+	VEXTRACTI128 $0x01, Y0, X4
 	VCVTPH2PS    X0, Y0
-	VMULPS       Y4, Y0, Y0
 	VMOVUPS      Y0, 64(CX)
-	VCVTPH2PS    X5, Y0
-	VMULPS       Y4, Y0, Y0
+	VCVTPH2PS    X4, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000080, CX
@@ -832,34 +1061,135 @@ test:
 	RET
 
 setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table9<>+0(SB), Y2
-	VMOVUPS table5<>+0(SB), Y3
-	VMOVUPS table10<>+0(SB), Y4
+	VMOVUPS table7<>+0(SB), Y1
+	VMOVUPS table10<>+0(SB), Y2
+	VMOVUPS table8<>+0(SB), Y3
 	JMP     test
 
-DATA table9<>+0(SB)/8, $0x8000800080008000
-DATA table9<>+8(SB)/8, $0x8000800080008000
-DATA table9<>+16(SB)/8, $0x8000800080008000
-DATA table9<>+24(SB)/8, $0x8000800080008000
-GLOBL table9<>(SB), RODATA|NOPTR, $32
-
-DATA table10<>+0(SB)/8, $0x4300000043000000
-DATA table10<>+8(SB)/8, $0x4300000043000000
-DATA table10<>+16(SB)/8, $0x4300000043000000
-DATA table10<>+24(SB)/8, $0x4300000043000000
+DATA table10<>+0(SB)/8, $0x7c007c007c007c00
+DATA table10<>+8(SB)/8, $0x7c007c007c007c00
+DATA table10<>+16(SB)/8, $0x7c007c007c007c00
+DATA table10<>+24(SB)/8, $0x7c007c007c007c00
 GLOBL table10<>(SB), RODATA|NOPTR, $32
 
-// func decodeF8E4M3FNUZAVX512(dst []float32, src []byte)
+// func fromF8E5M2ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeF8E4M3FNUZAVX512(SB), NOSPLIT, $0-48
+TEXT ·fromF8E5M2ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
+	VPMOVZXBW  (AX), Y0
+	VPSLLW     $0x08, Y0, Y0
+	VPAND      Y1, Y0, Y4
+	VPXOR      Y4, Y0, Y0
+	VPCMPGTW   Y2, Y4, Y5
+	VPBLENDVB  Y5, Y3, Y4, Y4
+	VPOR       Y0, Y4, Y0
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, (CX)
+	VPMOVZXBW  16(AX), Y0
+	VPSLLW     $0x08, Y0, Y0
+	VPAND      Y1, Y0, Y4
+	VPXOR      Y4, Y0, Y0
+	VPCMPGTW   Y2, Y4, Y5
+	VPBLENDVB  Y5, Y3, Y4, Y4
+	VPOR       Y0, Y4, Y0
+	VCVTPH2PS  Y0, Z0
+	VMOVUPS    Z0, 64(CX)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000080, CX
+
+test:
+	SUBQ $0x00000020, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table7<>+0(SB), Y1
+	VMOVUPS table10<>+0(SB), Y2
+	VMOVUPS table8<>+0(SB), Y3
+	JMP     test
+
+// func fromF8E4M3FNUZToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromF8E4M3FNUZToF32AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	VPMOVZXBW    (AX), Y0
+	VPSLLW       $0x08, Y0, Y0
+	VPAND        Y1, Y0, Y5
+	VPXOR        Y5, Y0, Y6
+	VPCMPEQW     Y2, Y0, Y0
+	VPSRLW       $0x01, Y5, Y5
+	VPBLENDVB    Y0, Y3, Y5, Y0
+	VPOR         Y6, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X5
+	VCVTPH2PS    X0, Y0
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VCVTPH2PS    X5, Y0
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPMOVZXBW    16(AX), Y0
+	VPSLLW       $0x08, Y0, Y0
+	VPAND        Y1, Y0, Y5
+	VPXOR        Y5, Y0, Y6
+	VPCMPEQW     Y2, Y0, Y0
+	VPSRLW       $0x01, Y5, Y5
+	VPBLENDVB    Y0, Y3, Y5, Y0
+	VPOR         Y6, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X5
+	VCVTPH2PS    X0, Y0
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VCVTPH2PS    X5, Y0
+	VMULPS       Y4, Y0, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000080, CX
+
+test:
+	SUBQ $0x00000020, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table7<>+0(SB), Y1
+	VMOVUPS      table11<>+0(SB), Y2
+	VMOVUPS      table8<>+0(SB), Y3
+	VBROADCASTSS table12<>+0(SB), Y4
+	JMP          test
+
+DATA table11<>+0(SB)/8, $0x8000800080008000
+DATA table11<>+8(SB)/8, $0x8000800080008000
+DATA table11<>+16(SB)/8, $0x8000800080008000
+DATA table11<>+24(SB)/8, $0x8000800080008000
+GLOBL table11<>(SB), RODATA|NOPTR, $32
+
+DATA table12<>+0(SB)/8, $0x0000000043000000
+GLOBL table12<>(SB), RODATA|NOPTR, $8
+
+// func fromF8E4M3FNUZToF32AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromF8E4M3FNUZToF32AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0 4096(AX)
 	VPMOVZXBW  (AX), Y0
 	VPSLLW     $0x08, Y0, Y0
 	VPAND      Y1, Y0, Y5
@@ -892,32 +1222,22 @@ test:
 	RET
 
 setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table9<>+0(SB), Y2
-	VMOVUPS table5<>+0(SB), Y3
-	VMOVUPS table11<>+0(SB), Z4
-	JMP     test
+	VMOVUPS      table7<>+0(SB), Y1
+	VMOVUPS      table11<>+0(SB), Y2
+	VMOVUPS      table8<>+0(SB), Y3
+	VBROADCASTSS table12<>+0(SB), Z4
+	JMP          test
 
-DATA table11<>+0(SB)/8, $0x4300000043000000
-DATA table11<>+8(SB)/8, $0x4300000043000000
-DATA table11<>+16(SB)/8, $0x4300000043000000
-DATA table11<>+24(SB)/8, $0x4300000043000000
-DATA table11<>+32(SB)/8, $0x4300000043000000
-DATA table11<>+40(SB)/8, $0x4300000043000000
-DATA table11<>+48(SB)/8, $0x4300000043000000
-DATA table11<>+56(SB)/8, $0x4300000043000000
-GLOBL table11<>(SB), RODATA|NOPTR, $64
-
-// func decodeF8E5M2FNUZAVX2(dst []float32, src []byte)
+// func fromF8E5M2FNUZToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeF8E5M2FNUZAVX2(SB), NOSPLIT, $0-48
+TEXT ·fromF8E5M2FNUZToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
 	VPMOVZXBW    (AX), Y0
 	VPSLLW       $0x08, Y0, Y0
 	VPAND        Y1, Y0, Y5
@@ -958,28 +1278,28 @@ test:
 	RET
 
 setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table9<>+0(SB), Y2
-	VMOVUPS table12<>+0(SB), Y3
-	VMOVUPS table5<>+0(SB), Y4
+	VMOVUPS table7<>+0(SB), Y1
+	VMOVUPS table11<>+0(SB), Y2
+	VMOVUPS table13<>+0(SB), Y3
+	VMOVUPS table8<>+0(SB), Y4
 	JMP     test
 
-DATA table12<>+0(SB)/8, $0x0400040004000400
-DATA table12<>+8(SB)/8, $0x0400040004000400
-DATA table12<>+16(SB)/8, $0x0400040004000400
-DATA table12<>+24(SB)/8, $0x0400040004000400
-GLOBL table12<>(SB), RODATA|NOPTR, $32
+DATA table13<>+0(SB)/8, $0x0400040004000400
+DATA table13<>+8(SB)/8, $0x0400040004000400
+DATA table13<>+16(SB)/8, $0x0400040004000400
+DATA table13<>+24(SB)/8, $0x0400040004000400
+GLOBL table13<>(SB), RODATA|NOPTR, $32
 
-// func decodeF8E5M2FNUZAVX512(dst []float32, src []byte)
+// func fromF8E5M2FNUZToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeF8E5M2FNUZAVX512(SB), NOSPLIT, $0-48
+TEXT ·fromF8E5M2FNUZToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
+	PREFETCHT0 4096(AX)
 	VPMOVZXBW  (AX), Y0
 	VPSLLW     $0x08, Y0, Y0
 	VPAND      Y1, Y0, Y5
@@ -1014,22 +1334,22 @@ test:
 	RET
 
 setup:
-	VMOVUPS table4<>+0(SB), Y1
-	VMOVUPS table9<>+0(SB), Y2
-	VMOVUPS table12<>+0(SB), Y3
-	VMOVUPS table5<>+0(SB), Y4
+	VMOVUPS table7<>+0(SB), Y1
+	VMOVUPS table11<>+0(SB), Y2
+	VMOVUPS table13<>+0(SB), Y3
+	VMOVUPS table8<>+0(SB), Y4
 	JMP     test
 
-// func decodeF4AVX2(dst []float32, src []byte)
+// func fromF4ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeF4AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromF4ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VBROADCASTI128 (AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPMULLW        Y2, Y0, Y7
@@ -1059,68 +1379,66 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000010, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table13<>+0(SB), Y1
-	VMOVUPS table14<>+0(SB), Y2
-	VMOVUPS table15<>+0(SB), Y3
-	VMOVUPS table16<>+0(SB), Y4
-	VMOVUPS table17<>+0(SB), Y5
-	VMOVUPS table18<>+0(SB), Y6
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table14<>+0(SB), Y1
+	VMOVUPS        table15<>+0(SB), Y2
+	VMOVUPS        table16<>+0(SB), Y3
+	VMOVUPS        table17<>+0(SB), Y4
+	VMOVUPS        table18<>+0(SB), Y5
+	VBROADCASTI128 table19<>+0(SB), Y6
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
-DATA table13<>+0(SB)/8, $0x0303020201010000
-DATA table13<>+8(SB)/8, $0x0707060605050404
-DATA table13<>+16(SB)/8, $0x0b0b0a0a09090808
-DATA table13<>+24(SB)/8, $0x0f0f0e0e0d0d0c0c
-GLOBL table13<>(SB), RODATA|NOPTR, $32
-
-DATA table14<>+0(SB)/8, $0x0100010001000100
-DATA table14<>+8(SB)/8, $0x0100010001000100
-DATA table14<>+16(SB)/8, $0x0100010001000100
-DATA table14<>+24(SB)/8, $0x0100010001000100
+DATA table14<>+0(SB)/8, $0x0303020201010000
+DATA table14<>+8(SB)/8, $0x0707060605050404
+DATA table14<>+16(SB)/8, $0x0b0b0a0a09090808
+DATA table14<>+24(SB)/8, $0x0f0f0e0e0d0d0c0c
 GLOBL table14<>(SB), RODATA|NOPTR, $32
 
-DATA table15<>+0(SB)/8, $0x0010001000100010
-DATA table15<>+8(SB)/8, $0x0010001000100010
-DATA table15<>+16(SB)/8, $0x0010001000100010
-DATA table15<>+24(SB)/8, $0x0010001000100010
+DATA table15<>+0(SB)/8, $0x0100010001000100
+DATA table15<>+8(SB)/8, $0x0100010001000100
+DATA table15<>+16(SB)/8, $0x0100010001000100
+DATA table15<>+24(SB)/8, $0x0100010001000100
 GLOBL table15<>(SB), RODATA|NOPTR, $32
 
-DATA table16<>+0(SB)/8, $0xff00ff00ff00ff00
-DATA table16<>+8(SB)/8, $0xff00ff00ff00ff00
-DATA table16<>+16(SB)/8, $0xff00ff00ff00ff00
-DATA table16<>+24(SB)/8, $0xff00ff00ff00ff00
+DATA table16<>+0(SB)/8, $0x0010001000100010
+DATA table16<>+8(SB)/8, $0x0010001000100010
+DATA table16<>+16(SB)/8, $0x0010001000100010
+DATA table16<>+24(SB)/8, $0x0010001000100010
 GLOBL table16<>(SB), RODATA|NOPTR, $32
 
-DATA table17<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA table17<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA table17<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA table17<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA table17<>+0(SB)/8, $0xff00ff00ff00ff00
+DATA table17<>+8(SB)/8, $0xff00ff00ff00ff00
+DATA table17<>+16(SB)/8, $0xff00ff00ff00ff00
+DATA table17<>+24(SB)/8, $0xff00ff00ff00ff00
 GLOBL table17<>(SB), RODATA|NOPTR, $32
 
-DATA table18<>+0(SB)/8, $0x464442403e3c3800
-DATA table18<>+8(SB)/8, $0xc6c4c2c0bebcb880
-DATA table18<>+16(SB)/8, $0x464442403e3c3800
-DATA table18<>+24(SB)/8, $0xc6c4c2c0bebcb880
+DATA table18<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA table18<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA table18<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA table18<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL table18<>(SB), RODATA|NOPTR, $32
 
-// func decodeF4AVX512(dst []float32, src []byte)
+DATA table19<>+0(SB)/8, $0x464442403e3c3800
+DATA table19<>+8(SB)/8, $0xc6c4c2c0bebcb880
+GLOBL table19<>(SB), RODATA|NOPTR, $16
+
+// func fromF4ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeF4AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromF4ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VBROADCASTI128 (AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPMULLW        Y2, Y0, Y7
@@ -1144,56 +1462,56 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000010, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table13<>+0(SB), Y1
-	VMOVUPS table14<>+0(SB), Y2
-	VMOVUPS table15<>+0(SB), Y3
-	VMOVUPS table16<>+0(SB), Y4
-	VMOVUPS table17<>+0(SB), Y5
-	VMOVUPS table18<>+0(SB), Y6
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table14<>+0(SB), Y1
+	VMOVUPS        table15<>+0(SB), Y2
+	VMOVUPS        table16<>+0(SB), Y3
+	VMOVUPS        table17<>+0(SB), Y4
+	VMOVUPS        table18<>+0(SB), Y5
+	VBROADCASTI128 table19<>+0(SB), Y6
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
-// func decodeF64AVX2(dst []float32, src []byte)
+// func fromF64ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, MMX+
-TEXT ·decodeF64AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromF64ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
-	PREFETCHT0 2176(AX)
-	PREFETCHT0 2240(AX)
-	VCVTPD2PSY (AX), X0
-	VMOVUPS    X0, (CX)
-	VCVTPD2PSY 32(AX), X0
-	VMOVUPS    X0, 16(CX)
-	VCVTPD2PSY 64(AX), X0
-	VMOVUPS    X0, 32(CX)
-	VCVTPD2PSY 96(AX), X0
-	VMOVUPS    X0, 48(CX)
-	VCVTPD2PSY 128(AX), X0
-	VMOVUPS    X0, 64(CX)
-	VCVTPD2PSY 160(AX), X0
-	VMOVUPS    X0, 80(CX)
-	VCVTPD2PSY 192(AX), X0
-	VMOVUPS    X0, 96(CX)
-	VCVTPD2PSY 224(AX), X0
-	VMOVUPS    X0, 112(CX)
-	ADDQ       $0x00000100, AX
-	ADDQ       $0x00000080, CX
+	PREFETCHT0  4096(AX)
+	PREFETCHT0  4160(AX)
+	PREFETCHT0  4224(AX)
+	PREFETCHT0  4288(AX)
+	VCVTPD2PSY  (AX), X0
+	VCVTPD2PSY  32(AX), X1
+	VINSERTF128 $0x01, X1, Y0, Y1
+	VMOVUPS     Y1, (CX)
+	VCVTPD2PSY  64(AX), X0
+	VCVTPD2PSY  96(AX), X1
+	VINSERTF128 $0x01, X1, Y0, Y1
+	VMOVUPS     Y1, 32(CX)
+	VCVTPD2PSY  128(AX), X0
+	VCVTPD2PSY  160(AX), X1
+	VINSERTF128 $0x01, X1, Y0, Y1
+	VMOVUPS     Y1, 64(CX)
+	VCVTPD2PSY  192(AX), X0
+	VCVTPD2PSY  224(AX), X1
+	VINSERTF128 $0x01, X1, Y0, Y1
+	VMOVUPS     Y1, 96(CX)
+	ADDQ        $0x00000100, AX
+	ADDQ        $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000100, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -1201,32 +1519,32 @@ test:
 setup:
 	JMP test
 
-// func decodeF64AVX512(dst []float32, src []byte)
+// func fromF64ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeF64AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromF64ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
-	PREFETCHT0 2176(AX)
-	PREFETCHT0 2240(AX)
-	VCVTPD2PS  (AX), Y0
-	VMOVUPS    Y0, (CX)
-	VCVTPD2PS  64(AX), Y0
-	VMOVUPS    Y0, 32(CX)
-	VCVTPD2PS  128(AX), Y0
-	VMOVUPS    Y0, 64(CX)
-	VCVTPD2PS  192(AX), Y0
-	VMOVUPS    Y0, 96(CX)
-	ADDQ       $0x00000100, AX
-	ADDQ       $0x00000080, CX
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	VCVTPD2PS    64(AX), Y0
+	VCVTPD2PS    (AX), Y1
+	VINSERTF64X4 $0x01, Y0, Z1, Z0
+	VMOVUPS      Z0, (CX)
+	VCVTPD2PS    192(AX), Y0
+	VCVTPD2PS    128(AX), Y1
+	VINSERTF64X4 $0x01, Y0, Z1, Z0
+	VMOVUPS      Z0, 64(CX)
+	ADDQ         $0x00000100, AX
+	ADDQ         $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000100, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -1234,16 +1552,16 @@ test:
 setup:
 	JMP test
 
-// func decodeQ40AVX2(dst []float32, src []byte)
+// func fromQ40ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ40AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ40ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 2(AX), Y4
@@ -1271,41 +1589,41 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table20<>+0(SB), Y3
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table21<>+0(SB), Y3
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-DATA table19<>+0(SB)/8, $0x0000000000000000
-DATA table19<>+8(SB)/8, $0x0000000000000000
-DATA table19<>+16(SB)/8, $0x0000000400000004
-DATA table19<>+24(SB)/8, $0x0000000400000004
-GLOBL table19<>(SB), RODATA|NOPTR, $32
-
-DATA table20<>+0(SB)/8, $0x0808080808080808
-DATA table20<>+8(SB)/8, $0x0808080808080808
-DATA table20<>+16(SB)/8, $0x0808080808080808
-DATA table20<>+24(SB)/8, $0x0808080808080808
+DATA table20<>+0(SB)/8, $0x0000000000000000
+DATA table20<>+8(SB)/8, $0x0000000000000000
+DATA table20<>+16(SB)/8, $0x0000000400000004
+DATA table20<>+24(SB)/8, $0x0000000400000004
 GLOBL table20<>(SB), RODATA|NOPTR, $32
 
-// func decodeQ40AVX512(dst []float32, src []byte)
+DATA table21<>+0(SB)/8, $0x0808080808080808
+DATA table21<>+8(SB)/8, $0x0808080808080808
+DATA table21<>+16(SB)/8, $0x0808080808080808
+DATA table21<>+24(SB)/8, $0x0808080808080808
+GLOBL table21<>(SB), RODATA|NOPTR, $32
+
+// func fromQ40ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ40AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ40ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y4
@@ -1325,29 +1643,271 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table20<>+0(SB), Y3
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table21<>+0(SB), Y3
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ41AVX2(dst []float32, src []byte)
+// func fromQ40ToF16AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ41AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ40ToF16AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
+	VPBROADCASTW   (AX), X0
+	VCVTPH2PS      X0, Y0
+	VBROADCASTI128 2(AX), Y4
+	VPSRLVD        Y1, Y4, Y4
+	VPAND          Y2, Y4, Y4
+	VPSUBB         Y3, Y4, Y4
+	VMOVUPS        Y4, (BX)
+	VPMOVSXBD      (BX), Y4
+	VCVTDQ2PS      Y4, Y4
+	VMULPS         Y0, Y4, Y4
+	VCVTPS2PH      $0x00, Y4, X4
+	VMOVUPS        X4, (CX)
+	VPMOVSXBD      8(BX), Y4
+	VCVTDQ2PS      Y4, Y4
+	VMULPS         Y0, Y4, Y4
+	VCVTPS2PH      $0x00, Y4, X4
+	VMOVUPS        X4, 16(CX)
+	VPMOVSXBD      16(BX), Y4
+	VCVTDQ2PS      Y4, Y4
+	VMULPS         Y0, Y4, Y4
+	VCVTPS2PH      $0x00, Y4, X4
+	VMOVUPS        X4, 32(CX)
+	VPMOVSXBD      24(BX), Y4
+	VCVTDQ2PS      Y4, Y4
+	VMULPS         Y0, Y4, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 48(CX)
+	ADDQ           $0x00000012, AX
+	ADDQ           $0x00000040, CX
+
+test:
+	SUBQ $0x00000012, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table21<>+0(SB), Y3
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	JMP     test
+
+// func fromQ40ToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromQ40ToF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VBROADCASTI128 2(AX), Y4
+	VPSRLVD        Y1, Y4, Y4
+	VPAND          Y2, Y4, Y4
+	VPSUBB         Y3, Y4, Y4
+	VMOVUPS        Y4, (BX)
+	VPMOVSXBD      (BX), Z4
+	VCVTDQ2PS      Z4, Z4
+	VMULPS         Z0, Z4, Z4
+	VCVTPS2PH      $0x00, Z4, Y4
+	VMOVUPS        Y4, (CX)
+	VPMOVSXBD      16(BX), Z4
+	VCVTDQ2PS      Z4, Z4
+	VMULPS         Z0, Z4, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 32(CX)
+	ADDQ           $0x00000012, AX
+	ADDQ           $0x00000040, CX
+
+test:
+	SUBQ $0x00000012, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table21<>+0(SB), Y3
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	JMP     test
+
+// func fromQ40ToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ40ToBF16AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	VPBROADCASTW   (AX), X0
+	VCVTPH2PS      X0, Y0
+	VBROADCASTI128 2(AX), Y7
+	VPSRLVD        Y1, Y7, Y7
+	VPAND          Y2, Y7, Y7
+	VPSUBB         Y3, Y7, Y7
+	VMOVUPS        Y7, (BX)
+	VPMOVSXBD      (BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y7
+	VPADDD         Y4, Y7, Y8
+	VPSRLD         $0x10, Y7, Y9
+	VPAND          Y5, Y9, Y9
+	VPADDD         Y9, Y8, Y8
+	VCMPPS         $0x03, Y7, Y7, Y9
+	VPOR           Y6, Y7, Y7
+	VBLENDVPS      Y9, Y7, Y8, Y7
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VPADDD         Y4, Y8, Y9
+	VPSRLD         $0x10, Y8, Y10
+	VPAND          Y5, Y10, Y10
+	VPADDD         Y10, Y9, Y9
+	VCMPPS         $0x03, Y8, Y8, Y10
+	VPOR           Y6, Y8, Y8
+	VBLENDVPS      Y10, Y8, Y9, Y8
+	VPSRLD         $0x10, Y8, Y8
+	VPSRLD         $0x10, Y7, Y7
+	VPACKUSDW      Y8, Y7, Y7
+	VPERMQ         $0xd8, Y7, Y7
+	VMOVUPS        Y7, (CX)
+	VPMOVSXBD      16(BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y7
+	VPADDD         Y4, Y7, Y8
+	VPSRLD         $0x10, Y7, Y9
+	VPAND          Y5, Y9, Y9
+	VPADDD         Y9, Y8, Y8
+	VCMPPS         $0x03, Y7, Y7, Y9
+	VPOR           Y6, Y7, Y7
+	VBLENDVPS      Y9, Y7, Y8, Y7
+	VPMOVSXBD      24(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VPADDD         Y4, Y0, Y8
+	VPSRLD         $0x10, Y0, Y9
+	VPAND          Y5, Y9, Y9
+	VPADDD         Y9, Y8, Y8
+	VCMPPS         $0x03, Y0, Y0, Y9
+	VPOR           Y6, Y0, Y0
+	VBLENDVPS      Y9, Y0, Y8, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y7, Y7
+	VPACKUSDW      Y0, Y7, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 32(CX)
+	ADDQ           $0x00000012, AX
+	ADDQ           $0x00000040, CX
+
+test:
+	SUBQ $0x00000012, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table20<>+0(SB), Y1
+	VMOVUPS      table18<>+0(SB), Y2
+	VMOVUPS      table21<>+0(SB), Y3
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VBROADCASTSS table0<>+0(SB), Y4
+	VBROADCASTSS table1<>+0(SB), Y5
+	VBROADCASTSS table2<>+0(SB), Y6
+	JMP          test
+
+// func fromQ40ToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·fromQ40ToBF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VBROADCASTI128 2(AX), Y9
+	VPSRLVD        Y1, Y9, Y9
+	VPAND          Y2, Y9, Y9
+	VPSUBB         Y3, Y9, Y9
+	VMOVUPS        Y9, (BX)
+	VPMOVSXBD      (BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VPADDD         Z4, Z9, Z10
+	VPTESTMD       Z6, Z9, K1
+	VPADDD         Z5, Z9, K1, Z10
+	VCMPPS         $0x03, Z9, Z9, K1
+	VPORD          Z7, Z9, K1, Z10
+	VPMOVSXBD      16(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VPADDD         Z4, Z0, Z9
+	VPTESTMD       Z6, Z0, K1
+	VPADDD         Z5, Z0, K1, Z9
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z7, Z0, K1, Z9
+	VPERMT2W       Z9, Z8, Z10
+	VMOVUPS        Z10, (CX)
+	ADDQ           $0x00000012, AX
+	ADDQ           $0x00000040, CX
+
+test:
+	SUBQ $0x00000012, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table20<>+0(SB), Y1
+	VMOVUPS      table18<>+0(SB), Y2
+	VMOVUPS      table21<>+0(SB), Y3
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VBROADCASTSS table0<>+0(SB), Z4
+	VBROADCASTSS table3<>+0(SB), Z5
+	VBROADCASTSS table4<>+0(SB), Z6
+	VBROADCASTSS table2<>+0(SB), Z7
+	VMOVUPS      table5<>+0(SB), Z8
+	JMP          test
+
+// func fromQ41ToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ41ToF32AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 4(AX), Y3
@@ -1380,28 +1940,28 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000014, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ41AVX512(dst []float32, src []byte)
+// func fromQ41ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ41AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ41ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 4(AX), Y3
@@ -1424,28 +1984,28 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000014, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ50AVX2(dst []float32, src []byte)
+// func fromQ50ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ50AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ50ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 6(AX), Y6
@@ -1479,49 +2039,49 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000016, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
-	VMOVUPS table22<>+0(SB), Y4
-	VMOVUPS table23<>+0(SB), Y5
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table22<>+0(SB), Y3
+	VMOVUPS table23<>+0(SB), Y4
+	VMOVUPS table24<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-DATA table21<>+0(SB)/8, $0x0000000000000000
-DATA table21<>+8(SB)/8, $0x0101010101010101
-DATA table21<>+16(SB)/8, $0x0202020202020202
-DATA table21<>+24(SB)/8, $0x0303030303030303
-GLOBL table21<>(SB), RODATA|NOPTR, $32
-
-DATA table22<>+0(SB)/8, $0x8040201008040201
-DATA table22<>+8(SB)/8, $0x8040201008040201
-DATA table22<>+16(SB)/8, $0x8040201008040201
-DATA table22<>+24(SB)/8, $0x8040201008040201
+DATA table22<>+0(SB)/8, $0x0000000000000000
+DATA table22<>+8(SB)/8, $0x0101010101010101
+DATA table22<>+16(SB)/8, $0x0202020202020202
+DATA table22<>+24(SB)/8, $0x0303030303030303
 GLOBL table22<>(SB), RODATA|NOPTR, $32
 
-DATA table23<>+0(SB)/8, $0x1010101010101010
-DATA table23<>+8(SB)/8, $0x1010101010101010
-DATA table23<>+16(SB)/8, $0x1010101010101010
-DATA table23<>+24(SB)/8, $0x1010101010101010
+DATA table23<>+0(SB)/8, $0x8040201008040201
+DATA table23<>+8(SB)/8, $0x8040201008040201
+DATA table23<>+16(SB)/8, $0x8040201008040201
+DATA table23<>+24(SB)/8, $0x8040201008040201
 GLOBL table23<>(SB), RODATA|NOPTR, $32
 
-// func decodeQ50AVX512(dst []float32, src []byte)
+DATA table24<>+0(SB)/8, $0x1010101010101010
+DATA table24<>+8(SB)/8, $0x1010101010101010
+DATA table24<>+16(SB)/8, $0x1010101010101010
+DATA table24<>+24(SB)/8, $0x1010101010101010
+GLOBL table24<>(SB), RODATA|NOPTR, $32
+
+// func fromQ50ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ50AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ50ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 6(AX), Y6
@@ -1547,31 +2107,31 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000016, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
-	VMOVUPS table22<>+0(SB), Y4
-	VMOVUPS table23<>+0(SB), Y5
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table22<>+0(SB), Y3
+	VMOVUPS table23<>+0(SB), Y4
+	VMOVUPS table24<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ51AVX2(dst []float32, src []byte)
+// func fromQ51ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ51AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ51ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 8(AX), Y6
@@ -1610,31 +2170,31 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000018, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
-	VMOVUPS table22<>+0(SB), Y4
-	VMOVUPS table23<>+0(SB), Y5
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table22<>+0(SB), Y3
+	VMOVUPS table23<>+0(SB), Y4
+	VMOVUPS table24<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ51AVX512(dst []float32, src []byte)
+// func fromQ51ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ51AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ51ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 8(AX), Y6
@@ -1663,31 +2223,31 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000018, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
-	VMOVUPS table22<>+0(SB), Y4
-	VMOVUPS table23<>+0(SB), Y5
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table22<>+0(SB), Y3
+	VMOVUPS table23<>+0(SB), Y4
+	VMOVUPS table24<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ80AVX2(dst []float32, src []byte)
+// func fromQ80ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ80AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromQ80ToF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
 	VPBROADCASTW (AX), X0
 	VCVTPH2PS    X0, Y0
 	VPMOVSXBD    2(AX), Y1
@@ -1710,7 +2270,7 @@ step:
 	ADDQ         $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000022, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -1718,16 +2278,16 @@ test:
 setup:
 	JMP test
 
-// func decodeQ80AVX512(dst []float32, src []byte)
+// func fromQ80ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ80AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromQ80ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
 	VPBROADCASTW (AX), Y0
 	VCVTPH2PS    Y0, Z0
 	VPMOVSXBD    2(AX), Z1
@@ -1742,7 +2302,7 @@ step:
 	ADDQ         $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000022, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -1750,16 +2310,218 @@ test:
 setup:
 	JMP test
 
-// func decodeQ81AVX2(dst []float32, src []byte)
+// func fromQ80ToF16AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ81AVX2(SB), NOSPLIT, $0-48
+TEXT ·fromQ80ToF16AVX2(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
+	VPBROADCASTW (AX), X0
+	VCVTPH2PS    X0, Y0
+	VPMOVSXBD    2(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, (CX)
+	VPMOVSXBD    10(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, 16(CX)
+	VPMOVSXBD    18(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y0, Y1, Y1
+	VCVTPS2PH    $0x00, Y1, X1
+	VMOVUPS      X1, 32(CX)
+	VPMOVSXBD    26(AX), Y1
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y0, Y1, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 48(CX)
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, CX
+
+test:
+	SUBQ $0x00000022, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	JMP test
+
+// func fromQ80ToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromQ80ToF16AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	VPBROADCASTW (AX), Y0
+	VCVTPH2PS    Y0, Z0
+	VPMOVSXBD    2(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z0, Z1, Z1
+	VCVTPS2PH    $0x00, Z1, Y1
+	VMOVUPS      Y1, (CX)
+	VPMOVSXBD    18(AX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z0, Z1, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 32(CX)
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, CX
+
+test:
+	SUBQ $0x00000022, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	JMP test
+
+// func fromQ80ToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ80ToBF16AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	VPBROADCASTW (AX), X0
+	VCVTPH2PS    X0, Y0
+	VPMOVSXBD    2(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VPADDD       Y1, Y4, Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPAND        Y2, Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y4, Y6
+	VPOR         Y3, Y4, Y4
+	VBLENDVPS    Y6, Y4, Y5, Y4
+	VPMOVSXBD    10(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y0, Y5, Y5
+	VPADDD       Y1, Y5, Y6
+	VPSRLD       $0x10, Y5, Y7
+	VPAND        Y2, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VCMPPS       $0x03, Y5, Y5, Y7
+	VPOR         Y3, Y5, Y5
+	VBLENDVPS    Y7, Y5, Y6, Y5
+	VPSRLD       $0x10, Y5, Y5
+	VPSRLD       $0x10, Y4, Y4
+	VPACKUSDW    Y5, Y4, Y4
+	VPERMQ       $0xd8, Y4, Y4
+	VMOVUPS      Y4, (CX)
+	VPMOVSXBD    18(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VPADDD       Y1, Y4, Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPAND        Y2, Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VCMPPS       $0x03, Y4, Y4, Y6
+	VPOR         Y3, Y4, Y4
+	VBLENDVPS    Y6, Y4, Y5, Y4
+	VPMOVSXBD    26(AX), Y5
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y0, Y5, Y0
+	VPADDD       Y1, Y0, Y5
+	VPSRLD       $0x10, Y0, Y6
+	VPAND        Y2, Y6, Y6
+	VPADDD       Y6, Y5, Y5
+	VCMPPS       $0x03, Y0, Y0, Y6
+	VPOR         Y3, Y0, Y0
+	VBLENDVPS    Y6, Y0, Y5, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y4, Y4
+	VPACKUSDW    Y0, Y4, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 32(CX)
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, CX
+
+test:
+	SUBQ $0x00000022, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VBROADCASTSS table0<>+0(SB), Y1
+	VBROADCASTSS table1<>+0(SB), Y2
+	VBROADCASTSS table2<>+0(SB), Y3
+	JMP          test
+
+// func fromQ80ToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·fromQ80ToBF16AVX512(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	VPBROADCASTW (AX), Y0
+	VCVTPH2PS    Y0, Z0
+	VPMOVSXBD    2(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VPADDD       Z1, Z6, Z7
+	VPTESTMD     Z3, Z6, K1
+	VPADDD       Z2, Z6, K1, Z7
+	VCMPPS       $0x03, Z6, Z6, K1
+	VPORD        Z4, Z6, K1, Z7
+	VPMOVSXBD    18(AX), Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z0
+	VPADDD       Z1, Z0, Z6
+	VPTESTMD     Z3, Z0, K1
+	VPADDD       Z2, Z0, K1, Z6
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z4, Z0, K1, Z6
+	VPERMT2W     Z6, Z5, Z7
+	VMOVUPS      Z7, (CX)
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, CX
+
+test:
+	SUBQ $0x00000022, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VBROADCASTSS table0<>+0(SB), Z1
+	VBROADCASTSS table3<>+0(SB), Z2
+	VBROADCASTSS table4<>+0(SB), Z3
+	VBROADCASTSS table2<>+0(SB), Z4
+	VMOVUPS      table5<>+0(SB), Z5
+	JMP          test
+
+// func fromQ81ToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ81ToF32AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
 	VPBROADCASTW (AX), X0
 	VCVTPH2PS    X0, Y0
 	VPMOVSXBD    4(AX), Y1
@@ -1782,7 +2544,7 @@ step:
 	ADDQ         $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000024, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -1790,16 +2552,16 @@ test:
 setup:
 	JMP test
 
-// func decodeQ81AVX512(dst []float32, src []byte)
+// func fromQ81ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ81AVX512(SB), NOSPLIT, $0-48
+TEXT ·fromQ81ToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
+	PREFETCHT0   4096(AX)
 	VPBROADCASTW (AX), Y0
 	VCVTPH2PS    Y0, Z0
 	VPMOVSXBD    4(AX), Z1
@@ -1814,7 +2576,7 @@ step:
 	ADDQ         $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000024, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -1822,16 +2584,16 @@ test:
 setup:
 	JMP test
 
-// func decodeQ10AVX2(dst []float32, src []byte)
+// func fromQ10ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ10AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ10ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 2(AX), Y8
@@ -1930,63 +2692,61 @@ step:
 	ADDQ           $0x00000200, CX
 
 test:
-	SUBQ $0x00000080, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table21<>+0(SB), Y1
-	VMOVUPS table22<>+0(SB), Y2
-	VMOVUPS table24<>+0(SB), Y3
-	VMOVUPS table25<>+0(SB), Y4
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	VMOVUPS table26<>+0(SB), Y5
-	VMOVUPS table27<>+0(SB), Y6
-	VMOVUPS table28<>+0(SB), Y7
-	JMP     test
+	VMOVUPS        table22<>+0(SB), Y1
+	VMOVUPS        table23<>+0(SB), Y2
+	VMOVUPS        table25<>+0(SB), Y3
+	VBROADCASTI128 table26<>+0(SB), Y4
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VMOVUPS        table27<>+0(SB), Y5
+	VMOVUPS        table28<>+0(SB), Y6
+	VMOVUPS        table29<>+0(SB), Y7
+	JMP            test
 
-DATA table24<>+0(SB)/8, $0x0101010101010101
-DATA table24<>+8(SB)/8, $0x0101010101010101
-DATA table24<>+16(SB)/8, $0x0101010101010101
-DATA table24<>+24(SB)/8, $0x0101010101010101
-GLOBL table24<>(SB), RODATA|NOPTR, $32
-
-DATA table25<>+0(SB)/8, $0x00000000000001ff
-DATA table25<>+8(SB)/8, $0x0000000000000000
-DATA table25<>+16(SB)/8, $0x00000000000001ff
-DATA table25<>+24(SB)/8, $0x0000000000000000
+DATA table25<>+0(SB)/8, $0x0101010101010101
+DATA table25<>+8(SB)/8, $0x0101010101010101
+DATA table25<>+16(SB)/8, $0x0101010101010101
+DATA table25<>+24(SB)/8, $0x0101010101010101
 GLOBL table25<>(SB), RODATA|NOPTR, $32
 
-DATA table26<>+0(SB)/8, $0x0404040404040404
-DATA table26<>+8(SB)/8, $0x0505050505050505
-DATA table26<>+16(SB)/8, $0x0606060606060606
-DATA table26<>+24(SB)/8, $0x0707070707070707
-GLOBL table26<>(SB), RODATA|NOPTR, $32
+DATA table26<>+0(SB)/8, $0x00000000000001ff
+DATA table26<>+8(SB)/8, $0x0000000000000000
+GLOBL table26<>(SB), RODATA|NOPTR, $16
 
-DATA table27<>+0(SB)/8, $0x0808080808080808
-DATA table27<>+8(SB)/8, $0x0909090909090909
-DATA table27<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA table27<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table27<>+0(SB)/8, $0x0404040404040404
+DATA table27<>+8(SB)/8, $0x0505050505050505
+DATA table27<>+16(SB)/8, $0x0606060606060606
+DATA table27<>+24(SB)/8, $0x0707070707070707
 GLOBL table27<>(SB), RODATA|NOPTR, $32
 
-DATA table28<>+0(SB)/8, $0x0c0c0c0c0c0c0c0c
-DATA table28<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table28<>+16(SB)/8, $0x0e0e0e0e0e0e0e0e
-DATA table28<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA table28<>+0(SB)/8, $0x0808080808080808
+DATA table28<>+8(SB)/8, $0x0909090909090909
+DATA table28<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA table28<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
 GLOBL table28<>(SB), RODATA|NOPTR, $32
 
-// func decodeQ10AVX512(dst []float32, src []byte)
+DATA table29<>+0(SB)/8, $0x0c0c0c0c0c0c0c0c
+DATA table29<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table29<>+16(SB)/8, $0x0e0e0e0e0e0e0e0e
+DATA table29<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL table29<>(SB), RODATA|NOPTR, $32
+
+// func fromQ10ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ10AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ10ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y8
@@ -2053,33 +2813,33 @@ step:
 	ADDQ           $0x00000200, CX
 
 test:
-	SUBQ $0x00000080, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table21<>+0(SB), Y1
-	VMOVUPS table22<>+0(SB), Y2
-	VMOVUPS table24<>+0(SB), Y3
-	VMOVUPS table25<>+0(SB), Y4
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	VMOVUPS table26<>+0(SB), Y5
-	VMOVUPS table27<>+0(SB), Y6
-	VMOVUPS table28<>+0(SB), Y7
-	JMP     test
+	VMOVUPS        table22<>+0(SB), Y1
+	VMOVUPS        table23<>+0(SB), Y2
+	VMOVUPS        table25<>+0(SB), Y3
+	VBROADCASTI128 table26<>+0(SB), Y4
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VMOVUPS        table27<>+0(SB), Y5
+	VMOVUPS        table28<>+0(SB), Y6
+	VMOVUPS        table29<>+0(SB), Y7
+	JMP            test
 
-// func decodeQ20AVX2(dst []float32, src []byte)
+// func fromQ20ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ20AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ20ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 2(AX), Y8
@@ -2140,63 +2900,63 @@ step:
 	ADDQ           $0x00000100, CX
 
 test:
-	SUBQ $0x00000040, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table29<>+0(SB), Y1
-	VMOVUPS table30<>+0(SB), Y2
-	VMOVUPS table31<>+0(SB), Y3
-	VMOVUPS table16<>+0(SB), Y4
-	VMOVUPS table32<>+0(SB), Y5
-	VMOVUPS table24<>+0(SB), Y6
+	VMOVUPS table30<>+0(SB), Y1
+	VMOVUPS table31<>+0(SB), Y2
+	VMOVUPS table32<>+0(SB), Y3
+	VMOVUPS table17<>+0(SB), Y4
+	VMOVUPS table33<>+0(SB), Y5
+	VMOVUPS table25<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table33<>+0(SB), Y7
+	VMOVUPS table34<>+0(SB), Y7
 	JMP     test
 
-DATA table29<>+0(SB)/8, $0x0101010100000000
-DATA table29<>+8(SB)/8, $0x0303030302020202
-DATA table29<>+16(SB)/8, $0x0505050504040404
-DATA table29<>+24(SB)/8, $0x0707070706060606
-GLOBL table29<>(SB), RODATA|NOPTR, $32
-
-DATA table30<>+0(SB)/8, $0x0010010000100100
-DATA table30<>+8(SB)/8, $0x0010010000100100
-DATA table30<>+16(SB)/8, $0x0010010000100100
-DATA table30<>+24(SB)/8, $0x0010010000100100
+DATA table30<>+0(SB)/8, $0x0101010100000000
+DATA table30<>+8(SB)/8, $0x0303030302020202
+DATA table30<>+16(SB)/8, $0x0505050504040404
+DATA table30<>+24(SB)/8, $0x0707070706060606
 GLOBL table30<>(SB), RODATA|NOPTR, $32
 
-DATA table31<>+0(SB)/8, $0x0004004000040040
-DATA table31<>+8(SB)/8, $0x0004004000040040
-DATA table31<>+16(SB)/8, $0x0004004000040040
-DATA table31<>+24(SB)/8, $0x0004004000040040
+DATA table31<>+0(SB)/8, $0x0010010000100100
+DATA table31<>+8(SB)/8, $0x0010010000100100
+DATA table31<>+16(SB)/8, $0x0010010000100100
+DATA table31<>+24(SB)/8, $0x0010010000100100
 GLOBL table31<>(SB), RODATA|NOPTR, $32
 
-DATA table32<>+0(SB)/8, $0x0303030303030303
-DATA table32<>+8(SB)/8, $0x0303030303030303
-DATA table32<>+16(SB)/8, $0x0303030303030303
-DATA table32<>+24(SB)/8, $0x0303030303030303
+DATA table32<>+0(SB)/8, $0x0004004000040040
+DATA table32<>+8(SB)/8, $0x0004004000040040
+DATA table32<>+16(SB)/8, $0x0004004000040040
+DATA table32<>+24(SB)/8, $0x0004004000040040
 GLOBL table32<>(SB), RODATA|NOPTR, $32
 
-DATA table33<>+0(SB)/8, $0x0909090908080808
-DATA table33<>+8(SB)/8, $0x0b0b0b0b0a0a0a0a
-DATA table33<>+16(SB)/8, $0x0d0d0d0d0c0c0c0c
-DATA table33<>+24(SB)/8, $0x0f0f0f0f0e0e0e0e
+DATA table33<>+0(SB)/8, $0x0303030303030303
+DATA table33<>+8(SB)/8, $0x0303030303030303
+DATA table33<>+16(SB)/8, $0x0303030303030303
+DATA table33<>+24(SB)/8, $0x0303030303030303
 GLOBL table33<>(SB), RODATA|NOPTR, $32
 
-// func decodeQ20AVX512(dst []float32, src []byte)
+DATA table34<>+0(SB)/8, $0x0909090908080808
+DATA table34<>+8(SB)/8, $0x0b0b0b0b0a0a0a0a
+DATA table34<>+16(SB)/8, $0x0d0d0d0d0c0c0c0c
+DATA table34<>+24(SB)/8, $0x0f0f0f0f0e0e0e0e
+GLOBL table34<>(SB), RODATA|NOPTR, $32
+
+// func fromQ20ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ20AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ20ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y8
@@ -2241,34 +3001,34 @@ step:
 	ADDQ           $0x00000100, CX
 
 test:
-	SUBQ $0x00000040, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table29<>+0(SB), Y1
-	VMOVUPS table30<>+0(SB), Y2
-	VMOVUPS table31<>+0(SB), Y3
-	VMOVUPS table16<>+0(SB), Y4
-	VMOVUPS table32<>+0(SB), Y5
-	VMOVUPS table24<>+0(SB), Y6
+	VMOVUPS table30<>+0(SB), Y1
+	VMOVUPS table31<>+0(SB), Y2
+	VMOVUPS table32<>+0(SB), Y3
+	VMOVUPS table17<>+0(SB), Y4
+	VMOVUPS table33<>+0(SB), Y5
+	VMOVUPS table25<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table33<>+0(SB), Y7
+	VMOVUPS table34<>+0(SB), Y7
 	JMP     test
 
-// func decodeQ2KAVX2(dst []float32, src []byte)
+// func fromQ2KToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ2KAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ2KToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VBROADCASTI128 (AX), Y0
 	VPSRLVD        Y1, Y0, Y0
 	VPAND          Y2, Y0, Y0
@@ -2519,30 +3279,30 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000054, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table32<>+0(SB), Y3
+	VMOVUPS table33<>+0(SB), Y3
 	JMP     test
 
-// func decodeQ2KAVX512(dst []float32, src []byte)
+// func fromQ2KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ2KAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ2KToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VBROADCASTI128 (AX), Y0
 	VPSRLVD        Y1, Y0, Y0
 	VPAND          Y2, Y0, Y0
@@ -2713,545 +3473,543 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000054, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
+	VMOVUPS table20<>+0(SB), Y1
+	VMOVUPS table18<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table32<>+0(SB), Y3
+	VMOVUPS table33<>+0(SB), Y3
 	JMP     test
 
-// func decodeQ3KAVX2(dst []float32, src []byte)
+// func fromQ3KToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ3KAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ3KToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VPBROADCASTW   108(AX), X0
 	VCVTPH2PS      X0, Y0
+	VBROADCASTI128 94(AX), Y8
+	VPSHUFB        Y1, Y8, Y8
+	VPSRLVD        Y2, Y8, Y8
+	VPAND          Y3, Y8, Y8
 	VBROADCASTI128 94(AX), Y9
-	VPSHUFB        Y1, Y9, Y9
-	VPSRLVD        Y2, Y9, Y9
-	VPAND          Y3, Y9, Y9
-	VBROADCASTI128 94(AX), Y10
-	VPSHUFB        Y4, Y10, Y10
-	VPSRLVD        Y5, Y10, Y10
-	VPSLLW         $0x04, Y10, Y10
-	VPAND          Y6, Y10, Y10
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y7, Y9, Y9
-	VMOVUPS        Y9, (BX)
-	VPMOVSXBD      (BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 32(BX)
-	VPMOVSXBD      8(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPSHUFB        Y4, Y9, Y9
+	VPSRLVD        Y5, Y9, Y9
+	VPSLLW         $0x04, Y9, Y9
+	VPAND          Y6, Y9, Y9
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y7, Y8, Y8
+	VMOVUPS        Y8, (BX)
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 32(BX)
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        32(AX), Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x02, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 96(BX)
 	VBROADCASTSS   32(BX), Y0
-	VPMOVSXBD      96(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, (CX)
-	VPMOVSXBD      104(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      96(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, (CX)
+	VPMOVSXBD      104(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 32(CX)
 	VBROADCASTSS   36(BX), Y0
-	VPMOVSXBD      112(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 64(CX)
-	VPMOVSXBD      120(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      112(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 64(CX)
+	VPMOVSXBD      120(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 96(CX)
 	VMOVDQU        32(AX), Y0
 	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x01, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   40(BX), Y0
-	VPMOVSXBD      128(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 128(CX)
-	VPMOVSXBD      136(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      128(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 128(CX)
+	VPMOVSXBD      136(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 160(CX)
 	VBROADCASTSS   44(BX), Y0
-	VPMOVSXBD      144(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 192(CX)
-	VPMOVSXBD      152(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      144(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 192(CX)
+	VPMOVSXBD      152(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 224(CX)
 	VMOVDQU        32(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   48(BX), Y0
-	VPMOVSXBD      160(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 256(CX)
-	VPMOVSXBD      168(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      160(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 256(CX)
+	VPMOVSXBD      168(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 288(CX)
 	VBROADCASTSS   52(BX), Y0
-	VPMOVSXBD      176(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 320(CX)
-	VPMOVSXBD      184(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      176(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 320(CX)
+	VPMOVSXBD      184(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 352(CX)
 	VMOVDQU        32(AX), Y0
 	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x01, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   56(BX), Y0
-	VPMOVSXBD      192(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 384(CX)
-	VPMOVSXBD      200(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      192(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 384(CX)
+	VPMOVSXBD      200(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 416(CX)
 	VBROADCASTSS   60(BX), Y0
-	VPMOVSXBD      208(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 448(CX)
-	VPMOVSXBD      216(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      208(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 448(CX)
+	VPMOVSXBD      216(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 480(CX)
 	VMOVDQU        64(AX), Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x02, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   64(BX), Y0
-	VPMOVSXBD      224(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 512(CX)
-	VPMOVSXBD      232(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      224(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 512(CX)
+	VPMOVSXBD      232(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 544(CX)
 	VBROADCASTSS   68(BX), Y0
-	VPMOVSXBD      240(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 576(CX)
-	VPMOVSXBD      248(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      240(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 576(CX)
+	VPMOVSXBD      248(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 608(CX)
 	VMOVDQU        64(AX), Y0
 	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x03, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   72(BX), Y0
-	VPMOVSXBD      256(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 640(CX)
-	VPMOVSXBD      264(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      256(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 640(CX)
+	VPMOVSXBD      264(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 672(CX)
 	VBROADCASTSS   76(BX), Y0
-	VPMOVSXBD      272(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 704(CX)
-	VPMOVSXBD      280(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      272(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 704(CX)
+	VPMOVSXBD      280(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 736(CX)
 	VMOVDQU        64(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x04, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x04, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   80(BX), Y0
-	VPMOVSXBD      288(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 768(CX)
-	VPMOVSXBD      296(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      288(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 768(CX)
+	VPMOVSXBD      296(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 800(CX)
 	VBROADCASTSS   84(BX), Y0
-	VPMOVSXBD      304(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 832(CX)
-	VPMOVSXBD      312(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      304(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 832(CX)
+	VPMOVSXBD      312(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 864(CX)
 	VMOVDQU        64(AX), Y0
 	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   88(BX), Y0
-	VPMOVSXBD      320(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 896(CX)
-	VPMOVSXBD      328(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      320(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 896(CX)
+	VPMOVSXBD      328(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 928(CX)
 	VBROADCASTSS   92(BX), Y0
-	VPMOVSXBD      336(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 960(CX)
-	VPMOVSXBD      344(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPMOVSXBD      336(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 960(CX)
+	VPMOVSXBD      344(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 992(CX)
 	ADDQ           $0x0000006e, AX
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x0000006e, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table34<>+0(SB), Y1
-	VMOVUPS table35<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table36<>+0(SB), Y4
-	VMOVUPS table37<>+0(SB), Y5
-	VMOVUPS table38<>+0(SB), Y6
-	VMOVUPS table39<>+0(SB), Y7
+	VMOVUPS table35<>+0(SB), Y1
+	VMOVUPS table36<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table37<>+0(SB), Y4
+	VMOVUPS table38<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table40<>+0(SB), Y7
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table32<>+0(SB), Y8
 	JMP     test
 
-DATA table34<>+0(SB)/8, $0x0908070605040302
-DATA table34<>+8(SB)/8, $0x0908070605040302
-DATA table34<>+16(SB)/8, $0x0908070605040302
-DATA table34<>+24(SB)/8, $0x0908070605040302
-GLOBL table34<>(SB), RODATA|NOPTR, $32
-
-DATA table35<>+0(SB)/8, $0x0000000000000000
-DATA table35<>+8(SB)/8, $0x0000000400000004
-DATA table35<>+16(SB)/8, $0x0000000000000000
-DATA table35<>+24(SB)/8, $0x0000000400000004
+DATA table35<>+0(SB)/8, $0x0908070605040302
+DATA table35<>+8(SB)/8, $0x0908070605040302
+DATA table35<>+16(SB)/8, $0x0908070605040302
+DATA table35<>+24(SB)/8, $0x0908070605040302
 GLOBL table35<>(SB), RODATA|NOPTR, $32
 
-DATA table36<>+0(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table36<>+8(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table36<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table36<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table36<>+0(SB)/8, $0x0000000000000000
+DATA table36<>+8(SB)/8, $0x0000000400000004
+DATA table36<>+16(SB)/8, $0x0000000000000000
+DATA table36<>+24(SB)/8, $0x0000000400000004
 GLOBL table36<>(SB), RODATA|NOPTR, $32
 
-DATA table37<>+0(SB)/8, $0x0000000200000000
-DATA table37<>+8(SB)/8, $0x0000000600000004
-DATA table37<>+16(SB)/8, $0x0000000200000000
-DATA table37<>+24(SB)/8, $0x0000000600000004
+DATA table37<>+0(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table37<>+8(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table37<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table37<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
 GLOBL table37<>(SB), RODATA|NOPTR, $32
 
-DATA table38<>+0(SB)/8, $0x3030303030303030
-DATA table38<>+8(SB)/8, $0x3030303030303030
-DATA table38<>+16(SB)/8, $0x3030303030303030
-DATA table38<>+24(SB)/8, $0x3030303030303030
+DATA table38<>+0(SB)/8, $0x0000000200000000
+DATA table38<>+8(SB)/8, $0x0000000600000004
+DATA table38<>+16(SB)/8, $0x0000000200000000
+DATA table38<>+24(SB)/8, $0x0000000600000004
 GLOBL table38<>(SB), RODATA|NOPTR, $32
 
-DATA table39<>+0(SB)/8, $0x2020202020202020
-DATA table39<>+8(SB)/8, $0x2020202020202020
-DATA table39<>+16(SB)/8, $0x2020202020202020
-DATA table39<>+24(SB)/8, $0x2020202020202020
+DATA table39<>+0(SB)/8, $0x3030303030303030
+DATA table39<>+8(SB)/8, $0x3030303030303030
+DATA table39<>+16(SB)/8, $0x3030303030303030
+DATA table39<>+24(SB)/8, $0x3030303030303030
 GLOBL table39<>(SB), RODATA|NOPTR, $32
 
-DATA table40<>+0(SB)/8, $0x0404040404040404
-DATA table40<>+8(SB)/8, $0x0404040404040404
-DATA table40<>+16(SB)/8, $0x0404040404040404
-DATA table40<>+24(SB)/8, $0x0404040404040404
+DATA table40<>+0(SB)/8, $0x2020202020202020
+DATA table40<>+8(SB)/8, $0x2020202020202020
+DATA table40<>+16(SB)/8, $0x2020202020202020
+DATA table40<>+24(SB)/8, $0x2020202020202020
 GLOBL table40<>(SB), RODATA|NOPTR, $32
 
-// func decodeQ3KAVX512(dst []float32, src []byte)
+DATA table41<>+0(SB)/8, $0x0404040404040404
+DATA table41<>+8(SB)/8, $0x0404040404040404
+DATA table41<>+16(SB)/8, $0x0404040404040404
+DATA table41<>+24(SB)/8, $0x0404040404040404
+GLOBL table41<>(SB), RODATA|NOPTR, $32
+
+// func fromQ3KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ3KAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ3KToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VPBROADCASTW   108(AX), Y0
 	VCVTPH2PS      Y0, Z0
+	VBROADCASTI128 94(AX), Y8
+	VPSHUFB        Y1, Y8, Y8
+	VPSRLVD        Y2, Y8, Y8
+	VPAND          Y3, Y8, Y8
 	VBROADCASTI128 94(AX), Y9
-	VPSHUFB        Y1, Y9, Y9
-	VPSRLVD        Y2, Y9, Y9
-	VPAND          Y3, Y9, Y9
-	VBROADCASTI128 94(AX), Y10
-	VPSHUFB        Y4, Y10, Y10
-	VPSRLVD        Y5, Y10, Y10
-	VPSLLW         $0x04, Y10, Y10
-	VPAND          Y6, Y10, Y10
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y7, Y9, Y9
-	VMOVUPS        Y9, (BX)
-	VPMOVSXBD      (BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 32(BX)
-	VPMOVSXBD      8(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VPSHUFB        Y4, Y9, Y9
+	VPSRLVD        Y5, Y9, Y9
+	VPSLLW         $0x04, Y9, Y9
+	VPAND          Y6, Y9, Y9
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y7, Y8, Y8
+	VMOVUPS        Y8, (BX)
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 32(BX)
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        32(AX), Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x02, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 96(BX)
 	VBROADCASTSS   32(BX), Z0
-	VPMOVSXBD      96(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      96(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, (CX)
 	VBROADCASTSS   36(BX), Z0
-	VPMOVSXBD      112(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      112(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 64(CX)
 	VMOVDQU        32(AX), Y0
 	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x01, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   40(BX), Z0
-	VPMOVSXBD      128(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      128(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 128(CX)
 	VBROADCASTSS   44(BX), Z0
-	VPMOVSXBD      144(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      144(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 192(CX)
 	VMOVDQU        32(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   48(BX), Z0
-	VPMOVSXBD      160(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      160(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 256(CX)
 	VBROADCASTSS   52(BX), Z0
-	VPMOVSXBD      176(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      176(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 320(CX)
 	VMOVDQU        32(AX), Y0
 	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x01, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   56(BX), Z0
-	VPMOVSXBD      192(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      192(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 384(CX)
 	VBROADCASTSS   60(BX), Z0
-	VPMOVSXBD      208(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      208(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 448(CX)
 	VMOVDQU        64(AX), Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x02, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   64(BX), Z0
-	VPMOVSXBD      224(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      224(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 512(CX)
 	VBROADCASTSS   68(BX), Z0
-	VPMOVSXBD      240(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      240(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 576(CX)
 	VMOVDQU        64(AX), Y0
 	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x03, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   72(BX), Z0
-	VPMOVSXBD      256(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      256(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 640(CX)
 	VBROADCASTSS   76(BX), Z0
-	VPMOVSXBD      272(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      272(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 704(CX)
 	VMOVDQU        64(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x04, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x04, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   80(BX), Z0
-	VPMOVSXBD      288(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      288(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 768(CX)
 	VBROADCASTSS   84(BX), Z0
-	VPMOVSXBD      304(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      304(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 832(CX)
 	VMOVDQU        64(AX), Y0
 	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y8, Y0, Y0
-	VMOVDQU        (AX), Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          table40<>+0(SB), Y9, Y9
-	VPOR           Y9, Y0, Y0
-	VPSUBB         table40<>+0(SB), Y0, Y0
+	VPAND          table33<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          table41<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table41<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   88(BX), Z0
-	VPMOVSXBD      320(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      320(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 896(CX)
 	VBROADCASTSS   92(BX), Z0
-	VPMOVSXBD      336(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVSXBD      336(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 960(CX)
 	ADDQ           $0x0000006e, AX
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x0000006e, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table34<>+0(SB), Y1
-	VMOVUPS table35<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table36<>+0(SB), Y4
-	VMOVUPS table37<>+0(SB), Y5
-	VMOVUPS table38<>+0(SB), Y6
-	VMOVUPS table39<>+0(SB), Y7
+	VMOVUPS table35<>+0(SB), Y1
+	VMOVUPS table36<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table37<>+0(SB), Y4
+	VMOVUPS table38<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table40<>+0(SB), Y7
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table32<>+0(SB), Y8
 	JMP     test
 
-// func decodeQ4KAVX2(dst []float32, src []byte)
+// func fromQ4KToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ4KAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ4KToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
-	PREFETCHT0     2176(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
 	VBROADCASTI128 4(AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
@@ -3483,58 +4241,58 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000090, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table41<>+0(SB), Y1
-	VMOVUPS table42<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table43<>+0(SB), Y4
-	VMOVUPS table44<>+0(SB), Y5
-	VMOVUPS table38<>+0(SB), Y6
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-DATA table41<>+0(SB)/8, $0x0b0a090803020100
-DATA table41<>+8(SB)/8, $0x0b0a090807060504
-DATA table41<>+16(SB)/8, $0x0b0a090803020100
-DATA table41<>+24(SB)/8, $0x0b0a090807060504
-GLOBL table41<>(SB), RODATA|NOPTR, $32
-
-DATA table42<>+0(SB)/8, $0x0000000000000000
-DATA table42<>+8(SB)/8, $0x0000000400000000
-DATA table42<>+16(SB)/8, $0x0000000000000000
-DATA table42<>+24(SB)/8, $0x0000000400000000
+DATA table42<>+0(SB)/8, $0x0b0a090803020100
+DATA table42<>+8(SB)/8, $0x0b0a090807060504
+DATA table42<>+16(SB)/8, $0x0b0a090803020100
+DATA table42<>+24(SB)/8, $0x0b0a090807060504
 GLOBL table42<>(SB), RODATA|NOPTR, $32
 
-DATA table43<>+0(SB)/8, $0x0302010003020100
-DATA table43<>+8(SB)/8, $0x0706050407060504
-DATA table43<>+16(SB)/8, $0x0302010003020100
-DATA table43<>+24(SB)/8, $0x0706050407060504
+DATA table43<>+0(SB)/8, $0x0000000000000000
+DATA table43<>+8(SB)/8, $0x0000000400000000
+DATA table43<>+16(SB)/8, $0x0000000000000000
+DATA table43<>+24(SB)/8, $0x0000000400000000
 GLOBL table43<>(SB), RODATA|NOPTR, $32
 
-DATA table44<>+0(SB)/8, $0x0000000600000004
-DATA table44<>+8(SB)/8, $0x0000000600000004
-DATA table44<>+16(SB)/8, $0x0000000600000004
-DATA table44<>+24(SB)/8, $0x0000000600000004
+DATA table44<>+0(SB)/8, $0x0302010003020100
+DATA table44<>+8(SB)/8, $0x0706050407060504
+DATA table44<>+16(SB)/8, $0x0302010003020100
+DATA table44<>+24(SB)/8, $0x0706050407060504
 GLOBL table44<>(SB), RODATA|NOPTR, $32
 
-// func decodeQ4KAVX512(dst []float32, src []byte)
+DATA table45<>+0(SB)/8, $0x0000000600000004
+DATA table45<>+8(SB)/8, $0x0000000600000004
+DATA table45<>+16(SB)/8, $0x0000000600000004
+DATA table45<>+24(SB)/8, $0x0000000600000004
+GLOBL table45<>(SB), RODATA|NOPTR, $32
+
+// func fromQ4KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ4KAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ4KToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
-	PREFETCHT0     2176(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
 	VBROADCASTI128 4(AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
@@ -3686,34 +4444,1318 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000090, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table41<>+0(SB), Y1
-	VMOVUPS table42<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table43<>+0(SB), Y4
-	VMOVUPS table44<>+0(SB), Y5
-	VMOVUPS table38<>+0(SB), Y6
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeQ5KAVX2(dst []float32, src []byte)
+// func fromQ4KToF16AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ5KAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ4KToF16AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
-	PREFETCHT0     2176(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y7
+	VPSHUFB        Y4, Y7, Y7
+	VPSRLVD        Y5, Y7, Y7
+	VPSLLW         $0x04, Y7, Y7
+	VPAND          Y6, Y7, Y7
+	VPOR           Y7, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      (BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      8(BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        16(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Y0
+	VBROADCASTSS   64(BX), Y7
+	VPMOVSXBD      96(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, (CX)
+	VPMOVSXBD      104(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 16(CX)
+	VPMOVSXBD      112(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 32(CX)
+	VPMOVSXBD      120(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 48(CX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Y0
+	VBROADCASTSS   68(BX), Y7
+	VPMOVSXBD      128(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 64(CX)
+	VPMOVSXBD      136(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 80(CX)
+	VPMOVSXBD      144(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 96(CX)
+	VPMOVSXBD      152(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 112(CX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Y0
+	VBROADCASTSS   72(BX), Y7
+	VPMOVSXBD      160(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 128(CX)
+	VPMOVSXBD      168(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 144(CX)
+	VPMOVSXBD      176(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 160(CX)
+	VPMOVSXBD      184(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 176(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Y0
+	VBROADCASTSS   76(BX), Y7
+	VPMOVSXBD      192(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 192(CX)
+	VPMOVSXBD      200(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 208(CX)
+	VPMOVSXBD      208(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 224(CX)
+	VPMOVSXBD      216(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 240(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Y0
+	VBROADCASTSS   80(BX), Y7
+	VPMOVSXBD      224(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 256(CX)
+	VPMOVSXBD      232(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 272(CX)
+	VPMOVSXBD      240(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 288(CX)
+	VPMOVSXBD      248(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 304(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Y0
+	VBROADCASTSS   84(BX), Y7
+	VPMOVSXBD      256(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 320(CX)
+	VPMOVSXBD      264(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 336(CX)
+	VPMOVSXBD      272(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 352(CX)
+	VPMOVSXBD      280(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 368(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Y0
+	VBROADCASTSS   88(BX), Y7
+	VPMOVSXBD      288(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 384(CX)
+	VPMOVSXBD      296(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 400(CX)
+	VPMOVSXBD      304(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 416(CX)
+	VPMOVSXBD      312(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 432(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Y0
+	VBROADCASTSS   92(BX), Y7
+	VPMOVSXBD      320(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 448(CX)
+	VPMOVSXBD      328(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 464(CX)
+	VPMOVSXBD      336(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VSUBPS         Y7, Y8, Y8
+	VCVTPS2PH      $0x00, Y8, X8
+	VMOVUPS        X8, 480(CX)
+	VPMOVSXBD      344(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VSUBPS         Y7, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 496(CX)
+	ADDQ           $0x00000090, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x00000090, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	JMP     test
+
+// func fromQ4KToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromQ4KToF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y7
+	VPSHUFB        Y4, Y7, Y7
+	VPSRLVD        Y5, Y7, Y7
+	VPSLLW         $0x04, Y7, Y7
+	VPAND          Y6, Y7, Y7
+	VPOR           Y7, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      (BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      8(BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        16(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z7
+	VPMOVSXBD      96(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, (CX)
+	VPMOVSXBD      112(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 32(CX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z7
+	VPMOVSXBD      128(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 64(CX)
+	VPMOVSXBD      144(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 96(CX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z7
+	VPMOVSXBD      160(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 128(CX)
+	VPMOVSXBD      176(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 160(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z7
+	VPMOVSXBD      192(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 192(CX)
+	VPMOVSXBD      208(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 224(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z7
+	VPMOVSXBD      224(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 256(CX)
+	VPMOVSXBD      240(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 288(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z7
+	VPMOVSXBD      256(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 320(CX)
+	VPMOVSXBD      272(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 352(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z7
+	VPMOVSXBD      288(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 384(CX)
+	VPMOVSXBD      304(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 416(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Z0
+	VBROADCASTSS   92(BX), Z7
+	VPMOVSXBD      320(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VSUBPS         Z7, Z8, Z8
+	VCVTPS2PH      $0x00, Z8, Y8
+	VMOVUPS        Y8, 448(CX)
+	VPMOVSXBD      336(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z7, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 480(CX)
+	ADDQ           $0x00000090, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x00000090, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	JMP     test
+
+// func fromQ4KToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ4KToBF16AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y10
+	VPSHUFB        Y4, Y10, Y10
+	VPSRLVD        Y5, Y10, Y10
+	VPSLLW         $0x04, Y10, Y10
+	VPAND          Y6, Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      (BX), Y10
+	VCVTDQ2PS      Y10, Y10
+	VMULPS         Y0, Y10, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      8(BX), Y10
+	VCVTDQ2PS      Y10, Y10
+	VMULPS         Y0, Y10, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        16(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Y0
+	VBROADCASTSS   64(BX), Y10
+	VPMOVSXBD      96(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      104(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, (CX)
+	VPMOVSXBD      112(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      120(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 32(CX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Y0
+	VBROADCASTSS   68(BX), Y10
+	VPMOVSXBD      128(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      136(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 64(CX)
+	VPMOVSXBD      144(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      152(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 96(CX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Y0
+	VBROADCASTSS   72(BX), Y10
+	VPMOVSXBD      160(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      168(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 128(CX)
+	VPMOVSXBD      176(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      184(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 160(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Y0
+	VBROADCASTSS   76(BX), Y10
+	VPMOVSXBD      192(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      200(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 192(CX)
+	VPMOVSXBD      208(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      216(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 224(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Y0
+	VBROADCASTSS   80(BX), Y10
+	VPMOVSXBD      224(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      232(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 256(CX)
+	VPMOVSXBD      240(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      248(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 288(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Y0
+	VBROADCASTSS   84(BX), Y10
+	VPMOVSXBD      256(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      264(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 320(CX)
+	VPMOVSXBD      272(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      280(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 352(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Y0
+	VBROADCASTSS   88(BX), Y10
+	VPMOVSXBD      288(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      296(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 384(CX)
+	VPMOVSXBD      304(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      312(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 416(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Y0
+	VBROADCASTSS   92(BX), Y10
+	VPMOVSXBD      320(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      328(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y10, Y12, Y12
+	VPADDD         Y7, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y8, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y9, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPSRLD         $0x10, Y12, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPACKUSDW      Y12, Y11, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 448(CX)
+	VPMOVSXBD      336(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y7, Y11, Y12
+	VPSRLD         $0x10, Y11, Y13
+	VPAND          Y8, Y13, Y13
+	VPADDD         Y13, Y12, Y12
+	VCMPPS         $0x03, Y11, Y11, Y13
+	VPOR           Y9, Y11, Y11
+	VBLENDVPS      Y13, Y11, Y12, Y11
+	VPMOVSXBD      344(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y7, Y0, Y10
+	VPSRLD         $0x10, Y0, Y12
+	VPAND          Y8, Y12, Y12
+	VPADDD         Y12, Y10, Y10
+	VCMPPS         $0x03, Y0, Y0, Y12
+	VPOR           Y9, Y0, Y0
+	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y11, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 480(CX)
+	ADDQ           $0x00000090, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x00000090, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table42<>+0(SB), Y1
+	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table18<>+0(SB), Y3
+	VMOVUPS      table44<>+0(SB), Y4
+	VMOVUPS      table45<>+0(SB), Y5
+	VMOVUPS      table39<>+0(SB), Y6
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VBROADCASTSS table0<>+0(SB), Y7
+	VBROADCASTSS table1<>+0(SB), Y8
+	VBROADCASTSS table2<>+0(SB), Y9
+	JMP          test
+
+// func fromQ4KToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·fromQ4KToBF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y12
+	VPSHUFB        Y4, Y12, Y12
+	VPSRLVD        Y5, Y12, Y12
+	VPSLLW         $0x04, Y12, Y12
+	VPAND          Y6, Y12, Y12
+	VPOR           Y12, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      (BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      8(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        16(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z12
+	VPMOVSXBD      96(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      112(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, (CX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z12
+	VPMOVSXBD      128(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      144(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 64(CX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z12
+	VPMOVSXBD      160(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      176(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 128(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z12
+	VPMOVSXBD      192(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      208(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 192(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z12
+	VPMOVSXBD      224(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      240(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 256(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z12
+	VPMOVSXBD      256(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      272(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 320(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z12
+	VPMOVSXBD      288(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      304(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 384(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Z0
+	VBROADCASTSS   92(BX), Z12
+	VPMOVSXBD      320(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z7, Z13, Z14
+	VPTESTMD       Z9, Z13, K1
+	VPADDD         Z8, Z13, K1, Z14
+	VCMPPS         $0x03, Z13, Z13, K1
+	VPORD          Z10, Z13, K1, Z14
+	VPMOVSXBD      336(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z7, Z0, Z12
+	VPTESTMD       Z9, Z0, K1
+	VPADDD         Z8, Z0, K1, Z12
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z10, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 448(CX)
+	ADDQ           $0x00000090, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x00000090, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table42<>+0(SB), Y1
+	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table18<>+0(SB), Y3
+	VMOVUPS      table44<>+0(SB), Y4
+	VMOVUPS      table45<>+0(SB), Y5
+	VMOVUPS      table39<>+0(SB), Y6
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VBROADCASTSS table0<>+0(SB), Z7
+	VBROADCASTSS table3<>+0(SB), Z8
+	VBROADCASTSS table4<>+0(SB), Z9
+	VBROADCASTSS table2<>+0(SB), Z10
+	VMOVUPS      table5<>+0(SB), Z11
+	JMP          test
+
+// func fromQ5KToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ5KToF32AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
 	VBROADCASTI128 4(AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
@@ -3976,35 +6018,35 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x000000b0, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table41<>+0(SB), Y1
-	VMOVUPS table42<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table43<>+0(SB), Y4
-	VMOVUPS table44<>+0(SB), Y5
-	VMOVUPS table38<>+0(SB), Y6
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table23<>+0(SB), Y7
+	VMOVUPS table24<>+0(SB), Y7
 	JMP     test
 
-// func decodeQ5KAVX512(dst []float32, src []byte)
+// func fromQ5KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ5KAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ5KToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
-	PREFETCHT0     2176(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
 	VBROADCASTI128 4(AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
@@ -4187,36 +6229,1448 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x000000b0, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table41<>+0(SB), Y1
-	VMOVUPS table42<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table43<>+0(SB), Y4
-	VMOVUPS table44<>+0(SB), Y5
-	VMOVUPS table38<>+0(SB), Y6
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table23<>+0(SB), Y7
+	VMOVUPS table24<>+0(SB), Y7
 	JMP     test
 
-// func decodeQ6KAVX2(dst []float32, src []byte)
+// func fromQ5KToF16AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeQ6KAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromQ5KToF16AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
-	PREFETCHT0   2176(AX)
-	PREFETCHT0   2240(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y8
+	VPSHUFB        Y4, Y8, Y8
+	VPSRLVD        Y5, Y8, Y8
+	VPSLLW         $0x04, Y8, Y8
+	VPAND          Y6, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x04, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Y0
+	VBROADCASTSS   64(BX), Y8
+	VPMOVSXBD      96(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, (CX)
+	VPMOVSXBD      104(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 16(CX)
+	VPMOVSXBD      112(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 32(CX)
+	VPMOVSXBD      120(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 48(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Y0
+	VBROADCASTSS   68(BX), Y8
+	VPMOVSXBD      128(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 64(CX)
+	VPMOVSXBD      136(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 80(CX)
+	VPMOVSXBD      144(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 96(CX)
+	VPMOVSXBD      152(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 112(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Y0
+	VBROADCASTSS   72(BX), Y8
+	VPMOVSXBD      160(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 128(CX)
+	VPMOVSXBD      168(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 144(CX)
+	VPMOVSXBD      176(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 160(CX)
+	VPMOVSXBD      184(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 176(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Y0
+	VBROADCASTSS   76(BX), Y8
+	VPMOVSXBD      192(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 192(CX)
+	VPMOVSXBD      200(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 208(CX)
+	VPMOVSXBD      208(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 224(CX)
+	VPMOVSXBD      216(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 240(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Y0
+	VBROADCASTSS   80(BX), Y8
+	VPMOVSXBD      224(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 256(CX)
+	VPMOVSXBD      232(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 272(CX)
+	VPMOVSXBD      240(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 288(CX)
+	VPMOVSXBD      248(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 304(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Y0
+	VBROADCASTSS   84(BX), Y8
+	VPMOVSXBD      256(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 320(CX)
+	VPMOVSXBD      264(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 336(CX)
+	VPMOVSXBD      272(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 352(CX)
+	VPMOVSXBD      280(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 368(CX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Y0
+	VBROADCASTSS   88(BX), Y8
+	VPMOVSXBD      288(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 384(CX)
+	VPMOVSXBD      296(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 400(CX)
+	VPMOVSXBD      304(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 416(CX)
+	VPMOVSXBD      312(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 432(CX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Y0
+	VBROADCASTSS   92(BX), Y8
+	VPMOVSXBD      320(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 448(CX)
+	VPMOVSXBD      328(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 464(CX)
+	VPMOVSXBD      336(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VSUBPS         Y8, Y9, Y9
+	VCVTPS2PH      $0x00, Y9, X9
+	VMOVUPS        X9, 480(CX)
+	VPMOVSXBD      344(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VSUBPS         Y8, Y0, Y0
+	VCVTPS2PH      $0x00, Y0, X0
+	VMOVUPS        X0, 496(CX)
+	ADDQ           $0x000000b0, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x000000b0, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	VMOVUPS table24<>+0(SB), Y7
+	JMP     test
+
+// func fromQ5KToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromQ5KToF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y8
+	VPSHUFB        Y4, Y8, Y8
+	VPSRLVD        Y5, Y8, Y8
+	VPSLLW         $0x04, Y8, Y8
+	VPAND          Y6, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x04, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z8
+	VPMOVSXBD      96(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, (CX)
+	VPMOVSXBD      112(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 32(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z8
+	VPMOVSXBD      128(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 64(CX)
+	VPMOVSXBD      144(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 96(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z8
+	VPMOVSXBD      160(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 128(CX)
+	VPMOVSXBD      176(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 160(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z8
+	VPMOVSXBD      192(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 192(CX)
+	VPMOVSXBD      208(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 224(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z8
+	VPMOVSXBD      224(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 256(CX)
+	VPMOVSXBD      240(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 288(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z8
+	VPMOVSXBD      256(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 320(CX)
+	VPMOVSXBD      272(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 352(CX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z8
+	VPMOVSXBD      288(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 384(CX)
+	VPMOVSXBD      304(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 416(CX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Z0
+	VBROADCASTSS   92(BX), Z8
+	VPMOVSXBD      320(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VSUBPS         Z8, Z9, Z9
+	VCVTPS2PH      $0x00, Z9, Y9
+	VMOVUPS        Y9, 448(CX)
+	VPMOVSXBD      336(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VSUBPS         Z8, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y0
+	VMOVUPS        Y0, 480(CX)
+	ADDQ           $0x000000b0, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x000000b0, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS table42<>+0(SB), Y1
+	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	VMOVUPS table44<>+0(SB), Y4
+	VMOVUPS table45<>+0(SB), Y5
+	VMOVUPS table39<>+0(SB), Y6
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	VMOVUPS table24<>+0(SB), Y7
+	JMP     test
+
+// func fromQ5KToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ5KToBF16AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y11
+	VPSHUFB        Y4, Y11, Y11
+	VPSRLVD        Y5, Y11, Y11
+	VPSLLW         $0x04, Y11, Y11
+	VPAND          Y6, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      (BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), X0
+	VCVTPH2PS      X0, Y0
+	VPMOVSXBD      8(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSLLW         $0x04, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Y0
+	VBROADCASTSS   64(BX), Y11
+	VPMOVSXBD      96(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      104(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, (CX)
+	VPMOVSXBD      112(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      120(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 32(CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSLLW         $0x03, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Y0
+	VBROADCASTSS   68(BX), Y11
+	VPMOVSXBD      128(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      136(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 64(CX)
+	VPMOVSXBD      144(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      152(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 96(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSLLW         $0x02, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Y0
+	VBROADCASTSS   72(BX), Y11
+	VPMOVSXBD      160(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      168(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 128(CX)
+	VPMOVSXBD      176(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      184(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 160(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSLLW         $0x01, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Y0
+	VBROADCASTSS   76(BX), Y11
+	VPMOVSXBD      192(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      200(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 192(CX)
+	VPMOVSXBD      208(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      216(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 224(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Y0
+	VBROADCASTSS   80(BX), Y11
+	VPMOVSXBD      224(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      232(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 256(CX)
+	VPMOVSXBD      240(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      248(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 288(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSRLW         $0x01, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Y0
+	VBROADCASTSS   84(BX), Y11
+	VPMOVSXBD      256(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      264(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 320(CX)
+	VPMOVSXBD      272(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      280(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 352(CX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSRLW         $0x02, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Y0
+	VBROADCASTSS   88(BX), Y11
+	VPMOVSXBD      288(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      296(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 384(CX)
+	VPMOVSXBD      304(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      312(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 416(CX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y11
+	VPSRLW         $0x03, Y11, Y11
+	VPAND          Y7, Y11, Y11
+	VPOR           Y11, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Y0
+	VBROADCASTSS   92(BX), Y11
+	VPMOVSXBD      320(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      328(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y13
+	VSUBPS         Y11, Y13, Y13
+	VPADDD         Y8, Y13, Y14
+	VPSRLD         $0x10, Y13, Y15
+	VPAND          Y9, Y15, Y15
+	VPADDD         Y15, Y14, Y14
+	VCMPPS         $0x03, Y13, Y13, Y15
+	VPOR           Y10, Y13, Y13
+	VBLENDVPS      Y15, Y13, Y14, Y13
+	VPSRLD         $0x10, Y13, Y13
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y13, Y12, Y12
+	VPERMQ         $0xd8, Y12, Y12
+	VMOVUPS        Y12, 448(CX)
+	VPMOVSXBD      336(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y12
+	VSUBPS         Y11, Y12, Y12
+	VPADDD         Y8, Y12, Y13
+	VPSRLD         $0x10, Y12, Y14
+	VPAND          Y9, Y14, Y14
+	VPADDD         Y14, Y13, Y13
+	VCMPPS         $0x03, Y12, Y12, Y14
+	VPOR           Y10, Y12, Y12
+	VBLENDVPS      Y14, Y12, Y13, Y12
+	VPMOVSXBD      344(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VSUBPS         Y11, Y0, Y0
+	VPADDD         Y8, Y0, Y11
+	VPSRLD         $0x10, Y0, Y13
+	VPAND          Y9, Y13, Y13
+	VPADDD         Y13, Y11, Y11
+	VCMPPS         $0x03, Y0, Y0, Y13
+	VPOR           Y10, Y0, Y0
+	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPSRLD         $0x10, Y0, Y0
+	VPSRLD         $0x10, Y12, Y11
+	VPACKUSDW      Y0, Y11, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 480(CX)
+	ADDQ           $0x000000b0, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x000000b0, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table42<>+0(SB), Y1
+	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table18<>+0(SB), Y3
+	VMOVUPS      table44<>+0(SB), Y4
+	VMOVUPS      table45<>+0(SB), Y5
+	VMOVUPS      table39<>+0(SB), Y6
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      table24<>+0(SB), Y7
+	VBROADCASTSS table0<>+0(SB), Y8
+	VBROADCASTSS table1<>+0(SB), Y9
+	VBROADCASTSS table2<>+0(SB), Y10
+	JMP          test
+
+// func fromQ5KToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·fromQ5KToBF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VBROADCASTI128 4(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VBROADCASTI128 4(AX), Y13
+	VPSHUFB        Y4, Y13, Y13
+	VPSRLVD        Y5, Y13, Y13
+	VPSLLW         $0x04, Y13, Y13
+	VPAND          Y6, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      (BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VMOVUPS        Y0, 32(BX)
+	VPBROADCASTW   2(AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VPMOVSXBD      8(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
+	VMOVUPS        Y0, 64(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSLLW         $0x04, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z13
+	VPMOVSXBD      96(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      112(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, (CX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSLLW         $0x03, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z13
+	VPMOVSXBD      128(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      144(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 64(CX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSLLW         $0x02, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z13
+	VPMOVSXBD      160(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      176(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 128(CX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSLLW         $0x01, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z13
+	VPMOVSXBD      192(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      208(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 192(CX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z13
+	VPMOVSXBD      224(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      240(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 256(CX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSRLW         $0x01, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z13
+	VPMOVSXBD      256(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      272(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 320(CX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSRLW         $0x02, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z13
+	VPMOVSXBD      288(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      304(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 384(CX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y13
+	VPSRLW         $0x03, Y13, Y13
+	VPAND          Y7, Y13, Y13
+	VPOR           Y13, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   60(BX), Z0
+	VBROADCASTSS   92(BX), Z13
+	VPMOVSXBD      320(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z14
+	VSUBPS         Z13, Z14, Z14
+	VPADDD         Z8, Z14, Z15
+	VPTESTMD       Z10, Z14, K1
+	VPADDD         Z9, Z14, K1, Z15
+	VCMPPS         $0x03, Z14, Z14, K1
+	VPORD          Z11, Z14, K1, Z15
+	VPMOVSXBD      336(BX), Z14
+	VCVTDQ2PS      Z14, Z14
+	VMULPS         Z0, Z14, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z8, Z0, Z13
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z13
+	VCMPPS         $0x03, Z0, Z0, K1
+	VPORD          Z11, Z0, K1, Z13
+	VPERMT2W       Z13, Z12, Z15
+	VMOVUPS        Z15, 448(CX)
+	ADDQ           $0x000000b0, AX
+	ADDQ           $0x00000200, CX
+
+test:
+	SUBQ $0x000000b0, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS      table42<>+0(SB), Y1
+	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table18<>+0(SB), Y3
+	VMOVUPS      table44<>+0(SB), Y4
+	VMOVUPS      table45<>+0(SB), Y5
+	VMOVUPS      table39<>+0(SB), Y6
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      table24<>+0(SB), Y7
+	VBROADCASTSS table0<>+0(SB), Z8
+	VBROADCASTSS table3<>+0(SB), Z9
+	VBROADCASTSS table4<>+0(SB), Z10
+	VBROADCASTSS table2<>+0(SB), Z11
+	VMOVUPS      table5<>+0(SB), Z12
+	JMP          test
+
+// func fromQ6KToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ6KToF32AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
 	VPBROADCASTW 208(AX), X0
 	VCVTPH2PS    X0, Y0
 	VPMOVSXBD    192(AX), Y4
@@ -4441,7 +7895,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x000000d2, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -4449,24 +7903,24 @@ test:
 setup:
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table17<>+0(SB), Y1
-	VMOVUPS table38<>+0(SB), Y2
-	VMOVUPS table39<>+0(SB), Y3
+	VMOVUPS table18<>+0(SB), Y1
+	VMOVUPS table39<>+0(SB), Y2
+	VMOVUPS table40<>+0(SB), Y3
 	JMP     test
 
-// func decodeQ6KAVX512(dst []float32, src []byte)
+// func fromQ6KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeQ6KAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromQ6KToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
-	PREFETCHT0   2176(AX)
-	PREFETCHT0   2240(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
 	VPBROADCASTW 208(AX), Y0
 	VCVTPH2PS    Y0, Z0
 	VPMOVSXBD    192(AX), Y4
@@ -4627,7 +8081,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x000000d2, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -4635,25 +8089,1305 @@ test:
 setup:
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table17<>+0(SB), Y1
-	VMOVUPS table38<>+0(SB), Y2
-	VMOVUPS table39<>+0(SB), Y3
+	VMOVUPS table18<>+0(SB), Y1
+	VMOVUPS table39<>+0(SB), Y2
+	VMOVUPS table40<>+0(SB), Y3
 	JMP     test
 
-// func decodeQ8KAVX2(dst []float32, src []byte)
-// Requires: AVX, AVX2, MMX+
-TEXT ·decodeQ8KAVX2(SB), NOSPLIT, $0-48
+// func fromQ6KToF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ6KToF16AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
-	PREFETCHT0   2176(AX)
-	PREFETCHT0   2240(AX)
-	PREFETCHT0   2304(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	VPBROADCASTW 208(AX), X0
+	VCVTPH2PS    X0, Y0
+	VPMOVSXBD    192(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VMOVUPS      Y4, (BX)
+	VPMOVSXBD    200(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VMOVUPS      Y0, 32(BX)
+	VMOVDQU      (AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 64(BX)
+	VBROADCASTSS (BX), Y0
+	VPMOVSXBD    64(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, (CX)
+	VPMOVSXBD    72(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 16(CX)
+	VBROADCASTSS 4(BX), Y0
+	VPMOVSXBD    80(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 32(CX)
+	VPMOVSXBD    88(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 48(CX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VBROADCASTSS 8(BX), Y0
+	VPMOVSXBD    96(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 64(CX)
+	VPMOVSXBD    104(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 80(CX)
+	VBROADCASTSS 12(BX), Y0
+	VPMOVSXBD    112(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 96(CX)
+	VPMOVSXBD    120(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 112(CX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VBROADCASTSS 16(BX), Y0
+	VPMOVSXBD    128(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 128(CX)
+	VPMOVSXBD    136(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 144(CX)
+	VBROADCASTSS 20(BX), Y0
+	VPMOVSXBD    144(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 160(CX)
+	VPMOVSXBD    152(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 176(CX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VBROADCASTSS 24(BX), Y0
+	VPMOVSXBD    160(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 192(CX)
+	VPMOVSXBD    168(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 208(CX)
+	VBROADCASTSS 28(BX), Y0
+	VPMOVSXBD    176(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 224(CX)
+	VPMOVSXBD    184(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 240(CX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VBROADCASTSS 32(BX), Y0
+	VPMOVSXBD    192(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 256(CX)
+	VPMOVSXBD    200(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 272(CX)
+	VBROADCASTSS 36(BX), Y0
+	VPMOVSXBD    208(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 288(CX)
+	VPMOVSXBD    216(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 304(CX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VBROADCASTSS 40(BX), Y0
+	VPMOVSXBD    224(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 320(CX)
+	VPMOVSXBD    232(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 336(CX)
+	VBROADCASTSS 44(BX), Y0
+	VPMOVSXBD    240(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 352(CX)
+	VPMOVSXBD    248(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 368(CX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VBROADCASTSS 48(BX), Y0
+	VPMOVSXBD    256(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 384(CX)
+	VPMOVSXBD    264(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 400(CX)
+	VBROADCASTSS 52(BX), Y0
+	VPMOVSXBD    272(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 416(CX)
+	VPMOVSXBD    280(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 432(CX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
+	VBROADCASTSS 56(BX), Y0
+	VPMOVSXBD    288(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 448(CX)
+	VPMOVSXBD    296(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 464(CX)
+	VBROADCASTSS 60(BX), Y0
+	VPMOVSXBD    304(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VCVTPS2PH    $0x00, Y4, X4
+	VMOVUPS      X4, 480(CX)
+	VPMOVSXBD    312(BX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VMOVUPS      X0, 496(CX)
+	ADDQ         $0x000000d2, AX
+	ADDQ         $0x00000200, CX
+
+test:
+	SUBQ $0x000000d2, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	VMOVUPS table18<>+0(SB), Y1
+	VMOVUPS table39<>+0(SB), Y2
+	VMOVUPS table40<>+0(SB), Y3
+	JMP     test
+
+// func fromQ6KToF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromQ6KToF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	VPBROADCASTW 208(AX), Y0
+	VCVTPH2PS    Y0, Z0
+	VPMOVSXBD    192(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VMOVUPS      Y4, (BX)
+	VPMOVSXBD    200(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VMOVUPS      Y0, 32(BX)
+	VMOVDQU      (AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 64(BX)
+	VBROADCASTSS (BX), Z0
+	VPMOVSXBD    64(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, (CX)
+	VBROADCASTSS 4(BX), Z0
+	VPMOVSXBD    80(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 32(CX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VBROADCASTSS 8(BX), Z0
+	VPMOVSXBD    96(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VBROADCASTSS 12(BX), Z0
+	VPMOVSXBD    112(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 96(CX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VBROADCASTSS 16(BX), Z0
+	VPMOVSXBD    128(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 128(CX)
+	VBROADCASTSS 20(BX), Z0
+	VPMOVSXBD    144(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 160(CX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VBROADCASTSS 24(BX), Z0
+	VPMOVSXBD    160(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 192(CX)
+	VBROADCASTSS 28(BX), Z0
+	VPMOVSXBD    176(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 224(CX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VBROADCASTSS 32(BX), Z0
+	VPMOVSXBD    192(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 256(CX)
+	VBROADCASTSS 36(BX), Z0
+	VPMOVSXBD    208(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 288(CX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VBROADCASTSS 40(BX), Z0
+	VPMOVSXBD    224(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 320(CX)
+	VBROADCASTSS 44(BX), Z0
+	VPMOVSXBD    240(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 352(CX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VBROADCASTSS 48(BX), Z0
+	VPMOVSXBD    256(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 384(CX)
+	VBROADCASTSS 52(BX), Z0
+	VPMOVSXBD    272(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 416(CX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
+	VBROADCASTSS 56(BX), Z0
+	VPMOVSXBD    288(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 448(CX)
+	VBROADCASTSS 60(BX), Z0
+	VPMOVSXBD    304(BX), Z4
+	VCVTDQ2PS    Z4, Z4
+	VMULPS       Z0, Z4, Z0
+	VCVTPS2PH    $0x00, Z0, Y0
+	VMOVUPS      Y0, 480(CX)
+	ADDQ         $0x000000d2, AX
+	ADDQ         $0x00000200, CX
+
+test:
+	SUBQ $0x000000d2, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	VMOVUPS table18<>+0(SB), Y1
+	VMOVUPS table39<>+0(SB), Y2
+	VMOVUPS table40<>+0(SB), Y3
+	JMP     test
+
+// func fromQ6KToBF16AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromQ6KToBF16AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	VPBROADCASTW 208(AX), X0
+	VCVTPH2PS    X0, Y0
+	VPMOVSXBD    192(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VMOVUPS      Y7, (BX)
+	VPMOVSXBD    200(AX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VMOVUPS      Y0, 32(BX)
+	VMOVDQU      (AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPSLLW       $0x04, Y7, Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 64(BX)
+	VBROADCASTSS (BX), Y0
+	VPMOVSXBD    64(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    72(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VBROADCASTSS 4(BX), Y0
+	VPMOVSXBD    80(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    88(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 32(CX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPSLLW       $0x02, Y7, Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VBROADCASTSS 8(BX), Y0
+	VPMOVSXBD    96(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    104(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VBROADCASTSS 12(BX), Y0
+	VPMOVSXBD    112(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    120(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 96(CX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VBROADCASTSS 16(BX), Y0
+	VPMOVSXBD    128(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    136(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 128(CX)
+	VBROADCASTSS 20(BX), Y0
+	VPMOVSXBD    144(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    152(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 160(CX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPSRLW       $0x02, Y7, Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VBROADCASTSS 24(BX), Y0
+	VPMOVSXBD    160(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    168(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 192(CX)
+	VBROADCASTSS 28(BX), Y0
+	VPMOVSXBD    176(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    184(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 224(CX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPSLLW       $0x04, Y7, Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VBROADCASTSS 32(BX), Y0
+	VPMOVSXBD    192(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    200(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 256(CX)
+	VBROADCASTSS 36(BX), Y0
+	VPMOVSXBD    208(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    216(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 288(CX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPSLLW       $0x02, Y7, Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VBROADCASTSS 40(BX), Y0
+	VPMOVSXBD    224(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    232(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 320(CX)
+	VBROADCASTSS 44(BX), Y0
+	VPMOVSXBD    240(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    248(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 352(CX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VBROADCASTSS 48(BX), Y0
+	VPMOVSXBD    256(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    264(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 384(CX)
+	VBROADCASTSS 52(BX), Y0
+	VPMOVSXBD    272(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    280(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 416(CX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPSRLW       $0x02, Y7, Y7
+	VPAND        Y2, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
+	VBROADCASTSS 56(BX), Y0
+	VPMOVSXBD    288(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    296(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 448(CX)
+	VBROADCASTSS 60(BX), Y0
+	VPMOVSXBD    304(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y7
+	VPADDD       Y4, Y7, Y8
+	VPSRLD       $0x10, Y7, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y7, Y7, Y9
+	VPOR         Y6, Y7, Y7
+	VBLENDVPS    Y9, Y7, Y8, Y7
+	VPMOVSXBD    312(BX), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y0
+	VPADDD       Y4, Y0, Y8
+	VPSRLD       $0x10, Y0, Y9
+	VPAND        Y5, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VCMPPS       $0x03, Y0, Y0, Y9
+	VPOR         Y6, Y0, Y0
+	VBLENDVPS    Y9, Y0, Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPSRLD       $0x10, Y7, Y7
+	VPACKUSDW    Y0, Y7, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VMOVUPS      Y0, 480(CX)
+	ADDQ         $0x000000d2, AX
+	ADDQ         $0x00000200, CX
+
+test:
+	SUBQ $0x000000d2, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      table18<>+0(SB), Y1
+	VMOVUPS      table39<>+0(SB), Y2
+	VMOVUPS      table40<>+0(SB), Y3
+	VBROADCASTSS table0<>+0(SB), Y4
+	VBROADCASTSS table1<>+0(SB), Y5
+	VBROADCASTSS table2<>+0(SB), Y6
+	JMP          test
+
+// func fromQ6KToBF16AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·fromQ6KToBF16AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	VPBROADCASTW 208(AX), Y0
+	VCVTPH2PS    Y0, Z0
+	VPMOVSXBD    192(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y0, Y9, Y9
+	VMOVUPS      Y9, (BX)
+	VPMOVSXBD    200(AX), Y9
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y0, Y9, Y0
+	VMOVUPS      Y0, 32(BX)
+	VMOVDQU      (AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPSLLW       $0x04, Y9, Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 64(BX)
+	VBROADCASTSS (BX), Z0
+	VPMOVSXBD    64(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 4(BX), Z0
+	VPMOVSXBD    80(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, (CX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPSLLW       $0x02, Y9, Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VBROADCASTSS 8(BX), Z0
+	VPMOVSXBD    96(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 12(BX), Z0
+	VPMOVSXBD    112(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 64(CX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VBROADCASTSS 16(BX), Z0
+	VPMOVSXBD    128(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 20(BX), Z0
+	VPMOVSXBD    144(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 128(CX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPSRLW       $0x02, Y9, Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VBROADCASTSS 24(BX), Z0
+	VPMOVSXBD    160(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 28(BX), Z0
+	VPMOVSXBD    176(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 192(CX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPSLLW       $0x04, Y9, Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VBROADCASTSS 32(BX), Z0
+	VPMOVSXBD    192(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 36(BX), Z0
+	VPMOVSXBD    208(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 256(CX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPSLLW       $0x02, Y9, Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VBROADCASTSS 40(BX), Z0
+	VPMOVSXBD    224(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 44(BX), Z0
+	VPMOVSXBD    240(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 320(CX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VBROADCASTSS 48(BX), Z0
+	VPMOVSXBD    256(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 52(BX), Z0
+	VPMOVSXBD    272(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 384(CX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPSRLW       $0x02, Y9, Y9
+	VPAND        Y2, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
+	VBROADCASTSS 56(BX), Z0
+	VPMOVSXBD    288(BX), Z9
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z0
+	VPADDD       Z4, Z0, Z9
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z9
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z9
+	VBROADCASTSS 60(BX), Z0
+	VPMOVSXBD    304(BX), Z10
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z0
+	VPADDD       Z4, Z0, Z10
+	VPTESTMD     Z6, Z0, K1
+	VPADDD       Z5, Z0, K1, Z10
+	VCMPPS       $0x03, Z0, Z0, K1
+	VPORD        Z7, Z0, K1, Z10
+	VPERMT2W     Z10, Z8, Z9
+	VMOVUPS      Z9, 448(CX)
+	ADDQ         $0x000000d2, AX
+	ADDQ         $0x00000200, CX
+
+test:
+	SUBQ $0x000000d2, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	LEAQ         63(SP), BX
+	ANDQ         $-64, BX
+	VMOVUPS      table18<>+0(SB), Y1
+	VMOVUPS      table39<>+0(SB), Y2
+	VMOVUPS      table40<>+0(SB), Y3
+	VBROADCASTSS table0<>+0(SB), Z4
+	VBROADCASTSS table3<>+0(SB), Z5
+	VBROADCASTSS table4<>+0(SB), Z6
+	VBROADCASTSS table2<>+0(SB), Z7
+	VMOVUPS      table5<>+0(SB), Z8
+	JMP          test
+
+// func fromQ8KToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·fromQ8KToF32AVX2(SB), NOSPLIT, $0-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	PREFETCHT0   4352(AX)
 	VBROADCASTSS (AX), Y0
 	VPMOVSXBD    4(AX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -4787,7 +9521,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000124, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -4795,20 +9529,20 @@ test:
 setup:
 	JMP test
 
-// func decodeQ8KAVX512(dst []float32, src []byte)
+// func fromQ8KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·decodeQ8KAVX512(SB), NOSPLIT, $0-48
+TEXT ·fromQ8KToF32AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
-	PREFETCHT0   2176(AX)
-	PREFETCHT0   2240(AX)
-	PREFETCHT0   2304(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
+	PREFETCHT0   4224(AX)
+	PREFETCHT0   4288(AX)
+	PREFETCHT0   4352(AX)
 	VBROADCASTSS (AX), Z0
 	VPMOVSXBD    4(AX), Z1
 	VCVTDQ2PS    Z1, Z1
@@ -4878,7 +9612,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000124, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -4886,934 +9620,930 @@ test:
 setup:
 	JMP test
 
-// func decodeIQ1SAVX2(dst []float32, src []byte)
+// func fromIQ1SToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ1SAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ1SToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y1, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y1, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        34(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           2(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        34(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           3(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        34(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           4(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        35(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           5(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, (DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, (DI)
 	MOVBLZX        35(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      (DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, (CX)
-	VPMOVSXBD      8(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 32(CX)
-	VPMOVSXBD      16(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 64(CX)
-	VPMOVSXBD      24(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 96(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y4, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      (DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, (CX)
+	VPMOVSXBD      8(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 32(CX)
+	VPMOVSXBD      16(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 64(CX)
+	VPMOVSXBD      24(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 96(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y4, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        36(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           6(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        36(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           7(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        36(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           8(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        37(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           9(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 32(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 32(DI)
 	MOVBLZX        37(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      32(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 128(CX)
-	VPMOVSXBD      40(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 160(CX)
-	VPMOVSXBD      48(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 192(CX)
-	VPMOVSXBD      56(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 224(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y5, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      32(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 128(CX)
+	VPMOVSXBD      40(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 160(CX)
+	VPMOVSXBD      48(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 192(CX)
+	VPMOVSXBD      56(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 224(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y5, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        38(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           10(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        38(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           11(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        38(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           12(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        39(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           13(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 64(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 64(DI)
 	MOVBLZX        39(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      64(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 256(CX)
-	VPMOVSXBD      72(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 288(CX)
-	VPMOVSXBD      80(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 320(CX)
-	VPMOVSXBD      88(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 352(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y6, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      64(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 256(CX)
+	VPMOVSXBD      72(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 288(CX)
+	VPMOVSXBD      80(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 320(CX)
+	VPMOVSXBD      88(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 352(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y6, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        40(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           14(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        40(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           15(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        40(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           16(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        41(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           17(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 96(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 96(DI)
 	MOVBLZX        41(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      96(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 384(CX)
-	VPMOVSXBD      104(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 416(CX)
-	VPMOVSXBD      112(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 448(CX)
-	VPMOVSXBD      120(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 480(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y7, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      96(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 384(CX)
+	VPMOVSXBD      104(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 416(CX)
+	VPMOVSXBD      112(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 448(CX)
+	VPMOVSXBD      120(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 480(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y7, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        42(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           18(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        42(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           19(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        42(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           20(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        43(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           21(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 128(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 128(DI)
 	MOVBLZX        43(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      128(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 512(CX)
-	VPMOVSXBD      136(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 544(CX)
-	VPMOVSXBD      144(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 576(CX)
-	VPMOVSXBD      152(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 608(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y8, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      128(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 512(CX)
+	VPMOVSXBD      136(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 544(CX)
+	VPMOVSXBD      144(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 576(CX)
+	VPMOVSXBD      152(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 608(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        table51<>+0(SB), Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        44(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           22(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        44(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           23(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        44(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           24(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        45(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           25(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 160(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 160(DI)
 	MOVBLZX        45(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      160(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 640(CX)
-	VPMOVSXBD      168(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 672(CX)
-	VPMOVSXBD      176(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 704(CX)
-	VPMOVSXBD      184(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 736(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        table51<>+0(SB), Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      160(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 640(CX)
+	VPMOVSXBD      168(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 672(CX)
+	VPMOVSXBD      176(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 704(CX)
+	VPMOVSXBD      184(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 736(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        table52<>+0(SB), Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        46(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           26(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        46(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           27(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        46(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           28(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        47(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           29(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 192(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 192(DI)
 	MOVBLZX        47(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y9
-	VPMOVSXBD      192(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 768(CX)
-	VPMOVSXBD      200(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 800(CX)
-	VPMOVSXBD      208(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y10
-	VMOVUPS        Y10, 832(CX)
-	VPMOVSXBD      216(DI), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y9, Y10, Y9
-	VMOVUPS        Y9, 864(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        table17<>+0(SB), Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      192(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 768(CX)
+	VPMOVSXBD      200(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 800(CX)
+	VPMOVSXBD      208(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 832(CX)
+	VPMOVSXBD      216(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 864(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        table18<>+0(SB), Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        48(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           30(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        48(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           31(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        48(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           32(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        49(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           33(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 224(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 224(DI)
 	MOVBLZX        49(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y9
-	VMULPS         Y9, Y0, Y0
-	VPMOVSXBD      224(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 896(CX)
-	VPMOVSXBD      232(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 928(CX)
-	VPMOVSXBD      240(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 960(CX)
-	VPMOVSXBD      248(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y0
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y0
+	VPMOVSXBD      224(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 896(CX)
+	VPMOVSXBD      232(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 928(CX)
+	VPMOVSXBD      240(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 960(CX)
+	VPMOVSXBD      248(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 992(CX)
 	ADDQ           $0x00000032, AX
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000032, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table24<>+0(SB), Y1
-	VMOVUPS table40<>+0(SB), Y2
-	LEAQ    ·gridIQ1+0(SB), SI
-	VMOVUPS table46<>+0(SB), Y3
-	LEAQ    63(SP), DI
-	ANDQ    $-64, DI
-	LEAQ    table45<>+0(SB), R8
-	VMOVUPS table32<>+0(SB), Y4
-	VMOVUPS table47<>+0(SB), Y5
-	VMOVUPS table48<>+0(SB), Y6
-	VMOVUPS table49<>+0(SB), Y7
-	VMOVUPS table50<>+0(SB), Y8
-	JMP     test
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table41<>+0(SB), Y2
+	LEAQ           ·gridIQ1+0(SB), SI
+	VBROADCASTI128 table47<>+0(SB), Y3
+	LEAQ           63(SP), DI
+	ANDQ           $-64, DI
+	LEAQ           table46<>+0(SB), R8
+	VMOVUPS        table33<>+0(SB), Y4
+	VMOVUPS        table48<>+0(SB), Y5
+	VMOVUPS        table49<>+0(SB), Y6
+	VMOVUPS        table50<>+0(SB), Y7
+	JMP            test
 
-DATA table45<>+0(SB)/8, $0x3ec000003e000000
-DATA table45<>+8(SB)/8, $0x3f6000003f200000
-DATA table45<>+16(SB)/8, $0x3fb000003f900000
-DATA table45<>+24(SB)/8, $0x3ff000003fd00000
-DATA table45<>+32(SB)/8, $0x4018000040080000
-DATA table45<>+40(SB)/8, $0x4038000040280000
-DATA table45<>+48(SB)/8, $0x4058000040480000
-DATA table45<>+56(SB)/8, $0x4078000040680000
-GLOBL table45<>(SB), RODATA|NOPTR, $64
+DATA table46<>+0(SB)/8, $0x3ec000003e000000
+DATA table46<>+8(SB)/8, $0x3f6000003f200000
+DATA table46<>+16(SB)/8, $0x3fb000003f900000
+DATA table46<>+24(SB)/8, $0x3ff000003fd00000
+DATA table46<>+32(SB)/8, $0x4018000040080000
+DATA table46<>+40(SB)/8, $0x4038000040280000
+DATA table46<>+48(SB)/8, $0x4058000040480000
+DATA table46<>+56(SB)/8, $0x4078000040680000
+GLOBL table46<>(SB), RODATA|NOPTR, $64
 
-DATA table46<>+0(SB)/8, $0x0007fff7000901f9
-DATA table46<>+8(SB)/8, $0x0000000000000000
-DATA table46<>+16(SB)/8, $0x0007fff7000901f9
-DATA table46<>+24(SB)/8, $0x0000000000000000
-GLOBL table46<>(SB), RODATA|NOPTR, $32
+DATA table47<>+0(SB)/8, $0x0007fff7000901f9
+DATA table47<>+8(SB)/8, $0x0000000000000000
+GLOBL table47<>(SB), RODATA|NOPTR, $16
 
-DATA table47<>+0(SB)/8, $0x0505050505050505
-DATA table47<>+8(SB)/8, $0x0505050505050505
-DATA table47<>+16(SB)/8, $0x0505050505050505
-DATA table47<>+24(SB)/8, $0x0505050505050505
-GLOBL table47<>(SB), RODATA|NOPTR, $32
-
-DATA table48<>+0(SB)/8, $0x0707070707070707
-DATA table48<>+8(SB)/8, $0x0707070707070707
-DATA table48<>+16(SB)/8, $0x0707070707070707
-DATA table48<>+24(SB)/8, $0x0707070707070707
+DATA table48<>+0(SB)/8, $0x0505050505050505
+DATA table48<>+8(SB)/8, $0x0505050505050505
+DATA table48<>+16(SB)/8, $0x0505050505050505
+DATA table48<>+24(SB)/8, $0x0505050505050505
 GLOBL table48<>(SB), RODATA|NOPTR, $32
 
-DATA table49<>+0(SB)/8, $0x0909090909090909
-DATA table49<>+8(SB)/8, $0x0909090909090909
-DATA table49<>+16(SB)/8, $0x0909090909090909
-DATA table49<>+24(SB)/8, $0x0909090909090909
+DATA table49<>+0(SB)/8, $0x0707070707070707
+DATA table49<>+8(SB)/8, $0x0707070707070707
+DATA table49<>+16(SB)/8, $0x0707070707070707
+DATA table49<>+24(SB)/8, $0x0707070707070707
 GLOBL table49<>(SB), RODATA|NOPTR, $32
 
-DATA table50<>+0(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA table50<>+8(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA table50<>+16(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA table50<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table50<>+0(SB)/8, $0x0909090909090909
+DATA table50<>+8(SB)/8, $0x0909090909090909
+DATA table50<>+16(SB)/8, $0x0909090909090909
+DATA table50<>+24(SB)/8, $0x0909090909090909
 GLOBL table50<>(SB), RODATA|NOPTR, $32
 
-DATA table51<>+0(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table51<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table51<>+16(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table51<>+24(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table51<>+0(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table51<>+8(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table51<>+16(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table51<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
 GLOBL table51<>(SB), RODATA|NOPTR, $32
 
-// func decodeIQ1SAVX512(dst []float32, src []byte)
+DATA table52<>+0(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table52<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table52<>+16(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table52<>+24(SB)/8, $0x0d0d0d0d0d0d0d0d
+GLOBL table52<>(SB), RODATA|NOPTR, $32
+
+// func fromIQ1SToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ1SAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ1SToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y1, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y1, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        34(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           2(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        34(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           3(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        34(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           4(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        35(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           5(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, (DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, (DI)
 	MOVBLZX        35(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      (DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, (CX)
-	VPMOVSXBD      16(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 64(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y4, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      (DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, (CX)
+	VPMOVSXBD      16(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 64(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y4, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        36(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           6(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        36(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           7(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        36(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           8(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        37(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           9(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 32(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 32(DI)
 	MOVBLZX        37(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      32(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, 128(CX)
-	VPMOVSXBD      48(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 192(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y5, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      32(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 128(CX)
+	VPMOVSXBD      48(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 192(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y5, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        38(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           10(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        38(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           11(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        38(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           12(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        39(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           13(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 64(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 64(DI)
 	MOVBLZX        39(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      64(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, 256(CX)
-	VPMOVSXBD      80(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 320(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y6, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      64(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 256(CX)
+	VPMOVSXBD      80(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 320(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y6, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        40(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           14(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        40(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           15(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        40(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           16(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        41(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           17(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 96(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 96(DI)
 	MOVBLZX        41(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      96(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, 384(CX)
-	VPMOVSXBD      112(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 448(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y7, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      96(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 384(CX)
+	VPMOVSXBD      112(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 448(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        Y7, Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        42(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           18(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        42(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           19(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        42(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           20(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        43(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           21(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 128(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 128(DI)
 	MOVBLZX        43(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      128(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, 512(CX)
-	VPMOVSXBD      144(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 576(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        Y8, Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      128(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 512(CX)
+	VPMOVSXBD      144(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 576(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        table51<>+0(SB), Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        44(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           22(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        44(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           23(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        44(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           24(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        45(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           25(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 160(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 160(DI)
 	MOVBLZX        45(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      160(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, 640(CX)
-	VPMOVSXBD      176(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 704(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        table51<>+0(SB), Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      160(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 640(CX)
+	VPMOVSXBD      176(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 704(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        table52<>+0(SB), Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        46(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           26(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        46(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           27(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        46(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           28(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        47(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           29(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 192(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 192(DI)
 	MOVBLZX        47(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z9
-	VPMOVSXBD      192(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z10
-	VMOVUPS        Z10, 768(CX)
-	VPMOVSXBD      208(DI), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z9, Z10, Z9
-	VMOVUPS        Z9, 832(CX)
-	VBROADCASTI128 34(AX), Y9
-	VPSHUFB        table17<>+0(SB), Y9, Y9
-	VPSRLW         $0x05, Y9, Y9
-	VPAND          Y2, Y9, Y9
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      192(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 768(CX)
+	VPMOVSXBD      208(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 832(CX)
+	VBROADCASTI128 34(AX), Y8
+	VPSHUFB        table18<>+0(SB), Y8, Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          Y2, Y8, Y8
 	MOVBLZX        48(AX), BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           30(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBROADCASTQ   (SI)(BX*8), Y9
 	MOVBLZX        48(AX), BX
 	SHRL           $0x03, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           31(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x0c, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x0c, Y10, Y9, Y9
 	MOVWLZX        48(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           32(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0x30, Y11, Y10, Y10
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0x30, Y10, Y9, Y9
 	MOVBLZX        49(AX), BX
 	SHRL           $0x01, BX
 	ANDL           $0x00000007, BX
 	SHLL           $0x08, BX
 	MOVB           33(AX), BL
-	VPBROADCASTQ   (SI)(BX*8), Y11
-	VPBLENDD       $0xc0, Y11, Y10, Y10
-	VPOR           Y9, Y10, Y9
-	VPSHUFB        Y9, Y3, Y9
-	VMOVUPS        Y9, 224(DI)
+	VPBROADCASTQ   (SI)(BX*8), Y10
+	VPBLENDD       $0xc0, Y10, Y9, Y9
+	VPOR           Y8, Y9, Y8
+	VPSHUFB        Y8, Y3, Y8
+	VMOVUPS        Y8, 224(DI)
 	MOVBLZX        49(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z9
-	VMULPS         Z9, Z0, Z0
-	VPMOVSXBD      224(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 896(CX)
-	VPMOVSXBD      240(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z0
+	VPMOVSXBD      224(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 896(CX)
+	VPMOVSXBD      240(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 960(CX)
 	ADDQ           $0x00000032, AX
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000032, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table24<>+0(SB), Y1
-	VMOVUPS table40<>+0(SB), Y2
-	LEAQ    ·gridIQ1+0(SB), SI
-	VMOVUPS table46<>+0(SB), Y3
-	LEAQ    63(SP), DI
-	ANDQ    $-64, DI
-	LEAQ    table45<>+0(SB), R8
-	VMOVUPS table32<>+0(SB), Y4
-	VMOVUPS table47<>+0(SB), Y5
-	VMOVUPS table48<>+0(SB), Y6
-	VMOVUPS table49<>+0(SB), Y7
-	VMOVUPS table50<>+0(SB), Y8
-	JMP     test
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table41<>+0(SB), Y2
+	LEAQ           ·gridIQ1+0(SB), SI
+	VBROADCASTI128 table47<>+0(SB), Y3
+	LEAQ           63(SP), DI
+	ANDQ           $-64, DI
+	LEAQ           table46<>+0(SB), R8
+	VMOVUPS        table33<>+0(SB), Y4
+	VMOVUPS        table48<>+0(SB), Y5
+	VMOVUPS        table49<>+0(SB), Y6
+	VMOVUPS        table50<>+0(SB), Y7
+	JMP            test
 
-// func decodeIQ1MAVX2(dst []float32, src []byte)
+// func fromIQ1MToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, BMI2, F16C, MMX+
-TEXT ·decodeIQ1MAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ1MToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	MOVQ           $0xf000f000f000f000, BX
 	MOVQ           48(AX), SI
 	PEXTQ          BX, SI, BX
@@ -6292,65 +11022,65 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000038, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table52<>+0(SB), Y1
-	VMOVUPS table53<>+0(SB), Y2
-	VMOVUPS table40<>+0(SB), Y3
-	LEAQ    ·gridIQ1+0(SB), DI
-	VMOVUPS table46<>+0(SB), Y4
-	LEAQ    63(SP), R8
-	ANDQ    $-64, R8
-	LEAQ    table45<>+0(SB), R9
-	VMOVUPS table54<>+0(SB), Y5
-	VMOVUPS table55<>+0(SB), Y6
-	VMOVUPS table56<>+0(SB), Y7
-	JMP     test
+	VMOVUPS        table53<>+0(SB), Y1
+	VMOVUPS        table54<>+0(SB), Y2
+	VMOVUPS        table41<>+0(SB), Y3
+	LEAQ           ·gridIQ1+0(SB), DI
+	VBROADCASTI128 table47<>+0(SB), Y4
+	LEAQ           63(SP), R8
+	ANDQ           $-64, R8
+	LEAQ           table46<>+0(SB), R9
+	VMOVUPS        table55<>+0(SB), Y5
+	VMOVUPS        table56<>+0(SB), Y6
+	VMOVUPS        table57<>+0(SB), Y7
+	JMP            test
 
-DATA table52<>+0(SB)/8, $0x0000000000000000
-DATA table52<>+8(SB)/8, $0x0000000000000000
-DATA table52<>+16(SB)/8, $0x0101010101010101
-DATA table52<>+24(SB)/8, $0x0101010101010101
-GLOBL table52<>(SB), RODATA|NOPTR, $32
-
-DATA table53<>+0(SB)/8, $0x0000000300000003
-DATA table53<>+8(SB)/8, $0x0000000700000007
-DATA table53<>+16(SB)/8, $0x0000000300000003
-DATA table53<>+24(SB)/8, $0x0000000700000007
+DATA table53<>+0(SB)/8, $0x0000000000000000
+DATA table53<>+8(SB)/8, $0x0000000000000000
+DATA table53<>+16(SB)/8, $0x0101010101010101
+DATA table53<>+24(SB)/8, $0x0101010101010101
 GLOBL table53<>(SB), RODATA|NOPTR, $32
 
-DATA table54<>+0(SB)/8, $0x0202020202020202
-DATA table54<>+8(SB)/8, $0x0202020202020202
-DATA table54<>+16(SB)/8, $0x0303030303030303
-DATA table54<>+24(SB)/8, $0x0303030303030303
+DATA table54<>+0(SB)/8, $0x0000000300000003
+DATA table54<>+8(SB)/8, $0x0000000700000007
+DATA table54<>+16(SB)/8, $0x0000000300000003
+DATA table54<>+24(SB)/8, $0x0000000700000007
 GLOBL table54<>(SB), RODATA|NOPTR, $32
 
-DATA table55<>+0(SB)/8, $0x0404040404040404
-DATA table55<>+8(SB)/8, $0x0404040404040404
-DATA table55<>+16(SB)/8, $0x0505050505050505
-DATA table55<>+24(SB)/8, $0x0505050505050505
+DATA table55<>+0(SB)/8, $0x0202020202020202
+DATA table55<>+8(SB)/8, $0x0202020202020202
+DATA table55<>+16(SB)/8, $0x0303030303030303
+DATA table55<>+24(SB)/8, $0x0303030303030303
 GLOBL table55<>(SB), RODATA|NOPTR, $32
 
-DATA table56<>+0(SB)/8, $0x0606060606060606
-DATA table56<>+8(SB)/8, $0x0606060606060606
-DATA table56<>+16(SB)/8, $0x0707070707070707
-DATA table56<>+24(SB)/8, $0x0707070707070707
+DATA table56<>+0(SB)/8, $0x0404040404040404
+DATA table56<>+8(SB)/8, $0x0404040404040404
+DATA table56<>+16(SB)/8, $0x0505050505050505
+DATA table56<>+24(SB)/8, $0x0505050505050505
 GLOBL table56<>(SB), RODATA|NOPTR, $32
 
-// func decodeIQ1MAVX512(dst []float32, src []byte)
+DATA table57<>+0(SB)/8, $0x0606060606060606
+DATA table57<>+8(SB)/8, $0x0606060606060606
+DATA table57<>+16(SB)/8, $0x0707070707070707
+DATA table57<>+24(SB)/8, $0x0707070707070707
+GLOBL table57<>(SB), RODATA|NOPTR, $32
+
+// func fromIQ1MToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, BMI2, MMX+
-TEXT ·decodeIQ1MAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ1MToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	MOVQ           $0xf000f000f000f000, BX
 	MOVQ           48(AX), SI
 	PEXTQ          BX, SI, BX
@@ -6765,36 +11495,36 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000038, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table52<>+0(SB), Y1
-	VMOVUPS table53<>+0(SB), Y2
-	VMOVUPS table40<>+0(SB), Y3
-	LEAQ    ·gridIQ1+0(SB), DI
-	VMOVUPS table46<>+0(SB), Y4
-	LEAQ    63(SP), R8
-	ANDQ    $-64, R8
-	LEAQ    table45<>+0(SB), R9
-	VMOVUPS table54<>+0(SB), Y5
-	VMOVUPS table55<>+0(SB), Y6
-	VMOVUPS table56<>+0(SB), Y7
-	JMP     test
+	VMOVUPS        table53<>+0(SB), Y1
+	VMOVUPS        table54<>+0(SB), Y2
+	VMOVUPS        table41<>+0(SB), Y3
+	LEAQ           ·gridIQ1+0(SB), DI
+	VBROADCASTI128 table47<>+0(SB), Y4
+	LEAQ           63(SP), R8
+	ANDQ           $-64, R8
+	LEAQ           table46<>+0(SB), R9
+	VMOVUPS        table55<>+0(SB), Y5
+	VMOVUPS        table56<>+0(SB), Y6
+	VMOVUPS        table57<>+0(SB), Y7
+	JMP            test
 
-// func decodeIQ2XXSAVX2(dst []float32, src []byte)
+// func fromIQ2XXSToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ2XXSAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ2XXSToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW (AX), X0
 	VCVTPH2PS    X0, Y0
 	MOVBLZX      2(AX), BX
@@ -7217,7 +11947,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000042, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -7227,20 +11957,20 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table45<>+0(SB), R9
+	LEAQ table46<>+0(SB), R9
 	JMP  test
 
-// func decodeIQ2XXSAVX512(dst []float32, src []byte)
+// func fromIQ2XXSToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ2XXSAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ2XXSToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW (AX), Y0
 	VCVTPH2PS    Y0, Z0
 	MOVBLZX      2(AX), BX
@@ -7599,7 +12329,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000042, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -7609,20 +12339,20 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table45<>+0(SB), R9
+	LEAQ table46<>+0(SB), R9
 	JMP  test
 
-// func decodeIQ2XSAVX2(dst []float32, src []byte)
+// func fromIQ2XSToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ2XSAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ2XSToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW (AX), X0
 	VCVTPH2PS    X0, Y0
 	MOVWLZX      2(AX), BX
@@ -8085,7 +12815,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x0000004a, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -8095,20 +12825,20 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table45<>+0(SB), R9
+	LEAQ table46<>+0(SB), R9
 	JMP  test
 
-// func decodeIQ2XSAVX512(dst []float32, src []byte)
+// func fromIQ2XSToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ2XSAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ2XSToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW (AX), Y0
 	VCVTPH2PS    Y0, Z0
 	MOVWLZX      2(AX), BX
@@ -8507,7 +13237,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x0000004a, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -8517,20 +13247,20 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table45<>+0(SB), R9
+	LEAQ table46<>+0(SB), R9
 	JMP  test
 
-// func decodeIQ2SAVX2(dst []float32, src []byte)
+// func fromIQ2SToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ2SAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ2SToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	MOVBLZX        66(AX), BX
@@ -8993,39 +13723,37 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000052, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	LEAQ    ·gridIQ2S+0(SB), SI
-	VMOVUPS table21<>+0(SB), Y1
-	VMOVUPS table22<>+0(SB), Y2
-	VMOVUPS table24<>+0(SB), Y3
-	VMOVUPS table57<>+0(SB), Y4
-	LEAQ    63(SP), DI
-	ANDQ    $-64, DI
-	LEAQ    table45<>+0(SB), R8
-	JMP     test
+	LEAQ           ·gridIQ2S+0(SB), SI
+	VMOVUPS        table22<>+0(SB), Y1
+	VMOVUPS        table23<>+0(SB), Y2
+	VMOVUPS        table25<>+0(SB), Y3
+	VBROADCASTI128 table58<>+0(SB), Y4
+	LEAQ           63(SP), DI
+	ANDQ           $-64, DI
+	LEAQ           table46<>+0(SB), R8
+	JMP            test
 
-DATA table57<>+0(SB)/8, $0x000000000000ff01
-DATA table57<>+8(SB)/8, $0x0000000000000000
-DATA table57<>+16(SB)/8, $0x000000000000ff01
-DATA table57<>+24(SB)/8, $0x0000000000000000
-GLOBL table57<>(SB), RODATA|NOPTR, $32
+DATA table58<>+0(SB)/8, $0x000000000000ff01
+DATA table58<>+8(SB)/8, $0x0000000000000000
+GLOBL table58<>(SB), RODATA|NOPTR, $16
 
-// func decodeIQ2SAVX512(dst []float32, src []byte)
+// func fromIQ2SToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ2SAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ2SToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	MOVBLZX        66(AX), BX
@@ -9424,33 +14152,33 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000052, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	LEAQ    ·gridIQ2S+0(SB), SI
-	VMOVUPS table21<>+0(SB), Y1
-	VMOVUPS table22<>+0(SB), Y2
-	VMOVUPS table24<>+0(SB), Y3
-	VMOVUPS table57<>+0(SB), Y4
-	LEAQ    63(SP), DI
-	ANDQ    $-64, DI
-	LEAQ    table45<>+0(SB), R8
-	JMP     test
+	LEAQ           ·gridIQ2S+0(SB), SI
+	VMOVUPS        table22<>+0(SB), Y1
+	VMOVUPS        table23<>+0(SB), Y2
+	VMOVUPS        table25<>+0(SB), Y3
+	VBROADCASTI128 table58<>+0(SB), Y4
+	LEAQ           63(SP), DI
+	ANDQ           $-64, DI
+	LEAQ           table46<>+0(SB), R8
+	JMP            test
 
-// func decodeIQ3XXSAVX2(dst []float32, src []byte)
+// func fromIQ3XXSToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ3XXSAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ3XXSToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW (AX), X0
 	VCVTPH2PS    X0, Y0
 	MOVBLZX      2(AX), BX
@@ -9969,7 +14697,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000062, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -9979,30 +14707,30 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table58<>+0(SB), R9
+	LEAQ table59<>+0(SB), R9
 	JMP  test
 
-DATA table58<>+0(SB)/8, $0x3f4000003e800000
-DATA table58<>+8(SB)/8, $0x3fe000003fa00000
-DATA table58<>+16(SB)/8, $0x4030000040100000
-DATA table58<>+24(SB)/8, $0x4070000040500000
-DATA table58<>+32(SB)/8, $0x4098000040880000
-DATA table58<>+40(SB)/8, $0x40b8000040a80000
-DATA table58<>+48(SB)/8, $0x40d8000040c80000
-DATA table58<>+56(SB)/8, $0x40f8000040e80000
-GLOBL table58<>(SB), RODATA|NOPTR, $64
+DATA table59<>+0(SB)/8, $0x3f4000003e800000
+DATA table59<>+8(SB)/8, $0x3fe000003fa00000
+DATA table59<>+16(SB)/8, $0x4030000040100000
+DATA table59<>+24(SB)/8, $0x4070000040500000
+DATA table59<>+32(SB)/8, $0x4098000040880000
+DATA table59<>+40(SB)/8, $0x40b8000040a80000
+DATA table59<>+48(SB)/8, $0x40d8000040c80000
+DATA table59<>+56(SB)/8, $0x40f8000040e80000
+GLOBL table59<>(SB), RODATA|NOPTR, $64
 
-// func decodeIQ3XXSAVX512(dst []float32, src []byte)
+// func fromIQ3XXSToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ3XXSAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ3XXSToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW (AX), Y0
 	VCVTPH2PS    Y0, Z0
 	MOVBLZX      2(AX), BX
@@ -10457,7 +15185,7 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000062, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -10467,20 +15195,20 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table58<>+0(SB), R9
+	LEAQ table59<>+0(SB), R9
 	JMP  test
 
-// func decodeIQ3SAVX2(dst []float32, src []byte)
+// func fromIQ3SToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ3SAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ3SToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	MOVBLZX        66(AX), BX
@@ -11135,45 +15863,45 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x0000006e, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	LEAQ    ·gridIQ3S+0(SB), SI
-	VMOVUPS table21<>+0(SB), Y1
-	VMOVUPS table22<>+0(SB), Y2
-	VMOVUPS table24<>+0(SB), Y3
-	VMOVUPS table57<>+0(SB), Y4
-	LEAQ    63(SP), DI
-	ANDQ    $-64, DI
-	LEAQ    table59<>+0(SB), R8
-	VMOVUPS table26<>+0(SB), Y5
-	VMOVUPS table27<>+0(SB), Y6
-	JMP     test
+	LEAQ           ·gridIQ3S+0(SB), SI
+	VMOVUPS        table22<>+0(SB), Y1
+	VMOVUPS        table23<>+0(SB), Y2
+	VMOVUPS        table25<>+0(SB), Y3
+	VBROADCASTI128 table58<>+0(SB), Y4
+	LEAQ           63(SP), DI
+	ANDQ           $-64, DI
+	LEAQ           table60<>+0(SB), R8
+	VMOVUPS        table27<>+0(SB), Y5
+	VMOVUPS        table28<>+0(SB), Y6
+	JMP            test
 
-DATA table59<>+0(SB)/8, $0x404000003f800000
-DATA table59<>+8(SB)/8, $0x40e0000040a00000
-DATA table59<>+16(SB)/8, $0x4130000041100000
-DATA table59<>+24(SB)/8, $0x4170000041500000
-DATA table59<>+32(SB)/8, $0x4198000041880000
-DATA table59<>+40(SB)/8, $0x41b8000041a80000
-DATA table59<>+48(SB)/8, $0x41d8000041c80000
-DATA table59<>+56(SB)/8, $0x41f8000041e80000
-GLOBL table59<>(SB), RODATA|NOPTR, $64
+DATA table60<>+0(SB)/8, $0x404000003f800000
+DATA table60<>+8(SB)/8, $0x40e0000040a00000
+DATA table60<>+16(SB)/8, $0x4130000041100000
+DATA table60<>+24(SB)/8, $0x4170000041500000
+DATA table60<>+32(SB)/8, $0x4198000041880000
+DATA table60<>+40(SB)/8, $0x41b8000041a80000
+DATA table60<>+48(SB)/8, $0x41d8000041c80000
+DATA table60<>+56(SB)/8, $0x41f8000041e80000
+GLOBL table60<>(SB), RODATA|NOPTR, $64
 
-// func decodeIQ3SAVX512(dst []float32, src []byte)
+// func fromIQ3SToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ3SAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ3SToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	MOVBLZX        66(AX), BX
@@ -11764,34 +16492,34 @@ step:
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x0000006e, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	LEAQ    ·gridIQ3S+0(SB), SI
-	VMOVUPS table21<>+0(SB), Y1
-	VMOVUPS table22<>+0(SB), Y2
-	VMOVUPS table24<>+0(SB), Y3
-	VMOVUPS table57<>+0(SB), Y4
-	LEAQ    63(SP), DI
-	ANDQ    $-64, DI
-	LEAQ    table59<>+0(SB), R8
-	VMOVUPS table26<>+0(SB), Y5
-	VMOVUPS table27<>+0(SB), Y6
-	JMP     test
+	LEAQ           ·gridIQ3S+0(SB), SI
+	VMOVUPS        table22<>+0(SB), Y1
+	VMOVUPS        table23<>+0(SB), Y2
+	VMOVUPS        table25<>+0(SB), Y3
+	VBROADCASTI128 table58<>+0(SB), Y4
+	LEAQ           63(SP), DI
+	ANDQ           $-64, DI
+	LEAQ           table60<>+0(SB), R8
+	VMOVUPS        table27<>+0(SB), Y5
+	VMOVUPS        table28<>+0(SB), Y6
+	JMP            test
 
-// func decodeIQ4NLAVX2(dst []float32, src []byte)
+// func fromIQ4NLToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ4NLAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ4NLToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
 	VBROADCASTI128 2(AX), Y4
@@ -11819,35 +16547,33 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table60<>+0(SB), Y3
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table20<>+0(SB), Y1
+	VMOVUPS        table18<>+0(SB), Y2
+	VBROADCASTI128 table61<>+0(SB), Y3
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
-DATA table60<>+0(SB)/8, $0xf6eaddcfbfad9881
-DATA table60<>+8(SB)/8, $0x7159453526190d01
-DATA table60<>+16(SB)/8, $0xf6eaddcfbfad9881
-DATA table60<>+24(SB)/8, $0x7159453526190d01
-GLOBL table60<>(SB), RODATA|NOPTR, $32
+DATA table61<>+0(SB)/8, $0xf6eaddcfbfad9881
+DATA table61<>+8(SB)/8, $0x7159453526190d01
+GLOBL table61<>(SB), RODATA|NOPTR, $16
 
-// func decodeIQ4NLAVX512(dst []float32, src []byte)
+// func fromIQ4NLToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ4NLAVX512(SB), NOSPLIT, $576-48
+TEXT ·fromIQ4NLToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y4
@@ -11867,950 +16593,946 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000012, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table60<>+0(SB), Y3
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table20<>+0(SB), Y1
+	VMOVUPS        table18<>+0(SB), Y2
+	VBROADCASTI128 table61<>+0(SB), Y3
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
-// func decodeIQ4XSAVX2(dst []float32, src []byte)
+// func fromIQ4XSToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeIQ4XSAVX2(SB), NOSPLIT, $576-48
+TEXT ·fromIQ4XSToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
-	PREFETCHT0     2176(AX)
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
-	VBROADCASTI128 4(AX), Y10
-	VPSHUFB        Y1, Y10, Y10
-	VPMULLW        Y2, Y10, Y11
+	VBROADCASTI128 4(AX), Y9
+	VPSHUFB        Y1, Y9, Y9
+	VPMULLW        Y2, Y9, Y10
+	VPSRLW         $0x08, Y9, Y9
+	VPMULLW        Y3, Y9, Y9
 	VPSRLW         $0x08, Y10, Y10
-	VPMULLW        Y3, Y10, Y10
-	VPSRLW         $0x08, Y11, Y11
-	VPAND          Y4, Y10, Y10
-	VPOR           Y11, Y10, Y10
-	VPAND          Y5, Y10, Y10
-	VBROADCASTI128 2(AX), Y11
-	VPSHUFB        Y6, Y11, Y11
-	VPMULLW        Y7, Y11, Y12
-	VPSRLW         $0x08, Y11, Y11
-	VPMULLW        Y8, Y11, Y11
-	VPSRLW         $0x08, Y12, Y12
-	VPAND          Y4, Y11, Y11
-	VPOR           Y12, Y11, Y11
-	VPSLLW         $0x04, Y11, Y11
-	VPAND          table38<>+0(SB), Y11, Y11
-	VPOR           Y11, Y10, Y10
-	VPSUBB         table39<>+0(SB), Y10, Y10
-	VMOVUPS        Y10, (BX)
-	VPMOVSXBD      (BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 32(BX)
-	VBROADCASTI128 8(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 64(BX)
-	VBROADCASTSS   32(BX), Y0
-	VPMOVSXBD      64(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, (CX)
-	VPMOVSXBD      72(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 32(CX)
-	VPMOVSXBD      80(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 64(CX)
-	VPMOVSXBD      88(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 96(CX)
-	VBROADCASTI128 24(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   36(BX), Y0
-	VPMOVSXBD      96(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 128(CX)
-	VPMOVSXBD      104(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 160(CX)
-	VPMOVSXBD      112(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 192(CX)
-	VPMOVSXBD      120(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 224(CX)
-	VBROADCASTI128 40(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   40(BX), Y0
-	VPMOVSXBD      128(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 256(CX)
-	VPMOVSXBD      136(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 288(CX)
-	VPMOVSXBD      144(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 320(CX)
-	VPMOVSXBD      152(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 352(CX)
-	VBROADCASTI128 56(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   44(BX), Y0
-	VPMOVSXBD      160(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 384(CX)
-	VPMOVSXBD      168(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 416(CX)
-	VPMOVSXBD      176(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 448(CX)
-	VPMOVSXBD      184(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 480(CX)
-	VBROADCASTI128 72(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   48(BX), Y0
-	VPMOVSXBD      192(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 512(CX)
-	VPMOVSXBD      200(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 544(CX)
-	VPMOVSXBD      208(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 576(CX)
-	VPMOVSXBD      216(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 608(CX)
-	VBROADCASTI128 88(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   52(BX), Y0
-	VPMOVSXBD      224(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 640(CX)
-	VPMOVSXBD      232(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 672(CX)
-	VPMOVSXBD      240(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 704(CX)
-	VPMOVSXBD      248(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 736(CX)
-	VBROADCASTI128 104(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   56(BX), Y0
-	VPMOVSXBD      256(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 768(CX)
-	VPMOVSXBD      264(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 800(CX)
-	VPMOVSXBD      272(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 832(CX)
-	VPMOVSXBD      280(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 864(CX)
-	VBROADCASTI128 120(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 288(BX)
-	VBROADCASTSS   60(BX), Y0
-	VPMOVSXBD      288(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 896(CX)
-	VPMOVSXBD      296(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 928(CX)
-	VPMOVSXBD      304(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y10
-	VMOVUPS        Y10, 960(CX)
-	VPMOVSXBD      312(BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 992(CX)
-	ADDQ           $0x00000088, AX
-	ADDQ           $0x00000400, CX
-
-test:
-	SUBQ $0x00000100, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	VMOVUPS table61<>+0(SB), Y1
-	VMOVUPS table14<>+0(SB), Y2
-	VMOVUPS table15<>+0(SB), Y3
-	VMOVUPS table16<>+0(SB), Y4
-	VMOVUPS table17<>+0(SB), Y5
-	VMOVUPS table62<>+0(SB), Y6
-	VMOVUPS table30<>+0(SB), Y7
-	VMOVUPS table31<>+0(SB), Y8
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	VMOVUPS table60<>+0(SB), Y9
-	JMP     test
-
-DATA table61<>+0(SB)/8, $0x0303020201010000
-DATA table61<>+8(SB)/8, $0x0303020201010000
-DATA table61<>+16(SB)/8, $0x0303020201010000
-DATA table61<>+24(SB)/8, $0x0303020201010000
-GLOBL table61<>(SB), RODATA|NOPTR, $32
-
-DATA table62<>+0(SB)/8, $0x0101010100000000
-DATA table62<>+8(SB)/8, $0x0101010100000000
-DATA table62<>+16(SB)/8, $0x0101010100000000
-DATA table62<>+24(SB)/8, $0x0101010100000000
-GLOBL table62<>(SB), RODATA|NOPTR, $32
-
-// func decodeIQ4XSAVX512(dst []float32, src []byte)
-// Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeIQ4XSAVX512(SB), NOSPLIT, $576-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0     2048(AX)
-	PREFETCHT0     2112(AX)
-	PREFETCHT0     2176(AX)
-	VPBROADCASTW   (AX), Y0
-	VCVTPH2PS      Y0, Z0
-	VBROADCASTI128 4(AX), Y10
-	VPSHUFB        Y1, Y10, Y10
-	VPMULLW        Y2, Y10, Y11
-	VPSRLW         $0x08, Y10, Y10
-	VPMULLW        Y3, Y10, Y10
-	VPSRLW         $0x08, Y11, Y11
-	VPAND          Y4, Y10, Y10
-	VPOR           Y11, Y10, Y10
-	VPAND          Y5, Y10, Y10
-	VBROADCASTI128 2(AX), Y11
-	VPSHUFB        Y6, Y11, Y11
-	VPMULLW        Y7, Y11, Y12
-	VPSRLW         $0x08, Y11, Y11
-	VPMULLW        Y8, Y11, Y11
-	VPSRLW         $0x08, Y12, Y12
-	VPAND          Y4, Y11, Y11
-	VPOR           Y12, Y11, Y11
-	VPSLLW         $0x04, Y11, Y11
-	VPAND          table38<>+0(SB), Y11, Y11
-	VPOR           Y11, Y10, Y10
-	VPSUBB         table39<>+0(SB), Y10, Y10
-	VMOVUPS        Y10, (BX)
-	VPMOVSXBD      (BX), Y10
-	VCVTDQ2PS      Y10, Y10
-	VMULPS         Y0, Y10, Y0
-	VMOVUPS        Y0, 32(BX)
-	VBROADCASTI128 8(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 64(BX)
-	VBROADCASTSS   32(BX), Z0
-	VPMOVSXBD      64(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, (CX)
-	VPMOVSXBD      80(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 64(CX)
-	VBROADCASTI128 24(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   36(BX), Z0
-	VPMOVSXBD      96(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 128(CX)
-	VPMOVSXBD      112(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 192(CX)
-	VBROADCASTI128 40(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   40(BX), Z0
-	VPMOVSXBD      128(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 256(CX)
-	VPMOVSXBD      144(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 320(CX)
-	VBROADCASTI128 56(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   44(BX), Z0
-	VPMOVSXBD      160(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 384(CX)
-	VPMOVSXBD      176(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 448(CX)
-	VBROADCASTI128 72(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   48(BX), Z0
-	VPMOVSXBD      192(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 512(CX)
-	VPMOVSXBD      208(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 576(CX)
-	VBROADCASTI128 88(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   52(BX), Z0
-	VPMOVSXBD      224(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 640(CX)
-	VPMOVSXBD      240(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 704(CX)
-	VBROADCASTI128 104(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   56(BX), Z0
-	VPMOVSXBD      256(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 768(CX)
-	VPMOVSXBD      272(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 832(CX)
-	VBROADCASTI128 120(AX), Y0
-	VPSRLVD        table19<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y9, Y0
-	VMOVUPS        Y0, 288(BX)
-	VBROADCASTSS   60(BX), Z0
-	VPMOVSXBD      288(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z10
-	VMOVUPS        Z10, 896(CX)
-	VPMOVSXBD      304(BX), Z10
-	VCVTDQ2PS      Z10, Z10
-	VMULPS         Z0, Z10, Z0
-	VMOVUPS        Z0, 960(CX)
-	ADDQ           $0x00000088, AX
-	ADDQ           $0x00000400, CX
-
-test:
-	SUBQ $0x00000100, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	VMOVUPS table61<>+0(SB), Y1
-	VMOVUPS table14<>+0(SB), Y2
-	VMOVUPS table15<>+0(SB), Y3
-	VMOVUPS table16<>+0(SB), Y4
-	VMOVUPS table17<>+0(SB), Y5
-	VMOVUPS table62<>+0(SB), Y6
-	VMOVUPS table30<>+0(SB), Y7
-	VMOVUPS table31<>+0(SB), Y8
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	VMOVUPS table60<>+0(SB), Y9
-	JMP     test
-
-// func decodeTQ10AVX2(dst []float32, src []byte)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeTQ10AVX2(SB), NOSPLIT, $576-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0     2048(AX)
-	VPBROADCASTW   52(AX), X0
-	VCVTPH2PS      X0, Y0
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y2, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y2, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
+	VPAND          Y4, Y9, Y9
 	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
+	VPAND          Y5, Y9, Y9
+	VBROADCASTI128 2(AX), Y10
+	VPSHUFB        Y6, Y10, Y10
+	VPMULLW        Y7, Y10, Y11
+	VPSRLW         $0x08, Y10, Y10
+	VPMULLW        table32<>+0(SB), Y10, Y10
+	VPSRLW         $0x08, Y11, Y11
+	VPAND          Y4, Y10, Y10
+	VPOR           Y11, Y10, Y10
+	VPSLLW         $0x04, Y10, Y10
+	VPAND          table39<>+0(SB), Y10, Y10
+	VPOR           Y10, Y9, Y9
+	VPSUBB         table40<>+0(SB), Y9, Y9
 	VMOVUPS        Y9, (BX)
 	VPMOVSXBD      (BX), Y9
 	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, (CX)
-	VPMOVSXBD      8(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 32(CX)
-	VPMOVSXBD      16(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 64(CX)
-	VPMOVSXBD      24(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 96(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y1, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y1, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 32(BX)
-	VPMOVSXBD      32(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 128(CX)
-	VPMOVSXBD      40(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 160(CX)
-	VPMOVSXBD      48(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 192(CX)
-	VPMOVSXBD      56(BX), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 224(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y5, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y5, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 64(BX)
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 32(BX)
+	VBROADCASTI128 8(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 64(BX)
+	VBROADCASTSS   32(BX), Y0
 	VPMOVSXBD      64(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 256(CX)
+	VMOVUPS        Y9, (CX)
 	VPMOVSXBD      72(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 288(CX)
+	VMOVUPS        Y9, 32(CX)
 	VPMOVSXBD      80(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 320(CX)
+	VMOVUPS        Y9, 64(CX)
 	VPMOVSXBD      88(BX), Y9
 	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 352(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y6, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y6, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 96(BX)
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 96(CX)
+	VBROADCASTI128 24(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   36(BX), Y0
 	VPMOVSXBD      96(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 384(CX)
+	VMOVUPS        Y9, 128(CX)
 	VPMOVSXBD      104(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 416(CX)
+	VMOVUPS        Y9, 160(CX)
 	VPMOVSXBD      112(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 448(CX)
+	VMOVUPS        Y9, 192(CX)
 	VPMOVSXBD      120(BX), Y9
 	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 480(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y7, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y7, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 128(BX)
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 224(CX)
+	VBROADCASTI128 40(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   40(BX), Y0
 	VPMOVSXBD      128(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 512(CX)
+	VMOVUPS        Y9, 256(CX)
 	VPMOVSXBD      136(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 544(CX)
+	VMOVUPS        Y9, 288(CX)
 	VPMOVSXBD      144(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 576(CX)
+	VMOVUPS        Y9, 320(CX)
 	VPMOVSXBD      152(BX), Y9
 	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 608(CX)
-	VBROADCASTI128 32(AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y8, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y8, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 160(BX)
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 352(CX)
+	VBROADCASTI128 56(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   44(BX), Y0
 	VPMOVSXBD      160(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 640(CX)
+	VMOVUPS        Y9, 384(CX)
 	VPMOVSXBD      168(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 672(CX)
+	VMOVUPS        Y9, 416(CX)
 	VPMOVSXBD      176(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 704(CX)
+	VMOVUPS        Y9, 448(CX)
 	VPMOVSXBD      184(BX), Y9
 	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 736(CX)
-	VBROADCASTI128 32(AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        table69<>+0(SB), Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        table69<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 192(BX)
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 480(CX)
+	VBROADCASTI128 72(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   48(BX), Y0
 	VPMOVSXBD      192(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 768(CX)
+	VMOVUPS        Y9, 512(CX)
 	VPMOVSXBD      200(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 800(CX)
+	VMOVUPS        Y9, 544(CX)
 	VPMOVSXBD      208(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 832(CX)
+	VMOVUPS        Y9, 576(CX)
 	VPMOVSXBD      216(BX), Y9
 	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 864(CX)
-	VBROADCASTI128 32(AX), Y9
-	VINSERTI128    $0x01, 38(AX), Y9, Y9
-	VPSHUFB        table70<>+0(SB), Y9, Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        table71<>+0(SB), Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        table71<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 224(BX)
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 608(CX)
+	VBROADCASTI128 88(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   52(BX), Y0
 	VPMOVSXBD      224(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 896(CX)
+	VMOVUPS        Y9, 640(CX)
 	VPMOVSXBD      232(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 928(CX)
+	VMOVUPS        Y9, 672(CX)
 	VPMOVSXBD      240(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y9
-	VMOVUPS        Y9, 960(CX)
+	VMOVUPS        Y9, 704(CX)
 	VPMOVSXBD      248(BX), Y9
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 736(CX)
+	VBROADCASTI128 104(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   56(BX), Y0
+	VPMOVSXBD      256(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VMOVUPS        Y9, 768(CX)
+	VPMOVSXBD      264(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VMOVUPS        Y9, 800(CX)
+	VPMOVSXBD      272(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VMOVUPS        Y9, 832(CX)
+	VPMOVSXBD      280(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 864(CX)
+	VBROADCASTI128 120(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   60(BX), Y0
+	VPMOVSXBD      288(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VMOVUPS        Y9, 896(CX)
+	VPMOVSXBD      296(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VMOVUPS        Y9, 928(CX)
+	VPMOVSXBD      304(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y9
+	VMOVUPS        Y9, 960(CX)
+	VPMOVSXBD      312(BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 992(CX)
+	ADDQ           $0x00000088, AX
+	ADDQ           $0x00000400, CX
+
+test:
+	SUBQ $0x00000088, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS        table62<>+0(SB), Y1
+	VMOVUPS        table15<>+0(SB), Y2
+	VMOVUPS        table16<>+0(SB), Y3
+	VMOVUPS        table17<>+0(SB), Y4
+	VMOVUPS        table18<>+0(SB), Y5
+	VMOVUPS        table63<>+0(SB), Y6
+	VMOVUPS        table31<>+0(SB), Y7
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VBROADCASTI128 table61<>+0(SB), Y8
+	JMP            test
+
+DATA table62<>+0(SB)/8, $0x0303020201010000
+DATA table62<>+8(SB)/8, $0x0303020201010000
+DATA table62<>+16(SB)/8, $0x0303020201010000
+DATA table62<>+24(SB)/8, $0x0303020201010000
+GLOBL table62<>(SB), RODATA|NOPTR, $32
+
+DATA table63<>+0(SB)/8, $0x0101010100000000
+DATA table63<>+8(SB)/8, $0x0101010100000000
+DATA table63<>+16(SB)/8, $0x0101010100000000
+DATA table63<>+24(SB)/8, $0x0101010100000000
+GLOBL table63<>(SB), RODATA|NOPTR, $32
+
+// func fromIQ4XSToF32AVX512(dst []byte, src []byte)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·fromIQ4XSToF32AVX512(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	PREFETCHT0     4160(AX)
+	PREFETCHT0     4224(AX)
+	VPBROADCASTW   (AX), Y0
+	VCVTPH2PS      Y0, Z0
+	VBROADCASTI128 4(AX), Y9
+	VPSHUFB        Y1, Y9, Y9
+	VPMULLW        Y2, Y9, Y10
+	VPSRLW         $0x08, Y9, Y9
+	VPMULLW        Y3, Y9, Y9
+	VPSRLW         $0x08, Y10, Y10
+	VPAND          Y4, Y9, Y9
+	VPOR           Y10, Y9, Y9
+	VPAND          Y5, Y9, Y9
+	VBROADCASTI128 2(AX), Y10
+	VPSHUFB        Y6, Y10, Y10
+	VPMULLW        Y7, Y10, Y11
+	VPSRLW         $0x08, Y10, Y10
+	VPMULLW        table32<>+0(SB), Y10, Y10
+	VPSRLW         $0x08, Y11, Y11
+	VPAND          Y4, Y10, Y10
+	VPOR           Y11, Y10, Y10
+	VPSLLW         $0x04, Y10, Y10
+	VPAND          table39<>+0(SB), Y10, Y10
+	VPOR           Y10, Y9, Y9
+	VPSUBB         table40<>+0(SB), Y9, Y9
+	VMOVUPS        Y9, (BX)
+	VPMOVSXBD      (BX), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y0, Y9, Y0
+	VMOVUPS        Y0, 32(BX)
+	VBROADCASTI128 8(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 64(BX)
+	VBROADCASTSS   32(BX), Z0
+	VPMOVSXBD      64(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, (CX)
+	VPMOVSXBD      80(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 64(CX)
+	VBROADCASTI128 24(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTSS   36(BX), Z0
+	VPMOVSXBD      96(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 128(CX)
+	VPMOVSXBD      112(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 192(CX)
+	VBROADCASTI128 40(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTSS   40(BX), Z0
+	VPMOVSXBD      128(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 256(CX)
+	VPMOVSXBD      144(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 320(CX)
+	VBROADCASTI128 56(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTSS   44(BX), Z0
+	VPMOVSXBD      160(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 384(CX)
+	VPMOVSXBD      176(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 448(CX)
+	VBROADCASTI128 72(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTSS   48(BX), Z0
+	VPMOVSXBD      192(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 512(CX)
+	VPMOVSXBD      208(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 576(CX)
+	VBROADCASTI128 88(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTSS   52(BX), Z0
+	VPMOVSXBD      224(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 640(CX)
+	VPMOVSXBD      240(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 704(CX)
+	VBROADCASTI128 104(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTSS   56(BX), Z0
+	VPMOVSXBD      256(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 768(CX)
+	VPMOVSXBD      272(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 832(CX)
+	VBROADCASTI128 120(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   60(BX), Z0
+	VPMOVSXBD      288(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z9
+	VMOVUPS        Z9, 896(CX)
+	VPMOVSXBD      304(BX), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z0, Z9, Z0
+	VMOVUPS        Z0, 960(CX)
+	ADDQ           $0x00000088, AX
+	ADDQ           $0x00000400, CX
+
+test:
+	SUBQ $0x00000088, DX
+	JGE  step
+	VZEROUPPER
+	RET
+
+setup:
+	VMOVUPS        table62<>+0(SB), Y1
+	VMOVUPS        table15<>+0(SB), Y2
+	VMOVUPS        table16<>+0(SB), Y3
+	VMOVUPS        table17<>+0(SB), Y4
+	VMOVUPS        table18<>+0(SB), Y5
+	VMOVUPS        table63<>+0(SB), Y6
+	VMOVUPS        table31<>+0(SB), Y7
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VBROADCASTI128 table61<>+0(SB), Y8
+	JMP            test
+
+// func fromTQ10ToF32AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·fromTQ10ToF32AVX2(SB), NOSPLIT, $576-48
+	MOVQ src_base+24(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_len+32(FP), DX
+	JMP  setup
+
+step:
+	PREFETCHT0     4096(AX)
+	VPBROADCASTW   52(AX), X0
+	VCVTPH2PS      X0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y2, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y2, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, (BX)
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, (CX)
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 32(CX)
+	VPMOVSXBD      16(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 64(CX)
+	VPMOVSXBD      24(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 96(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y1, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y1, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 32(BX)
+	VPMOVSXBD      32(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 128(CX)
+	VPMOVSXBD      40(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 160(CX)
+	VPMOVSXBD      48(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 192(CX)
+	VPMOVSXBD      56(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 224(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y5, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y5, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 64(BX)
+	VPMOVSXBD      64(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 256(CX)
+	VPMOVSXBD      72(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 288(CX)
+	VPMOVSXBD      80(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 320(CX)
+	VPMOVSXBD      88(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 352(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y6, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y6, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 96(BX)
+	VPMOVSXBD      96(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 384(CX)
+	VPMOVSXBD      104(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 416(CX)
+	VPMOVSXBD      112(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 448(CX)
+	VPMOVSXBD      120(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 480(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y7, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y7, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 128(BX)
+	VPMOVSXBD      128(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 512(CX)
+	VPMOVSXBD      136(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 544(CX)
+	VPMOVSXBD      144(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 576(CX)
+	VPMOVSXBD      152(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 608(CX)
+	VBROADCASTI128 32(AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table69<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table69<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 160(BX)
+	VPMOVSXBD      160(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 640(CX)
+	VPMOVSXBD      168(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 672(CX)
+	VPMOVSXBD      176(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 704(CX)
+	VPMOVSXBD      184(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 736(CX)
+	VBROADCASTI128 32(AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table70<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table70<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 192(BX)
+	VPMOVSXBD      192(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 768(CX)
+	VPMOVSXBD      200(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 800(CX)
+	VPMOVSXBD      208(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 832(CX)
+	VPMOVSXBD      216(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 864(CX)
+	VBROADCASTI128 32(AX), Y8
+	VINSERTI128    $0x01, 38(AX), Y8, Y8
+	VPSHUFB        table71<>+0(SB), Y8, Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table72<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table72<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 224(BX)
+	VPMOVSXBD      224(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 896(CX)
+	VPMOVSXBD      232(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 928(CX)
+	VPMOVSXBD      240(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y8
+	VMOVUPS        Y8, 960(CX)
+	VPMOVSXBD      248(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 992(CX)
 	ADDQ           $0x00000036, AX
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000036, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table64<>+0(SB), Y1
-	VMOVUPS table63<>+0(SB), Y2
-	VMOVUPS table16<>+0(SB), Y3
-	VMOVUPS table24<>+0(SB), Y4
+	VMOVUPS table65<>+0(SB), Y1
+	VMOVUPS table64<>+0(SB), Y2
+	VMOVUPS table17<>+0(SB), Y3
+	VMOVUPS table25<>+0(SB), Y4
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table65<>+0(SB), Y5
-	VMOVUPS table66<>+0(SB), Y6
-	VMOVUPS table67<>+0(SB), Y7
-	VMOVUPS table68<>+0(SB), Y8
+	VMOVUPS table66<>+0(SB), Y5
+	VMOVUPS table67<>+0(SB), Y6
+	VMOVUPS table68<>+0(SB), Y7
 	JMP     test
 
-DATA table63<>+0(SB)/8, $0x0001000100010001
-DATA table63<>+8(SB)/8, $0x0001000100010001
-DATA table63<>+16(SB)/8, $0x0001000100010001
-DATA table63<>+24(SB)/8, $0x0001000100010001
-GLOBL table63<>(SB), RODATA|NOPTR, $32
-
-DATA table64<>+0(SB)/8, $0x0003000300030003
-DATA table64<>+8(SB)/8, $0x0003000300030003
-DATA table64<>+16(SB)/8, $0x0003000300030003
-DATA table64<>+24(SB)/8, $0x0003000300030003
+DATA table64<>+0(SB)/8, $0x0001000100010001
+DATA table64<>+8(SB)/8, $0x0001000100010001
+DATA table64<>+16(SB)/8, $0x0001000100010001
+DATA table64<>+24(SB)/8, $0x0001000100010001
 GLOBL table64<>(SB), RODATA|NOPTR, $32
 
-DATA table65<>+0(SB)/8, $0x0009000900090009
-DATA table65<>+8(SB)/8, $0x0009000900090009
-DATA table65<>+16(SB)/8, $0x0009000900090009
-DATA table65<>+24(SB)/8, $0x0009000900090009
+DATA table65<>+0(SB)/8, $0x0003000300030003
+DATA table65<>+8(SB)/8, $0x0003000300030003
+DATA table65<>+16(SB)/8, $0x0003000300030003
+DATA table65<>+24(SB)/8, $0x0003000300030003
 GLOBL table65<>(SB), RODATA|NOPTR, $32
 
-DATA table66<>+0(SB)/8, $0x001b001b001b001b
-DATA table66<>+8(SB)/8, $0x001b001b001b001b
-DATA table66<>+16(SB)/8, $0x001b001b001b001b
-DATA table66<>+24(SB)/8, $0x001b001b001b001b
+DATA table66<>+0(SB)/8, $0x0009000900090009
+DATA table66<>+8(SB)/8, $0x0009000900090009
+DATA table66<>+16(SB)/8, $0x0009000900090009
+DATA table66<>+24(SB)/8, $0x0009000900090009
 GLOBL table66<>(SB), RODATA|NOPTR, $32
 
-DATA table67<>+0(SB)/8, $0x0051005100510051
-DATA table67<>+8(SB)/8, $0x0051005100510051
-DATA table67<>+16(SB)/8, $0x0051005100510051
-DATA table67<>+24(SB)/8, $0x0051005100510051
+DATA table67<>+0(SB)/8, $0x001b001b001b001b
+DATA table67<>+8(SB)/8, $0x001b001b001b001b
+DATA table67<>+16(SB)/8, $0x001b001b001b001b
+DATA table67<>+24(SB)/8, $0x001b001b001b001b
 GLOBL table67<>(SB), RODATA|NOPTR, $32
 
-DATA table68<>+0(SB)/8, $0x0001000100010001
-DATA table68<>+8(SB)/8, $0x0001000100010001
-DATA table68<>+16(SB)/8, $0x0003000300030003
-DATA table68<>+24(SB)/8, $0x0003000300030003
+DATA table68<>+0(SB)/8, $0x0051005100510051
+DATA table68<>+8(SB)/8, $0x0051005100510051
+DATA table68<>+16(SB)/8, $0x0051005100510051
+DATA table68<>+24(SB)/8, $0x0051005100510051
 GLOBL table68<>(SB), RODATA|NOPTR, $32
 
-DATA table69<>+0(SB)/8, $0x0009000900090009
-DATA table69<>+8(SB)/8, $0x0009000900090009
-DATA table69<>+16(SB)/8, $0x001b001b001b001b
-DATA table69<>+24(SB)/8, $0x001b001b001b001b
+DATA table69<>+0(SB)/8, $0x0001000100010001
+DATA table69<>+8(SB)/8, $0x0001000100010001
+DATA table69<>+16(SB)/8, $0x0003000300030003
+DATA table69<>+24(SB)/8, $0x0003000300030003
 GLOBL table69<>(SB), RODATA|NOPTR, $32
 
-DATA table70<>+0(SB)/8, $0x0706050403020100
-DATA table70<>+8(SB)/8, $0x0f0e0d0c0b0a0908
-DATA table70<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table70<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table70<>+0(SB)/8, $0x0009000900090009
+DATA table70<>+8(SB)/8, $0x0009000900090009
+DATA table70<>+16(SB)/8, $0x001b001b001b001b
+DATA table70<>+24(SB)/8, $0x001b001b001b001b
 GLOBL table70<>(SB), RODATA|NOPTR, $32
 
-DATA table71<>+0(SB)/8, $0x0051005100510051
-DATA table71<>+8(SB)/8, $0x0051005100510051
-DATA table71<>+16(SB)/8, $0x0003000300010001
-DATA table71<>+24(SB)/8, $0x001b001b00090009
+DATA table71<>+0(SB)/8, $0x0706050403020100
+DATA table71<>+8(SB)/8, $0x0f0e0d0c0b0a0908
+DATA table71<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table71<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
 GLOBL table71<>(SB), RODATA|NOPTR, $32
 
-// func decodeTQ10AVX512(dst []float32, src []byte)
+DATA table72<>+0(SB)/8, $0x0051005100510051
+DATA table72<>+8(SB)/8, $0x0051005100510051
+DATA table72<>+16(SB)/8, $0x0003000300010001
+DATA table72<>+24(SB)/8, $0x001b001b00090009
+GLOBL table72<>(SB), RODATA|NOPTR, $32
+
+// func fromTQ10ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeTQ10AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromTQ10ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VPBROADCASTW   52(AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y2, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y2, Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, (BX)
-	VPMOVSXBD      (BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, (CX)
-	VPMOVSXBD      16(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 64(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y1, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y2, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, (BX)
+	VPMOVSXBD      (BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, (CX)
+	VPMOVSXBD      16(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 64(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y1, Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 32(BX)
-	VPMOVSXBD      32(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 128(CX)
-	VPMOVSXBD      48(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 192(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y5, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y1, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 32(BX)
+	VPMOVSXBD      32(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 128(CX)
+	VPMOVSXBD      48(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 192(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y5, Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 64(BX)
-	VPMOVSXBD      64(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 256(CX)
-	VPMOVSXBD      80(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 320(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y6, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y5, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 64(BX)
+	VPMOVSXBD      64(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 256(CX)
+	VPMOVSXBD      80(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 320(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y6, Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 96(BX)
-	VPMOVSXBD      96(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 384(CX)
-	VPMOVSXBD      112(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 448(CX)
-	VMOVDQU        (AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y7, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y6, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 96(BX)
+	VPMOVSXBD      96(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 384(CX)
+	VPMOVSXBD      112(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 448(CX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y7, Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 128(BX)
-	VPMOVSXBD      128(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 512(CX)
-	VPMOVSXBD      144(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 576(CX)
-	VBROADCASTI128 32(AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        Y8, Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        Y8, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 160(BX)
-	VPMOVSXBD      160(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 640(CX)
-	VPMOVSXBD      176(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 704(CX)
-	VBROADCASTI128 32(AX), Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        table69<>+0(SB), Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y7, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 128(BX)
+	VPMOVSXBD      128(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 512(CX)
+	VPMOVSXBD      144(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 576(CX)
+	VBROADCASTI128 32(AX), Y8
+	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        table69<>+0(SB), Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 192(BX)
-	VPMOVSXBD      192(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 768(CX)
-	VPMOVSXBD      208(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 832(CX)
-	VBROADCASTI128 32(AX), Y9
-	VINSERTI128    $0x01, 38(AX), Y9, Y9
-	VPSHUFB        table70<>+0(SB), Y9, Y9
-	VPSLLW         $0x08, Y9, Y10
-	VPMULLW        table71<>+0(SB), Y10, Y10
-	VPMULHUW       Y1, Y10, Y10
-	VPAND          Y3, Y9, Y9
-	VPMULLW        table71<>+0(SB), Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table69<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 160(BX)
+	VPMOVSXBD      160(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 640(CX)
+	VPMOVSXBD      176(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 704(CX)
+	VBROADCASTI128 32(AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table70<>+0(SB), Y9, Y9
 	VPMULHUW       Y1, Y9, Y9
-	VPSLLW         $0x08, Y9, Y9
-	VPOR           Y10, Y9, Y9
-	VPSUBB         Y4, Y9, Y9
-	VMOVUPS        Y9, 224(BX)
-	VPMOVSXBD      224(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 896(CX)
-	VPMOVSXBD      240(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table70<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 192(BX)
+	VPMOVSXBD      192(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 768(CX)
+	VPMOVSXBD      208(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 832(CX)
+	VBROADCASTI128 32(AX), Y8
+	VINSERTI128    $0x01, 38(AX), Y8, Y8
+	VPSHUFB        table71<>+0(SB), Y8, Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table72<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table72<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSUBB         Y4, Y8, Y8
+	VMOVUPS        Y8, 224(BX)
+	VPMOVSXBD      224(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z8
+	VMOVUPS        Z8, 896(CX)
+	VPMOVSXBD      240(BX), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 960(CX)
 	ADDQ           $0x00000036, AX
 	ADDQ           $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000036, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table64<>+0(SB), Y1
-	VMOVUPS table63<>+0(SB), Y2
-	VMOVUPS table16<>+0(SB), Y3
-	VMOVUPS table24<>+0(SB), Y4
+	VMOVUPS table65<>+0(SB), Y1
+	VMOVUPS table64<>+0(SB), Y2
+	VMOVUPS table17<>+0(SB), Y3
+	VMOVUPS table25<>+0(SB), Y4
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table65<>+0(SB), Y5
-	VMOVUPS table66<>+0(SB), Y6
-	VMOVUPS table67<>+0(SB), Y7
-	VMOVUPS table68<>+0(SB), Y8
+	VMOVUPS table66<>+0(SB), Y5
+	VMOVUPS table67<>+0(SB), Y6
+	VMOVUPS table68<>+0(SB), Y7
 	JMP     test
 
-// func decodeTQ20AVX2(dst []float32, src []byte)
+// func fromTQ20ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·decodeTQ20AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromTQ20ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW 64(AX), X0
 	VCVTPH2PS    X0, Y0
 	VMOVDQU      (AX), Y3
@@ -12983,29 +17705,29 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000042, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table32<>+0(SB), Y1
-	VMOVUPS table24<>+0(SB), Y2
+	VMOVUPS table33<>+0(SB), Y1
+	VMOVUPS table25<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeTQ20AVX512(dst []float32, src []byte)
+// func fromTQ20ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeTQ20AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromTQ20ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0   2048(AX)
-	PREFETCHT0   2112(AX)
+	PREFETCHT0   4096(AX)
+	PREFETCHT0   4160(AX)
 	VPBROADCASTW 64(AX), Y0
 	VCVTPH2PS    Y0, Z0
 	VMOVDQU      (AX), Y3
@@ -13114,28 +17836,28 @@ step:
 	ADDQ         $0x00000400, CX
 
 test:
-	SUBQ $0x00000100, DX
+	SUBQ $0x00000042, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table32<>+0(SB), Y1
-	VMOVUPS table24<>+0(SB), Y2
+	VMOVUPS table33<>+0(SB), Y1
+	VMOVUPS table25<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-// func decodeMXFP4AVX2(dst []float32, src []byte)
+// func fromMXFP4ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·decodeMXFP4AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromMXFP4ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VBROADCASTI128 1(AX), Y0
 	VPSRLVD        Y1, Y0, Y0
 	VPAND          Y2, Y0, Y0
@@ -13163,36 +17885,34 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000011, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table72<>+0(SB), Y3
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	LEAQ    ·mxfp4Scales+0(SB), DI
-	JMP     test
+	VMOVUPS        table20<>+0(SB), Y1
+	VMOVUPS        table18<>+0(SB), Y2
+	VBROADCASTI128 table73<>+0(SB), Y3
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	LEAQ           ·mxfp4Scales+0(SB), DI
+	JMP            test
 
-DATA table72<>+0(SB)/8, $0x0c08060403020100
-DATA table72<>+8(SB)/8, $0xf4f8fafcfdfeff00
-DATA table72<>+16(SB)/8, $0x0c08060403020100
-DATA table72<>+24(SB)/8, $0xf4f8fafcfdfeff00
-GLOBL table72<>(SB), RODATA|NOPTR, $32
+DATA table73<>+0(SB)/8, $0x0c08060403020100
+DATA table73<>+8(SB)/8, $0xf4f8fafcfdfeff00
+GLOBL table73<>(SB), RODATA|NOPTR, $16
 
-// func decodeMXFP4AVX512(dst []float32, src []byte)
+// func fromMXFP4ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeMXFP4AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromMXFP4ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VBROADCASTI128 1(AX), Y0
 	VPSRLVD        Y1, Y0, Y0
 	VPAND          Y2, Y0, Y0
@@ -13212,30 +17932,30 @@ step:
 	ADDQ           $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000011, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table19<>+0(SB), Y1
-	VMOVUPS table17<>+0(SB), Y2
-	VMOVUPS table72<>+0(SB), Y3
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	LEAQ    ·mxfp4Scales+0(SB), DI
-	JMP     test
+	VMOVUPS        table20<>+0(SB), Y1
+	VMOVUPS        table18<>+0(SB), Y2
+	VBROADCASTI128 table73<>+0(SB), Y3
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	LEAQ           ·mxfp4Scales+0(SB), DI
+	JMP            test
 
-// func decodeNVFP4AVX2(dst []float32, src []byte)
+// func fromNVFP4ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·decodeNVFP4AVX2(SB), NOSPLIT, $576-48
+TEXT ·fromNVFP4ToF32AVX2(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VBROADCASTI128 4(AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
@@ -13292,37 +18012,37 @@ step:
 	ADDQ           $0x00000100, CX
 
 test:
-	SUBQ $0x00000040, DX
+	SUBQ $0x00000024, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table73<>+0(SB), Y1
-	VMOVUPS table35<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table72<>+0(SB), Y4
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	LEAQ    ·nvfp4Scales+0(SB), DI
-	JMP     test
+	VMOVUPS        table74<>+0(SB), Y1
+	VMOVUPS        table36<>+0(SB), Y2
+	VMOVUPS        table18<>+0(SB), Y3
+	VBROADCASTI128 table73<>+0(SB), Y4
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	LEAQ           ·nvfp4Scales+0(SB), DI
+	JMP            test
 
-DATA table73<>+0(SB)/8, $0x0706050403020100
-DATA table73<>+8(SB)/8, $0x0706050403020100
-DATA table73<>+16(SB)/8, $0x0f0e0d0c0b0a0908
-DATA table73<>+24(SB)/8, $0x0f0e0d0c0b0a0908
-GLOBL table73<>(SB), RODATA|NOPTR, $32
+DATA table74<>+0(SB)/8, $0x0706050403020100
+DATA table74<>+8(SB)/8, $0x0706050403020100
+DATA table74<>+16(SB)/8, $0x0f0e0d0c0b0a0908
+DATA table74<>+24(SB)/8, $0x0f0e0d0c0b0a0908
+GLOBL table74<>(SB), RODATA|NOPTR, $32
 
-// func decodeNVFP4AVX512(dst []float32, src []byte)
+// func fromNVFP4ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
-TEXT ·decodeNVFP4AVX512(SB), NOSPLIT, $576-48
+TEXT ·fromNVFP4ToF32AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0     2048(AX)
+	PREFETCHT0     4096(AX)
 	VBROADCASTI128 4(AX), Y0
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
@@ -13363,147 +18083,32 @@ step:
 	ADDQ           $0x00000100, CX
 
 test:
-	SUBQ $0x00000040, DX
+	SUBQ $0x00000024, DX
 	JGE  step
 	VZEROUPPER
 	RET
 
 setup:
-	VMOVUPS table73<>+0(SB), Y1
-	VMOVUPS table35<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table72<>+0(SB), Y4
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	LEAQ    ·nvfp4Scales+0(SB), DI
-	JMP     test
+	VMOVUPS        table74<>+0(SB), Y1
+	VMOVUPS        table36<>+0(SB), Y2
+	VMOVUPS        table18<>+0(SB), Y3
+	VBROADCASTI128 table73<>+0(SB), Y4
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	LEAQ           ·nvfp4Scales+0(SB), DI
+	JMP            test
 
-// func narrowF16AVX2(dst []uint16, src []float32)
-// Requires: AVX, F16C, MMX+
-TEXT ·narrowF16AVX2(SB), NOSPLIT, $0-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
-	VMOVUPS    (AX), Y0
-	VCVTPS2PH  $0x00, Y0, X0
-	VMOVUPS    X0, (CX)
-	VMOVUPS    32(AX), Y0
-	VCVTPS2PH  $0x00, Y0, X0
-	VMOVUPS    X0, 16(CX)
-	VMOVUPS    64(AX), Y0
-	VCVTPS2PH  $0x00, Y0, X0
-	VMOVUPS    X0, 32(CX)
-	VMOVUPS    96(AX), Y0
-	VCVTPS2PH  $0x00, Y0, X0
-	VMOVUPS    X0, 48(CX)
-	ADDQ       $0x00000080, AX
-	ADDQ       $0x00000040, CX
-
-test:
-	SUBQ $0x00000020, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	JMP test
-
-// func narrowBF16AVX2(dst []uint16, src []float32)
-// Requires: AVX, AVX2, MMX+
-TEXT ·narrowBF16AVX2(SB), NOSPLIT, $0-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
-	VMOVUPS    (AX), Y0
-	VPADDD     Y1, Y0, Y2
-	VPSRLD     $0x10, Y0, Y4
-	VPAND      Y3, Y4, Y4
-	VPADDD     Y4, Y2, Y2
-	VCMPPS     $0x03, Y0, Y0, Y4
-	VPOR       Y5, Y0, Y0
-	VBLENDVPS  Y4, Y0, Y2, Y0
-	VMOVUPS    32(AX), Y2
-	VPADDD     Y1, Y2, Y4
-	VPSRLD     $0x10, Y2, Y6
-	VPAND      Y3, Y6, Y6
-	VPADDD     Y6, Y4, Y4
-	VCMPPS     $0x03, Y2, Y2, Y6
-	VPOR       Y5, Y2, Y2
-	VBLENDVPS  Y6, Y2, Y4, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y0, Y0
-	VPACKUSDW  Y2, Y0, Y0
-	VPERMQ     $0xd8, Y0, Y0
-	VMOVUPS    Y0, (CX)
-	VMOVUPS    64(AX), Y0
-	VPADDD     Y1, Y0, Y2
-	VPSRLD     $0x10, Y0, Y4
-	VPAND      Y3, Y4, Y4
-	VPADDD     Y4, Y2, Y2
-	VCMPPS     $0x03, Y0, Y0, Y4
-	VPOR       Y5, Y0, Y0
-	VBLENDVPS  Y4, Y0, Y2, Y0
-	VMOVUPS    96(AX), Y2
-	VPADDD     Y1, Y2, Y4
-	VPSRLD     $0x10, Y2, Y6
-	VPAND      Y3, Y6, Y6
-	VPADDD     Y6, Y4, Y4
-	VCMPPS     $0x03, Y2, Y2, Y6
-	VPOR       Y5, Y2, Y2
-	VBLENDVPS  Y6, Y2, Y4, Y2
-	VPSRLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y0, Y0
-	VPACKUSDW  Y2, Y0, Y0
-	VPERMQ     $0xd8, Y0, Y0
-	VMOVUPS    Y0, 32(CX)
-	ADDQ       $0x00000080, AX
-	ADDQ       $0x00000040, CX
-
-test:
-	SUBQ $0x00000020, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	VMOVUPS table74<>+0(SB), Y1
-	VMOVUPS table75<>+0(SB), Y3
-	VMOVUPS table1<>+0(SB), Y5
-	JMP     test
-
-DATA table74<>+0(SB)/8, $0x00007fff00007fff
-DATA table74<>+8(SB)/8, $0x00007fff00007fff
-DATA table74<>+16(SB)/8, $0x00007fff00007fff
-DATA table74<>+24(SB)/8, $0x00007fff00007fff
-GLOBL table74<>(SB), RODATA|NOPTR, $32
-
-DATA table75<>+0(SB)/8, $0x0000000100000001
-DATA table75<>+8(SB)/8, $0x0000000100000001
-DATA table75<>+16(SB)/8, $0x0000000100000001
-DATA table75<>+24(SB)/8, $0x0000000100000001
-GLOBL table75<>(SB), RODATA|NOPTR, $32
-
-// func scaleAVX2(dst []float32, src []float32, factor float32)
+// func scaleAVX2(dst []byte, src []byte, factor float32)
 // Requires: AVX, MMX+
 TEXT ·scaleAVX2(SB), NOSPLIT, $0-52
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
 	VMOVUPS    (AX), Y1
 	VMULPS     Y0, Y1, Y1
 	VMOVUPS    Y1, (CX)
@@ -13520,7 +18125,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000080, DX
 	JGE  step
 	VZEROUPPER
 	RET
@@ -13529,128 +18134,17 @@ setup:
 	VBROADCASTSS factor+48(FP), Y0
 	JMP          test
 
-// func narrowF16AVX512(dst []uint16, src []float32)
-// Requires: AVX, AVX512F, MMX+
-TEXT ·narrowF16AVX512(SB), NOSPLIT, $0-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
-	VMOVUPS    (AX), Z0
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, (CX)
-	VMOVUPS    64(AX), Z0
-	VCVTPS2PH  $0x00, Z0, Y0
-	VMOVUPS    Y0, 32(CX)
-	ADDQ       $0x00000080, AX
-	ADDQ       $0x00000040, CX
-
-test:
-	SUBQ $0x00000020, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	JMP test
-
-// func narrowBF16AVX512(dst []uint16, src []float32)
-// Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·narrowBF16AVX512(SB), NOSPLIT, $0-48
-	MOVQ src_base+24(FP), AX
-	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
-	JMP  setup
-
-step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
-	VMOVUPS    (AX), Z0
-	VPADDD     Z1, Z0, Z2
-	VPTESTMD   Z4, Z0, K1
-	VPADDD     Z3, Z0, K1, Z2
-	VCMPPS     $0x03, Z0, Z0, K1
-	VPORD      Z5, Z0, K1, Z2
-	VMOVUPS    64(AX), Z0
-	VPADDD     Z1, Z0, Z7
-	VPTESTMD   Z4, Z0, K1
-	VPADDD     Z3, Z0, K1, Z7
-	VCMPPS     $0x03, Z0, Z0, K1
-	VPORD      Z5, Z0, K1, Z7
-	VPERMT2W   Z7, Z6, Z2
-	VMOVUPS    Z2, (CX)
-	ADDQ       $0x00000080, AX
-	ADDQ       $0x00000040, CX
-
-test:
-	SUBQ $0x00000020, DX
-	JGE  step
-	VZEROUPPER
-	RET
-
-setup:
-	VMOVUPS table76<>+0(SB), Z1
-	VMOVUPS table77<>+0(SB), Z3
-	VMOVUPS table78<>+0(SB), Z4
-	VMOVUPS table3<>+0(SB), Z5
-	VMOVUPS table79<>+0(SB), Z6
-	JMP     test
-
-DATA table76<>+0(SB)/8, $0x00007fff00007fff
-DATA table76<>+8(SB)/8, $0x00007fff00007fff
-DATA table76<>+16(SB)/8, $0x00007fff00007fff
-DATA table76<>+24(SB)/8, $0x00007fff00007fff
-DATA table76<>+32(SB)/8, $0x00007fff00007fff
-DATA table76<>+40(SB)/8, $0x00007fff00007fff
-DATA table76<>+48(SB)/8, $0x00007fff00007fff
-DATA table76<>+56(SB)/8, $0x00007fff00007fff
-GLOBL table76<>(SB), RODATA|NOPTR, $64
-
-DATA table77<>+0(SB)/8, $0x0000800000008000
-DATA table77<>+8(SB)/8, $0x0000800000008000
-DATA table77<>+16(SB)/8, $0x0000800000008000
-DATA table77<>+24(SB)/8, $0x0000800000008000
-DATA table77<>+32(SB)/8, $0x0000800000008000
-DATA table77<>+40(SB)/8, $0x0000800000008000
-DATA table77<>+48(SB)/8, $0x0000800000008000
-DATA table77<>+56(SB)/8, $0x0000800000008000
-GLOBL table77<>(SB), RODATA|NOPTR, $64
-
-DATA table78<>+0(SB)/8, $0x0001000000010000
-DATA table78<>+8(SB)/8, $0x0001000000010000
-DATA table78<>+16(SB)/8, $0x0001000000010000
-DATA table78<>+24(SB)/8, $0x0001000000010000
-DATA table78<>+32(SB)/8, $0x0001000000010000
-DATA table78<>+40(SB)/8, $0x0001000000010000
-DATA table78<>+48(SB)/8, $0x0001000000010000
-DATA table78<>+56(SB)/8, $0x0001000000010000
-GLOBL table78<>(SB), RODATA|NOPTR, $64
-
-DATA table79<>+0(SB)/8, $0x0007000500030001
-DATA table79<>+8(SB)/8, $0x000f000d000b0009
-DATA table79<>+16(SB)/8, $0x0017001500130011
-DATA table79<>+24(SB)/8, $0x001f001d001b0019
-DATA table79<>+32(SB)/8, $0x0027002500230021
-DATA table79<>+40(SB)/8, $0x002f002d002b0029
-DATA table79<>+48(SB)/8, $0x0037003500330031
-DATA table79<>+56(SB)/8, $0x003f003d003b0039
-GLOBL table79<>(SB), RODATA|NOPTR, $64
-
-// func scaleAVX512(dst []float32, src []float32, factor float32)
+// func scaleAVX512(dst []byte, src []byte, factor float32)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·scaleAVX512(SB), NOSPLIT, $0-52
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
-	MOVQ dst_len+8(FP), DX
+	MOVQ src_len+32(FP), DX
 	JMP  setup
 
 step:
-	PREFETCHT0 2048(AX)
-	PREFETCHT0 2112(AX)
+	PREFETCHT0 4096(AX)
+	PREFETCHT0 4160(AX)
 	VMOVUPS    (AX), Z1
 	VMULPS     Z0, Z1, Z1
 	VMOVUPS    Z1, (CX)
@@ -13661,7 +18155,7 @@ step:
 	ADDQ       $0x00000080, CX
 
 test:
-	SUBQ $0x00000020, DX
+	SUBQ $0x00000080, DX
 	JGE  step
 	VZEROUPPER
 	RET

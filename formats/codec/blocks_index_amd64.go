@@ -2,91 +2,60 @@
 
 package codec
 
-// vectorDecoders returns the kernels of the named type, if it has any.
-func vectorDecoders(name string) (avx2, avx512 decoder) {
-	switch name {
-	case "F16":
-		return decodeF16AVX2, decodeF16AVX512
-	case "BF16":
-		return decodeBF16AVX2, decodeBF16AVX512
-	case "F8_E8M0":
-		return decodeF8E8M0AVX2, decodeF8E8M0AVX512
-	case "I8":
-		return decodeI8AVX2, decodeI8AVX512
-	case "U8":
-		return decodeU8AVX2, decodeU8AVX512
-	case "I16":
-		return decodeI16AVX2, decodeI16AVX512
-	case "U16":
-		return decodeU16AVX2, decodeU16AVX512
-	case "I32":
-		return decodeI32AVX2, decodeI32AVX512
-	case "F8_E4M3":
-		return decodeF8E4M3AVX2, decodeF8E4M3AVX512
-	case "F8_E5M2":
-		return decodeF8E5M2AVX2, decodeF8E5M2AVX512
-	case "F8_E4M3FNUZ":
-		return decodeF8E4M3FNUZAVX2, decodeF8E4M3FNUZAVX512
-	case "F8_E5M2FNUZ":
-		return decodeF8E5M2FNUZAVX2, decodeF8E5M2FNUZAVX512
-	case "F4":
-		return decodeF4AVX2, decodeF4AVX512
-	case "F64":
-		return decodeF64AVX2, decodeF64AVX512
-	case "Q4_0":
-		return decodeQ40AVX2, decodeQ40AVX512
-	case "Q4_1":
-		return decodeQ41AVX2, decodeQ41AVX512
-	case "Q5_0":
-		return decodeQ50AVX2, decodeQ50AVX512
-	case "Q5_1":
-		return decodeQ51AVX2, decodeQ51AVX512
-	case "Q8_0":
-		return decodeQ80AVX2, decodeQ80AVX512
-	case "Q8_1":
-		return decodeQ81AVX2, decodeQ81AVX512
-	case "Q1_0":
-		return decodeQ10AVX2, decodeQ10AVX512
-	case "Q2_0":
-		return decodeQ20AVX2, decodeQ20AVX512
-	case "Q2_K":
-		return decodeQ2KAVX2, decodeQ2KAVX512
-	case "Q3_K":
-		return decodeQ3KAVX2, decodeQ3KAVX512
-	case "Q4_K":
-		return decodeQ4KAVX2, decodeQ4KAVX512
-	case "Q5_K":
-		return decodeQ5KAVX2, decodeQ5KAVX512
-	case "Q6_K":
-		return decodeQ6KAVX2, decodeQ6KAVX512
-	case "Q8_K":
-		return decodeQ8KAVX2, decodeQ8KAVX512
-	case "IQ1_S":
-		return decodeIQ1SAVX2, decodeIQ1SAVX512
-	case "IQ1_M":
-		return decodeIQ1MAVX2, decodeIQ1MAVX512
-	case "IQ2_XXS":
-		return decodeIQ2XXSAVX2, decodeIQ2XXSAVX512
-	case "IQ2_XS":
-		return decodeIQ2XSAVX2, decodeIQ2XSAVX512
-	case "IQ2_S":
-		return decodeIQ2SAVX2, decodeIQ2SAVX512
-	case "IQ3_XXS":
-		return decodeIQ3XXSAVX2, decodeIQ3XXSAVX512
-	case "IQ3_S":
-		return decodeIQ3SAVX2, decodeIQ3SAVX512
-	case "IQ4_NL":
-		return decodeIQ4NLAVX2, decodeIQ4NLAVX512
-	case "IQ4_XS":
-		return decodeIQ4XSAVX2, decodeIQ4XSAVX512
-	case "TQ1_0":
-		return decodeTQ10AVX2, decodeTQ10AVX512
-	case "TQ2_0":
-		return decodeTQ20AVX2, decodeTQ20AVX512
-	case "MXFP4":
-		return decodeMXFP4AVX2, decodeMXFP4AVX512
-	case "NVFP4":
-		return decodeNVFP4AVX2, decodeNVFP4AVX512
-	}
-	return nil, nil
+var generated = [...]conversion{
+	{"F32", toF16, fromF32ToF16AVX2, fromF32ToF16AVX512},
+	{"F32", toBF16, fromF32ToBF16AVX2, fromF32ToBF16AVX512},
+	{"F16", toF32, fromF16ToF32AVX2, fromF16ToF32AVX512},
+	{"F16", toBF16, fromF16ToBF16AVX2, fromF16ToBF16AVX512},
+	{"BF16", toF32, fromBF16ToF32AVX2, fromBF16ToF32AVX512},
+	{"BF16", toF16, fromBF16ToF16AVX2, fromBF16ToF16AVX512},
+	{"F8_E8M0", toF32, fromF8E8M0ToF32AVX2, fromF8E8M0ToF32AVX512},
+	{"I8", toF32, fromI8ToF32AVX2, fromI8ToF32AVX512},
+	{"U8", toF32, fromU8ToF32AVX2, fromU8ToF32AVX512},
+	{"I16", toF32, fromI16ToF32AVX2, fromI16ToF32AVX512},
+	{"U16", toF32, fromU16ToF32AVX2, fromU16ToF32AVX512},
+	{"I32", toF32, fromI32ToF32AVX2, fromI32ToF32AVX512},
+	{"F8_E4M3", toF32, fromF8E4M3ToF32AVX2, fromF8E4M3ToF32AVX512},
+	{"F8_E5M2", toF32, fromF8E5M2ToF32AVX2, fromF8E5M2ToF32AVX512},
+	{"F8_E4M3FNUZ", toF32, fromF8E4M3FNUZToF32AVX2, fromF8E4M3FNUZToF32AVX512},
+	{"F8_E5M2FNUZ", toF32, fromF8E5M2FNUZToF32AVX2, fromF8E5M2FNUZToF32AVX512},
+	{"F4", toF32, fromF4ToF32AVX2, fromF4ToF32AVX512},
+	{"F64", toF32, fromF64ToF32AVX2, fromF64ToF32AVX512},
+	{"Q4_0", toF32, fromQ40ToF32AVX2, fromQ40ToF32AVX512},
+	{"Q4_0", toF16, fromQ40ToF16AVX2, fromQ40ToF16AVX512},
+	{"Q4_0", toBF16, fromQ40ToBF16AVX2, fromQ40ToBF16AVX512},
+	{"Q4_1", toF32, fromQ41ToF32AVX2, fromQ41ToF32AVX512},
+	{"Q5_0", toF32, fromQ50ToF32AVX2, fromQ50ToF32AVX512},
+	{"Q5_1", toF32, fromQ51ToF32AVX2, fromQ51ToF32AVX512},
+	{"Q8_0", toF32, fromQ80ToF32AVX2, fromQ80ToF32AVX512},
+	{"Q8_0", toF16, fromQ80ToF16AVX2, fromQ80ToF16AVX512},
+	{"Q8_0", toBF16, fromQ80ToBF16AVX2, fromQ80ToBF16AVX512},
+	{"Q8_1", toF32, fromQ81ToF32AVX2, fromQ81ToF32AVX512},
+	{"Q1_0", toF32, fromQ10ToF32AVX2, fromQ10ToF32AVX512},
+	{"Q2_0", toF32, fromQ20ToF32AVX2, fromQ20ToF32AVX512},
+	{"Q2_K", toF32, fromQ2KToF32AVX2, fromQ2KToF32AVX512},
+	{"Q3_K", toF32, fromQ3KToF32AVX2, fromQ3KToF32AVX512},
+	{"Q4_K", toF32, fromQ4KToF32AVX2, fromQ4KToF32AVX512},
+	{"Q4_K", toF16, fromQ4KToF16AVX2, fromQ4KToF16AVX512},
+	{"Q4_K", toBF16, fromQ4KToBF16AVX2, fromQ4KToBF16AVX512},
+	{"Q5_K", toF32, fromQ5KToF32AVX2, fromQ5KToF32AVX512},
+	{"Q5_K", toF16, fromQ5KToF16AVX2, fromQ5KToF16AVX512},
+	{"Q5_K", toBF16, fromQ5KToBF16AVX2, fromQ5KToBF16AVX512},
+	{"Q6_K", toF32, fromQ6KToF32AVX2, fromQ6KToF32AVX512},
+	{"Q6_K", toF16, fromQ6KToF16AVX2, fromQ6KToF16AVX512},
+	{"Q6_K", toBF16, fromQ6KToBF16AVX2, fromQ6KToBF16AVX512},
+	{"Q8_K", toF32, fromQ8KToF32AVX2, fromQ8KToF32AVX512},
+	{"IQ1_S", toF32, fromIQ1SToF32AVX2, fromIQ1SToF32AVX512},
+	{"IQ1_M", toF32, fromIQ1MToF32AVX2, fromIQ1MToF32AVX512},
+	{"IQ2_XXS", toF32, fromIQ2XXSToF32AVX2, fromIQ2XXSToF32AVX512},
+	{"IQ2_XS", toF32, fromIQ2XSToF32AVX2, fromIQ2XSToF32AVX512},
+	{"IQ2_S", toF32, fromIQ2SToF32AVX2, fromIQ2SToF32AVX512},
+	{"IQ3_XXS", toF32, fromIQ3XXSToF32AVX2, fromIQ3XXSToF32AVX512},
+	{"IQ3_S", toF32, fromIQ3SToF32AVX2, fromIQ3SToF32AVX512},
+	{"IQ4_NL", toF32, fromIQ4NLToF32AVX2, fromIQ4NLToF32AVX512},
+	{"IQ4_XS", toF32, fromIQ4XSToF32AVX2, fromIQ4XSToF32AVX512},
+	{"TQ1_0", toF32, fromTQ10ToF32AVX2, fromTQ10ToF32AVX512},
+	{"TQ2_0", toF32, fromTQ20ToF32AVX2, fromTQ20ToF32AVX512},
+	{"MXFP4", toF32, fromMXFP4ToF32AVX2, fromMXFP4ToF32AVX512},
+	{"NVFP4", toF32, fromNVFP4ToF32AVX2, fromNVFP4ToF32AVX512},
 }

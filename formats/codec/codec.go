@@ -8,13 +8,7 @@
 // concurrent use. Lengths that disagree are the caller's bug, and panic.
 package codec
 
-//go:generate go run -C gen ./blocks -pkg codec -out ../blocks_amd64.s -stubs ../blocks_amd64.go -index ../blocks_index_amd64.go
-
-import (
-	"fmt"
-
-	"modelfs/internal/cpulevel"
-)
+import "fmt"
 
 // Class says what kind of number a [Type] holds.
 type Class uint8
@@ -37,18 +31,11 @@ type Type struct {
 	BlockBytes int // stored bytes in a block
 
 	portable decoder // nil for the complex types; a quantized type's gets one block at a time
-	kernels  byLevel[decoder]
+	kernels  [len(targetBytes)]byLevel[kernel]
 }
 
 // A decoder fills dst from src, which hold the same whole number of blocks.
 type decoder func(dst []float32, src []byte)
-
-// byLevel holds a function's kernels. It is nil where there is none, as at the portable level.
-type byLevel[F any] [cpulevel.AVX512 + 1]F
-
-// kernelStep is how many elements a kernel takes at a time, unless a block has more.
-// Portable code does what is left over.
-const kernelStep = 32
 
 // Size returns the bytes that store so many elements, rounded up to whole blocks.
 func (t *Type) Size(elements int64) int64 {
@@ -63,15 +50,11 @@ func (t *Type) Size(elements int64) int64 {
 // lengths disagree or t is complex.
 func (t *Type) Decode(dst []float32, src []byte) {
 	t.mustHold(len(dst), src)
-	dst, src = unescaped(dst), unescaped(src)
-	if kernel := t.kernels[cpulevel.Current()]; kernel != nil {
-		n := len(dst) &^ (kernelStep - 1)
-		kernel(dst[:n], src)
-		if n == len(dst) {
-			return
-		}
-		dst, src = dst[n:], src[t.Size(int64(n)):]
+	left, src := t.accelerate(toF32, Bytes(dst), src)
+	if len(left) == 0 {
+		return
 	}
+	dst, src = unescaped(Floats(left)), unescaped(src)
 	if t.Class != Quantized {
 		t.portable(dst, src)
 		return
@@ -90,6 +73,3 @@ func (t *Type) mustHold(elements int, src []byte) {
 		panic(fmt.Sprintf("codec: %d bytes of %s are not %d elements", len(src), t.Name, elements))
 	}
 }
-
-// Kernels names the code that this process decodes with: "avx512", "avx2" or "portable".
-func Kernels() string { return cpulevel.Current().String() }

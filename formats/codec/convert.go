@@ -9,8 +9,8 @@ import (
 	"modelfs/internal/cpulevel"
 )
 
-// tileLen is how many values Convert decodes at a time: a multiple of every
-// block length, and small enough to stay in the first-level cache.
+// tileLen is how many values are decoded at a time on the way to a narrower type:
+// a multiple of every block length, and few enough to stay in the first-level cache.
 const tileLen = 1024
 
 // Convert writes the values of the whole blocks in src, of type from, to dst as
@@ -28,78 +28,73 @@ func Convert(to, from *Type, dst, src []byte) {
 	case F32:
 		from.Decode(Floats(dst), src)
 	case F16:
-		toF16.convert(recast[uint16](dst), from, src)
+		from.narrow(toF16, dst, src)
 	case BF16:
-		toBF16.convert(recast[uint16](dst), from, src)
+		from.narrow(toBF16, dst, src)
 	}
 }
 
-type narrowFunc func(dst []uint16, src []float32)
-
-// A narrower rounds float32 values to a 16-bit type.
-type narrower struct {
-	portable narrowFunc
-	kernels  byLevel[narrowFunc]
-}
-
-var (
-	toF16  = narrower{portable: narrowF16}
-	toBF16 = narrower{portable: narrowBF16}
-)
-
-func (n *narrower) convert(dst []uint16, from *Type, src []byte) {
-	if from == F32 {
-		n.narrow(dst, Floats(src))
+// narrow converts to a 16-bit type: directly if a kernel can, or else by way of float32.
+func (t *Type) narrow(to target, dst, src []byte) {
+	if dst, src = t.accelerate(to, dst, src); len(dst) == 0 {
 		return
 	}
-	var space [tileLen + alignedSlack]float32
-	tile, size := aligned(space[:])[:tileLen], from.Size(tileLen)
-	for ; len(dst) > tileLen; dst, src = dst[tileLen:], src[size:] {
-		from.Decode(tile, src[:size])
-		n.narrow(dst[:tileLen], tile)
+	switch {
+	case t != F32:
+		t.narrowByTiles(to, dst, src)
+	case to == toF16:
+		narrowF16(recast[uint16](dst), Floats(src))
+	default:
+		narrowBF16(recast[uint16](dst), Floats(src))
 	}
-	from.Decode(tile[:len(dst)], src)
-	n.narrow(dst, tile[:len(dst)])
 }
 
-func (n *narrower) narrow(dst []uint16, src []float32) {
-	dst, src = unescaped(dst), unescaped(src)
-	done := 0
-	if kernel := n.kernels[cpulevel.Current()]; kernel != nil {
-		done = len(dst) &^ (kernelStep - 1)
-		kernel(dst[:done], src)
+func (t *Type) narrowByTiles(to target, dst, src []byte) {
+	var space [tileLen + alignedSlack]float32
+	for tile := aligned(space[:]); len(dst) > 0; {
+		n := min(len(dst)/2, tileLen)
+		size := t.Size(int64(n))
+		t.Decode(tile[:n], src[:size])
+		F32.narrow(to, dst[:2*n], Bytes(tile[:n]))
+		dst, src = dst[2*n:], src[size:]
 	}
-	n.portable(dst[done:], src[done:])
 }
+
+// roundOff drops the lowest n bits, rounding to nearest-even.
+func roundOff(bits uint32, n uint) uint32 { return (bits + 1<<(n-1) - 1 + bits>>n&1) >> n }
 
 func narrowF16(dst []uint16, src []float32) {
+	const smallestNormal, tooLarge = (127 - 14) << 23, (127 + 16) << 23
 	for i, v := range src {
-		dst[i] = float16.Fromfloat32(v).Bits()
+		// The library branches on how a value rounds, which no processor can predict.
+		bits := math.Float32bits(v)
+		if magnitude := bits &^ signBit; smallestNormal <= magnitude && magnitude < tooLarge {
+			dst[i] = uint16(bits&signBit>>16 | roundOff(magnitude-halfRebias, 13))
+		} else {
+			dst[i] = float16.Fromfloat32(v).Bits()
+		}
 	}
 }
 
 func narrowBF16(dst []uint16, src []float32) {
 	for i, v := range src {
-		bits := math.Float32bits(v)
-		if isNaN(v) {
-			bits |= quietBit // or a payload in the low half alone would leave an infinity
+		if bits := math.Float32bits(v); isNaN(v) {
+			dst[i] = uint16((bits | quietBit) >> 16) // or a payload in the low half alone would leave an infinity
 		} else {
-			bits += 0x7FFF + bits>>16&1
+			dst[i] = uint16(roundOff(bits, 16))
 		}
-		dst[i] = uint16(bits >> 16)
 	}
 }
 
-type scaleFunc func(dst, src []float32, factor float32)
-
-var scaleKernels byLevel[scaleFunc]
+var scaleKernels byLevel[func(dst, src []byte, factor float32)]
 
 // Scale multiplies values by factor in place, with one rounding.
 func Scale(values []float32, factor float32) {
-	if kernel := scaleKernels[cpulevel.Current()]; kernel != nil {
-		whole := unescaped(values[:len(values)&^(kernelStep-1)])
-		kernel(whole, whole, factor)
-		values = values[len(whole):]
+	if run := scaleKernels[cpulevel.Current()]; run != nil {
+		done := len(values) &^ (kernelStep - 1)
+		steps := unescaped(Bytes(values[:done]))
+		run(steps, steps, factor)
+		values = values[done:]
 	}
 	for i, v := range values {
 		values[i] = product(v, factor)

@@ -2,11 +2,17 @@ package codec
 
 import "modelfs/internal/cpulevel"
 
+// A conversion is a row of the generated list of kernels.
+type conversion struct {
+	from         string
+	to           target
+	avx2, avx512 kernel
+}
+
 func init() {
-	for _, t := range table {
-		t.kernels[cpulevel.AVX2], t.kernels[cpulevel.AVX512] = vectorDecoders(t.Name)
+	for _, c := range generated {
+		from, _ := ByName(c.from)
+		from.kernels[c.to] = byLevel[kernel]{cpulevel.AVX2: c.avx2, cpulevel.AVX512: c.avx512}
 	}
-	toF16.kernels = byLevel[narrowFunc]{cpulevel.AVX2: narrowF16AVX2, cpulevel.AVX512: narrowF16AVX512}
-	toBF16.kernels = byLevel[narrowFunc]{cpulevel.AVX2: narrowBF16AVX2, cpulevel.AVX512: narrowBF16AVX512}
-	scaleKernels = byLevel[scaleFunc]{cpulevel.AVX2: scaleAVX2, cpulevel.AVX512: scaleAVX512}
+	scaleKernels[cpulevel.AVX2], scaleKernels[cpulevel.AVX512] = scaleAVX2, scaleAVX512
 }

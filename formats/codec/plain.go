@@ -21,14 +21,18 @@ func decodeBool(dst []float32, src []byte) {
 
 func decodeF32(dst []float32, src []byte) { copy(Bytes(dst), src) }
 
+// halfRebias is the gap between the exponent biases of float32 and float16.
+const halfRebias = (127 - 15) << 23
+
 func decodeF16(dst []float32, src []byte) {
-	for i, h := range recast[float16.Float16](src) {
-		// Normal numbers only need a new bias. Doing that here saves a call.
-		if exponent := h >> 10 & 31; exponent != 0 && exponent != 31 {
-			dst[i] = math.Float32frombits(uint32(int16(h))<<13&0x8FFF_E000 + (127-15)<<23)
-		} else {
-			dst[i] = h.Float32()
+	const signAndField = signBit | 0x7FFF<<13
+	halves := recast[int16](src)
+	for i := 0; i < len(halves); i++ {
+		// A run of normal numbers needs only the new bias, in a loop free of calls.
+		for ; i < len(halves)-1 && (halves[i]+0x0400)&0x7800 != 0; i++ {
+			dst[i] = math.Float32frombits(uint32(halves[i])<<13&signAndField + halfRebias)
 		}
+		dst[i] = float16.Float16(halves[i]).Float32()
 	}
 }
 

@@ -18,10 +18,10 @@ const (
 	cacheLine = 64
 	// prefetchAhead is how far ahead a kernel asks for its source. The hardware's
 	// own prefetcher stops at each page of a mapped file. A prefetch never faults.
-	prefetchAhead = 2048
+	prefetchAhead = 4096
 
 	// maxHoisted constants stay in registers, and leave enough of the sixteen to work in.
-	maxHoisted   = 8
+	maxHoisted   = 7
 	scratchBytes = 512
 )
 
@@ -34,6 +34,9 @@ type kernel struct {
 	elements int
 	written  int
 
+	// put appends a wide vector of float32 to the output, in the output's type.
+	put func(vec)
+
 	setup   []func() // emitted ahead of the loop
 	hoisted map[Mem]vec
 	bases   map[Mem]reg.Register
@@ -41,32 +44,33 @@ type kernel struct {
 	spilled int
 }
 
-// loop emits a function with slice parameters dst and src. It repeats step, which
-// turns size bytes into so many elements, until dst is full.
-func loop(level simd.Level, name, signature string, elements, size int, step func(*kernel)) {
+// loop emits a function with byte slices dst and src as parameters. It repeats the
+// step of a format for as long as src lasts.
+func loop(level simd.Level, name, signature string, f format, to output) {
 	level.Begin(name, signature)
 	k := &kernel{
 		Level:    level,
 		src:      Mem{Base: Load(Param("src").Base(), GP64())},
 		dst:      Mem{Base: Load(Param("dst").Base(), GP64())},
-		size:     size,
-		elements: elements,
+		size:     f.size,
+		elements: f.elements,
 		hoisted:  map[Mem]vec{},
 		bases:    map[Mem]reg.Register{},
 	}
-	left := Load(Param("dst").Len(), GP64())
+	k.put = to.writer(k)
+	left := Load(Param("src").Len(), GP64())
 	// The setup comes last in the listing, as only the step can tell what it needs.
 	JMP(LabelRef("setup"))
 
 	Label("step")
-	for offset := 0; offset < size; offset += cacheLine {
+	for offset := 0; offset < k.size; offset += cacheLine {
 		PREFETCHT0(k.src.Offset(prefetchAhead + offset))
 	}
-	step(k)
-	ADDQ(U32(size), k.src.Base)
+	f.step(k)
+	ADDQ(U32(k.size), k.src.Base)
 	ADDQ(U32(k.written), k.dst.Base)
 	Label("test")
-	SUBQ(U32(elements), left)
+	SUBQ(U32(k.size), left)
 	JGE(LabelRef("step"))
 	simd.Return()
 
@@ -85,20 +89,17 @@ func (k *kernel) wide(instruction any, sources ...Op) vec {
 	return simd.Into(k.Vec(), instruction, sources...)
 }
 
-// next returns where the next so many bytes of output go.
-func (k *kernel) next(bytes int) Mem {
-	k.written += bytes
-	return k.dst.Offset(k.written - bytes)
+// store appends the bytes of v to the output.
+func (k *kernel) store(v vec) {
+	VMOVUPS(v, k.dst.Offset(k.written))
+	k.written += int(v.Size())
 }
 
-// store appends v to the output.
-func (k *kernel) store(v vec) { VMOVUPS(v, k.next(int(v.Size()))) }
-
-// pinned returns r, loaded with a table ahead of the loop.
-func (k *kernel) pinned(r vec, table Mem) vec {
+// pinned returns r, loaded from a table ahead of the loop, or the register that has it already.
+func (k *kernel) pinned(r vec, load any, table Mem) vec {
 	if _, ok := k.hoisted[table]; !ok {
 		k.hoisted[table] = r
-		k.setup = append(k.setup, func() { VMOVUPS(table, r) })
+		k.setup = append(k.setup, func() { simd.Into(r, load, table) })
 	}
 	return k.hoisted[table]
 }
@@ -108,7 +109,7 @@ func (k *kernel) constant(table Mem) Op {
 	if _, ok := k.hoisted[table]; !ok && len(k.hoisted) >= maxHoisted {
 		return table
 	}
-	return k.pinned(YMM(), table)
+	return k.pinned(YMM(), VMOVUPS, table)
 }
 
 func (k *kernel) eachByte(b int) Op { return k.constant(simd.Splat(32, uint8(b))) }
@@ -116,7 +117,16 @@ func (k *kernel) eachByte(b int) Op { return k.constant(simd.Splat(32, uint8(b))
 func (k *kernel) eachWord(w int) Op { return k.constant(simd.Splat(32, uint16(w))) }
 
 // eachLane returns a wide register with these bits in every float32 lane.
-func (k *kernel) eachLane(bits uint32) vec { return k.pinned(k.Vec(), simd.Splat(k.Bytes(), bits)) }
+func (k *kernel) eachLane(bits uint32) vec { return k.pinned(k.Vec(), VBROADCASTSS, simd.Table(bits)) }
+
+// parameter returns a float32 parameter of the function, in every lane.
+func (k *kernel) parameter(name string) vec {
+	value, err := Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return k.pinned(k.Vec(), VBROADCASTSS, value.Addr)
+}
 
 // indexed returns an element, of so many bytes, of a table.
 func (k *kernel) indexed(table Mem, bytes int, index reg.GPVirtual) Mem {

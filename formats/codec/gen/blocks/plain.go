@@ -10,6 +10,7 @@ import (
 )
 
 var plainTypes = []format{
+	elementwise("F32", 4, func(k *kernel, src Mem) vec { return k.wide(VMOVUPS, src) }),
 	elementwise("F16", 2, func(k *kernel, src Mem) vec { return k.wide(VCVTPH2PS, src) }),
 	elementwise("BF16", 2, func(k *kernel, src Mem) vec { return k.wide(VPSLLD, U8(16), k.wide(VPMOVZXWD, src)) }),
 	elementwise("F8_E8M0", 1, powersOfTwo),
@@ -33,25 +34,28 @@ var plainTypes = []format{
 			k.widenHalves(shiftWords(ymm(VPMOVZXBW, bytes.Offset(e)), 8), 1)
 		}
 	}},
-	{"F64", span, 8 * span, func(k *kernel) {
-		narrow := map[simd.Level]any{simd.AVX2: VCVTPD2PSY, simd.AVX512: VCVTPD2PS}[k.Level]
-		for offset := 0; offset < k.size; offset += k.Bytes() {
-			k.store(simd.Into(k.HalfVec(), narrow, k.src.Offset(offset)))
-		}
-	}},
+	elementwise("F64", 8, doubles),
 }
 
 // elementwise is a type of so many bytes, of which load turns one vector into float32.
 func elementwise(name string, bytes int, load func(k *kernel, src Mem) vec) format {
 	return format{name, span, span * bytes, func(k *kernel) {
 		for e := 0; e < span; e += k.Lanes() {
-			k.store(load(k, k.src.Offset(e*bytes)))
+			k.put(load(k, k.src.Offset(e*bytes)))
 		}
 	}}
 }
 
 func integer(name string, bytes int, widen any) format {
 	return elementwise(name, bytes, func(k *kernel, src Mem) vec { return k.wide(VCVTDQ2PS, k.wide(widen, src)) })
+}
+
+func doubles(k *kernel, src Mem) vec {
+	if k.Level == simd.AVX512 {
+		return k.wide(VINSERTF64X4, U8(1), ymm(VCVTPD2PS, src.Offset(64)), ymm(VCVTPD2PS, src).AsZ())
+	}
+	low, high := simd.Into(XMM(), VCVTPD2PSY, src), simd.Into(XMM(), VCVTPD2PSY, src.Offset(32))
+	return ymm(VINSERTF128, U8(1), high, low.AsY())
 }
 
 // powersOfTwo decodes F8_E8M0. A byte is a float32's exponent, and the two ends
@@ -96,6 +100,12 @@ func (k *kernel) widenHalves(halves vec, factor float32) {
 		if factor != 1 {
 			v = k.wide(VMULPS, k.eachLane(math.Float32bits(factor)), v)
 		}
-		k.store(v)
+		k.put(v)
 	}
 }
+
+// scaled is F32 times the function's parameter factor. The value is the first
+// operand, so of two NaNs it is the one that comes out.
+var scaled = elementwise("F32", 4, func(k *kernel, src Mem) vec {
+	return k.wide(VMULPS, k.parameter("factor"), k.wide(VMOVUPS, src))
+})

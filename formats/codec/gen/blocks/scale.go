@@ -24,7 +24,7 @@ func (k *kernel) expand(groups int, scale scaling, codes func(first int) Op) {
 		if e%groupLen == 0 {
 			apply = scale(e / groupLen)
 		}
-		k.store(apply(k.wide(VCVTDQ2PS, k.wide(VPMOVSXBD, bytes.Offset(e%span)))))
+		k.put(apply(k.wide(VCVTDQ2PS, k.wide(VPMOVSXBD, bytes.Offset(e%span)))))
 	}
 }
 

@@ -181,7 +181,7 @@ func (k *kernel) less(bias int, codes vec) vec { return ymm(VPSUBB, k.eachByte(b
 
 // lookUp replaces every code with one of up to sixteen levels.
 func (k *kernel) lookUp(levels [16]int8, codes vec) vec {
-	return ymm(VPSHUFB, codes, k.pinned(YMM(), simd.Tabulate(span, func(i int) int8 { return levels[i%16] })))
+	return ymm(VPSHUFB, codes, k.pinned(YMM(), VBROADCASTI128, simd.Table(levels[:]...)))
 }
 
 // codebook returns the span of codes from first, out of an array in package codec
