@@ -83,19 +83,19 @@ step:
 	VPAND      Y3, Y4, Y4
 	VPADDD     Y4, Y2, Y2
 	VCMPPS     $0x03, Y0, Y0, Y4
-	VPOR       Y5, Y0, Y0
-	VBLENDVPS  Y4, Y0, Y2, Y0
-	VMOVUPS    32(AX), Y2
-	VPADDD     Y1, Y2, Y4
-	VPSRLD     $0x10, Y2, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y2
+	VMOVUPS    32(AX), Y0
+	VPADDD     Y1, Y0, Y4
+	VPSRLD     $0x10, Y0, Y6
 	VPAND      Y3, Y6, Y6
 	VPADDD     Y6, Y4, Y4
-	VCMPPS     $0x03, Y2, Y2, Y6
-	VPOR       Y5, Y2, Y2
-	VBLENDVPS  Y6, Y2, Y4, Y2
+	VCMPPS     $0x03, Y0, Y0, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y6, Y0, Y4, Y4
+	VPSRLD     $0x10, Y4, Y0
 	VPSRLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y0, Y0
-	VPACKUSDW  Y2, Y0, Y0
+	VPACKUSDW  Y0, Y2, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VMOVUPS    Y0, (CX)
 	VMOVUPS    64(AX), Y0
@@ -104,19 +104,19 @@ step:
 	VPAND      Y3, Y4, Y4
 	VPADDD     Y4, Y2, Y2
 	VCMPPS     $0x03, Y0, Y0, Y4
-	VPOR       Y5, Y0, Y0
-	VBLENDVPS  Y4, Y0, Y2, Y0
-	VMOVUPS    96(AX), Y2
-	VPADDD     Y1, Y2, Y4
-	VPSRLD     $0x10, Y2, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y2
+	VMOVUPS    96(AX), Y0
+	VPADDD     Y1, Y0, Y4
+	VPSRLD     $0x10, Y0, Y6
 	VPAND      Y3, Y6, Y6
 	VPADDD     Y6, Y4, Y4
-	VCMPPS     $0x03, Y2, Y2, Y6
-	VPOR       Y5, Y2, Y2
-	VBLENDVPS  Y6, Y2, Y4, Y2
+	VCMPPS     $0x03, Y0, Y0, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y6, Y0, Y4, Y4
+	VPSRLD     $0x10, Y4, Y0
 	VPSRLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y0, Y0
-	VPACKUSDW  Y2, Y0, Y0
+	VPACKUSDW  Y0, Y2, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VMOVUPS    Y0, 32(CX)
 	ADDQ       $0x00000080, AX
@@ -144,7 +144,7 @@ DATA table2<>+0(SB)/8, $0x0000000000400000
 GLOBL table2<>(SB), RODATA|NOPTR, $8
 
 // func fromF32ToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromF32ToBF16AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -159,13 +159,13 @@ step:
 	VPTESTMD   Z4, Z0, K1
 	VPADDD     Z3, Z0, K1, Z2
 	VCMPPS     $0x03, Z0, Z0, K1
-	VPORD      Z5, Z0, K1, Z2
+	VORPS      Z5, Z0, K1, Z2
 	VMOVUPS    64(AX), Z0
 	VPADDD     Z1, Z0, Z7
 	VPTESTMD   Z4, Z0, K1
 	VPADDD     Z3, Z0, K1, Z7
 	VCMPPS     $0x03, Z0, Z0, K1
-	VPORD      Z5, Z0, K1, Z7
+	VORPS      Z5, Z0, K1, Z7
 	VPERMT2W   Z7, Z6, Z2
 	VMOVUPS    Z2, (CX)
 	ADDQ       $0x00000080, AX
@@ -273,19 +273,19 @@ step:
 	VPAND      Y3, Y4, Y4
 	VPADDD     Y4, Y2, Y2
 	VCMPPS     $0x03, Y0, Y0, Y4
-	VPOR       Y5, Y0, Y0
-	VBLENDVPS  Y4, Y0, Y2, Y0
-	VCVTPH2PS  16(AX), Y2
-	VPADDD     Y1, Y2, Y4
-	VPSRLD     $0x10, Y2, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y2
+	VCVTPH2PS  16(AX), Y0
+	VPADDD     Y1, Y0, Y4
+	VPSRLD     $0x10, Y0, Y6
 	VPAND      Y3, Y6, Y6
 	VPADDD     Y6, Y4, Y4
-	VCMPPS     $0x03, Y2, Y2, Y6
-	VPOR       Y5, Y2, Y2
-	VBLENDVPS  Y6, Y2, Y4, Y2
+	VCMPPS     $0x03, Y0, Y0, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y6, Y0, Y4, Y4
+	VPSRLD     $0x10, Y4, Y0
 	VPSRLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y0, Y0
-	VPACKUSDW  Y2, Y0, Y0
+	VPACKUSDW  Y0, Y2, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VMOVUPS    Y0, (CX)
 	VCVTPH2PS  32(AX), Y0
@@ -294,19 +294,19 @@ step:
 	VPAND      Y3, Y4, Y4
 	VPADDD     Y4, Y2, Y2
 	VCMPPS     $0x03, Y0, Y0, Y4
-	VPOR       Y5, Y0, Y0
-	VBLENDVPS  Y4, Y0, Y2, Y0
-	VCVTPH2PS  48(AX), Y2
-	VPADDD     Y1, Y2, Y4
-	VPSRLD     $0x10, Y2, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y4, Y0, Y2, Y2
+	VCVTPH2PS  48(AX), Y0
+	VPADDD     Y1, Y0, Y4
+	VPSRLD     $0x10, Y0, Y6
 	VPAND      Y3, Y6, Y6
 	VPADDD     Y6, Y4, Y4
-	VCMPPS     $0x03, Y2, Y2, Y6
-	VPOR       Y5, Y2, Y2
-	VBLENDVPS  Y6, Y2, Y4, Y2
+	VCMPPS     $0x03, Y0, Y0, Y6
+	VORPS      Y5, Y0, Y0
+	VBLENDVPS  Y6, Y0, Y4, Y4
+	VPSRLD     $0x10, Y4, Y0
 	VPSRLD     $0x10, Y2, Y2
-	VPSRLD     $0x10, Y0, Y0
-	VPACKUSDW  Y2, Y0, Y0
+	VPACKUSDW  Y0, Y2, Y0
 	VPERMQ     $0xd8, Y0, Y0
 	VMOVUPS    Y0, 32(CX)
 	ADDQ       $0x00000040, AX
@@ -325,7 +325,7 @@ setup:
 	JMP          test
 
 // func fromF16ToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromF16ToBF16AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -339,13 +339,13 @@ step:
 	VPTESTMD   Z4, Z0, K1
 	VPADDD     Z3, Z0, K1, Z2
 	VCMPPS     $0x03, Z0, Z0, K1
-	VPORD      Z5, Z0, K1, Z2
+	VORPS      Z5, Z0, K1, Z2
 	VCVTPH2PS  32(AX), Z0
 	VPADDD     Z1, Z0, Z7
 	VPTESTMD   Z4, Z0, K1
 	VPADDD     Z3, Z0, K1, Z7
 	VCMPPS     $0x03, Z0, Z0, K1
-	VPORD      Z5, Z0, K1, Z7
+	VORPS      Z5, Z0, K1, Z7
 	VPERMT2W   Z7, Z6, Z2
 	VMOVUPS    Z2, (CX)
 	ADDQ       $0x00000040, AX
@@ -1567,7 +1567,7 @@ step:
 	VBROADCASTI128 2(AX), Y4
 	VPSRLVD        Y1, Y4, Y4
 	VPAND          Y2, Y4, Y4
-	VPSUBB         Y3, Y4, Y4
+	VPSHUFB        Y4, Y3, Y4
 	VMOVUPS        Y4, (BX)
 	VPMOVSXBD      (BX), Y4
 	VCVTDQ2PS      Y4, Y4
@@ -1595,12 +1595,12 @@ test:
 	RET
 
 setup:
-	VMOVUPS table20<>+0(SB), Y1
-	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table20<>+0(SB), Y1
+	VMOVUPS        table18<>+0(SB), Y2
+	VBROADCASTI128 table21<>+0(SB), Y3
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
 DATA table20<>+0(SB)/8, $0x0000000000000000
 DATA table20<>+8(SB)/8, $0x0000000000000000
@@ -1608,11 +1608,9 @@ DATA table20<>+16(SB)/8, $0x0000000400000004
 DATA table20<>+24(SB)/8, $0x0000000400000004
 GLOBL table20<>(SB), RODATA|NOPTR, $32
 
-DATA table21<>+0(SB)/8, $0x0808080808080808
-DATA table21<>+8(SB)/8, $0x0808080808080808
-DATA table21<>+16(SB)/8, $0x0808080808080808
-DATA table21<>+24(SB)/8, $0x0808080808080808
-GLOBL table21<>(SB), RODATA|NOPTR, $32
+DATA table21<>+0(SB)/8, $0xfffefdfcfbfaf9f8
+DATA table21<>+8(SB)/8, $0x0706050403020100
+GLOBL table21<>(SB), RODATA|NOPTR, $16
 
 // func fromQ40ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -1627,17 +1625,15 @@ step:
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y4
-	VPSRLVD        Y1, Y4, Y4
-	VPAND          Y2, Y4, Y4
-	VPSUBB         Y3, Y4, Y4
+	VPSRLVD        Y2, Y4, Y4
+	VPAND          Y3, Y4, Y4
 	VMOVUPS        Y4, (BX)
-	VPMOVSXBD      (BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z4
+	VMULPS         Z0, Z1, Z0
+	VPMOVZXBD      (BX), Z4
+	VPERMPS        Z0, Z4, Z4
 	VMOVUPS        Z4, (CX)
-	VPMOVSXBD      16(BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z0
+	VPMOVZXBD      16(BX), Z4
+	VPERMPS        Z0, Z4, Z0
 	VMOVUPS        Z0, 64(CX)
 	ADDQ           $0x00000012, AX
 	ADDQ           $0x00000080, CX
@@ -1649,12 +1645,22 @@ test:
 	RET
 
 setup:
-	VMOVUPS table20<>+0(SB), Y1
-	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
+	VMOVUPS table22<>+0(SB), Z1
+	VMOVUPS table20<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
+
+DATA table22<>+0(SB)/8, $0xc0e00000c1000000
+DATA table22<>+8(SB)/8, $0xc0a00000c0c00000
+DATA table22<>+16(SB)/8, $0xc0400000c0800000
+DATA table22<>+24(SB)/8, $0xbf800000c0000000
+DATA table22<>+32(SB)/8, $0x3f80000000000000
+DATA table22<>+40(SB)/8, $0x4040000040000000
+DATA table22<>+48(SB)/8, $0x40a0000040800000
+DATA table22<>+56(SB)/8, $0x40e0000040c00000
+GLOBL table22<>(SB), RODATA|NOPTR, $64
 
 // func fromQ40ToF16AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -1671,7 +1677,7 @@ step:
 	VBROADCASTI128 2(AX), Y4
 	VPSRLVD        Y1, Y4, Y4
 	VPAND          Y2, Y4, Y4
-	VPSUBB         Y3, Y4, Y4
+	VPSHUFB        Y4, Y3, Y4
 	VMOVUPS        Y4, (BX)
 	VPMOVSXBD      (BX), Y4
 	VCVTDQ2PS      Y4, Y4
@@ -1703,15 +1709,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table20<>+0(SB), Y1
-	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table20<>+0(SB), Y1
+	VMOVUPS        table18<>+0(SB), Y2
+	VBROADCASTI128 table21<>+0(SB), Y3
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
 // func fromQ40ToF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
 TEXT ·fromQ40ToF16AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -1723,20 +1729,14 @@ step:
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y4
-	VPSRLVD        Y1, Y4, Y4
-	VPAND          Y2, Y4, Y4
-	VPSUBB         Y3, Y4, Y4
+	VPSRLVD        Y2, Y4, Y4
+	VPAND          Y3, Y4, Y4
 	VMOVUPS        Y4, (BX)
-	VPMOVSXBD      (BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z4
-	VCVTPS2PH      $0x00, Z4, Y4
-	VMOVUPS        Y4, (CX)
-	VPMOVSXBD      16(BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 32(CX)
+	VMULPS         Z0, Z1, Z0
+	VCVTPS2PH      $0x00, Z0, Y4
+	VPMOVZXBW      (BX), Z0
+	VPERMW         Z4, Z0, Z0
+	VMOVUPS        Z0, (CX)
 	ADDQ           $0x00000012, AX
 	ADDQ           $0x00000040, CX
 
@@ -1747,9 +1747,9 @@ test:
 	RET
 
 setup:
-	VMOVUPS table20<>+0(SB), Y1
-	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table21<>+0(SB), Y3
+	VMOVUPS table22<>+0(SB), Z1
+	VMOVUPS table20<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
@@ -1766,58 +1766,49 @@ step:
 	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
+	VCMPPS         $0x03, Y0, Y0, Y7
+	VANDPS         Y1, Y0, Y8
+	VBLENDVPS      Y7, Y8, Y0, Y0
 	VBROADCASTI128 2(AX), Y7
-	VPSRLVD        Y1, Y7, Y7
-	VPAND          Y2, Y7, Y7
-	VPSUBB         Y3, Y7, Y7
+	VPSRLVD        Y2, Y7, Y7
+	VPAND          Y3, Y7, Y7
+	VPSHUFB        Y7, Y4, Y7
 	VMOVUPS        Y7, (BX)
 	VPMOVSXBD      (BX), Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y0, Y7, Y7
-	VPADDD         Y4, Y7, Y8
-	VPSRLD         $0x10, Y7, Y9
-	VPAND          Y5, Y9, Y9
-	VPADDD         Y9, Y8, Y8
-	VCMPPS         $0x03, Y7, Y7, Y9
-	VPOR           Y6, Y7, Y7
-	VBLENDVPS      Y9, Y7, Y8, Y7
-	VPMOVSXBD      8(BX), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y0, Y8, Y8
-	VPADDD         Y4, Y8, Y9
-	VPSRLD         $0x10, Y8, Y10
-	VPAND          Y5, Y10, Y10
-	VPADDD         Y10, Y9, Y9
-	VCMPPS         $0x03, Y8, Y8, Y10
-	VPOR           Y6, Y8, Y8
-	VBLENDVPS      Y10, Y8, Y9, Y8
-	VPSRLD         $0x10, Y8, Y8
+	VPADDD         Y5, Y7, Y8
 	VPSRLD         $0x10, Y7, Y7
-	VPACKUSDW      Y8, Y7, Y7
+	VPAND          Y6, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VPMOVSXBD      8(BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y7
+	VPADDD         Y5, Y7, Y9
+	VPSRLD         $0x10, Y7, Y7
+	VPAND          Y6, Y7, Y7
+	VPADDD         Y7, Y9, Y9
+	VPSRLD         $0x10, Y9, Y7
+	VPSRLD         $0x10, Y8, Y8
+	VPACKUSDW      Y7, Y8, Y7
 	VPERMQ         $0xd8, Y7, Y7
 	VMOVUPS        Y7, (CX)
 	VPMOVSXBD      16(BX), Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y0, Y7, Y7
-	VPADDD         Y4, Y7, Y8
-	VPSRLD         $0x10, Y7, Y9
-	VPAND          Y5, Y9, Y9
-	VPADDD         Y9, Y8, Y8
-	VCMPPS         $0x03, Y7, Y7, Y9
-	VPOR           Y6, Y7, Y7
-	VBLENDVPS      Y9, Y7, Y8, Y7
-	VPMOVSXBD      24(BX), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y0, Y8, Y0
-	VPADDD         Y4, Y0, Y8
-	VPSRLD         $0x10, Y0, Y9
-	VPAND          Y5, Y9, Y9
-	VPADDD         Y9, Y8, Y8
-	VCMPPS         $0x03, Y0, Y0, Y9
-	VPOR           Y6, Y0, Y0
-	VBLENDVPS      Y9, Y0, Y8, Y0
-	VPSRLD         $0x10, Y0, Y0
+	VPADDD         Y5, Y7, Y8
 	VPSRLD         $0x10, Y7, Y7
+	VPAND          Y6, Y7, Y7
+	VPADDD         Y7, Y8, Y8
+	VPMOVSXBD      24(BX), Y7
+	VCVTDQ2PS      Y7, Y7
+	VMULPS         Y0, Y7, Y0
+	VPADDD         Y5, Y0, Y7
+	VPSRLD         $0x10, Y0, Y0
+	VPAND          Y6, Y0, Y0
+	VPADDD         Y0, Y7, Y7
+	VPSRLD         $0x10, Y7, Y0
+	VPSRLD         $0x10, Y8, Y7
 	VPACKUSDW      Y0, Y7, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 32(CX)
@@ -1831,18 +1822,21 @@ test:
 	RET
 
 setup:
-	VMOVUPS      table20<>+0(SB), Y1
-	VMOVUPS      table18<>+0(SB), Y2
-	VMOVUPS      table21<>+0(SB), Y3
-	LEAQ         63(SP), BX
-	ANDQ         $-64, BX
-	VBROADCASTSS table0<>+0(SB), Y4
-	VBROADCASTSS table1<>+0(SB), Y5
-	VBROADCASTSS table2<>+0(SB), Y6
-	JMP          test
+	VBROADCASTSS   table23<>+0(SB), Y1
+	VMOVUPS        table20<>+0(SB), Y2
+	VMOVUPS        table18<>+0(SB), Y3
+	VBROADCASTI128 table21<>+0(SB), Y4
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VBROADCASTSS   table0<>+0(SB), Y5
+	VBROADCASTSS   table1<>+0(SB), Y6
+	JMP            test
+
+DATA table23<>+0(SB)/8, $0x00000000ffff7fff
+GLOBL table23<>(SB), RODATA|NOPTR, $8
 
 // func fromQ40ToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromQ40ToBF16AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -1853,29 +1847,20 @@ step:
 	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VBROADCASTI128 2(AX), Y9
-	VPSRLVD        Y1, Y9, Y9
-	VPAND          Y2, Y9, Y9
-	VPSUBB         Y3, Y9, Y9
-	VMOVUPS        Y9, (BX)
-	VPMOVSXBD      (BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VPADDD         Z4, Z9, Z10
-	VPTESTMD       Z6, Z9, K1
-	VPADDD         Z5, Z9, K1, Z10
-	VCMPPS         $0x03, Z9, Z9, K1
-	VPORD          Z7, Z9, K1, Z10
-	VPMOVSXBD      16(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VPADDD         Z4, Z0, Z9
-	VPTESTMD       Z6, Z0, K1
-	VPADDD         Z5, Z0, K1, Z9
 	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z7, Z0, K1, Z9
-	VPERMT2W       Z9, Z8, Z10
-	VMOVUPS        Z10, (CX)
+	VANDPS         Z1, Z0, K1, Z0
+	VBROADCASTI128 2(AX), Y9
+	VPSRLVD        Y3, Y9, Y9
+	VPAND          Y4, Y9, Y9
+	VMOVUPS        Y9, (BX)
+	VMULPS         Z0, Z2, Z0
+	VPADDD         Z5, Z0, Z9
+	VPTESTMD       Z7, Z0, K1
+	VPADDD         Z6, Z0, K1, Z9
+	VPERMW         Z9, Z8, Z0
+	VPMOVZXBW      (BX), Z9
+	VPERMW         Z0, Z9, Z0
+	VMOVUPS        Z0, (CX)
 	ADDQ           $0x00000012, AX
 	ADDQ           $0x00000040, CX
 
@@ -1886,15 +1871,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS      table20<>+0(SB), Y1
-	VMOVUPS      table18<>+0(SB), Y2
-	VMOVUPS      table21<>+0(SB), Y3
+	VBROADCASTSS table23<>+0(SB), Z1
+	VMOVUPS      table22<>+0(SB), Z2
+	VMOVUPS      table20<>+0(SB), Y3
+	VMOVUPS      table18<>+0(SB), Y4
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VBROADCASTSS table0<>+0(SB), Z4
-	VBROADCASTSS table3<>+0(SB), Z5
-	VBROADCASTSS table4<>+0(SB), Z6
-	VBROADCASTSS table2<>+0(SB), Z7
+	VBROADCASTSS table0<>+0(SB), Z5
+	VBROADCASTSS table3<>+0(SB), Z6
+	VBROADCASTSS table4<>+0(SB), Z7
 	VMOVUPS      table5<>+0(SB), Z8
 	JMP          test
 
@@ -1964,21 +1949,19 @@ step:
 	PREFETCHT0     4096(AX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VBROADCASTI128 4(AX), Y3
-	VPSRLVD        Y1, Y3, Y3
-	VPAND          Y2, Y3, Y3
-	VMOVUPS        Y3, (BX)
-	VPBROADCASTW   2(AX), Y3
-	VCVTPH2PS      Y3, Z3
-	VPMOVSXBD      (BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z4
-	VADDPS         Z3, Z4, Z4
+	VBROADCASTI128 4(AX), Y4
+	VPSRLVD        Y2, Y4, Y4
+	VPAND          Y3, Y4, Y4
+	VMOVUPS        Y4, (BX)
+	VPBROADCASTW   2(AX), Y4
+	VCVTPH2PS      Y4, Z4
+	VMULPS         Z0, Z1, Z0
+	VADDPS         Z4, Z0, Z0
+	VPMOVZXBD      (BX), Z4
+	VPERMPS        Z0, Z4, Z4
 	VMOVUPS        Z4, (CX)
-	VPMOVSXBD      16(BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z0
-	VADDPS         Z3, Z0, Z0
+	VPMOVZXBD      16(BX), Z4
+	VPERMPS        Z0, Z4, Z0
 	VMOVUPS        Z0, 64(CX)
 	ADDQ           $0x00000014, AX
 	ADDQ           $0x00000080, CX
@@ -1990,11 +1973,22 @@ test:
 	RET
 
 setup:
-	VMOVUPS table20<>+0(SB), Y1
-	VMOVUPS table18<>+0(SB), Y2
+	VMOVUPS table24<>+0(SB), Z1
+	VMOVUPS table20<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
+
+DATA table24<>+0(SB)/8, $0x3f80000000000000
+DATA table24<>+8(SB)/8, $0x4040000040000000
+DATA table24<>+16(SB)/8, $0x40a0000040800000
+DATA table24<>+24(SB)/8, $0x40e0000040c00000
+DATA table24<>+32(SB)/8, $0x4110000041000000
+DATA table24<>+40(SB)/8, $0x4130000041200000
+DATA table24<>+48(SB)/8, $0x4150000041400000
+DATA table24<>+56(SB)/8, $0x4170000041600000
+GLOBL table24<>(SB), RODATA|NOPTR, $64
 
 // func fromQ50ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -2047,30 +2041,30 @@ test:
 setup:
 	VMOVUPS table20<>+0(SB), Y1
 	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table22<>+0(SB), Y3
-	VMOVUPS table23<>+0(SB), Y4
-	VMOVUPS table24<>+0(SB), Y5
+	VMOVUPS table25<>+0(SB), Y3
+	VMOVUPS table26<>+0(SB), Y4
+	VMOVUPS table27<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-DATA table22<>+0(SB)/8, $0x0000000000000000
-DATA table22<>+8(SB)/8, $0x0101010101010101
-DATA table22<>+16(SB)/8, $0x0202020202020202
-DATA table22<>+24(SB)/8, $0x0303030303030303
-GLOBL table22<>(SB), RODATA|NOPTR, $32
+DATA table25<>+0(SB)/8, $0x0000000000000000
+DATA table25<>+8(SB)/8, $0x0101010101010101
+DATA table25<>+16(SB)/8, $0x0202020202020202
+DATA table25<>+24(SB)/8, $0x0303030303030303
+GLOBL table25<>(SB), RODATA|NOPTR, $32
 
-DATA table23<>+0(SB)/8, $0x8040201008040201
-DATA table23<>+8(SB)/8, $0x8040201008040201
-DATA table23<>+16(SB)/8, $0x8040201008040201
-DATA table23<>+24(SB)/8, $0x8040201008040201
-GLOBL table23<>(SB), RODATA|NOPTR, $32
+DATA table26<>+0(SB)/8, $0x8040201008040201
+DATA table26<>+8(SB)/8, $0x8040201008040201
+DATA table26<>+16(SB)/8, $0x8040201008040201
+DATA table26<>+24(SB)/8, $0x8040201008040201
+GLOBL table26<>(SB), RODATA|NOPTR, $32
 
-DATA table24<>+0(SB)/8, $0x1010101010101010
-DATA table24<>+8(SB)/8, $0x1010101010101010
-DATA table24<>+16(SB)/8, $0x1010101010101010
-DATA table24<>+24(SB)/8, $0x1010101010101010
-GLOBL table24<>(SB), RODATA|NOPTR, $32
+DATA table27<>+0(SB)/8, $0x1010101010101010
+DATA table27<>+8(SB)/8, $0x1010101010101010
+DATA table27<>+16(SB)/8, $0x1010101010101010
+DATA table27<>+24(SB)/8, $0x1010101010101010
+GLOBL table27<>(SB), RODATA|NOPTR, $32
 
 // func fromQ50ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -2115,9 +2109,9 @@ test:
 setup:
 	VMOVUPS table20<>+0(SB), Y1
 	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table22<>+0(SB), Y3
-	VMOVUPS table23<>+0(SB), Y4
-	VMOVUPS table24<>+0(SB), Y5
+	VMOVUPS table25<>+0(SB), Y3
+	VMOVUPS table26<>+0(SB), Y4
+	VMOVUPS table27<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
@@ -2178,9 +2172,9 @@ test:
 setup:
 	VMOVUPS table20<>+0(SB), Y1
 	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table22<>+0(SB), Y3
-	VMOVUPS table23<>+0(SB), Y4
-	VMOVUPS table24<>+0(SB), Y5
+	VMOVUPS table25<>+0(SB), Y3
+	VMOVUPS table26<>+0(SB), Y4
+	VMOVUPS table27<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
@@ -2231,9 +2225,9 @@ test:
 setup:
 	VMOVUPS table20<>+0(SB), Y1
 	VMOVUPS table18<>+0(SB), Y2
-	VMOVUPS table22<>+0(SB), Y3
-	VMOVUPS table23<>+0(SB), Y4
-	VMOVUPS table24<>+0(SB), Y5
+	VMOVUPS table25<>+0(SB), Y3
+	VMOVUPS table26<>+0(SB), Y4
+	VMOVUPS table27<>+0(SB), Y5
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
@@ -2400,53 +2394,44 @@ step:
 	PREFETCHT0   4096(AX)
 	VPBROADCASTW (AX), X0
 	VCVTPH2PS    X0, Y0
+	VCMPPS       $0x03, Y0, Y0, Y4
+	VANDPS       Y1, Y0, Y5
+	VBLENDVPS    Y4, Y5, Y0, Y0
 	VPMOVSXBD    2(AX), Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VPADDD       Y1, Y4, Y5
-	VPSRLD       $0x10, Y4, Y6
-	VPAND        Y2, Y6, Y6
-	VPADDD       Y6, Y5, Y5
-	VCMPPS       $0x03, Y4, Y4, Y6
-	VPOR         Y3, Y4, Y4
-	VBLENDVPS    Y6, Y4, Y5, Y4
-	VPMOVSXBD    10(AX), Y5
-	VCVTDQ2PS    Y5, Y5
-	VMULPS       Y0, Y5, Y5
-	VPADDD       Y1, Y5, Y6
-	VPSRLD       $0x10, Y5, Y7
-	VPAND        Y2, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VCMPPS       $0x03, Y5, Y5, Y7
-	VPOR         Y3, Y5, Y5
-	VBLENDVPS    Y7, Y5, Y6, Y5
-	VPSRLD       $0x10, Y5, Y5
+	VPADDD       Y2, Y4, Y5
 	VPSRLD       $0x10, Y4, Y4
-	VPACKUSDW    Y5, Y4, Y4
+	VPAND        Y3, Y4, Y4
+	VPADDD       Y4, Y5, Y5
+	VPMOVSXBD    10(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VPADDD       Y2, Y4, Y6
+	VPSRLD       $0x10, Y4, Y4
+	VPAND        Y3, Y4, Y4
+	VPADDD       Y4, Y6, Y6
+	VPSRLD       $0x10, Y6, Y4
+	VPSRLD       $0x10, Y5, Y5
+	VPACKUSDW    Y4, Y5, Y4
 	VPERMQ       $0xd8, Y4, Y4
 	VMOVUPS      Y4, (CX)
 	VPMOVSXBD    18(AX), Y4
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VPADDD       Y1, Y4, Y5
-	VPSRLD       $0x10, Y4, Y6
-	VPAND        Y2, Y6, Y6
-	VPADDD       Y6, Y5, Y5
-	VCMPPS       $0x03, Y4, Y4, Y6
-	VPOR         Y3, Y4, Y4
-	VBLENDVPS    Y6, Y4, Y5, Y4
-	VPMOVSXBD    26(AX), Y5
-	VCVTDQ2PS    Y5, Y5
-	VMULPS       Y0, Y5, Y0
-	VPADDD       Y1, Y0, Y5
-	VPSRLD       $0x10, Y0, Y6
-	VPAND        Y2, Y6, Y6
-	VPADDD       Y6, Y5, Y5
-	VCMPPS       $0x03, Y0, Y0, Y6
-	VPOR         Y3, Y0, Y0
-	VBLENDVPS    Y6, Y0, Y5, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y2, Y4, Y5
 	VPSRLD       $0x10, Y4, Y4
+	VPAND        Y3, Y4, Y4
+	VPADDD       Y4, Y5, Y5
+	VPMOVSXBD    26(AX), Y4
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y0
+	VPADDD       Y2, Y0, Y4
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y3, Y0, Y0
+	VPADDD       Y0, Y4, Y4
+	VPSRLD       $0x10, Y4, Y0
+	VPSRLD       $0x10, Y5, Y4
 	VPACKUSDW    Y0, Y4, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 32(CX)
@@ -2460,13 +2445,13 @@ test:
 	RET
 
 setup:
-	VBROADCASTSS table0<>+0(SB), Y1
-	VBROADCASTSS table1<>+0(SB), Y2
-	VBROADCASTSS table2<>+0(SB), Y3
+	VBROADCASTSS table23<>+0(SB), Y1
+	VBROADCASTSS table0<>+0(SB), Y2
+	VBROADCASTSS table1<>+0(SB), Y3
 	JMP          test
 
 // func fromQ80ToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromQ80ToBF16AVX512(SB), NOSPLIT, $0-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -2477,22 +2462,20 @@ step:
 	PREFETCHT0   4096(AX)
 	VPBROADCASTW (AX), Y0
 	VCVTPH2PS    Y0, Z0
+	VCMPPS       $0x03, Z0, Z0, K1
+	VANDPS       Z1, Z0, K1, Z0
 	VPMOVSXBD    2(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z6
-	VPADDD       Z1, Z6, Z7
-	VPTESTMD     Z3, Z6, K1
-	VPADDD       Z2, Z6, K1, Z7
-	VCMPPS       $0x03, Z6, Z6, K1
-	VPORD        Z4, Z6, K1, Z7
+	VPADDD       Z2, Z6, Z7
+	VPTESTMD     Z4, Z6, K1
+	VPADDD       Z3, Z6, K1, Z7
 	VPMOVSXBD    18(AX), Z6
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z0
-	VPADDD       Z1, Z0, Z6
-	VPTESTMD     Z3, Z0, K1
-	VPADDD       Z2, Z0, K1, Z6
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z4, Z0, K1, Z6
+	VPADDD       Z2, Z0, Z6
+	VPTESTMD     Z4, Z0, K1
+	VPADDD       Z3, Z0, K1, Z6
 	VPERMT2W     Z6, Z5, Z7
 	VMOVUPS      Z7, (CX)
 	ADDQ         $0x00000022, AX
@@ -2505,10 +2488,10 @@ test:
 	RET
 
 setup:
-	VBROADCASTSS table0<>+0(SB), Z1
-	VBROADCASTSS table3<>+0(SB), Z2
-	VBROADCASTSS table4<>+0(SB), Z3
-	VBROADCASTSS table2<>+0(SB), Z4
+	VBROADCASTSS table23<>+0(SB), Z1
+	VBROADCASTSS table0<>+0(SB), Z2
+	VBROADCASTSS table3<>+0(SB), Z3
+	VBROADCASTSS table4<>+0(SB), Z4
 	VMOVUPS      table5<>+0(SB), Z5
 	JMP          test
 
@@ -2603,6 +2586,27 @@ step:
 	VPAND          Y3, Y8, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, (BX)
+	VBROADCASTI128 2(AX), Y8
+	VPSHUFB        Y5, Y8, Y8
+	VPAND          Y2, Y8, Y8
+	VPCMPEQB       Y2, Y8, Y8
+	VPAND          Y3, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 32(BX)
+	VBROADCASTI128 2(AX), Y8
+	VPSHUFB        Y6, Y8, Y8
+	VPAND          Y2, Y8, Y8
+	VPCMPEQB       Y2, Y8, Y8
+	VPAND          Y3, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 64(BX)
+	VBROADCASTI128 2(AX), Y8
+	VPSHUFB        Y7, Y8, Y8
+	VPAND          Y2, Y8, Y8
+	VPCMPEQB       Y2, Y8, Y8
+	VPAND          Y3, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 96(BX)
 	VPMOVSXBD      (BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -2619,13 +2623,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 96(CX)
-	VBROADCASTI128 2(AX), Y8
-	VPSHUFB        Y5, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
-	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
-	VMOVUPS        Y8, 32(BX)
 	VPMOVSXBD      32(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -2642,13 +2639,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 224(CX)
-	VBROADCASTI128 2(AX), Y8
-	VPSHUFB        Y6, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
-	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
-	VMOVUPS        Y8, 64(BX)
 	VPMOVSXBD      64(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -2665,13 +2655,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 352(CX)
-	VBROADCASTI128 2(AX), Y8
-	VPSHUFB        Y7, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
-	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
-	VMOVUPS        Y8, 96(BX)
 	VPMOVSXBD      96(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -2698,44 +2681,44 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table22<>+0(SB), Y1
-	VMOVUPS        table23<>+0(SB), Y2
-	VMOVUPS        table25<>+0(SB), Y3
-	VBROADCASTI128 table26<>+0(SB), Y4
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table26<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y3
+	VBROADCASTI128 table29<>+0(SB), Y4
 	LEAQ           63(SP), BX
 	ANDQ           $-64, BX
-	VMOVUPS        table27<>+0(SB), Y5
-	VMOVUPS        table28<>+0(SB), Y6
-	VMOVUPS        table29<>+0(SB), Y7
+	VMOVUPS        table30<>+0(SB), Y5
+	VMOVUPS        table31<>+0(SB), Y6
+	VMOVUPS        table32<>+0(SB), Y7
 	JMP            test
 
-DATA table25<>+0(SB)/8, $0x0101010101010101
-DATA table25<>+8(SB)/8, $0x0101010101010101
-DATA table25<>+16(SB)/8, $0x0101010101010101
-DATA table25<>+24(SB)/8, $0x0101010101010101
-GLOBL table25<>(SB), RODATA|NOPTR, $32
-
-DATA table26<>+0(SB)/8, $0x00000000000001ff
-DATA table26<>+8(SB)/8, $0x0000000000000000
-GLOBL table26<>(SB), RODATA|NOPTR, $16
-
-DATA table27<>+0(SB)/8, $0x0404040404040404
-DATA table27<>+8(SB)/8, $0x0505050505050505
-DATA table27<>+16(SB)/8, $0x0606060606060606
-DATA table27<>+24(SB)/8, $0x0707070707070707
-GLOBL table27<>(SB), RODATA|NOPTR, $32
-
-DATA table28<>+0(SB)/8, $0x0808080808080808
-DATA table28<>+8(SB)/8, $0x0909090909090909
-DATA table28<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA table28<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table28<>+0(SB)/8, $0x0101010101010101
+DATA table28<>+8(SB)/8, $0x0101010101010101
+DATA table28<>+16(SB)/8, $0x0101010101010101
+DATA table28<>+24(SB)/8, $0x0101010101010101
 GLOBL table28<>(SB), RODATA|NOPTR, $32
 
-DATA table29<>+0(SB)/8, $0x0c0c0c0c0c0c0c0c
-DATA table29<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table29<>+16(SB)/8, $0x0e0e0e0e0e0e0e0e
-DATA table29<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
-GLOBL table29<>(SB), RODATA|NOPTR, $32
+DATA table29<>+0(SB)/8, $0x00000000000001ff
+DATA table29<>+8(SB)/8, $0x0000000000000000
+GLOBL table29<>(SB), RODATA|NOPTR, $16
+
+DATA table30<>+0(SB)/8, $0x0404040404040404
+DATA table30<>+8(SB)/8, $0x0505050505050505
+DATA table30<>+16(SB)/8, $0x0606060606060606
+DATA table30<>+24(SB)/8, $0x0707070707070707
+GLOBL table30<>(SB), RODATA|NOPTR, $32
+
+DATA table31<>+0(SB)/8, $0x0808080808080808
+DATA table31<>+8(SB)/8, $0x0909090909090909
+DATA table31<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA table31<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
+GLOBL table31<>(SB), RODATA|NOPTR, $32
+
+DATA table32<>+0(SB)/8, $0x0c0c0c0c0c0c0c0c
+DATA table32<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table32<>+16(SB)/8, $0x0e0e0e0e0e0e0e0e
+DATA table32<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL table32<>(SB), RODATA|NOPTR, $32
 
 // func fromQ10ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -2750,64 +2733,53 @@ step:
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y8
-	VPSHUFB        Y1, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
+	VPSHUFB        Y2, Y8, Y8
 	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
+	VPCMPEQB       Y3, Y8, Y8
+	VPAND          Y4, Y8, Y8
 	VMOVUPS        Y8, (BX)
-	VPMOVSXBD      (BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, (CX)
-	VPMOVSXBD      16(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 64(CX)
 	VBROADCASTI128 2(AX), Y8
 	VPSHUFB        Y5, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
 	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
+	VPCMPEQB       Y3, Y8, Y8
+	VPAND          Y4, Y8, Y8
 	VMOVUPS        Y8, 32(BX)
-	VPMOVSXBD      32(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 128(CX)
-	VPMOVSXBD      48(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 192(CX)
 	VBROADCASTI128 2(AX), Y8
 	VPSHUFB        Y6, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
 	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
+	VPCMPEQB       Y3, Y8, Y8
+	VPAND          Y4, Y8, Y8
 	VMOVUPS        Y8, 64(BX)
-	VPMOVSXBD      64(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 256(CX)
-	VPMOVSXBD      80(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 320(CX)
 	VBROADCASTI128 2(AX), Y8
 	VPSHUFB        Y7, Y8, Y8
-	VPAND          Y2, Y8, Y8
-	VPCMPEQB       Y2, Y8, Y8
 	VPAND          Y3, Y8, Y8
-	VPSHUFB        Y8, Y4, Y8
+	VPCMPEQB       Y3, Y8, Y8
+	VPAND          Y4, Y8, Y8
 	VMOVUPS        Y8, 96(BX)
-	VPMOVSXBD      96(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
+	VMULPS         Z0, Z1, Z0
+	VPMOVZXBD      (BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, (CX)
+	VPMOVZXBD      16(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 64(CX)
+	VPMOVZXBD      32(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 128(CX)
+	VPMOVZXBD      48(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 192(CX)
+	VPMOVZXBD      64(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 256(CX)
+	VPMOVZXBD      80(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 320(CX)
+	VPMOVZXBD      96(BX), Z8
+	VPERMPS        Z0, Z8, Z8
 	VMOVUPS        Z8, 384(CX)
-	VPMOVSXBD      112(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      112(BX), Z8
+	VPERMPS        Z0, Z8, Z0
 	VMOVUPS        Z0, 448(CX)
 	ADDQ           $0x00000012, AX
 	ADDQ           $0x00000200, CX
@@ -2819,16 +2791,26 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table22<>+0(SB), Y1
-	VMOVUPS        table23<>+0(SB), Y2
-	VMOVUPS        table25<>+0(SB), Y3
-	VBROADCASTI128 table26<>+0(SB), Y4
-	LEAQ           63(SP), BX
-	ANDQ           $-64, BX
-	VMOVUPS        table27<>+0(SB), Y5
-	VMOVUPS        table28<>+0(SB), Y6
-	VMOVUPS        table29<>+0(SB), Y7
-	JMP            test
+	VMOVUPS table33<>+0(SB), Z1
+	VMOVUPS table25<>+0(SB), Y2
+	VMOVUPS table26<>+0(SB), Y3
+	VMOVUPS table28<>+0(SB), Y4
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	VMOVUPS table30<>+0(SB), Y5
+	VMOVUPS table31<>+0(SB), Y6
+	VMOVUPS table32<>+0(SB), Y7
+	JMP     test
+
+DATA table33<>+0(SB)/8, $0x3f800000bf800000
+DATA table33<>+8(SB)/8, $0x0000000000000000
+DATA table33<>+16(SB)/8, $0x0000000000000000
+DATA table33<>+24(SB)/8, $0x0000000000000000
+DATA table33<>+32(SB)/8, $0x0000000000000000
+DATA table33<>+40(SB)/8, $0x0000000000000000
+DATA table33<>+48(SB)/8, $0x0000000000000000
+DATA table33<>+56(SB)/8, $0x0000000000000000
+GLOBL table33<>(SB), RODATA|NOPTR, $64
 
 // func fromQ20ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -2851,8 +2833,19 @@ step:
 	VPAND          Y4, Y8, Y8
 	VPOR           Y9, Y8, Y8
 	VPAND          Y5, Y8, Y8
-	VPSUBB         Y6, Y8, Y8
+	VPSHUFB        Y8, Y6, Y8
 	VMOVUPS        Y8, (BX)
+	VBROADCASTI128 2(AX), Y8
+	VPSHUFB        Y7, Y8, Y8
+	VPMULLW        Y2, Y8, Y9
+	VPSRLW         $0x08, Y8, Y8
+	VPMULLW        Y3, Y8, Y8
+	VPSRLW         $0x08, Y9, Y9
+	VPAND          Y4, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPAND          Y5, Y8, Y8
+	VPSHUFB        Y8, Y6, Y8
+	VMOVUPS        Y8, 32(BX)
 	VPMOVSXBD      (BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -2869,17 +2862,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 96(CX)
-	VBROADCASTI128 2(AX), Y8
-	VPSHUFB        Y7, Y8, Y8
-	VPMULLW        Y2, Y8, Y9
-	VPSRLW         $0x08, Y8, Y8
-	VPMULLW        Y3, Y8, Y8
-	VPSRLW         $0x08, Y9, Y9
-	VPAND          Y4, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPAND          Y5, Y8, Y8
-	VPSUBB         Y6, Y8, Y8
-	VMOVUPS        Y8, 32(BX)
 	VPMOVSXBD      32(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -2906,46 +2888,50 @@ test:
 	RET
 
 setup:
-	VMOVUPS table30<>+0(SB), Y1
-	VMOVUPS table31<>+0(SB), Y2
-	VMOVUPS table32<>+0(SB), Y3
-	VMOVUPS table17<>+0(SB), Y4
-	VMOVUPS table33<>+0(SB), Y5
-	VMOVUPS table25<>+0(SB), Y6
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	VMOVUPS table34<>+0(SB), Y7
-	JMP     test
+	VMOVUPS        table34<>+0(SB), Y1
+	VMOVUPS        table35<>+0(SB), Y2
+	VMOVUPS        table36<>+0(SB), Y3
+	VMOVUPS        table17<>+0(SB), Y4
+	VMOVUPS        table37<>+0(SB), Y5
+	VBROADCASTI128 table38<>+0(SB), Y6
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VMOVUPS        table39<>+0(SB), Y7
+	JMP            test
 
-DATA table30<>+0(SB)/8, $0x0101010100000000
-DATA table30<>+8(SB)/8, $0x0303030302020202
-DATA table30<>+16(SB)/8, $0x0505050504040404
-DATA table30<>+24(SB)/8, $0x0707070706060606
-GLOBL table30<>(SB), RODATA|NOPTR, $32
-
-DATA table31<>+0(SB)/8, $0x0010010000100100
-DATA table31<>+8(SB)/8, $0x0010010000100100
-DATA table31<>+16(SB)/8, $0x0010010000100100
-DATA table31<>+24(SB)/8, $0x0010010000100100
-GLOBL table31<>(SB), RODATA|NOPTR, $32
-
-DATA table32<>+0(SB)/8, $0x0004004000040040
-DATA table32<>+8(SB)/8, $0x0004004000040040
-DATA table32<>+16(SB)/8, $0x0004004000040040
-DATA table32<>+24(SB)/8, $0x0004004000040040
-GLOBL table32<>(SB), RODATA|NOPTR, $32
-
-DATA table33<>+0(SB)/8, $0x0303030303030303
-DATA table33<>+8(SB)/8, $0x0303030303030303
-DATA table33<>+16(SB)/8, $0x0303030303030303
-DATA table33<>+24(SB)/8, $0x0303030303030303
-GLOBL table33<>(SB), RODATA|NOPTR, $32
-
-DATA table34<>+0(SB)/8, $0x0909090908080808
-DATA table34<>+8(SB)/8, $0x0b0b0b0b0a0a0a0a
-DATA table34<>+16(SB)/8, $0x0d0d0d0d0c0c0c0c
-DATA table34<>+24(SB)/8, $0x0f0f0f0f0e0e0e0e
+DATA table34<>+0(SB)/8, $0x0101010100000000
+DATA table34<>+8(SB)/8, $0x0303030302020202
+DATA table34<>+16(SB)/8, $0x0505050504040404
+DATA table34<>+24(SB)/8, $0x0707070706060606
 GLOBL table34<>(SB), RODATA|NOPTR, $32
+
+DATA table35<>+0(SB)/8, $0x0010010000100100
+DATA table35<>+8(SB)/8, $0x0010010000100100
+DATA table35<>+16(SB)/8, $0x0010010000100100
+DATA table35<>+24(SB)/8, $0x0010010000100100
+GLOBL table35<>(SB), RODATA|NOPTR, $32
+
+DATA table36<>+0(SB)/8, $0x0004004000040040
+DATA table36<>+8(SB)/8, $0x0004004000040040
+DATA table36<>+16(SB)/8, $0x0004004000040040
+DATA table36<>+24(SB)/8, $0x0004004000040040
+GLOBL table36<>(SB), RODATA|NOPTR, $32
+
+DATA table37<>+0(SB)/8, $0x0303030303030303
+DATA table37<>+8(SB)/8, $0x0303030303030303
+DATA table37<>+16(SB)/8, $0x0303030303030303
+DATA table37<>+24(SB)/8, $0x0303030303030303
+GLOBL table37<>(SB), RODATA|NOPTR, $32
+
+DATA table38<>+0(SB)/8, $0x06050403020100ff
+DATA table38<>+8(SB)/8, $0x0e0d0c0b0a090807
+GLOBL table38<>(SB), RODATA|NOPTR, $16
+
+DATA table39<>+0(SB)/8, $0x0909090908080808
+DATA table39<>+8(SB)/8, $0x0b0b0b0b0a0a0a0a
+DATA table39<>+16(SB)/8, $0x0d0d0d0d0c0c0c0c
+DATA table39<>+24(SB)/8, $0x0f0f0f0f0e0e0e0e
+GLOBL table39<>(SB), RODATA|NOPTR, $32
 
 // func fromQ20ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -2960,42 +2946,37 @@ step:
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y8
-	VPSHUFB        Y1, Y8, Y8
-	VPMULLW        Y2, Y8, Y9
+	VPSHUFB        Y2, Y8, Y8
+	VPMULLW        Y3, Y8, Y9
 	VPSRLW         $0x08, Y8, Y8
-	VPMULLW        Y3, Y8, Y8
+	VPMULLW        Y4, Y8, Y8
 	VPSRLW         $0x08, Y9, Y9
-	VPAND          Y4, Y8, Y8
-	VPOR           Y9, Y8, Y8
 	VPAND          Y5, Y8, Y8
-	VPSUBB         Y6, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPAND          Y6, Y8, Y8
 	VMOVUPS        Y8, (BX)
-	VPMOVSXBD      (BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, (CX)
-	VPMOVSXBD      16(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 64(CX)
 	VBROADCASTI128 2(AX), Y8
 	VPSHUFB        Y7, Y8, Y8
-	VPMULLW        Y2, Y8, Y9
+	VPMULLW        Y3, Y8, Y9
 	VPSRLW         $0x08, Y8, Y8
-	VPMULLW        Y3, Y8, Y8
+	VPMULLW        Y4, Y8, Y8
 	VPSRLW         $0x08, Y9, Y9
-	VPAND          Y4, Y8, Y8
-	VPOR           Y9, Y8, Y8
 	VPAND          Y5, Y8, Y8
-	VPSUBB         Y6, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPAND          Y6, Y8, Y8
 	VMOVUPS        Y8, 32(BX)
-	VPMOVSXBD      32(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
+	VMULPS         Z0, Z1, Z0
+	VPMOVZXBD      (BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, (CX)
+	VPMOVZXBD      16(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 64(CX)
+	VPMOVZXBD      32(BX), Z8
+	VPERMPS        Z0, Z8, Z8
 	VMOVUPS        Z8, 128(CX)
-	VPMOVSXBD      48(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      48(BX), Z8
+	VPERMPS        Z0, Z8, Z0
 	VMOVUPS        Z0, 192(CX)
 	ADDQ           $0x00000012, AX
 	ADDQ           $0x00000100, CX
@@ -3007,16 +2988,26 @@ test:
 	RET
 
 setup:
-	VMOVUPS table30<>+0(SB), Y1
-	VMOVUPS table31<>+0(SB), Y2
-	VMOVUPS table32<>+0(SB), Y3
-	VMOVUPS table17<>+0(SB), Y4
-	VMOVUPS table33<>+0(SB), Y5
-	VMOVUPS table25<>+0(SB), Y6
+	VMOVUPS table40<>+0(SB), Z1
+	VMOVUPS table34<>+0(SB), Y2
+	VMOVUPS table35<>+0(SB), Y3
+	VMOVUPS table36<>+0(SB), Y4
+	VMOVUPS table17<>+0(SB), Y5
+	VMOVUPS table37<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table34<>+0(SB), Y7
+	VMOVUPS table39<>+0(SB), Y7
 	JMP     test
+
+DATA table40<>+0(SB)/8, $0x00000000bf800000
+DATA table40<>+8(SB)/8, $0x400000003f800000
+DATA table40<>+16(SB)/8, $0x4080000040400000
+DATA table40<>+24(SB)/8, $0x40c0000040a00000
+DATA table40<>+32(SB)/8, $0x4100000040e00000
+DATA table40<>+40(SB)/8, $0x4120000041100000
+DATA table40<>+48(SB)/8, $0x4140000041300000
+DATA table40<>+56(SB)/8, $0x4160000041500000
+GLOBL table40<>(SB), RODATA|NOPTR, $64
 
 // func fromQ2KToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -3056,6 +3047,33 @@ step:
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 352(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 384(BX)
 	VBROADCASTSS   32(BX), Y0
 	VBROADCASTSS   96(BX), Y4
 	VPMOVSXBD      160(BX), Y5
@@ -3080,10 +3098,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   40(BX), Y0
 	VBROADCASTSS   104(BX), Y4
 	VPMOVSXBD      192(BX), Y5
@@ -3108,10 +3122,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
 	VBROADCASTSS   112(BX), Y4
 	VPMOVSXBD      224(BX), Y5
@@ -3136,10 +3146,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   56(BX), Y0
 	VBROADCASTSS   120(BX), Y4
 	VPMOVSXBD      256(BX), Y5
@@ -3164,9 +3170,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 480(CX)
-	VMOVDQU        48(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   64(BX), Y0
 	VBROADCASTSS   128(BX), Y4
 	VPMOVSXBD      288(BX), Y5
@@ -3191,10 +3194,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 608(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   72(BX), Y0
 	VBROADCASTSS   136(BX), Y4
 	VPMOVSXBD      320(BX), Y5
@@ -3219,10 +3218,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 736(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 352(BX)
 	VBROADCASTSS   80(BX), Y0
 	VBROADCASTSS   144(BX), Y4
 	VPMOVSXBD      352(BX), Y5
@@ -3247,10 +3242,6 @@ step:
 	VMULPS         Y0, Y5, Y0
 	VSUBPS         Y4, Y0, Y0
 	VMOVUPS        Y0, 864(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 384(BX)
 	VBROADCASTSS   88(BX), Y0
 	VBROADCASTSS   152(BX), Y4
 	VPMOVSXBD      384(BX), Y5
@@ -3289,7 +3280,7 @@ setup:
 	VMOVUPS table18<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table33<>+0(SB), Y3
+	VMOVUPS table37<>+0(SB), Y3
 	JMP     test
 
 // func fromQ2KToF32AVX512(dst []byte, src []byte)
@@ -3330,6 +3321,33 @@ step:
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 352(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 384(BX)
 	VBROADCASTSS   32(BX), Z0
 	VBROADCASTSS   96(BX), Z4
 	VPMOVSXBD      160(BX), Z5
@@ -3344,10 +3362,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 64(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   40(BX), Z0
 	VBROADCASTSS   104(BX), Z4
 	VPMOVSXBD      192(BX), Z5
@@ -3362,10 +3376,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 192(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Z0
 	VBROADCASTSS   112(BX), Z4
 	VPMOVSXBD      224(BX), Z5
@@ -3380,10 +3390,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 320(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   56(BX), Z0
 	VBROADCASTSS   120(BX), Z4
 	VPMOVSXBD      256(BX), Z5
@@ -3398,9 +3404,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 448(CX)
-	VMOVDQU        48(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   64(BX), Z0
 	VBROADCASTSS   128(BX), Z4
 	VPMOVSXBD      288(BX), Z5
@@ -3415,10 +3418,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 576(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   72(BX), Z0
 	VBROADCASTSS   136(BX), Z4
 	VPMOVSXBD      320(BX), Z5
@@ -3433,10 +3432,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 704(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 352(BX)
 	VBROADCASTSS   80(BX), Z0
 	VBROADCASTSS   144(BX), Z4
 	VPMOVSXBD      352(BX), Z5
@@ -3451,10 +3446,6 @@ step:
 	VMULPS         Z0, Z5, Z0
 	VSUBPS         Z4, Z0, Z0
 	VMOVUPS        Z0, 832(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 384(BX)
 	VBROADCASTSS   88(BX), Z0
 	VBROADCASTSS   152(BX), Z4
 	VPMOVSXBD      384(BX), Z5
@@ -3483,7 +3474,7 @@ setup:
 	VMOVUPS table18<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table33<>+0(SB), Y3
+	VMOVUPS table37<>+0(SB), Y3
 	JMP     test
 
 // func fromQ3KToF32AVX2(dst []byte, src []byte)
@@ -3520,13 +3511,74 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        32(AX), Y0
-	VPAND          table33<>+0(SB), Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x02, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
 	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        32(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        32(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        32(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        64(AX), Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        64(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        64(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x04, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        64(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Y0
 	VPMOVSXBD      96(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3545,15 +3597,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        32(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSLLW         $0x01, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   40(BX), Y0
 	VPMOVSXBD      128(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3572,14 +3615,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        32(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   48(BX), Y0
 	VPMOVSXBD      160(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3598,15 +3633,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        32(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x01, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   56(BX), Y0
 	VPMOVSXBD      192(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3625,14 +3651,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 480(CX)
-	VMOVDQU        64(AX), Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x02, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   64(BX), Y0
 	VPMOVSXBD      224(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3651,15 +3669,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 608(CX)
-	VMOVDQU        64(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x03, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   72(BX), Y0
 	VPMOVSXBD      256(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3678,15 +3687,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 736(CX)
-	VMOVDQU        64(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x04, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   80(BX), Y0
 	VPMOVSXBD      288(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3705,15 +3705,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 864(CX)
-	VMOVDQU        64(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x05, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   88(BX), Y0
 	VPMOVSXBD      320(BX), Y8
 	VCVTDQ2PS      Y8, Y8
@@ -3742,58 +3733,58 @@ test:
 	RET
 
 setup:
-	VMOVUPS table35<>+0(SB), Y1
-	VMOVUPS table36<>+0(SB), Y2
+	VMOVUPS table41<>+0(SB), Y1
+	VMOVUPS table42<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table37<>+0(SB), Y4
-	VMOVUPS table38<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
-	VMOVUPS table40<>+0(SB), Y7
+	VMOVUPS table43<>+0(SB), Y4
+	VMOVUPS table44<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
+	VMOVUPS table46<>+0(SB), Y7
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-DATA table35<>+0(SB)/8, $0x0908070605040302
-DATA table35<>+8(SB)/8, $0x0908070605040302
-DATA table35<>+16(SB)/8, $0x0908070605040302
-DATA table35<>+24(SB)/8, $0x0908070605040302
-GLOBL table35<>(SB), RODATA|NOPTR, $32
-
-DATA table36<>+0(SB)/8, $0x0000000000000000
-DATA table36<>+8(SB)/8, $0x0000000400000004
-DATA table36<>+16(SB)/8, $0x0000000000000000
-DATA table36<>+24(SB)/8, $0x0000000400000004
-GLOBL table36<>(SB), RODATA|NOPTR, $32
-
-DATA table37<>+0(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table37<>+8(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table37<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table37<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
-GLOBL table37<>(SB), RODATA|NOPTR, $32
-
-DATA table38<>+0(SB)/8, $0x0000000200000000
-DATA table38<>+8(SB)/8, $0x0000000600000004
-DATA table38<>+16(SB)/8, $0x0000000200000000
-DATA table38<>+24(SB)/8, $0x0000000600000004
-GLOBL table38<>(SB), RODATA|NOPTR, $32
-
-DATA table39<>+0(SB)/8, $0x3030303030303030
-DATA table39<>+8(SB)/8, $0x3030303030303030
-DATA table39<>+16(SB)/8, $0x3030303030303030
-DATA table39<>+24(SB)/8, $0x3030303030303030
-GLOBL table39<>(SB), RODATA|NOPTR, $32
-
-DATA table40<>+0(SB)/8, $0x2020202020202020
-DATA table40<>+8(SB)/8, $0x2020202020202020
-DATA table40<>+16(SB)/8, $0x2020202020202020
-DATA table40<>+24(SB)/8, $0x2020202020202020
-GLOBL table40<>(SB), RODATA|NOPTR, $32
-
-DATA table41<>+0(SB)/8, $0x0404040404040404
-DATA table41<>+8(SB)/8, $0x0404040404040404
-DATA table41<>+16(SB)/8, $0x0404040404040404
-DATA table41<>+24(SB)/8, $0x0404040404040404
+DATA table41<>+0(SB)/8, $0x0908070605040302
+DATA table41<>+8(SB)/8, $0x0908070605040302
+DATA table41<>+16(SB)/8, $0x0908070605040302
+DATA table41<>+24(SB)/8, $0x0908070605040302
 GLOBL table41<>(SB), RODATA|NOPTR, $32
+
+DATA table42<>+0(SB)/8, $0x0000000000000000
+DATA table42<>+8(SB)/8, $0x0000000400000004
+DATA table42<>+16(SB)/8, $0x0000000000000000
+DATA table42<>+24(SB)/8, $0x0000000400000004
+GLOBL table42<>(SB), RODATA|NOPTR, $32
+
+DATA table43<>+0(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table43<>+8(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table43<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table43<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
+GLOBL table43<>(SB), RODATA|NOPTR, $32
+
+DATA table44<>+0(SB)/8, $0x0000000200000000
+DATA table44<>+8(SB)/8, $0x0000000600000004
+DATA table44<>+16(SB)/8, $0x0000000200000000
+DATA table44<>+24(SB)/8, $0x0000000600000004
+GLOBL table44<>(SB), RODATA|NOPTR, $32
+
+DATA table45<>+0(SB)/8, $0x3030303030303030
+DATA table45<>+8(SB)/8, $0x3030303030303030
+DATA table45<>+16(SB)/8, $0x3030303030303030
+DATA table45<>+24(SB)/8, $0x3030303030303030
+GLOBL table45<>(SB), RODATA|NOPTR, $32
+
+DATA table46<>+0(SB)/8, $0x2020202020202020
+DATA table46<>+8(SB)/8, $0x2020202020202020
+DATA table46<>+16(SB)/8, $0x2020202020202020
+DATA table46<>+24(SB)/8, $0x2020202020202020
+GLOBL table46<>(SB), RODATA|NOPTR, $32
+
+DATA table47<>+0(SB)/8, $0x0404040404040404
+DATA table47<>+8(SB)/8, $0x0404040404040404
+DATA table47<>+16(SB)/8, $0x0404040404040404
+DATA table47<>+24(SB)/8, $0x0404040404040404
+GLOBL table47<>(SB), RODATA|NOPTR, $32
 
 // func fromQ3KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -3829,13 +3820,74 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        32(AX), Y0
-	VPAND          table33<>+0(SB), Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x02, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
 	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        32(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        32(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        32(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        64(AX), Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        64(AX), Y0
+	VPSRLW         $0x02, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        64(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x04, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        64(AX), Y0
+	VPSRLW         $0x06, Y0, Y0
+	VPAND          table37<>+0(SB), Y0, Y0
+	VMOVDQU        (AX), Y8
+	VPSRLW         $0x05, Y8, Y8
+	VPAND          table47<>+0(SB), Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VPSUBB         table47<>+0(SB), Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Z0
 	VPMOVSXBD      96(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3846,15 +3898,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 64(CX)
-	VMOVDQU        32(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSLLW         $0x01, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   40(BX), Z0
 	VPMOVSXBD      128(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3865,14 +3908,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 192(CX)
-	VMOVDQU        32(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   48(BX), Z0
 	VPMOVSXBD      160(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3883,15 +3918,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 320(CX)
-	VMOVDQU        32(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x01, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   56(BX), Z0
 	VPMOVSXBD      192(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3902,14 +3928,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 448(CX)
-	VMOVDQU        64(AX), Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x02, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   64(BX), Z0
 	VPMOVSXBD      224(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3920,15 +3938,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 576(CX)
-	VMOVDQU        64(AX), Y0
-	VPSRLW         $0x02, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x03, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   72(BX), Z0
 	VPMOVSXBD      256(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3939,15 +3948,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 704(CX)
-	VMOVDQU        64(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x04, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   80(BX), Z0
 	VPMOVSXBD      288(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3958,15 +3958,6 @@ step:
 	VCVTDQ2PS      Z8, Z8
 	VMULPS         Z0, Z8, Z0
 	VMOVUPS        Z0, 832(CX)
-	VMOVDQU        64(AX), Y0
-	VPSRLW         $0x06, Y0, Y0
-	VPAND          table33<>+0(SB), Y0, Y0
-	VMOVDQU        (AX), Y8
-	VPSRLW         $0x05, Y8, Y8
-	VPAND          table41<>+0(SB), Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VPSUBB         table41<>+0(SB), Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   88(BX), Z0
 	VPMOVSXBD      320(BX), Z8
 	VCVTDQ2PS      Z8, Z8
@@ -3987,13 +3978,13 @@ test:
 	RET
 
 setup:
-	VMOVUPS table35<>+0(SB), Y1
-	VMOVUPS table36<>+0(SB), Y2
+	VMOVUPS table41<>+0(SB), Y1
+	VMOVUPS table42<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table37<>+0(SB), Y4
-	VMOVUPS table38<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
-	VMOVUPS table40<>+0(SB), Y7
+	VMOVUPS table43<>+0(SB), Y4
+	VMOVUPS table44<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
+	VMOVUPS table46<>+0(SB), Y7
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
@@ -4036,6 +4027,31 @@ step:
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Y0
 	VBROADCASTSS   64(BX), Y7
 	VPMOVSXBD      96(BX), Y8
@@ -4058,10 +4074,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Y0
 	VBROADCASTSS   68(BX), Y7
 	VPMOVSXBD      128(BX), Y8
@@ -4084,9 +4096,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        48(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Y0
 	VBROADCASTSS   72(BX), Y7
 	VPMOVSXBD      160(BX), Y8
@@ -4109,10 +4118,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Y0
 	VBROADCASTSS   76(BX), Y7
 	VPMOVSXBD      192(BX), Y8
@@ -4135,9 +4140,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 480(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
 	VBROADCASTSS   80(BX), Y7
 	VPMOVSXBD      224(BX), Y8
@@ -4160,10 +4162,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 608(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Y0
 	VBROADCASTSS   84(BX), Y7
 	VPMOVSXBD      256(BX), Y8
@@ -4186,9 +4184,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 736(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Y0
 	VBROADCASTSS   88(BX), Y7
 	VPMOVSXBD      288(BX), Y8
@@ -4211,10 +4206,6 @@ step:
 	VMULPS         Y0, Y8, Y0
 	VSUBPS         Y7, Y0, Y0
 	VMOVUPS        Y0, 864(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Y0
 	VBROADCASTSS   92(BX), Y7
 	VPMOVSXBD      320(BX), Y8
@@ -4247,39 +4238,39 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
-DATA table42<>+0(SB)/8, $0x0b0a090803020100
-DATA table42<>+8(SB)/8, $0x0b0a090807060504
-DATA table42<>+16(SB)/8, $0x0b0a090803020100
-DATA table42<>+24(SB)/8, $0x0b0a090807060504
-GLOBL table42<>(SB), RODATA|NOPTR, $32
+DATA table48<>+0(SB)/8, $0x0b0a090803020100
+DATA table48<>+8(SB)/8, $0x0b0a090807060504
+DATA table48<>+16(SB)/8, $0x0b0a090803020100
+DATA table48<>+24(SB)/8, $0x0b0a090807060504
+GLOBL table48<>(SB), RODATA|NOPTR, $32
 
-DATA table43<>+0(SB)/8, $0x0000000000000000
-DATA table43<>+8(SB)/8, $0x0000000400000000
-DATA table43<>+16(SB)/8, $0x0000000000000000
-DATA table43<>+24(SB)/8, $0x0000000400000000
-GLOBL table43<>(SB), RODATA|NOPTR, $32
+DATA table49<>+0(SB)/8, $0x0000000000000000
+DATA table49<>+8(SB)/8, $0x0000000400000000
+DATA table49<>+16(SB)/8, $0x0000000000000000
+DATA table49<>+24(SB)/8, $0x0000000400000000
+GLOBL table49<>(SB), RODATA|NOPTR, $32
 
-DATA table44<>+0(SB)/8, $0x0302010003020100
-DATA table44<>+8(SB)/8, $0x0706050407060504
-DATA table44<>+16(SB)/8, $0x0302010003020100
-DATA table44<>+24(SB)/8, $0x0706050407060504
-GLOBL table44<>(SB), RODATA|NOPTR, $32
+DATA table50<>+0(SB)/8, $0x0302010003020100
+DATA table50<>+8(SB)/8, $0x0706050407060504
+DATA table50<>+16(SB)/8, $0x0302010003020100
+DATA table50<>+24(SB)/8, $0x0706050407060504
+GLOBL table50<>(SB), RODATA|NOPTR, $32
 
-DATA table45<>+0(SB)/8, $0x0000000600000004
-DATA table45<>+8(SB)/8, $0x0000000600000004
-DATA table45<>+16(SB)/8, $0x0000000600000004
-DATA table45<>+24(SB)/8, $0x0000000600000004
-GLOBL table45<>(SB), RODATA|NOPTR, $32
+DATA table51<>+0(SB)/8, $0x0000000600000004
+DATA table51<>+8(SB)/8, $0x0000000600000004
+DATA table51<>+16(SB)/8, $0x0000000600000004
+DATA table51<>+24(SB)/8, $0x0000000600000004
+GLOBL table51<>(SB), RODATA|NOPTR, $32
 
 // func fromQ4KToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -4297,148 +4288,132 @@ step:
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VBROADCASTI128 4(AX), Y7
-	VPSHUFB        Y4, Y7, Y7
-	VPSRLVD        Y5, Y7, Y7
-	VPSLLW         $0x04, Y7, Y7
-	VPAND          Y6, Y7, Y7
-	VPOR           Y7, Y0, Y0
+	VBROADCASTI128 4(AX), Y8
+	VPSHUFB        Y4, Y8, Y8
+	VPSRLVD        Y5, Y8, Y8
+	VPSLLW         $0x04, Y8, Y8
+	VPAND          Y6, Y8, Y8
+	VPOR           Y8, Y0, Y0
 	VMOVUPS        Y0, (BX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      (BX), Y7
-	VCVTDQ2PS      Y7, Y7
-	VMULPS         Y0, Y7, Y0
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 32(BX)
 	VPBROADCASTW   2(AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      8(BX), Y7
-	VCVTDQ2PS      Y7, Y7
-	VMULPS         Y0, Y7, Y0
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   32(BX), Z0
-	VBROADCASTSS   64(BX), Z7
-	VPMOVSXBD      96(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, (CX)
-	VPMOVSXBD      112(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 64(CX)
 	VMOVDQU        16(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   36(BX), Z0
-	VBROADCASTSS   68(BX), Z7
-	VPMOVSXBD      128(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 128(CX)
-	VPMOVSXBD      144(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 192(CX)
 	VMOVDQU        48(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   40(BX), Z0
-	VBROADCASTSS   72(BX), Z7
-	VPMOVSXBD      160(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 256(CX)
-	VPMOVSXBD      176(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 320(CX)
 	VMOVDQU        48(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   44(BX), Z0
-	VBROADCASTSS   76(BX), Z7
-	VPMOVSXBD      192(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 384(CX)
-	VPMOVSXBD      208(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 448(CX)
 	VMOVDQU        80(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   48(BX), Z0
-	VBROADCASTSS   80(BX), Z7
-	VPMOVSXBD      224(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 512(CX)
-	VPMOVSXBD      240(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 576(CX)
 	VMOVDQU        80(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   52(BX), Z0
-	VBROADCASTSS   84(BX), Z7
-	VPMOVSXBD      256(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 640(CX)
-	VPMOVSXBD      272(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 704(CX)
 	VMOVDQU        112(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 288(BX)
-	VBROADCASTSS   56(BX), Z0
-	VBROADCASTSS   88(BX), Z7
-	VPMOVSXBD      288(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 768(CX)
-	VPMOVSXBD      304(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VMOVUPS        Z0, 832(CX)
 	VMOVDQU        112(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      96(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, (CX)
+	VPMOVZXBD      112(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 64(CX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      128(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 128(CX)
+	VPMOVZXBD      144(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 192(CX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      160(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 256(CX)
+	VPMOVZXBD      176(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 320(CX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      192(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 384(CX)
+	VPMOVZXBD      208(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 448(CX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      224(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 512(CX)
+	VPMOVZXBD      240(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 576(CX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      256(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 640(CX)
+	VPMOVZXBD      272(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 704(CX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      288(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 768(CX)
+	VPMOVZXBD      304(BX), Z8
+	VPERMPS        Z0, Z8, Z0
+	VMOVUPS        Z0, 832(CX)
 	VBROADCASTSS   60(BX), Z0
-	VBROADCASTSS   92(BX), Z7
-	VPMOVSXBD      320(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
+	VBROADCASTSS   92(BX), Z8
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z8, Z0, Z0
+	VPMOVZXBD      320(BX), Z8
+	VPERMPS        Z0, Z8, Z8
 	VMOVUPS        Z8, 896(CX)
-	VPMOVSXBD      336(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
+	VPMOVZXBD      336(BX), Z8
+	VPERMPS        Z0, Z8, Z0
 	VMOVUPS        Z0, 960(CX)
 	ADDQ           $0x00000090, AX
 	ADDQ           $0x00000400, CX
@@ -4450,14 +4425,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
+	VMOVUPS table24<>+0(SB), Z7
 	JMP     test
 
 // func fromQ4KToF16AVX2(dst []byte, src []byte)
@@ -4498,6 +4474,31 @@ step:
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Y0
 	VBROADCASTSS   64(BX), Y7
 	VPMOVSXBD      96(BX), Y8
@@ -4524,10 +4525,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 48(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Y0
 	VBROADCASTSS   68(BX), Y7
 	VPMOVSXBD      128(BX), Y8
@@ -4554,9 +4551,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 112(CX)
-	VMOVDQU        48(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Y0
 	VBROADCASTSS   72(BX), Y7
 	VPMOVSXBD      160(BX), Y8
@@ -4583,10 +4577,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 176(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Y0
 	VBROADCASTSS   76(BX), Y7
 	VPMOVSXBD      192(BX), Y8
@@ -4613,9 +4603,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 240(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
 	VBROADCASTSS   80(BX), Y7
 	VPMOVSXBD      224(BX), Y8
@@ -4642,10 +4629,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 304(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Y0
 	VBROADCASTSS   84(BX), Y7
 	VPMOVSXBD      256(BX), Y8
@@ -4672,9 +4655,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 368(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Y0
 	VBROADCASTSS   88(BX), Y7
 	VPMOVSXBD      288(BX), Y8
@@ -4701,10 +4681,6 @@ step:
 	VSUBPS         Y7, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 432(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Y0
 	VBROADCASTSS   92(BX), Y7
 	VPMOVSXBD      320(BX), Y8
@@ -4741,18 +4717,18 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
 
 // func fromQ4KToF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
 TEXT ·fromQ4KToF16AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -4767,165 +4743,117 @@ step:
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VBROADCASTI128 4(AX), Y7
-	VPSHUFB        Y4, Y7, Y7
-	VPSRLVD        Y5, Y7, Y7
-	VPSLLW         $0x04, Y7, Y7
-	VPAND          Y6, Y7, Y7
-	VPOR           Y7, Y0, Y0
+	VBROADCASTI128 4(AX), Y8
+	VPSHUFB        Y4, Y8, Y8
+	VPSRLVD        Y5, Y8, Y8
+	VPSLLW         $0x04, Y8, Y8
+	VPAND          Y6, Y8, Y8
+	VPOR           Y8, Y0, Y0
 	VMOVUPS        Y0, (BX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      (BX), Y7
-	VCVTDQ2PS      Y7, Y7
-	VMULPS         Y0, Y7, Y0
+	VPMOVSXBD      (BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 32(BX)
 	VPBROADCASTW   2(AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      8(BX), Y7
-	VCVTDQ2PS      Y7, Y7
-	VMULPS         Y0, Y7, Y0
+	VPMOVSXBD      8(BX), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   32(BX), Z0
-	VBROADCASTSS   64(BX), Z7
-	VPMOVSXBD      96(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, (CX)
-	VPMOVSXBD      112(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 32(CX)
 	VMOVDQU        16(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   36(BX), Z0
-	VBROADCASTSS   68(BX), Z7
-	VPMOVSXBD      128(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 64(CX)
-	VPMOVSXBD      144(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 96(CX)
 	VMOVDQU        48(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   40(BX), Z0
-	VBROADCASTSS   72(BX), Z7
-	VPMOVSXBD      160(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 128(CX)
-	VPMOVSXBD      176(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 160(CX)
 	VMOVDQU        48(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   44(BX), Z0
-	VBROADCASTSS   76(BX), Z7
-	VPMOVSXBD      192(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 192(CX)
-	VPMOVSXBD      208(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 224(CX)
 	VMOVDQU        80(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   48(BX), Z0
-	VBROADCASTSS   80(BX), Z7
-	VPMOVSXBD      224(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 256(CX)
-	VPMOVSXBD      240(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 288(CX)
 	VMOVDQU        80(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   52(BX), Z0
-	VBROADCASTSS   84(BX), Z7
-	VPMOVSXBD      256(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 320(CX)
-	VPMOVSXBD      272(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 352(CX)
 	VMOVDQU        112(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 288(BX)
-	VBROADCASTSS   56(BX), Z0
-	VBROADCASTSS   88(BX), Z7
-	VPMOVSXBD      288(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 384(CX)
-	VPMOVSXBD      304(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 416(CX)
 	VMOVDQU        112(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      96(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, (CX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      128(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 64(CX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      160(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 128(CX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      192(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 192(CX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      224(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 256(CX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      256(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 320(CX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      288(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 384(CX)
 	VBROADCASTSS   60(BX), Z0
-	VBROADCASTSS   92(BX), Z7
-	VPMOVSXBD      320(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VSUBPS         Z7, Z8, Z8
-	VCVTPS2PH      $0x00, Z8, Y8
-	VMOVUPS        Y8, 448(CX)
-	VPMOVSXBD      336(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
-	VSUBPS         Z7, Z0, Z0
-	VCVTPS2PH      $0x00, Z0, Y0
-	VMOVUPS        Y0, 480(CX)
+	VBROADCASTSS   92(BX), Z9
+	VMULPS         Z0, Z7, Z0
+	VSUBPS         Z9, Z0, Z0
+	VCVTPS2PH      $0x00, Z0, Y8
+	VPMOVZXBW      320(BX), Z0
+	VPERMW         Z8, Z0, Z0
+	VMOVUPS        Z0, 448(CX)
 	ADDQ           $0x00000090, AX
 	ADDQ           $0x00000200, CX
 
@@ -4936,14 +4864,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
+	VMOVUPS table24<>+0(SB), Z7
 	JMP     test
 
 // func fromQ4KToBF16AVX2(dst []byte, src []byte)
@@ -4971,12 +4900,18 @@ step:
 	VMOVUPS        Y0, (BX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
+	VCMPPS         $0x03, Y0, Y0, Y10
+	VANDPS         Y7, Y0, Y11
+	VBLENDVPS      Y10, Y11, Y0, Y0
 	VPMOVSXBD      (BX), Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y0, Y10, Y0
 	VMOVUPS        Y0, 32(BX)
 	VPBROADCASTW   2(AX), X0
 	VCVTPH2PS      X0, Y0
+	VCMPPS         $0x03, Y0, Y0, Y10
+	VANDPS         Y7, Y0, Y11
+	VBLENDVPS      Y10, Y11, Y0, Y0
 	VPMOVSXBD      8(BX), Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y0, Y10, Y0
@@ -4984,476 +4919,380 @@ step:
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        16(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        48(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Y0
 	VBROADCASTSS   64(BX), Y10
 	VPMOVSXBD      96(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      104(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      104(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, (CX)
 	VPMOVSXBD      112(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      120(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      120(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 32(CX)
-	VMOVDQU        16(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Y0
 	VBROADCASTSS   68(BX), Y10
 	VPMOVSXBD      128(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      136(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      136(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 64(CX)
 	VPMOVSXBD      144(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      152(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      152(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        48(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Y0
 	VBROADCASTSS   72(BX), Y10
 	VPMOVSXBD      160(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      168(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      168(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 128(CX)
 	VPMOVSXBD      176(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      184(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      184(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 160(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Y0
 	VBROADCASTSS   76(BX), Y10
 	VPMOVSXBD      192(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      200(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      200(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 192(CX)
 	VPMOVSXBD      208(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      216(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      216(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
 	VBROADCASTSS   80(BX), Y10
 	VPMOVSXBD      224(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      232(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      232(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 256(CX)
 	VPMOVSXBD      240(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      248(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      248(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 288(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Y0
 	VBROADCASTSS   84(BX), Y10
 	VPMOVSXBD      256(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      264(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      264(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 320(CX)
 	VPMOVSXBD      272(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      280(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      280(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Y0
 	VBROADCASTSS   88(BX), Y10
 	VPMOVSXBD      288(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      296(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      296(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 384(CX)
 	VPMOVSXBD      304(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      312(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      312(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 416(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Y0
 	VBROADCASTSS   92(BX), Y10
 	VPMOVSXBD      320(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      328(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y10, Y12, Y12
-	VPADDD         Y7, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y8, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y9, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPSRLD         $0x10, Y12, Y12
+	VPADDD         Y8, Y11, Y12
 	VPSRLD         $0x10, Y11, Y11
-	VPACKUSDW      Y12, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      328(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
 	VPERMQ         $0xd8, Y11, Y11
 	VMOVUPS        Y11, 448(CX)
 	VPMOVSXBD      336(BX), Y11
 	VCVTDQ2PS      Y11, Y11
 	VMULPS         Y0, Y11, Y11
 	VSUBPS         Y10, Y11, Y11
-	VPADDD         Y7, Y11, Y12
-	VPSRLD         $0x10, Y11, Y13
-	VPAND          Y8, Y13, Y13
-	VPADDD         Y13, Y12, Y12
-	VCMPPS         $0x03, Y11, Y11, Y13
-	VPOR           Y9, Y11, Y11
-	VBLENDVPS      Y13, Y11, Y12, Y11
-	VPMOVSXBD      344(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      344(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
 	VSUBPS         Y10, Y0, Y0
-	VPADDD         Y7, Y0, Y10
-	VPSRLD         $0x10, Y0, Y12
-	VPAND          Y8, Y12, Y12
-	VPADDD         Y12, Y10, Y10
-	VCMPPS         $0x03, Y0, Y0, Y12
-	VPOR           Y9, Y0, Y0
-	VBLENDVPS      Y12, Y0, Y10, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y11, Y10
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
 	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 480(CX)
@@ -5467,21 +5306,21 @@ test:
 	RET
 
 setup:
-	VMOVUPS      table42<>+0(SB), Y1
-	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table48<>+0(SB), Y1
+	VMOVUPS      table49<>+0(SB), Y2
 	VMOVUPS      table18<>+0(SB), Y3
-	VMOVUPS      table44<>+0(SB), Y4
-	VMOVUPS      table45<>+0(SB), Y5
-	VMOVUPS      table39<>+0(SB), Y6
+	VMOVUPS      table50<>+0(SB), Y4
+	VMOVUPS      table51<>+0(SB), Y5
+	VMOVUPS      table45<>+0(SB), Y6
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VBROADCASTSS table0<>+0(SB), Y7
-	VBROADCASTSS table1<>+0(SB), Y8
-	VBROADCASTSS table2<>+0(SB), Y9
+	VBROADCASTSS table23<>+0(SB), Y7
+	VBROADCASTSS table0<>+0(SB), Y8
+	VBROADCASTSS table1<>+0(SB), Y9
 	JMP          test
 
 // func fromQ4KToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromQ4KToBF16AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -5496,229 +5335,145 @@ step:
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VBROADCASTI128 4(AX), Y12
-	VPSHUFB        Y4, Y12, Y12
-	VPSRLVD        Y5, Y12, Y12
-	VPSLLW         $0x04, Y12, Y12
-	VPAND          Y6, Y12, Y12
-	VPOR           Y12, Y0, Y0
+	VBROADCASTI128 4(AX), Y13
+	VPSHUFB        Y4, Y13, Y13
+	VPSRLVD        Y5, Y13, Y13
+	VPSLLW         $0x04, Y13, Y13
+	VPAND          Y6, Y13, Y13
+	VPOR           Y13, Y0, Y0
 	VMOVUPS        Y0, (BX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      (BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VCMPPS         $0x03, Z0, Z0, K1
+	VANDPS         Z7, Z0, K1, Z0
+	VPMOVSXBD      (BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
 	VMOVUPS        Y0, 32(BX)
 	VPBROADCASTW   2(AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      8(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y0
+	VCMPPS         $0x03, Z0, Z0, K1
+	VANDPS         Z7, Z0, K1, Z0
+	VPMOVSXBD      8(BX), Y13
+	VCVTDQ2PS      Y13, Y13
+	VMULPS         Y0, Y13, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        16(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   32(BX), Z0
-	VBROADCASTSS   64(BX), Z12
-	VPMOVSXBD      96(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      112(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, (CX)
 	VMOVDQU        16(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   36(BX), Z0
-	VBROADCASTSS   68(BX), Z12
-	VPMOVSXBD      128(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      144(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 64(CX)
 	VMOVDQU        48(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   40(BX), Z0
-	VBROADCASTSS   72(BX), Z12
-	VPMOVSXBD      160(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      176(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 128(CX)
 	VMOVDQU        48(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   44(BX), Z0
-	VBROADCASTSS   76(BX), Z12
-	VPMOVSXBD      192(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      208(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 192(CX)
 	VMOVDQU        80(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   48(BX), Z0
-	VBROADCASTSS   80(BX), Z12
-	VPMOVSXBD      224(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      240(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 256(CX)
 	VMOVDQU        80(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   52(BX), Z0
-	VBROADCASTSS   84(BX), Z12
-	VPMOVSXBD      256(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      272(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 320(CX)
 	VMOVDQU        112(AX), Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 288(BX)
-	VBROADCASTSS   56(BX), Z0
-	VBROADCASTSS   88(BX), Z12
-	VPMOVSXBD      288(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      304(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 384(CX)
 	VMOVDQU        112(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
 	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      96(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, (CX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      128(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 64(CX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      160(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 128(CX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      192(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 192(CX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      224(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 256(CX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      256(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 320(CX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      288(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 384(CX)
 	VBROADCASTSS   60(BX), Z0
-	VBROADCASTSS   92(BX), Z12
-	VPMOVSXBD      320(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z13
-	VSUBPS         Z12, Z13, Z13
-	VPADDD         Z7, Z13, Z14
-	VPTESTMD       Z9, Z13, K1
-	VPADDD         Z8, Z13, K1, Z14
-	VCMPPS         $0x03, Z13, Z13, K1
-	VPORD          Z10, Z13, K1, Z14
-	VPMOVSXBD      336(BX), Z13
-	VCVTDQ2PS      Z13, Z13
-	VMULPS         Z0, Z13, Z0
-	VSUBPS         Z12, Z0, Z0
-	VPADDD         Z7, Z0, Z12
-	VPTESTMD       Z9, Z0, K1
-	VPADDD         Z8, Z0, K1, Z12
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z10, Z0, K1, Z12
-	VPERMT2W       Z12, Z11, Z14
-	VMOVUPS        Z14, 448(CX)
+	VBROADCASTSS   92(BX), Z13
+	VMULPS         Z0, Z8, Z0
+	VSUBPS         Z13, Z0, Z0
+	VPADDD         Z9, Z0, Z13
+	VPTESTMD       Z11, Z0, K1
+	VPADDD         Z10, Z0, K1, Z13
+	VPERMW         Z13, Z12, Z0
+	VPMOVZXBW      320(BX), Z13
+	VPERMW         Z0, Z13, Z0
+	VMOVUPS        Z0, 448(CX)
 	ADDQ           $0x00000090, AX
 	ADDQ           $0x00000200, CX
 
@@ -5729,19 +5484,20 @@ test:
 	RET
 
 setup:
-	VMOVUPS      table42<>+0(SB), Y1
-	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table48<>+0(SB), Y1
+	VMOVUPS      table49<>+0(SB), Y2
 	VMOVUPS      table18<>+0(SB), Y3
-	VMOVUPS      table44<>+0(SB), Y4
-	VMOVUPS      table45<>+0(SB), Y5
-	VMOVUPS      table39<>+0(SB), Y6
+	VMOVUPS      table50<>+0(SB), Y4
+	VMOVUPS      table51<>+0(SB), Y5
+	VMOVUPS      table45<>+0(SB), Y6
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VBROADCASTSS table0<>+0(SB), Z7
-	VBROADCASTSS table3<>+0(SB), Z8
-	VBROADCASTSS table4<>+0(SB), Z9
-	VBROADCASTSS table2<>+0(SB), Z10
-	VMOVUPS      table5<>+0(SB), Z11
+	VBROADCASTSS table23<>+0(SB), Z7
+	VMOVUPS      table24<>+0(SB), Z8
+	VBROADCASTSS table0<>+0(SB), Z9
+	VBROADCASTSS table3<>+0(SB), Z10
+	VBROADCASTSS table4<>+0(SB), Z11
+	VMOVUPS      table5<>+0(SB), Z12
 	JMP          test
 
 // func fromQ5KToF32AVX2(dst []byte, src []byte)
@@ -5786,6 +5542,58 @@ step:
 	VPAND          Y7, Y8, Y8
 	VPOR           Y8, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Y0
 	VBROADCASTSS   64(BX), Y8
 	VPMOVSXBD      96(BX), Y9
@@ -5808,14 +5616,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Y0
 	VBROADCASTSS   68(BX), Y8
 	VPMOVSXBD      128(BX), Y9
@@ -5838,13 +5638,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Y0
 	VBROADCASTSS   72(BX), Y8
 	VPMOVSXBD      160(BX), Y9
@@ -5867,14 +5660,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Y0
 	VBROADCASTSS   76(BX), Y8
 	VPMOVSXBD      192(BX), Y9
@@ -5897,12 +5682,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 480(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
 	VBROADCASTSS   80(BX), Y8
 	VPMOVSXBD      224(BX), Y9
@@ -5925,14 +5704,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 608(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Y0
 	VBROADCASTSS   84(BX), Y8
 	VPMOVSXBD      256(BX), Y9
@@ -5955,13 +5726,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 736(CX)
-	VMOVDQU        144(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Y0
 	VBROADCASTSS   88(BX), Y8
 	VPMOVSXBD      288(BX), Y9
@@ -5984,14 +5748,6 @@ step:
 	VMULPS         Y0, Y9, Y0
 	VSUBPS         Y8, Y0, Y0
 	VMOVUPS        Y0, 864(CX)
-	VMOVDQU        144(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Y0
 	VBROADCASTSS   92(BX), Y8
 	VPMOVSXBD      320(BX), Y9
@@ -6024,15 +5780,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table24<>+0(SB), Y7
+	VMOVUPS table27<>+0(SB), Y7
 	JMP     test
 
 // func fromQ5KToF32AVX512(dst []byte, src []byte)
@@ -6077,6 +5833,58 @@ step:
 	VPAND          Y7, Y8, Y8
 	VPOR           Y8, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Z0
 	VBROADCASTSS   64(BX), Z8
 	VPMOVSXBD      96(BX), Z9
@@ -6089,14 +5897,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 64(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Z0
 	VBROADCASTSS   68(BX), Z8
 	VPMOVSXBD      128(BX), Z9
@@ -6109,13 +5909,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 192(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Z0
 	VBROADCASTSS   72(BX), Z8
 	VPMOVSXBD      160(BX), Z9
@@ -6128,14 +5921,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 320(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Z0
 	VBROADCASTSS   76(BX), Z8
 	VPMOVSXBD      192(BX), Z9
@@ -6148,12 +5933,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 448(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Z0
 	VBROADCASTSS   80(BX), Z8
 	VPMOVSXBD      224(BX), Z9
@@ -6166,14 +5945,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 576(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Z0
 	VBROADCASTSS   84(BX), Z8
 	VPMOVSXBD      256(BX), Z9
@@ -6186,13 +5957,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 704(CX)
-	VMOVDQU        144(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Z0
 	VBROADCASTSS   88(BX), Z8
 	VPMOVSXBD      288(BX), Z9
@@ -6205,14 +5969,6 @@ step:
 	VMULPS         Z0, Z9, Z0
 	VSUBPS         Z8, Z0, Z0
 	VMOVUPS        Z0, 832(CX)
-	VMOVDQU        144(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Z0
 	VBROADCASTSS   92(BX), Z8
 	VPMOVSXBD      320(BX), Z9
@@ -6235,15 +5991,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table24<>+0(SB), Y7
+	VMOVUPS table27<>+0(SB), Y7
 	JMP     test
 
 // func fromQ5KToF16AVX2(dst []byte, src []byte)
@@ -6288,6 +6044,58 @@ step:
 	VPAND          Y7, Y8, Y8
 	VPOR           Y8, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Y0
 	VBROADCASTSS   64(BX), Y8
 	VPMOVSXBD      96(BX), Y9
@@ -6314,14 +6122,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 48(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Y0
 	VBROADCASTSS   68(BX), Y8
 	VPMOVSXBD      128(BX), Y9
@@ -6348,13 +6148,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 112(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Y0
 	VBROADCASTSS   72(BX), Y8
 	VPMOVSXBD      160(BX), Y9
@@ -6381,14 +6174,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 176(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Y0
 	VBROADCASTSS   76(BX), Y8
 	VPMOVSXBD      192(BX), Y9
@@ -6415,12 +6200,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 240(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
 	VBROADCASTSS   80(BX), Y8
 	VPMOVSXBD      224(BX), Y9
@@ -6447,14 +6226,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 304(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Y0
 	VBROADCASTSS   84(BX), Y8
 	VPMOVSXBD      256(BX), Y9
@@ -6481,13 +6252,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 368(CX)
-	VMOVDQU        144(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Y0
 	VBROADCASTSS   88(BX), Y8
 	VPMOVSXBD      288(BX), Y9
@@ -6514,14 +6278,6 @@ step:
 	VSUBPS         Y8, Y0, Y0
 	VCVTPS2PH      $0x00, Y0, X0
 	VMOVUPS        X0, 432(CX)
-	VMOVDQU        144(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Y0
 	VBROADCASTSS   92(BX), Y8
 	VPMOVSXBD      320(BX), Y9
@@ -6558,15 +6314,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table24<>+0(SB), Y7
+	VMOVUPS table27<>+0(SB), Y7
 	JMP     test
 
 // func fromQ5KToF16AVX512(dst []byte, src []byte)
@@ -6611,6 +6367,58 @@ step:
 	VPAND          Y7, Y8, Y8
 	VPOR           Y8, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
+	VMOVDQU        48(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSLLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x01, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x02, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y8
+	VPSRLW         $0x03, Y8, Y8
+	VPAND          Y7, Y8, Y8
+	VPOR           Y8, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   32(BX), Z0
 	VBROADCASTSS   64(BX), Z8
 	VPMOVSXBD      96(BX), Z9
@@ -6625,14 +6433,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 32(CX)
-	VMOVDQU        48(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   36(BX), Z0
 	VBROADCASTSS   68(BX), Z8
 	VPMOVSXBD      128(BX), Z9
@@ -6647,13 +6447,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Z0
 	VBROADCASTSS   72(BX), Z8
 	VPMOVSXBD      160(BX), Z9
@@ -6668,14 +6461,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 160(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSLLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Z0
 	VBROADCASTSS   76(BX), Z8
 	VPMOVSXBD      192(BX), Z9
@@ -6690,12 +6475,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Z0
 	VBROADCASTSS   80(BX), Z8
 	VPMOVSXBD      224(BX), Z9
@@ -6710,14 +6489,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 288(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x01, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Z0
 	VBROADCASTSS   84(BX), Z8
 	VPMOVSXBD      256(BX), Z9
@@ -6732,13 +6503,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        144(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x02, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Z0
 	VBROADCASTSS   88(BX), Z8
 	VPMOVSXBD      288(BX), Z9
@@ -6753,14 +6517,6 @@ step:
 	VSUBPS         Z8, Z0, Z0
 	VCVTPS2PH      $0x00, Z0, Y0
 	VMOVUPS        Y0, 416(CX)
-	VMOVDQU        144(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y8
-	VPSRLW         $0x03, Y8, Y8
-	VPAND          Y7, Y8, Y8
-	VPOR           Y8, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Z0
 	VBROADCASTSS   92(BX), Z8
 	VPMOVSXBD      320(BX), Z9
@@ -6785,15 +6541,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table42<>+0(SB), Y1
-	VMOVUPS table43<>+0(SB), Y2
+	VMOVUPS table48<>+0(SB), Y1
+	VMOVUPS table49<>+0(SB), Y2
 	VMOVUPS table18<>+0(SB), Y3
-	VMOVUPS table44<>+0(SB), Y4
-	VMOVUPS table45<>+0(SB), Y5
-	VMOVUPS table39<>+0(SB), Y6
+	VMOVUPS table50<>+0(SB), Y4
+	VMOVUPS table51<>+0(SB), Y5
+	VMOVUPS table45<>+0(SB), Y6
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table24<>+0(SB), Y7
+	VMOVUPS table27<>+0(SB), Y7
 	JMP     test
 
 // func fromQ5KToBF16AVX2(dst []byte, src []byte)
@@ -6812,530 +6568,440 @@ step:
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VBROADCASTI128 4(AX), Y11
-	VPSHUFB        Y4, Y11, Y11
-	VPSRLVD        Y5, Y11, Y11
-	VPSLLW         $0x04, Y11, Y11
-	VPAND          Y6, Y11, Y11
-	VPOR           Y11, Y0, Y0
+	VBROADCASTI128 4(AX), Y10
+	VPSHUFB        Y4, Y10, Y10
+	VPSRLVD        Y5, Y10, Y10
+	VPSLLW         $0x04, Y10, Y10
+	VPAND          Y6, Y10, Y10
+	VPOR           Y10, Y0, Y0
 	VMOVUPS        Y0, (BX)
 	VPBROADCASTW   (AX), X0
 	VCVTPH2PS      X0, Y0
-	VPMOVSXBD      (BX), Y11
-	VCVTDQ2PS      Y11, Y11
-	VMULPS         Y0, Y11, Y0
+	VCMPPS         $0x03, Y0, Y0, Y10
+	VANDPS         Y7, Y0, Y11
+	VBLENDVPS      Y10, Y11, Y0, Y0
+	VPMOVSXBD      (BX), Y10
+	VCVTDQ2PS      Y10, Y10
+	VMULPS         Y0, Y10, Y0
 	VMOVUPS        Y0, 32(BX)
 	VPBROADCASTW   2(AX), X0
 	VCVTPH2PS      X0, Y0
-	VPMOVSXBD      8(BX), Y11
-	VCVTDQ2PS      Y11, Y11
-	VMULPS         Y0, Y11, Y0
+	VCMPPS         $0x03, Y0, Y0, Y10
+	VANDPS         Y7, Y0, Y11
+	VBLENDVPS      Y10, Y11, Y0, Y0
+	VPMOVSXBD      8(BX), Y10
+	VCVTDQ2PS      Y10, Y10
+	VMULPS         Y0, Y10, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        48(AX), Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSLLW         $0x04, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   32(BX), Y0
-	VBROADCASTSS   64(BX), Y11
-	VPMOVSXBD      96(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      104(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
-	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, (CX)
-	VPMOVSXBD      112(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      120(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
+	VMOVDQU        16(AX), Y10
+	VPSLLW         $0x04, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
 	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
-	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
-	VPERMQ         $0xd8, Y0, Y0
-	VMOVUPS        Y0, 32(CX)
+	VMOVUPS        Y0, 96(BX)
 	VMOVDQU        48(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSLLW         $0x03, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   36(BX), Y0
-	VBROADCASTSS   68(BX), Y11
-	VPMOVSXBD      128(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      136(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
-	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 64(CX)
-	VPMOVSXBD      144(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      152(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
+	VMOVDQU        16(AX), Y10
+	VPSLLW         $0x03, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
 	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VMOVUPS        Y0, 128(BX)
+	VMOVDQU        80(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y10
+	VPSLLW         $0x02, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, 160(BX)
+	VMOVDQU        80(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y10
+	VPSLLW         $0x01, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, 192(BX)
+	VMOVDQU        112(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y10
+	VPAND          table27<>+0(SB), Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, 224(BX)
+	VMOVDQU        112(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y10
+	VPSRLW         $0x01, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, 256(BX)
+	VMOVDQU        144(AX), Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y10
+	VPSRLW         $0x02, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, 288(BX)
+	VMOVDQU        144(AX), Y0
+	VPSRLW         $0x04, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VMOVDQU        16(AX), Y10
+	VPSRLW         $0x03, Y10, Y10
+	VPAND          table27<>+0(SB), Y10, Y10
+	VPOR           Y10, Y0, Y0
+	VMOVUPS        Y0, 320(BX)
+	VBROADCASTSS   32(BX), Y0
+	VBROADCASTSS   64(BX), Y10
+	VPMOVSXBD      96(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      104(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, (CX)
+	VPMOVSXBD      112(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      120(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
+	VPERMQ         $0xd8, Y0, Y0
+	VMOVUPS        Y0, 32(CX)
+	VBROADCASTSS   36(BX), Y0
+	VBROADCASTSS   68(BX), Y10
+	VPMOVSXBD      128(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      136(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
+	VPSRLD         $0x10, Y12, Y12
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 64(CX)
+	VPMOVSXBD      144(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      152(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
+	VPSRLD         $0x10, Y0, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 96(CX)
-	VMOVDQU        80(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSLLW         $0x02, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   40(BX), Y0
-	VBROADCASTSS   72(BX), Y11
-	VPMOVSXBD      160(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      168(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
+	VBROADCASTSS   72(BX), Y10
+	VPMOVSXBD      160(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      168(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
 	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 128(CX)
-	VPMOVSXBD      176(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      184(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
-	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 128(CX)
+	VPMOVSXBD      176(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      184(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 160(CX)
-	VMOVDQU        80(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSLLW         $0x01, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   44(BX), Y0
-	VBROADCASTSS   76(BX), Y11
-	VPMOVSXBD      192(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      200(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
+	VBROADCASTSS   76(BX), Y10
+	VPMOVSXBD      192(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      200(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
 	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 192(CX)
-	VPMOVSXBD      208(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      216(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
-	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 192(CX)
+	VPMOVSXBD      208(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      216(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 224(CX)
-	VMOVDQU        112(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   48(BX), Y0
-	VBROADCASTSS   80(BX), Y11
-	VPMOVSXBD      224(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      232(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
+	VBROADCASTSS   80(BX), Y10
+	VPMOVSXBD      224(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      232(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
 	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 256(CX)
-	VPMOVSXBD      240(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      248(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
-	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 256(CX)
+	VPMOVSXBD      240(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      248(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 288(CX)
-	VMOVDQU        112(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSRLW         $0x01, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   52(BX), Y0
-	VBROADCASTSS   84(BX), Y11
-	VPMOVSXBD      256(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      264(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
+	VBROADCASTSS   84(BX), Y10
+	VPMOVSXBD      256(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      264(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
 	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 320(CX)
-	VPMOVSXBD      272(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      280(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
-	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 320(CX)
+	VPMOVSXBD      272(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      280(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 352(CX)
-	VMOVDQU        144(AX), Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSRLW         $0x02, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   56(BX), Y0
-	VBROADCASTSS   88(BX), Y11
-	VPMOVSXBD      288(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      296(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
+	VBROADCASTSS   88(BX), Y10
+	VPMOVSXBD      288(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      296(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
 	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 384(CX)
-	VPMOVSXBD      304(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      312(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
-	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 384(CX)
+	VPMOVSXBD      304(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      312(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 416(CX)
-	VMOVDQU        144(AX), Y0
-	VPSRLW         $0x04, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y11
-	VPSRLW         $0x03, Y11, Y11
-	VPAND          Y7, Y11, Y11
-	VPOR           Y11, Y0, Y0
-	VMOVUPS        Y0, 320(BX)
 	VBROADCASTSS   60(BX), Y0
-	VBROADCASTSS   92(BX), Y11
-	VPMOVSXBD      320(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      328(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y13
-	VSUBPS         Y11, Y13, Y13
-	VPADDD         Y8, Y13, Y14
-	VPSRLD         $0x10, Y13, Y15
-	VPAND          Y9, Y15, Y15
-	VPADDD         Y15, Y14, Y14
-	VCMPPS         $0x03, Y13, Y13, Y15
-	VPOR           Y10, Y13, Y13
-	VBLENDVPS      Y15, Y13, Y14, Y13
-	VPSRLD         $0x10, Y13, Y13
+	VBROADCASTSS   92(BX), Y10
+	VPMOVSXBD      320(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      328(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y13
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y13, Y13
+	VPSRLD         $0x10, Y13, Y11
 	VPSRLD         $0x10, Y12, Y12
-	VPACKUSDW      Y13, Y12, Y12
-	VPERMQ         $0xd8, Y12, Y12
-	VMOVUPS        Y12, 448(CX)
-	VPMOVSXBD      336(BX), Y12
-	VCVTDQ2PS      Y12, Y12
-	VMULPS         Y0, Y12, Y12
-	VSUBPS         Y11, Y12, Y12
-	VPADDD         Y8, Y12, Y13
-	VPSRLD         $0x10, Y12, Y14
-	VPAND          Y9, Y14, Y14
-	VPADDD         Y14, Y13, Y13
-	VCMPPS         $0x03, Y12, Y12, Y14
-	VPOR           Y10, Y12, Y12
-	VBLENDVPS      Y14, Y12, Y13, Y12
-	VPMOVSXBD      344(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
-	VSUBPS         Y11, Y0, Y0
-	VPADDD         Y8, Y0, Y11
-	VPSRLD         $0x10, Y0, Y13
-	VPAND          Y9, Y13, Y13
-	VPADDD         Y13, Y11, Y11
-	VCMPPS         $0x03, Y0, Y0, Y13
-	VPOR           Y10, Y0, Y0
-	VBLENDVPS      Y13, Y0, Y11, Y0
+	VPACKUSDW      Y11, Y12, Y11
+	VPERMQ         $0xd8, Y11, Y11
+	VMOVUPS        Y11, 448(CX)
+	VPMOVSXBD      336(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y11
+	VSUBPS         Y10, Y11, Y11
+	VPADDD         Y8, Y11, Y12
+	VPSRLD         $0x10, Y11, Y11
+	VPAND          Y9, Y11, Y11
+	VPADDD         Y11, Y12, Y12
+	VPMOVSXBD      344(BX), Y11
+	VCVTDQ2PS      Y11, Y11
+	VMULPS         Y0, Y11, Y0
+	VSUBPS         Y10, Y0, Y0
+	VPADDD         Y8, Y0, Y10
 	VPSRLD         $0x10, Y0, Y0
-	VPSRLD         $0x10, Y12, Y11
-	VPACKUSDW      Y0, Y11, Y0
+	VPAND          Y9, Y0, Y0
+	VPADDD         Y0, Y10, Y10
+	VPSRLD         $0x10, Y10, Y0
+	VPSRLD         $0x10, Y12, Y10
+	VPACKUSDW      Y0, Y10, Y0
 	VPERMQ         $0xd8, Y0, Y0
 	VMOVUPS        Y0, 480(CX)
 	ADDQ           $0x000000b0, AX
@@ -7348,22 +7014,21 @@ test:
 	RET
 
 setup:
-	VMOVUPS      table42<>+0(SB), Y1
-	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table48<>+0(SB), Y1
+	VMOVUPS      table49<>+0(SB), Y2
 	VMOVUPS      table18<>+0(SB), Y3
-	VMOVUPS      table44<>+0(SB), Y4
-	VMOVUPS      table45<>+0(SB), Y5
-	VMOVUPS      table39<>+0(SB), Y6
+	VMOVUPS      table50<>+0(SB), Y4
+	VMOVUPS      table51<>+0(SB), Y5
+	VMOVUPS      table45<>+0(SB), Y6
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VMOVUPS      table24<>+0(SB), Y7
+	VBROADCASTSS table23<>+0(SB), Y7
 	VBROADCASTSS table0<>+0(SB), Y8
 	VBROADCASTSS table1<>+0(SB), Y9
-	VBROADCASTSS table2<>+0(SB), Y10
 	JMP          test
 
 // func fromQ5KToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromQ5KToBF16AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -7378,260 +7043,232 @@ step:
 	VPSHUFB        Y1, Y0, Y0
 	VPSRLVD        Y2, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VBROADCASTI128 4(AX), Y13
-	VPSHUFB        Y4, Y13, Y13
-	VPSRLVD        Y5, Y13, Y13
-	VPSLLW         $0x04, Y13, Y13
-	VPAND          Y6, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VBROADCASTI128 4(AX), Y12
+	VPSHUFB        Y4, Y12, Y12
+	VPSRLVD        Y5, Y12, Y12
+	VPSLLW         $0x04, Y12, Y12
+	VPAND          Y6, Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, (BX)
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      (BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
+	VCMPPS         $0x03, Z0, Z0, K1
+	VANDPS         Z7, Z0, K1, Z0
+	VPMOVSXBD      (BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
 	VMOVUPS        Y0, 32(BX)
 	VPBROADCASTW   2(AX), Y0
 	VCVTPH2PS      Y0, Z0
-	VPMOVSXBD      8(BX), Y13
-	VCVTDQ2PS      Y13, Y13
-	VMULPS         Y0, Y13, Y0
+	VCMPPS         $0x03, Z0, Z0, K1
+	VANDPS         Z7, Z0, K1, Z0
+	VPMOVSXBD      8(BX), Y12
+	VCVTDQ2PS      Y12, Y12
+	VMULPS         Y0, Y12, Y0
 	VMOVUPS        Y0, 64(BX)
 	VMOVDQU        48(AX), Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSLLW         $0x04, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSLLW         $0x04, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   32(BX), Z0
-	VBROADCASTSS   64(BX), Z13
-	VPMOVSXBD      96(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      112(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, (CX)
 	VMOVDQU        48(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSLLW         $0x03, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSLLW         $0x03, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   36(BX), Z0
-	VBROADCASTSS   68(BX), Z13
-	VPMOVSXBD      128(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      144(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 64(CX)
 	VMOVDQU        80(AX), Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSLLW         $0x02, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSLLW         $0x02, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   40(BX), Z0
-	VBROADCASTSS   72(BX), Z13
-	VPMOVSXBD      160(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      176(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 128(CX)
 	VMOVDQU        80(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSLLW         $0x01, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSLLW         $0x01, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   44(BX), Z0
-	VBROADCASTSS   76(BX), Z13
-	VPMOVSXBD      192(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      208(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 192(CX)
 	VMOVDQU        112(AX), Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   48(BX), Z0
-	VBROADCASTSS   80(BX), Z13
-	VPMOVSXBD      224(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      240(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 256(CX)
 	VMOVDQU        112(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSRLW         $0x01, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSRLW         $0x01, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   52(BX), Z0
-	VBROADCASTSS   84(BX), Z13
-	VPMOVSXBD      256(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      272(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 320(CX)
 	VMOVDQU        144(AX), Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSRLW         $0x02, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSRLW         $0x02, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 288(BX)
-	VBROADCASTSS   56(BX), Z0
-	VBROADCASTSS   88(BX), Z13
-	VPMOVSXBD      288(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      304(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
-	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 384(CX)
 	VMOVDQU        144(AX), Y0
 	VPSRLW         $0x04, Y0, Y0
 	VPAND          Y3, Y0, Y0
-	VMOVDQU        16(AX), Y13
-	VPSRLW         $0x03, Y13, Y13
-	VPAND          Y7, Y13, Y13
-	VPOR           Y13, Y0, Y0
+	VMOVDQU        16(AX), Y12
+	VPSRLW         $0x03, Y12, Y12
+	VPAND          table27<>+0(SB), Y12, Y12
+	VPOR           Y12, Y0, Y0
 	VMOVUPS        Y0, 320(BX)
-	VBROADCASTSS   60(BX), Z0
-	VBROADCASTSS   92(BX), Z13
-	VPMOVSXBD      320(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z14
-	VSUBPS         Z13, Z14, Z14
-	VPADDD         Z8, Z14, Z15
-	VPTESTMD       Z10, Z14, K1
-	VPADDD         Z9, Z14, K1, Z15
-	VCMPPS         $0x03, Z14, Z14, K1
-	VPORD          Z11, Z14, K1, Z15
-	VPMOVSXBD      336(BX), Z14
-	VCVTDQ2PS      Z14, Z14
-	VMULPS         Z0, Z14, Z0
-	VSUBPS         Z13, Z0, Z0
-	VPADDD         Z8, Z0, Z13
+	VBROADCASTSS   32(BX), Z0
+	VBROADCASTSS   64(BX), Z12
+	VPMOVSXBD      96(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      112(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
 	VPTESTMD       Z10, Z0, K1
-	VPADDD         Z9, Z0, K1, Z13
-	VCMPPS         $0x03, Z0, Z0, K1
-	VPORD          Z11, Z0, K1, Z13
-	VPERMT2W       Z13, Z12, Z15
-	VMOVUPS        Z15, 448(CX)
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, (CX)
+	VBROADCASTSS   36(BX), Z0
+	VBROADCASTSS   68(BX), Z12
+	VPMOVSXBD      128(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      144(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 64(CX)
+	VBROADCASTSS   40(BX), Z0
+	VBROADCASTSS   72(BX), Z12
+	VPMOVSXBD      160(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      176(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 128(CX)
+	VBROADCASTSS   44(BX), Z0
+	VBROADCASTSS   76(BX), Z12
+	VPMOVSXBD      192(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      208(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 192(CX)
+	VBROADCASTSS   48(BX), Z0
+	VBROADCASTSS   80(BX), Z12
+	VPMOVSXBD      224(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      240(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 256(CX)
+	VBROADCASTSS   52(BX), Z0
+	VBROADCASTSS   84(BX), Z12
+	VPMOVSXBD      256(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      272(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 320(CX)
+	VBROADCASTSS   56(BX), Z0
+	VBROADCASTSS   88(BX), Z12
+	VPMOVSXBD      288(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      304(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 384(CX)
+	VBROADCASTSS   60(BX), Z0
+	VBROADCASTSS   92(BX), Z12
+	VPMOVSXBD      320(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z13
+	VSUBPS         Z12, Z13, Z13
+	VPADDD         Z8, Z13, Z14
+	VPTESTMD       Z10, Z13, K1
+	VPADDD         Z9, Z13, K1, Z14
+	VPMOVSXBD      336(BX), Z13
+	VCVTDQ2PS      Z13, Z13
+	VMULPS         Z0, Z13, Z0
+	VSUBPS         Z12, Z0, Z0
+	VPADDD         Z8, Z0, Z12
+	VPTESTMD       Z10, Z0, K1
+	VPADDD         Z9, Z0, K1, Z12
+	VPERMT2W       Z12, Z11, Z14
+	VMOVUPS        Z14, 448(CX)
 	ADDQ           $0x000000b0, AX
 	ADDQ           $0x00000200, CX
 
@@ -7642,20 +7279,19 @@ test:
 	RET
 
 setup:
-	VMOVUPS      table42<>+0(SB), Y1
-	VMOVUPS      table43<>+0(SB), Y2
+	VMOVUPS      table48<>+0(SB), Y1
+	VMOVUPS      table49<>+0(SB), Y2
 	VMOVUPS      table18<>+0(SB), Y3
-	VMOVUPS      table44<>+0(SB), Y4
-	VMOVUPS      table45<>+0(SB), Y5
-	VMOVUPS      table39<>+0(SB), Y6
+	VMOVUPS      table50<>+0(SB), Y4
+	VMOVUPS      table51<>+0(SB), Y5
+	VMOVUPS      table45<>+0(SB), Y6
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VMOVUPS      table24<>+0(SB), Y7
+	VBROADCASTSS table23<>+0(SB), Z7
 	VBROADCASTSS table0<>+0(SB), Z8
 	VBROADCASTSS table3<>+0(SB), Z9
 	VBROADCASTSS table4<>+0(SB), Z10
-	VBROADCASTSS table2<>+0(SB), Z11
-	VMOVUPS      table5<>+0(SB), Z12
+	VMOVUPS      table5<>+0(SB), Z11
 	JMP          test
 
 // func fromQ6KToF32AVX2(dst []byte, src []byte)
@@ -7689,6 +7325,64 @@ step:
 	VPOR         Y4, Y0, Y0
 	VPSUBB       Y3, Y0, Y0
 	VMOVUPS      Y0, 64(BX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS (BX), Y0
 	VPMOVSXBD    64(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7707,14 +7401,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 96(CX)
-	VMOVDQU      32(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 96(BX)
 	VBROADCASTSS 8(BX), Y0
 	VPMOVSXBD    96(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7733,14 +7419,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 224(CX)
-	VMOVDQU      (AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 128(BX)
 	VBROADCASTSS 16(BX), Y0
 	VPMOVSXBD    128(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7759,15 +7437,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 352(CX)
-	VMOVDQU      32(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 160(BX)
 	VBROADCASTSS 24(BX), Y0
 	VPMOVSXBD    160(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7786,14 +7455,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 480(CX)
-	VMOVDQU      64(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x04, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 192(BX)
 	VBROADCASTSS 32(BX), Y0
 	VPMOVSXBD    192(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7812,14 +7473,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 608(CX)
-	VMOVDQU      96(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 224(BX)
 	VBROADCASTSS 40(BX), Y0
 	VPMOVSXBD    224(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7838,14 +7491,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 736(CX)
-	VMOVDQU      64(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 256(BX)
 	VBROADCASTSS 48(BX), Y0
 	VPMOVSXBD    256(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7864,15 +7509,6 @@ step:
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y0
 	VMOVUPS      Y0, 864(CX)
-	VMOVDQU      96(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS 56(BX), Y0
 	VPMOVSXBD    288(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -7904,8 +7540,8 @@ setup:
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	VMOVUPS table18<>+0(SB), Y1
-	VMOVUPS table39<>+0(SB), Y2
-	VMOVUPS table40<>+0(SB), Y3
+	VMOVUPS table45<>+0(SB), Y2
+	VMOVUPS table46<>+0(SB), Y3
 	JMP     test
 
 // func fromQ6KToF32AVX512(dst []byte, src []byte)
@@ -7939,6 +7575,64 @@ step:
 	VPOR         Y4, Y0, Y0
 	VPSUBB       Y3, Y0, Y0
 	VMOVUPS      Y0, 64(BX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS (BX), Z0
 	VPMOVSXBD    64(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -7949,14 +7643,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 64(CX)
-	VMOVDQU      32(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 96(BX)
 	VBROADCASTSS 8(BX), Z0
 	VPMOVSXBD    96(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -7967,14 +7653,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 192(CX)
-	VMOVDQU      (AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 128(BX)
 	VBROADCASTSS 16(BX), Z0
 	VPMOVSXBD    128(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -7985,15 +7663,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 320(CX)
-	VMOVDQU      32(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 160(BX)
 	VBROADCASTSS 24(BX), Z0
 	VPMOVSXBD    160(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8004,14 +7673,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 448(CX)
-	VMOVDQU      64(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x04, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 192(BX)
 	VBROADCASTSS 32(BX), Z0
 	VPMOVSXBD    192(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8022,14 +7683,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 576(CX)
-	VMOVDQU      96(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 224(BX)
 	VBROADCASTSS 40(BX), Z0
 	VPMOVSXBD    224(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8040,14 +7693,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 704(CX)
-	VMOVDQU      64(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 256(BX)
 	VBROADCASTSS 48(BX), Z0
 	VPMOVSXBD    256(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8058,15 +7703,6 @@ step:
 	VCVTDQ2PS    Z4, Z4
 	VMULPS       Z0, Z4, Z0
 	VMOVUPS      Z0, 832(CX)
-	VMOVDQU      96(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS 56(BX), Z0
 	VPMOVSXBD    288(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8090,8 +7726,8 @@ setup:
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	VMOVUPS table18<>+0(SB), Y1
-	VMOVUPS table39<>+0(SB), Y2
-	VMOVUPS table40<>+0(SB), Y3
+	VMOVUPS table45<>+0(SB), Y2
+	VMOVUPS table46<>+0(SB), Y3
 	JMP     test
 
 // func fromQ6KToF16AVX2(dst []byte, src []byte)
@@ -8125,6 +7761,64 @@ step:
 	VPOR         Y4, Y0, Y0
 	VPSUBB       Y3, Y0, Y0
 	VMOVUPS      Y0, 64(BX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS (BX), Y0
 	VPMOVSXBD    64(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8147,14 +7841,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 48(CX)
-	VMOVDQU      32(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 96(BX)
 	VBROADCASTSS 8(BX), Y0
 	VPMOVSXBD    96(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8177,14 +7863,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 112(CX)
-	VMOVDQU      (AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 128(BX)
 	VBROADCASTSS 16(BX), Y0
 	VPMOVSXBD    128(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8207,15 +7885,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 176(CX)
-	VMOVDQU      32(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 160(BX)
 	VBROADCASTSS 24(BX), Y0
 	VPMOVSXBD    160(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8238,14 +7907,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 240(CX)
-	VMOVDQU      64(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x04, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 192(BX)
 	VBROADCASTSS 32(BX), Y0
 	VPMOVSXBD    192(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8268,14 +7929,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 304(CX)
-	VMOVDQU      96(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 224(BX)
 	VBROADCASTSS 40(BX), Y0
 	VPMOVSXBD    224(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8298,14 +7951,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 368(CX)
-	VMOVDQU      64(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 256(BX)
 	VBROADCASTSS 48(BX), Y0
 	VPMOVSXBD    256(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8328,15 +7973,6 @@ step:
 	VMULPS       Y0, Y4, Y0
 	VCVTPS2PH    $0x00, Y0, X0
 	VMOVUPS      X0, 432(CX)
-	VMOVDQU      96(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS 56(BX), Y0
 	VPMOVSXBD    288(BX), Y4
 	VCVTDQ2PS    Y4, Y4
@@ -8372,8 +8008,8 @@ setup:
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	VMOVUPS table18<>+0(SB), Y1
-	VMOVUPS table39<>+0(SB), Y2
-	VMOVUPS table40<>+0(SB), Y3
+	VMOVUPS table45<>+0(SB), Y2
+	VMOVUPS table46<>+0(SB), Y3
 	JMP     test
 
 // func fromQ6KToF16AVX512(dst []byte, src []byte)
@@ -8407,6 +8043,64 @@ step:
 	VPOR         Y4, Y0, Y0
 	VPSUBB       Y3, Y0, Y0
 	VMOVUPS      Y0, 64(BX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      128(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x04, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSLLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y1, Y0, Y0
+	VMOVDQU      160(AX), Y4
+	VPSRLW       $0x02, Y4, Y4
+	VPAND        Y2, Y4, Y4
+	VPOR         Y4, Y0, Y0
+	VPSUBB       Y3, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS (BX), Z0
 	VPMOVSXBD    64(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8419,14 +8113,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 32(CX)
-	VMOVDQU      32(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 96(BX)
 	VBROADCASTSS 8(BX), Z0
 	VPMOVSXBD    96(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8439,14 +8125,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 96(CX)
-	VMOVDQU      (AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 128(BX)
 	VBROADCASTSS 16(BX), Z0
 	VPMOVSXBD    128(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8459,15 +8137,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 160(CX)
-	VMOVDQU      32(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 160(BX)
 	VBROADCASTSS 24(BX), Z0
 	VPMOVSXBD    160(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8480,14 +8149,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 224(CX)
-	VMOVDQU      64(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x04, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 192(BX)
 	VBROADCASTSS 32(BX), Z0
 	VPMOVSXBD    192(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8500,14 +8161,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 288(CX)
-	VMOVDQU      96(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSLLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 224(BX)
 	VBROADCASTSS 40(BX), Z0
 	VPMOVSXBD    224(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8520,14 +8173,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 352(CX)
-	VMOVDQU      64(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 256(BX)
 	VBROADCASTSS 48(BX), Z0
 	VPMOVSXBD    256(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8540,15 +8185,6 @@ step:
 	VMULPS       Z0, Z4, Z0
 	VCVTPS2PH    $0x00, Z0, Y0
 	VMOVUPS      Y0, 416(CX)
-	VMOVDQU      96(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y4
-	VPSRLW       $0x02, Y4, Y4
-	VPAND        Y2, Y4, Y4
-	VPOR         Y4, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS 56(BX), Z0
 	VPMOVSXBD    288(BX), Z4
 	VCVTDQ2PS    Z4, Z4
@@ -8574,8 +8210,8 @@ setup:
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	VMOVUPS table18<>+0(SB), Y1
-	VMOVUPS table39<>+0(SB), Y2
-	VMOVUPS table40<>+0(SB), Y3
+	VMOVUPS table45<>+0(SB), Y2
+	VMOVUPS table46<>+0(SB), Y3
 	JMP     test
 
 // func fromQ6KToBF16AVX2(dst []byte, src []byte)
@@ -8593,6 +8229,9 @@ step:
 	PREFETCHT0   4288(AX)
 	VPBROADCASTW 208(AX), X0
 	VCVTPH2PS    X0, Y0
+	VCMPPS       $0x03, Y0, Y0, Y7
+	VANDPS       Y1, Y0, Y8
+	VBLENDVPS    Y7, Y8, Y0, Y0
 	VPMOVSXBD    192(AX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -8602,36 +8241,88 @@ step:
 	VMULPS       Y0, Y7, Y0
 	VMOVUPS      Y0, 32(BX)
 	VMOVDQU      (AX), Y0
-	VPAND        Y1, Y0, Y0
+	VPAND        Y2, Y0, Y0
 	VMOVDQU      128(AX), Y7
 	VPSLLW       $0x04, Y7, Y7
-	VPAND        Y2, Y7, Y7
+	VPAND        Y3, Y7, Y7
 	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
 	VMOVUPS      Y0, 64(BX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPSLLW       $0x02, Y7, Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      128(AX), Y7
+	VPSRLW       $0x02, Y7, Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPSLLW       $0x04, Y7, Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPSLLW       $0x02, Y7, Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y7
+	VPSRLW       $0x02, Y7, Y7
+	VPAND        Y3, Y7, Y7
+	VPOR         Y7, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS (BX), Y0
 	VPMOVSXBD    64(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    72(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    72(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, (CX)
@@ -8639,59 +8330,39 @@ step:
 	VPMOVSXBD    80(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    88(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    88(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 32(CX)
-	VMOVDQU      32(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y7
-	VPSLLW       $0x02, Y7, Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 96(BX)
 	VBROADCASTSS 8(BX), Y0
 	VPMOVSXBD    96(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    104(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    104(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 64(CX)
@@ -8699,59 +8370,39 @@ step:
 	VPMOVSXBD    112(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    120(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    120(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 96(CX)
-	VMOVDQU      (AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 128(BX)
 	VBROADCASTSS 16(BX), Y0
 	VPMOVSXBD    128(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    136(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    136(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 128(CX)
@@ -8759,60 +8410,39 @@ step:
 	VPMOVSXBD    144(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    152(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    152(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 160(CX)
-	VMOVDQU      32(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y7
-	VPSRLW       $0x02, Y7, Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 160(BX)
 	VBROADCASTSS 24(BX), Y0
 	VPMOVSXBD    160(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    168(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    168(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 192(CX)
@@ -8820,59 +8450,39 @@ step:
 	VPMOVSXBD    176(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    184(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    184(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 224(CX)
-	VMOVDQU      64(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y7
-	VPSLLW       $0x04, Y7, Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 192(BX)
 	VBROADCASTSS 32(BX), Y0
 	VPMOVSXBD    192(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    200(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    200(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 256(CX)
@@ -8880,59 +8490,39 @@ step:
 	VPMOVSXBD    208(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    216(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    216(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 288(CX)
-	VMOVDQU      96(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y7
-	VPSLLW       $0x02, Y7, Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 224(BX)
 	VBROADCASTSS 40(BX), Y0
 	VPMOVSXBD    224(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    232(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    232(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 320(CX)
@@ -8940,59 +8530,39 @@ step:
 	VPMOVSXBD    240(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    248(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    248(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 352(CX)
-	VMOVDQU      64(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 256(BX)
 	VBROADCASTSS 48(BX), Y0
 	VPMOVSXBD    256(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    264(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    264(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 384(CX)
@@ -9000,60 +8570,39 @@ step:
 	VPMOVSXBD    272(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    280(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    280(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 416(CX)
-	VMOVDQU      96(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y7
-	VPSRLW       $0x02, Y7, Y7
-	VPAND        Y2, Y7, Y7
-	VPOR         Y7, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS 56(BX), Y0
 	VPMOVSXBD    288(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    296(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    296(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 448(CX)
@@ -9061,25 +8610,19 @@ step:
 	VPMOVSXBD    304(BX), Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
-	VPADDD       Y4, Y7, Y8
-	VPSRLD       $0x10, Y7, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y7, Y7, Y9
-	VPOR         Y6, Y7, Y7
-	VBLENDVPS    Y9, Y7, Y8, Y7
-	VPMOVSXBD    312(BX), Y8
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y0
-	VPADDD       Y4, Y0, Y8
-	VPSRLD       $0x10, Y0, Y9
-	VPAND        Y5, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VCMPPS       $0x03, Y0, Y0, Y9
-	VPOR         Y6, Y0, Y0
-	VBLENDVPS    Y9, Y0, Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y7, Y8
 	VPSRLD       $0x10, Y7, Y7
+	VPAND        Y6, Y7, Y7
+	VPADDD       Y7, Y8, Y8
+	VPMOVSXBD    312(BX), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y0, Y7, Y0
+	VPADDD       Y5, Y0, Y7
+	VPSRLD       $0x10, Y0, Y0
+	VPAND        Y6, Y0, Y0
+	VPADDD       Y0, Y7, Y7
+	VPSRLD       $0x10, Y7, Y0
+	VPSRLD       $0x10, Y8, Y7
 	VPACKUSDW    Y0, Y7, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VMOVUPS      Y0, 480(CX)
@@ -9093,18 +8636,18 @@ test:
 	RET
 
 setup:
+	VBROADCASTSS table23<>+0(SB), Y1
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VMOVUPS      table18<>+0(SB), Y1
-	VMOVUPS      table39<>+0(SB), Y2
-	VMOVUPS      table40<>+0(SB), Y3
-	VBROADCASTSS table0<>+0(SB), Y4
-	VBROADCASTSS table1<>+0(SB), Y5
-	VBROADCASTSS table2<>+0(SB), Y6
+	VMOVUPS      table18<>+0(SB), Y2
+	VMOVUPS      table45<>+0(SB), Y3
+	VMOVUPS      table46<>+0(SB), Y4
+	VBROADCASTSS table0<>+0(SB), Y5
+	VBROADCASTSS table1<>+0(SB), Y6
 	JMP          test
 
 // func fromQ6KToBF16AVX512(dst []byte, src []byte)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·fromQ6KToBF16AVX512(SB), NOSPLIT, $576-48
 	MOVQ src_base+24(FP), AX
 	MOVQ dst_base+0(FP), CX
@@ -9118,6 +8661,8 @@ step:
 	PREFETCHT0   4288(AX)
 	VPBROADCASTW 208(AX), Y0
 	VCVTPH2PS    Y0, Z0
+	VCMPPS       $0x03, Z0, Z0, K1
+	VANDPS       Z1, Z0, K1, Z0
 	VPMOVSXBD    192(AX), Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y0, Y9, Y9
@@ -9127,229 +8672,197 @@ step:
 	VMULPS       Y0, Y9, Y0
 	VMOVUPS      Y0, 32(BX)
 	VMOVDQU      (AX), Y0
-	VPAND        Y1, Y0, Y0
+	VPAND        Y2, Y0, Y0
 	VMOVDQU      128(AX), Y9
 	VPSLLW       $0x04, Y9, Y9
-	VPAND        Y2, Y9, Y9
+	VPAND        Y3, Y9, Y9
 	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
 	VMOVUPS      Y0, 64(BX)
+	VMOVDQU      32(AX), Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPSLLW       $0x02, Y9, Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 96(BX)
+	VMOVDQU      (AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 128(BX)
+	VMOVDQU      32(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      128(AX), Y9
+	VPSRLW       $0x02, Y9, Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 160(BX)
+	VMOVDQU      64(AX), Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPSLLW       $0x04, Y9, Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 192(BX)
+	VMOVDQU      96(AX), Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPSLLW       $0x02, Y9, Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 224(BX)
+	VMOVDQU      64(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 256(BX)
+	VMOVDQU      96(AX), Y0
+	VPSRLW       $0x04, Y0, Y0
+	VPAND        Y2, Y0, Y0
+	VMOVDQU      160(AX), Y9
+	VPSRLW       $0x02, Y9, Y9
+	VPAND        Y3, Y9, Y9
+	VPOR         Y9, Y0, Y0
+	VPSUBB       Y4, Y0, Y0
+	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS (BX), Z0
 	VPMOVSXBD    64(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 4(BX), Z0
 	VPMOVSXBD    80(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, (CX)
-	VMOVDQU      32(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y9
-	VPSLLW       $0x02, Y9, Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 96(BX)
 	VBROADCASTSS 8(BX), Z0
 	VPMOVSXBD    96(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 12(BX), Z0
 	VPMOVSXBD    112(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 64(CX)
-	VMOVDQU      (AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 128(BX)
 	VBROADCASTSS 16(BX), Z0
 	VPMOVSXBD    128(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 20(BX), Z0
 	VPMOVSXBD    144(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 128(CX)
-	VMOVDQU      32(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      128(AX), Y9
-	VPSRLW       $0x02, Y9, Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 160(BX)
 	VBROADCASTSS 24(BX), Z0
 	VPMOVSXBD    160(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 28(BX), Z0
 	VPMOVSXBD    176(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 192(CX)
-	VMOVDQU      64(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y9
-	VPSLLW       $0x04, Y9, Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 192(BX)
 	VBROADCASTSS 32(BX), Z0
 	VPMOVSXBD    192(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 36(BX), Z0
 	VPMOVSXBD    208(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 256(CX)
-	VMOVDQU      96(AX), Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y9
-	VPSLLW       $0x02, Y9, Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 224(BX)
 	VBROADCASTSS 40(BX), Z0
 	VPMOVSXBD    224(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 44(BX), Z0
 	VPMOVSXBD    240(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 320(CX)
-	VMOVDQU      64(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 256(BX)
 	VBROADCASTSS 48(BX), Z0
 	VPMOVSXBD    256(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 52(BX), Z0
 	VPMOVSXBD    272(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 384(CX)
-	VMOVDQU      96(AX), Y0
-	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y1, Y0, Y0
-	VMOVDQU      160(AX), Y9
-	VPSRLW       $0x02, Y9, Y9
-	VPAND        Y2, Y9, Y9
-	VPOR         Y9, Y0, Y0
-	VPSUBB       Y3, Y0, Y0
-	VMOVUPS      Y0, 288(BX)
 	VBROADCASTSS 56(BX), Z0
 	VPMOVSXBD    288(BX), Z9
 	VCVTDQ2PS    Z9, Z9
 	VMULPS       Z0, Z9, Z0
-	VPADDD       Z4, Z0, Z9
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z9
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z9
+	VPADDD       Z5, Z0, Z9
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z9
 	VBROADCASTSS 60(BX), Z0
 	VPMOVSXBD    304(BX), Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z0, Z10, Z0
-	VPADDD       Z4, Z0, Z10
-	VPTESTMD     Z6, Z0, K1
-	VPADDD       Z5, Z0, K1, Z10
-	VCMPPS       $0x03, Z0, Z0, K1
-	VPORD        Z7, Z0, K1, Z10
+	VPADDD       Z5, Z0, Z10
+	VPTESTMD     Z7, Z0, K1
+	VPADDD       Z6, Z0, K1, Z10
 	VPERMT2W     Z10, Z8, Z9
 	VMOVUPS      Z9, 448(CX)
 	ADDQ         $0x000000d2, AX
@@ -9362,15 +8875,15 @@ test:
 	RET
 
 setup:
+	VBROADCASTSS table23<>+0(SB), Z1
 	LEAQ         63(SP), BX
 	ANDQ         $-64, BX
-	VMOVUPS      table18<>+0(SB), Y1
-	VMOVUPS      table39<>+0(SB), Y2
-	VMOVUPS      table40<>+0(SB), Y3
-	VBROADCASTSS table0<>+0(SB), Z4
-	VBROADCASTSS table3<>+0(SB), Z5
-	VBROADCASTSS table4<>+0(SB), Z6
-	VBROADCASTSS table2<>+0(SB), Z7
+	VMOVUPS      table18<>+0(SB), Y2
+	VMOVUPS      table45<>+0(SB), Y3
+	VMOVUPS      table46<>+0(SB), Y4
+	VBROADCASTSS table0<>+0(SB), Z5
+	VBROADCASTSS table3<>+0(SB), Z6
+	VBROADCASTSS table4<>+0(SB), Z7
 	VMOVUPS      table5<>+0(SB), Z8
 	JMP          test
 
@@ -9665,27 +9178,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, (DI)
-	MOVBLZX        35(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      (DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, (CX)
-	VPMOVSXBD      8(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 32(CX)
-	VPMOVSXBD      16(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 64(CX)
-	VPMOVSXBD      24(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 96(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y4, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -9719,27 +9211,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 32(DI)
-	MOVBLZX        37(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      32(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 128(CX)
-	VPMOVSXBD      40(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 160(CX)
-	VPMOVSXBD      48(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 192(CX)
-	VPMOVSXBD      56(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 224(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y5, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -9773,27 +9244,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 64(DI)
-	MOVBLZX        39(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      64(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 256(CX)
-	VPMOVSXBD      72(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 288(CX)
-	VPMOVSXBD      80(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 320(CX)
-	VPMOVSXBD      88(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 352(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y6, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -9827,27 +9277,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 96(DI)
-	MOVBLZX        41(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      96(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 384(CX)
-	VPMOVSXBD      104(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 416(CX)
-	VPMOVSXBD      112(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 448(CX)
-	VPMOVSXBD      120(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 480(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y7, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -9881,29 +9310,8 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 128(DI)
-	MOVBLZX        43(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      128(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 512(CX)
-	VPMOVSXBD      136(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 544(CX)
-	VPMOVSXBD      144(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 576(CX)
-	VPMOVSXBD      152(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 608(CX)
 	VBROADCASTI128 34(AX), Y8
-	VPSHUFB        table51<>+0(SB), Y8, Y8
+	VPSHUFB        table57<>+0(SB), Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
 	VPAND          Y2, Y8, Y8
 	MOVBLZX        44(AX), BX
@@ -9935,29 +9343,8 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 160(DI)
-	MOVBLZX        45(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      160(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 640(CX)
-	VPMOVSXBD      168(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 672(CX)
-	VPMOVSXBD      176(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 704(CX)
-	VPMOVSXBD      184(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 736(CX)
 	VBROADCASTI128 34(AX), Y8
-	VPSHUFB        table52<>+0(SB), Y8, Y8
+	VPSHUFB        table58<>+0(SB), Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
 	VPAND          Y2, Y8, Y8
 	MOVBLZX        46(AX), BX
@@ -9989,27 +9376,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 192(DI)
-	MOVBLZX        47(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      192(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 768(CX)
-	VPMOVSXBD      200(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 800(CX)
-	VPMOVSXBD      208(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 832(CX)
-	VPMOVSXBD      216(DI), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 864(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        table18<>+0(SB), Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -10043,6 +9409,153 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 224(DI)
+	MOVBLZX        35(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      (DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, (CX)
+	VPMOVSXBD      8(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 32(CX)
+	VPMOVSXBD      16(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 64(CX)
+	VPMOVSXBD      24(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 96(CX)
+	MOVBLZX        37(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      32(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 128(CX)
+	VPMOVSXBD      40(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 160(CX)
+	VPMOVSXBD      48(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 192(CX)
+	VPMOVSXBD      56(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 224(CX)
+	MOVBLZX        39(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      64(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 256(CX)
+	VPMOVSXBD      72(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 288(CX)
+	VPMOVSXBD      80(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 320(CX)
+	VPMOVSXBD      88(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 352(CX)
+	MOVBLZX        41(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      96(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 384(CX)
+	VPMOVSXBD      104(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 416(CX)
+	VPMOVSXBD      112(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 448(CX)
+	VPMOVSXBD      120(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 480(CX)
+	MOVBLZX        43(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      128(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 512(CX)
+	VPMOVSXBD      136(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 544(CX)
+	VPMOVSXBD      144(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 576(CX)
+	VPMOVSXBD      152(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 608(CX)
+	MOVBLZX        45(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      160(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 640(CX)
+	VPMOVSXBD      168(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 672(CX)
+	VPMOVSXBD      176(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 704(CX)
+	VPMOVSXBD      184(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 736(CX)
+	MOVBLZX        47(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      192(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 768(CX)
+	VPMOVSXBD      200(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 800(CX)
+	VPMOVSXBD      208(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 832(CX)
+	VPMOVSXBD      216(DI), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 864(CX)
 	MOVBLZX        49(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
@@ -10074,62 +9587,62 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table25<>+0(SB), Y1
-	VMOVUPS        table41<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y1
+	VMOVUPS        table47<>+0(SB), Y2
 	LEAQ           ·gridIQ1+0(SB), SI
-	VBROADCASTI128 table47<>+0(SB), Y3
+	VBROADCASTI128 table53<>+0(SB), Y3
 	LEAQ           63(SP), DI
 	ANDQ           $-64, DI
-	LEAQ           table46<>+0(SB), R8
-	VMOVUPS        table33<>+0(SB), Y4
-	VMOVUPS        table48<>+0(SB), Y5
-	VMOVUPS        table49<>+0(SB), Y6
-	VMOVUPS        table50<>+0(SB), Y7
+	VMOVUPS        table37<>+0(SB), Y4
+	VMOVUPS        table54<>+0(SB), Y5
+	VMOVUPS        table55<>+0(SB), Y6
+	VMOVUPS        table56<>+0(SB), Y7
+	LEAQ           table52<>+0(SB), R8
 	JMP            test
 
-DATA table46<>+0(SB)/8, $0x3ec000003e000000
-DATA table46<>+8(SB)/8, $0x3f6000003f200000
-DATA table46<>+16(SB)/8, $0x3fb000003f900000
-DATA table46<>+24(SB)/8, $0x3ff000003fd00000
-DATA table46<>+32(SB)/8, $0x4018000040080000
-DATA table46<>+40(SB)/8, $0x4038000040280000
-DATA table46<>+48(SB)/8, $0x4058000040480000
-DATA table46<>+56(SB)/8, $0x4078000040680000
-GLOBL table46<>(SB), RODATA|NOPTR, $64
+DATA table52<>+0(SB)/8, $0x3ec000003e000000
+DATA table52<>+8(SB)/8, $0x3f6000003f200000
+DATA table52<>+16(SB)/8, $0x3fb000003f900000
+DATA table52<>+24(SB)/8, $0x3ff000003fd00000
+DATA table52<>+32(SB)/8, $0x4018000040080000
+DATA table52<>+40(SB)/8, $0x4038000040280000
+DATA table52<>+48(SB)/8, $0x4058000040480000
+DATA table52<>+56(SB)/8, $0x4078000040680000
+GLOBL table52<>(SB), RODATA|NOPTR, $64
 
-DATA table47<>+0(SB)/8, $0x0007fff7000901f9
-DATA table47<>+8(SB)/8, $0x0000000000000000
-GLOBL table47<>(SB), RODATA|NOPTR, $16
+DATA table53<>+0(SB)/8, $0x0007fff7000901f9
+DATA table53<>+8(SB)/8, $0x0000000000000000
+GLOBL table53<>(SB), RODATA|NOPTR, $16
 
-DATA table48<>+0(SB)/8, $0x0505050505050505
-DATA table48<>+8(SB)/8, $0x0505050505050505
-DATA table48<>+16(SB)/8, $0x0505050505050505
-DATA table48<>+24(SB)/8, $0x0505050505050505
-GLOBL table48<>(SB), RODATA|NOPTR, $32
+DATA table54<>+0(SB)/8, $0x0505050505050505
+DATA table54<>+8(SB)/8, $0x0505050505050505
+DATA table54<>+16(SB)/8, $0x0505050505050505
+DATA table54<>+24(SB)/8, $0x0505050505050505
+GLOBL table54<>(SB), RODATA|NOPTR, $32
 
-DATA table49<>+0(SB)/8, $0x0707070707070707
-DATA table49<>+8(SB)/8, $0x0707070707070707
-DATA table49<>+16(SB)/8, $0x0707070707070707
-DATA table49<>+24(SB)/8, $0x0707070707070707
-GLOBL table49<>(SB), RODATA|NOPTR, $32
+DATA table55<>+0(SB)/8, $0x0707070707070707
+DATA table55<>+8(SB)/8, $0x0707070707070707
+DATA table55<>+16(SB)/8, $0x0707070707070707
+DATA table55<>+24(SB)/8, $0x0707070707070707
+GLOBL table55<>(SB), RODATA|NOPTR, $32
 
-DATA table50<>+0(SB)/8, $0x0909090909090909
-DATA table50<>+8(SB)/8, $0x0909090909090909
-DATA table50<>+16(SB)/8, $0x0909090909090909
-DATA table50<>+24(SB)/8, $0x0909090909090909
-GLOBL table50<>(SB), RODATA|NOPTR, $32
+DATA table56<>+0(SB)/8, $0x0909090909090909
+DATA table56<>+8(SB)/8, $0x0909090909090909
+DATA table56<>+16(SB)/8, $0x0909090909090909
+DATA table56<>+24(SB)/8, $0x0909090909090909
+GLOBL table56<>(SB), RODATA|NOPTR, $32
 
-DATA table51<>+0(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA table51<>+8(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA table51<>+16(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA table51<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
-GLOBL table51<>(SB), RODATA|NOPTR, $32
+DATA table57<>+0(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table57<>+8(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table57<>+16(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA table57<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
+GLOBL table57<>(SB), RODATA|NOPTR, $32
 
-DATA table52<>+0(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table52<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table52<>+16(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA table52<>+24(SB)/8, $0x0d0d0d0d0d0d0d0d
-GLOBL table52<>(SB), RODATA|NOPTR, $32
+DATA table58<>+0(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table58<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table58<>+16(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA table58<>+24(SB)/8, $0x0d0d0d0d0d0d0d0d
+GLOBL table58<>(SB), RODATA|NOPTR, $32
 
 // func fromIQ1SToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -10176,19 +9689,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, (DI)
-	MOVBLZX        35(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      (DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, (CX)
-	VPMOVSXBD      16(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 64(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y4, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -10222,19 +9722,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 32(DI)
-	MOVBLZX        37(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      32(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, 128(CX)
-	VPMOVSXBD      48(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 192(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y5, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -10268,19 +9755,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 64(DI)
-	MOVBLZX        39(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      64(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, 256(CX)
-	VPMOVSXBD      80(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 320(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y6, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -10314,19 +9788,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 96(DI)
-	MOVBLZX        41(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      96(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, 384(CX)
-	VPMOVSXBD      112(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 448(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y7, Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -10360,21 +9821,8 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 128(DI)
-	MOVBLZX        43(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      128(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, 512(CX)
-	VPMOVSXBD      144(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 576(CX)
 	VBROADCASTI128 34(AX), Y8
-	VPSHUFB        table51<>+0(SB), Y8, Y8
+	VPSHUFB        table57<>+0(SB), Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
 	VPAND          Y2, Y8, Y8
 	MOVBLZX        44(AX), BX
@@ -10406,21 +9854,8 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 160(DI)
-	MOVBLZX        45(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      160(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, 640(CX)
-	VPMOVSXBD      176(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 704(CX)
 	VBROADCASTI128 34(AX), Y8
-	VPSHUFB        table52<>+0(SB), Y8, Y8
+	VPSHUFB        table58<>+0(SB), Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
 	VPAND          Y2, Y8, Y8
 	MOVBLZX        46(AX), BX
@@ -10452,19 +9887,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 192(DI)
-	MOVBLZX        47(AX), BX
-	SHRL           $0x04, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R8)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      192(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z9
-	VMOVUPS        Z9, 768(CX)
-	VPMOVSXBD      208(DI), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 832(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        table18<>+0(SB), Y8, Y8
 	VPSRLW         $0x05, Y8, Y8
@@ -10498,6 +9920,97 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y3, Y8
 	VMOVUPS        Y8, 224(DI)
+	MOVBLZX        35(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      (DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, (CX)
+	VPMOVSXBD      16(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 64(CX)
+	MOVBLZX        37(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      32(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 128(CX)
+	VPMOVSXBD      48(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 192(CX)
+	MOVBLZX        39(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      64(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 256(CX)
+	VPMOVSXBD      80(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 320(CX)
+	MOVBLZX        41(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      96(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 384(CX)
+	VPMOVSXBD      112(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 448(CX)
+	MOVBLZX        43(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      128(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 512(CX)
+	VPMOVSXBD      144(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 576(CX)
+	MOVBLZX        45(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      160(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 640(CX)
+	VPMOVSXBD      176(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 704(CX)
+	MOVBLZX        47(AX), BX
+	SHRL           $0x04, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R8)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      192(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z9
+	VMOVUPS        Z9, 768(CX)
+	VPMOVSXBD      208(DI), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 832(CX)
 	MOVBLZX        49(AX), BX
 	SHRL           $0x04, BX
 	ANDL           $0x00000007, BX
@@ -10521,17 +10034,17 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table25<>+0(SB), Y1
-	VMOVUPS        table41<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y1
+	VMOVUPS        table47<>+0(SB), Y2
 	LEAQ           ·gridIQ1+0(SB), SI
-	VBROADCASTI128 table47<>+0(SB), Y3
+	VBROADCASTI128 table53<>+0(SB), Y3
 	LEAQ           63(SP), DI
 	ANDQ           $-64, DI
-	LEAQ           table46<>+0(SB), R8
-	VMOVUPS        table33<>+0(SB), Y4
-	VMOVUPS        table48<>+0(SB), Y5
-	VMOVUPS        table49<>+0(SB), Y6
-	VMOVUPS        table50<>+0(SB), Y7
+	VMOVUPS        table37<>+0(SB), Y4
+	VMOVUPS        table54<>+0(SB), Y5
+	VMOVUPS        table55<>+0(SB), Y6
+	VMOVUPS        table56<>+0(SB), Y7
+	LEAQ           table52<>+0(SB), R8
 	JMP            test
 
 // func fromIQ1MToF32AVX2(dst []byte, src []byte)
@@ -10583,31 +10096,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, (R8)
-	MOVBLZX        48(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      (R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, (CX)
-	VPMOVSXBD      8(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 32(CX)
-	MOVBLZX        48(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      16(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 64(CX)
-	VPMOVSXBD      24(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 96(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10641,32 +10129,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 32(R8)
-	MOVWLZX        48(AX), BX
-	SHRL           $0x06, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      32(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 128(CX)
-	VPMOVSXBD      40(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 160(CX)
-	MOVBLZX        49(AX), BX
-	SHRL           $0x01, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      48(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 192(CX)
-	VPMOVSXBD      56(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 224(CX)
 	VBROADCASTI128 36(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10700,31 +10162,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 64(R8)
-	MOVBLZX        50(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      64(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 256(CX)
-	VPMOVSXBD      72(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 288(CX)
-	MOVBLZX        50(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      80(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 320(CX)
-	VPMOVSXBD      88(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 352(CX)
 	VBROADCASTI128 38(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10758,32 +10195,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 96(R8)
-	MOVWLZX        50(AX), BX
-	SHRL           $0x06, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      96(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 384(CX)
-	VPMOVSXBD      104(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 416(CX)
-	MOVBLZX        51(AX), BX
-	SHRL           $0x01, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      112(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 448(CX)
-	VPMOVSXBD      120(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 480(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10817,31 +10228,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 128(R8)
-	MOVBLZX        52(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      128(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 512(CX)
-	VPMOVSXBD      136(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 544(CX)
-	MOVBLZX        52(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      144(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 576(CX)
-	VPMOVSXBD      152(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 608(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y5, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10875,32 +10261,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 160(R8)
-	MOVWLZX        52(AX), BX
-	SHRL           $0x06, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      160(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 640(CX)
-	VPMOVSXBD      168(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 672(CX)
-	MOVBLZX        53(AX), BX
-	SHRL           $0x01, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      176(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 704(CX)
-	VPMOVSXBD      184(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 736(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y6, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10934,31 +10294,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 192(R8)
-	MOVBLZX        54(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      192(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 768(CX)
-	VPMOVSXBD      200(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 800(CX)
-	MOVBLZX        54(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Y8
-	VMULPS         Y8, Y0, Y8
-	VPMOVSXBD      208(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y9
-	VMOVUPS        Y9, 832(CX)
-	VPMOVSXBD      216(R8), Y9
-	VCVTDQ2PS      Y9, Y9
-	VMULPS         Y8, Y9, Y8
-	VMOVUPS        Y8, 864(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y7, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -10992,6 +10327,184 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 224(R8)
+	MOVBLZX        48(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      (R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, (CX)
+	VPMOVSXBD      8(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 32(CX)
+	MOVBLZX        48(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      16(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 64(CX)
+	VPMOVSXBD      24(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 96(CX)
+	MOVWLZX        48(AX), BX
+	SHRL           $0x06, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      32(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 128(CX)
+	VPMOVSXBD      40(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 160(CX)
+	MOVBLZX        49(AX), BX
+	SHRL           $0x01, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      48(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 192(CX)
+	VPMOVSXBD      56(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 224(CX)
+	MOVBLZX        50(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      64(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 256(CX)
+	VPMOVSXBD      72(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 288(CX)
+	MOVBLZX        50(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      80(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 320(CX)
+	VPMOVSXBD      88(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 352(CX)
+	MOVWLZX        50(AX), BX
+	SHRL           $0x06, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      96(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 384(CX)
+	VPMOVSXBD      104(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 416(CX)
+	MOVBLZX        51(AX), BX
+	SHRL           $0x01, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      112(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 448(CX)
+	VPMOVSXBD      120(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 480(CX)
+	MOVBLZX        52(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      128(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 512(CX)
+	VPMOVSXBD      136(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 544(CX)
+	MOVBLZX        52(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      144(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 576(CX)
+	VPMOVSXBD      152(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 608(CX)
+	MOVWLZX        52(AX), BX
+	SHRL           $0x06, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      160(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 640(CX)
+	VPMOVSXBD      168(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 672(CX)
+	MOVBLZX        53(AX), BX
+	SHRL           $0x01, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      176(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 704(CX)
+	VPMOVSXBD      184(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 736(CX)
+	MOVBLZX        54(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      192(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 768(CX)
+	VPMOVSXBD      200(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 800(CX)
+	MOVBLZX        54(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Y8
+	VMULPS         Y8, Y0, Y8
+	VPMOVSXBD      208(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y9
+	VMOVUPS        Y9, 832(CX)
+	VPMOVSXBD      216(R8), Y9
+	VCVTDQ2PS      Y9, Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 864(CX)
 	MOVWLZX        54(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
@@ -11028,48 +10541,48 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table53<>+0(SB), Y1
-	VMOVUPS        table54<>+0(SB), Y2
-	VMOVUPS        table41<>+0(SB), Y3
+	VMOVUPS        table59<>+0(SB), Y1
+	VMOVUPS        table60<>+0(SB), Y2
+	VMOVUPS        table47<>+0(SB), Y3
 	LEAQ           ·gridIQ1+0(SB), DI
-	VBROADCASTI128 table47<>+0(SB), Y4
+	VBROADCASTI128 table53<>+0(SB), Y4
 	LEAQ           63(SP), R8
 	ANDQ           $-64, R8
-	LEAQ           table46<>+0(SB), R9
-	VMOVUPS        table55<>+0(SB), Y5
-	VMOVUPS        table56<>+0(SB), Y6
-	VMOVUPS        table57<>+0(SB), Y7
+	VMOVUPS        table61<>+0(SB), Y5
+	VMOVUPS        table62<>+0(SB), Y6
+	VMOVUPS        table63<>+0(SB), Y7
+	LEAQ           table52<>+0(SB), R9
 	JMP            test
 
-DATA table53<>+0(SB)/8, $0x0000000000000000
-DATA table53<>+8(SB)/8, $0x0000000000000000
-DATA table53<>+16(SB)/8, $0x0101010101010101
-DATA table53<>+24(SB)/8, $0x0101010101010101
-GLOBL table53<>(SB), RODATA|NOPTR, $32
+DATA table59<>+0(SB)/8, $0x0000000000000000
+DATA table59<>+8(SB)/8, $0x0000000000000000
+DATA table59<>+16(SB)/8, $0x0101010101010101
+DATA table59<>+24(SB)/8, $0x0101010101010101
+GLOBL table59<>(SB), RODATA|NOPTR, $32
 
-DATA table54<>+0(SB)/8, $0x0000000300000003
-DATA table54<>+8(SB)/8, $0x0000000700000007
-DATA table54<>+16(SB)/8, $0x0000000300000003
-DATA table54<>+24(SB)/8, $0x0000000700000007
-GLOBL table54<>(SB), RODATA|NOPTR, $32
+DATA table60<>+0(SB)/8, $0x0000000300000003
+DATA table60<>+8(SB)/8, $0x0000000700000007
+DATA table60<>+16(SB)/8, $0x0000000300000003
+DATA table60<>+24(SB)/8, $0x0000000700000007
+GLOBL table60<>(SB), RODATA|NOPTR, $32
 
-DATA table55<>+0(SB)/8, $0x0202020202020202
-DATA table55<>+8(SB)/8, $0x0202020202020202
-DATA table55<>+16(SB)/8, $0x0303030303030303
-DATA table55<>+24(SB)/8, $0x0303030303030303
-GLOBL table55<>(SB), RODATA|NOPTR, $32
+DATA table61<>+0(SB)/8, $0x0202020202020202
+DATA table61<>+8(SB)/8, $0x0202020202020202
+DATA table61<>+16(SB)/8, $0x0303030303030303
+DATA table61<>+24(SB)/8, $0x0303030303030303
+GLOBL table61<>(SB), RODATA|NOPTR, $32
 
-DATA table56<>+0(SB)/8, $0x0404040404040404
-DATA table56<>+8(SB)/8, $0x0404040404040404
-DATA table56<>+16(SB)/8, $0x0505050505050505
-DATA table56<>+24(SB)/8, $0x0505050505050505
-GLOBL table56<>(SB), RODATA|NOPTR, $32
+DATA table62<>+0(SB)/8, $0x0404040404040404
+DATA table62<>+8(SB)/8, $0x0404040404040404
+DATA table62<>+16(SB)/8, $0x0505050505050505
+DATA table62<>+24(SB)/8, $0x0505050505050505
+GLOBL table62<>(SB), RODATA|NOPTR, $32
 
-DATA table57<>+0(SB)/8, $0x0606060606060606
-DATA table57<>+8(SB)/8, $0x0606060606060606
-DATA table57<>+16(SB)/8, $0x0707070707070707
-DATA table57<>+24(SB)/8, $0x0707070707070707
-GLOBL table57<>(SB), RODATA|NOPTR, $32
+DATA table63<>+0(SB)/8, $0x0606060606060606
+DATA table63<>+8(SB)/8, $0x0606060606060606
+DATA table63<>+16(SB)/8, $0x0707070707070707
+DATA table63<>+24(SB)/8, $0x0707070707070707
+GLOBL table63<>(SB), RODATA|NOPTR, $32
 
 // func fromIQ1MToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, BMI2, MMX+
@@ -11120,23 +10633,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, (R8)
-	MOVBLZX        48(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      (R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, (CX)
-	MOVBLZX        48(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      16(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 64(CX)
 	VBROADCASTI128 34(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11170,24 +10666,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 32(R8)
-	MOVWLZX        48(AX), BX
-	SHRL           $0x06, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      32(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 128(CX)
-	MOVBLZX        49(AX), BX
-	SHRL           $0x01, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      48(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 192(CX)
 	VBROADCASTI128 36(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11221,23 +10699,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 64(R8)
-	MOVBLZX        50(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      64(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 256(CX)
-	MOVBLZX        50(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      80(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 320(CX)
 	VBROADCASTI128 38(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11271,24 +10732,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 96(R8)
-	MOVWLZX        50(AX), BX
-	SHRL           $0x06, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      96(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 384(CX)
-	MOVBLZX        51(AX), BX
-	SHRL           $0x01, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      112(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 448(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y1, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11322,23 +10765,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 128(R8)
-	MOVBLZX        52(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      128(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 512(CX)
-	MOVBLZX        52(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      144(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 576(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y5, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11372,24 +10798,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 160(R8)
-	MOVWLZX        52(AX), BX
-	SHRL           $0x06, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      160(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 640(CX)
-	MOVBLZX        53(AX), BX
-	SHRL           $0x01, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      176(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 704(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y6, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11423,23 +10831,6 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 192(R8)
-	MOVBLZX        54(AX), BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      192(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 768(CX)
-	MOVBLZX        54(AX), BX
-	SHRL           $0x03, BX
-	ANDL           $0x00000007, BX
-	VBROADCASTSS   (R9)(BX*4), Z8
-	VMULPS         Z8, Z0, Z8
-	VPMOVSXBD      208(R8), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z8, Z9, Z8
-	VMOVUPS        Z8, 832(CX)
 	VBROADCASTI128 40(AX), Y8
 	VPSHUFB        Y7, Y8, Y8
 	VPSRLVD        Y2, Y8, Y8
@@ -11473,6 +10864,128 @@ step:
 	VPOR           Y8, Y9, Y8
 	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, 224(R8)
+	MOVBLZX        48(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      (R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, (CX)
+	MOVBLZX        48(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      16(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 64(CX)
+	MOVWLZX        48(AX), BX
+	SHRL           $0x06, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      32(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 128(CX)
+	MOVBLZX        49(AX), BX
+	SHRL           $0x01, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      48(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 192(CX)
+	MOVBLZX        50(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      64(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 256(CX)
+	MOVBLZX        50(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      80(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 320(CX)
+	MOVWLZX        50(AX), BX
+	SHRL           $0x06, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      96(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 384(CX)
+	MOVBLZX        51(AX), BX
+	SHRL           $0x01, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      112(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 448(CX)
+	MOVBLZX        52(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      128(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 512(CX)
+	MOVBLZX        52(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      144(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 576(CX)
+	MOVWLZX        52(AX), BX
+	SHRL           $0x06, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      160(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 640(CX)
+	MOVBLZX        53(AX), BX
+	SHRL           $0x01, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      176(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 704(CX)
+	MOVBLZX        54(AX), BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      192(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 768(CX)
+	MOVBLZX        54(AX), BX
+	SHRL           $0x03, BX
+	ANDL           $0x00000007, BX
+	VBROADCASTSS   (R9)(BX*4), Z8
+	VMULPS         Z8, Z0, Z8
+	VPMOVSXBD      208(R8), Z9
+	VCVTDQ2PS      Z9, Z9
+	VMULPS         Z8, Z9, Z8
+	VMOVUPS        Z8, 832(CX)
 	MOVWLZX        54(AX), BX
 	SHRL           $0x06, BX
 	ANDL           $0x00000007, BX
@@ -11501,17 +11014,17 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table53<>+0(SB), Y1
-	VMOVUPS        table54<>+0(SB), Y2
-	VMOVUPS        table41<>+0(SB), Y3
+	VMOVUPS        table59<>+0(SB), Y1
+	VMOVUPS        table60<>+0(SB), Y2
+	VMOVUPS        table47<>+0(SB), Y3
 	LEAQ           ·gridIQ1+0(SB), DI
-	VBROADCASTI128 table47<>+0(SB), Y4
+	VBROADCASTI128 table53<>+0(SB), Y4
 	LEAQ           63(SP), R8
 	ANDQ           $-64, R8
-	LEAQ           table46<>+0(SB), R9
-	VMOVUPS        table55<>+0(SB), Y5
-	VMOVUPS        table56<>+0(SB), Y6
-	VMOVUPS        table57<>+0(SB), Y7
+	VMOVUPS        table61<>+0(SB), Y5
+	VMOVUPS        table62<>+0(SB), Y6
+	VMOVUPS        table63<>+0(SB), Y7
+	LEAQ           table52<>+0(SB), R9
 	JMP            test
 
 // func fromIQ2XXSToF32AVX2(dst []byte, src []byte)
@@ -11559,26 +11072,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, (R8)
-	MOVBLZX      9(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    (R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	VPMOVSXBD    8(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 32(CX)
-	VPMOVSXBD    16(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 64(CX)
-	VPMOVSXBD    24(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 96(CX)
 	MOVBLZX      10(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      11(AX), BX
@@ -11611,26 +11104,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R8)
-	MOVBLZX      17(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    32(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 128(CX)
-	VPMOVSXBD    40(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 160(CX)
-	VPMOVSXBD    48(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 192(CX)
-	VPMOVSXBD    56(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 224(CX)
 	MOVBLZX      18(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      19(AX), BX
@@ -11663,26 +11136,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R8)
-	MOVBLZX      25(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    64(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 256(CX)
-	VPMOVSXBD    72(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 288(CX)
-	VPMOVSXBD    80(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 320(CX)
-	VPMOVSXBD    88(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 352(CX)
 	MOVBLZX      26(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      27(AX), BX
@@ -11715,26 +11168,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R8)
-	MOVBLZX      33(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    96(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 384(CX)
-	VPMOVSXBD    104(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 416(CX)
-	VPMOVSXBD    112(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 448(CX)
-	VPMOVSXBD    120(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 480(CX)
 	MOVBLZX      34(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      35(AX), BX
@@ -11767,26 +11200,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 128(R8)
-	MOVBLZX      41(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    128(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 512(CX)
-	VPMOVSXBD    136(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 544(CX)
-	VPMOVSXBD    144(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 576(CX)
-	VPMOVSXBD    152(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 608(CX)
 	MOVBLZX      42(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      43(AX), BX
@@ -11819,26 +11232,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 160(R8)
-	MOVBLZX      49(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    160(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 640(CX)
-	VPMOVSXBD    168(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 672(CX)
-	VPMOVSXBD    176(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 704(CX)
-	VPMOVSXBD    184(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 736(CX)
 	MOVBLZX      50(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      51(AX), BX
@@ -11871,26 +11264,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 192(R8)
-	MOVBLZX      57(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    192(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 768(CX)
-	VPMOVSXBD    200(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 800(CX)
-	VPMOVSXBD    208(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 832(CX)
-	VPMOVSXBD    216(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 864(CX)
 	MOVBLZX      58(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      59(AX), BX
@@ -11923,6 +11296,146 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 224(R8)
+	MOVBLZX      9(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    (R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPMOVSXBD    8(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPMOVSXBD    16(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPMOVSXBD    24(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	MOVBLZX      17(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    32(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 128(CX)
+	VPMOVSXBD    40(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 160(CX)
+	VPMOVSXBD    48(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 192(CX)
+	VPMOVSXBD    56(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 224(CX)
+	MOVBLZX      25(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    64(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 256(CX)
+	VPMOVSXBD    72(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 288(CX)
+	VPMOVSXBD    80(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 320(CX)
+	VPMOVSXBD    88(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 352(CX)
+	MOVBLZX      33(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    96(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 384(CX)
+	VPMOVSXBD    104(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 416(CX)
+	VPMOVSXBD    112(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 448(CX)
+	VPMOVSXBD    120(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 480(CX)
+	MOVBLZX      41(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    128(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 512(CX)
+	VPMOVSXBD    136(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 544(CX)
+	VPMOVSXBD    144(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 576(CX)
+	VPMOVSXBD    152(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 608(CX)
+	MOVBLZX      49(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    160(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 640(CX)
+	VPMOVSXBD    168(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 672(CX)
+	VPMOVSXBD    176(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 704(CX)
+	VPMOVSXBD    184(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 736(CX)
+	MOVBLZX      57(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    192(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 768(CX)
+	VPMOVSXBD    200(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 800(CX)
+	VPMOVSXBD    208(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 832(CX)
+	VPMOVSXBD    216(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 864(CX)
 	MOVBLZX      65(AX), BX
 	SHRL         $0x04, BX
 	VBROADCASTSS (R9)(BX*4), Y1
@@ -11957,7 +11470,7 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table46<>+0(SB), R9
+	LEAQ table52<>+0(SB), R9
 	JMP  test
 
 // func fromIQ2XXSToF32AVX512(dst []byte, src []byte)
@@ -12005,18 +11518,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, (R8)
-	MOVBLZX      9(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    (R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, (CX)
-	VPMOVSXBD    16(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 64(CX)
 	MOVBLZX      10(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      11(AX), BX
@@ -12049,18 +11550,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R8)
-	MOVBLZX      17(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    32(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 128(CX)
-	VPMOVSXBD    48(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 192(CX)
 	MOVBLZX      18(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      19(AX), BX
@@ -12093,18 +11582,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R8)
-	MOVBLZX      25(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    64(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 256(CX)
-	VPMOVSXBD    80(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 320(CX)
 	MOVBLZX      26(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      27(AX), BX
@@ -12137,18 +11614,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R8)
-	MOVBLZX      33(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    96(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 384(CX)
-	VPMOVSXBD    112(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 448(CX)
 	MOVBLZX      34(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      35(AX), BX
@@ -12181,18 +11646,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 128(R8)
-	MOVBLZX      41(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    128(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 512(CX)
-	VPMOVSXBD    144(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 576(CX)
 	MOVBLZX      42(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      43(AX), BX
@@ -12225,18 +11678,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 160(R8)
-	MOVBLZX      49(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    160(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 640(CX)
-	VPMOVSXBD    176(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 704(CX)
 	MOVBLZX      50(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      51(AX), BX
@@ -12269,18 +11710,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 192(R8)
-	MOVBLZX      57(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    192(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 768(CX)
-	VPMOVSXBD    208(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 832(CX)
 	MOVBLZX      58(AX), BX
 	VPBROADCASTQ (SI)(BX*8), Y1
 	MOVBLZX      59(AX), BX
@@ -12313,6 +11742,90 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 224(R8)
+	MOVBLZX      9(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    (R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, (CX)
+	VPMOVSXBD    16(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(CX)
+	MOVBLZX      17(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    32(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 128(CX)
+	VPMOVSXBD    48(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 192(CX)
+	MOVBLZX      25(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    64(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(CX)
+	VPMOVSXBD    80(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(CX)
+	MOVBLZX      33(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    96(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 384(CX)
+	VPMOVSXBD    112(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 448(CX)
+	MOVBLZX      41(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    128(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 512(CX)
+	VPMOVSXBD    144(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 576(CX)
+	MOVBLZX      49(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    160(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 640(CX)
+	VPMOVSXBD    176(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 704(CX)
+	MOVBLZX      57(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    192(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 768(CX)
+	VPMOVSXBD    208(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 832(CX)
 	MOVBLZX      65(AX), BX
 	SHRL         $0x04, BX
 	VBROADCASTSS (R9)(BX*4), Z1
@@ -12339,7 +11852,7 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table46<>+0(SB), R9
+	LEAQ table52<>+0(SB), R9
 	JMP  test
 
 // func fromIQ2XSToF32AVX2(dst []byte, src []byte)
@@ -12388,30 +11901,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, (R8)
-	MOVBLZX      66(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    (R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	VPMOVSXBD    8(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 32(CX)
-	MOVBLZX      66(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    16(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 64(CX)
-	VPMOVSXBD    24(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 96(CX)
 	MOVWLZX      10(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12445,30 +11934,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R8)
-	MOVBLZX      67(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    32(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 128(CX)
-	VPMOVSXBD    40(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 160(CX)
-	MOVBLZX      67(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    48(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 192(CX)
-	VPMOVSXBD    56(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 224(CX)
 	MOVWLZX      18(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12502,30 +11967,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R8)
-	MOVBLZX      68(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    64(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 256(CX)
-	VPMOVSXBD    72(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 288(CX)
-	MOVBLZX      68(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    80(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 320(CX)
-	VPMOVSXBD    88(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 352(CX)
 	MOVWLZX      26(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12559,30 +12000,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R8)
-	MOVBLZX      69(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    96(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 384(CX)
-	VPMOVSXBD    104(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 416(CX)
-	MOVBLZX      69(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    112(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 448(CX)
-	VPMOVSXBD    120(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 480(CX)
 	MOVWLZX      34(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12616,30 +12033,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 128(R8)
-	MOVBLZX      70(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    128(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 512(CX)
-	VPMOVSXBD    136(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 544(CX)
-	MOVBLZX      70(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    144(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 576(CX)
-	VPMOVSXBD    152(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 608(CX)
 	MOVWLZX      42(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12673,30 +12066,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 160(R8)
-	MOVBLZX      71(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    160(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 640(CX)
-	VPMOVSXBD    168(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 672(CX)
-	MOVBLZX      71(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    176(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 704(CX)
-	VPMOVSXBD    184(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 736(CX)
 	MOVWLZX      50(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12730,30 +12099,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 192(R8)
-	MOVBLZX      72(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    192(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 768(CX)
-	VPMOVSXBD    200(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 800(CX)
-	MOVBLZX      72(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    208(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 832(CX)
-	VPMOVSXBD    216(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 864(CX)
 	MOVWLZX      58(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12787,6 +12132,174 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 224(R8)
+	MOVBLZX      66(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    (R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPMOVSXBD    8(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	MOVBLZX      66(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    16(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPMOVSXBD    24(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	MOVBLZX      67(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    32(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 128(CX)
+	VPMOVSXBD    40(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 160(CX)
+	MOVBLZX      67(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    48(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 192(CX)
+	VPMOVSXBD    56(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 224(CX)
+	MOVBLZX      68(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    64(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 256(CX)
+	VPMOVSXBD    72(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 288(CX)
+	MOVBLZX      68(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    80(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 320(CX)
+	VPMOVSXBD    88(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 352(CX)
+	MOVBLZX      69(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    96(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 384(CX)
+	VPMOVSXBD    104(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 416(CX)
+	MOVBLZX      69(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    112(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 448(CX)
+	VPMOVSXBD    120(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 480(CX)
+	MOVBLZX      70(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    128(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 512(CX)
+	VPMOVSXBD    136(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 544(CX)
+	MOVBLZX      70(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    144(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 576(CX)
+	VPMOVSXBD    152(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 608(CX)
+	MOVBLZX      71(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    160(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 640(CX)
+	VPMOVSXBD    168(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 672(CX)
+	MOVBLZX      71(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    176(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 704(CX)
+	VPMOVSXBD    184(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 736(CX)
+	MOVBLZX      72(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    192(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 768(CX)
+	VPMOVSXBD    200(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 800(CX)
+	MOVBLZX      72(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    208(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 832(CX)
+	VPMOVSXBD    216(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 864(CX)
 	MOVBLZX      73(AX), BX
 	ANDL         $0x0000000f, BX
 	VBROADCASTSS (R9)(BX*4), Y1
@@ -12825,7 +12338,7 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table46<>+0(SB), R9
+	LEAQ table52<>+0(SB), R9
 	JMP  test
 
 // func fromIQ2XSToF32AVX512(dst []byte, src []byte)
@@ -12874,22 +12387,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, (R8)
-	MOVBLZX      66(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    (R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, (CX)
-	MOVBLZX      66(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    16(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 64(CX)
 	MOVWLZX      10(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12923,22 +12420,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R8)
-	MOVBLZX      67(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    32(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 128(CX)
-	MOVBLZX      67(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    48(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 192(CX)
 	MOVWLZX      18(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -12972,22 +12453,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R8)
-	MOVBLZX      68(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    64(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 256(CX)
-	MOVBLZX      68(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    80(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 320(CX)
 	MOVWLZX      26(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -13021,22 +12486,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R8)
-	MOVBLZX      69(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    96(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 384(CX)
-	MOVBLZX      69(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    112(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 448(CX)
 	MOVWLZX      34(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -13070,22 +12519,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 128(R8)
-	MOVBLZX      70(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    128(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 512(CX)
-	MOVBLZX      70(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    144(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 576(CX)
 	MOVWLZX      42(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -13119,22 +12552,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 160(R8)
-	MOVBLZX      71(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    160(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 640(CX)
-	MOVBLZX      71(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    176(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 704(CX)
 	MOVWLZX      50(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -13168,22 +12585,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 192(R8)
-	MOVBLZX      72(AX), BX
-	ANDL         $0x0000000f, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    192(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 768(CX)
-	MOVBLZX      72(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    208(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 832(CX)
 	MOVWLZX      58(AX), BX
 	ANDL         $0x000001ff, BX
 	VPBROADCASTQ (SI)(BX*8), Y1
@@ -13217,6 +12618,118 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 224(R8)
+	MOVBLZX      66(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    (R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, (CX)
+	MOVBLZX      66(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    16(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(CX)
+	MOVBLZX      67(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    32(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 128(CX)
+	MOVBLZX      67(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    48(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 192(CX)
+	MOVBLZX      68(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    64(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 256(CX)
+	MOVBLZX      68(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    80(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(CX)
+	MOVBLZX      69(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    96(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 384(CX)
+	MOVBLZX      69(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    112(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 448(CX)
+	MOVBLZX      70(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    128(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 512(CX)
+	MOVBLZX      70(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    144(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 576(CX)
+	MOVBLZX      71(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    160(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 640(CX)
+	MOVBLZX      71(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    176(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 704(CX)
+	MOVBLZX      72(AX), BX
+	ANDL         $0x0000000f, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    192(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 768(CX)
+	MOVBLZX      72(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    208(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 832(CX)
 	MOVBLZX      73(AX), BX
 	ANDL         $0x0000000f, BX
 	VBROADCASTSS (R9)(BX*4), Z1
@@ -13247,7 +12760,7 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table46<>+0(SB), R9
+	LEAQ table52<>+0(SB), R9
 	JMP  test
 
 // func fromIQ2SToF32AVX2(dst []byte, src []byte)
@@ -13296,30 +12809,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, (DI)
-	MOVBLZX        74(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      (DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, (CX)
-	VPMOVSXBD      8(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 32(CX)
-	MOVBLZX        74(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      16(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 64(CX)
-	VPMOVSXBD      24(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 96(CX)
 	MOVBLZX        67(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13353,30 +12842,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 32(DI)
-	MOVBLZX        75(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      32(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 128(CX)
-	VPMOVSXBD      40(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 160(CX)
-	MOVBLZX        75(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      48(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 192(CX)
-	VPMOVSXBD      56(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 224(CX)
 	MOVBLZX        68(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13410,30 +12875,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 64(DI)
-	MOVBLZX        76(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      64(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 256(CX)
-	VPMOVSXBD      72(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 288(CX)
-	MOVBLZX        76(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      80(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 320(CX)
-	VPMOVSXBD      88(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 352(CX)
 	MOVBLZX        69(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13467,30 +12908,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 96(DI)
-	MOVBLZX        77(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      96(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 384(CX)
-	VPMOVSXBD      104(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 416(CX)
-	MOVBLZX        77(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      112(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 448(CX)
-	VPMOVSXBD      120(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 480(CX)
 	MOVBLZX        70(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13524,30 +12941,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 128(DI)
-	MOVBLZX        78(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      128(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 512(CX)
-	VPMOVSXBD      136(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 544(CX)
-	MOVBLZX        78(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      144(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 576(CX)
-	VPMOVSXBD      152(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 608(CX)
 	MOVBLZX        71(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13581,30 +12974,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 160(DI)
-	MOVBLZX        79(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      160(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 640(CX)
-	VPMOVSXBD      168(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 672(CX)
-	MOVBLZX        79(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      176(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 704(CX)
-	VPMOVSXBD      184(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 736(CX)
 	MOVBLZX        72(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13638,30 +13007,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 192(DI)
-	MOVBLZX        80(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      192(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 768(CX)
-	VPMOVSXBD      200(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 800(CX)
-	MOVBLZX        80(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y5
-	VMULPS         Y5, Y0, Y5
-	VPMOVSXBD      208(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y6
-	VMOVUPS        Y6, 832(CX)
-	VPMOVSXBD      216(DI), Y6
-	VCVTDQ2PS      Y6, Y6
-	VMULPS         Y5, Y6, Y5
-	VMOVUPS        Y5, 864(CX)
 	MOVBLZX        73(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13695,6 +13040,174 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 224(DI)
+	MOVBLZX        74(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      (DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, (CX)
+	VPMOVSXBD      8(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 32(CX)
+	MOVBLZX        74(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      16(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 64(CX)
+	VPMOVSXBD      24(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 96(CX)
+	MOVBLZX        75(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      32(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 128(CX)
+	VPMOVSXBD      40(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 160(CX)
+	MOVBLZX        75(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      48(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 192(CX)
+	VPMOVSXBD      56(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 224(CX)
+	MOVBLZX        76(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      64(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 256(CX)
+	VPMOVSXBD      72(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 288(CX)
+	MOVBLZX        76(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      80(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 320(CX)
+	VPMOVSXBD      88(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 352(CX)
+	MOVBLZX        77(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      96(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 384(CX)
+	VPMOVSXBD      104(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 416(CX)
+	MOVBLZX        77(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      112(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 448(CX)
+	VPMOVSXBD      120(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 480(CX)
+	MOVBLZX        78(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      128(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 512(CX)
+	VPMOVSXBD      136(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 544(CX)
+	MOVBLZX        78(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      144(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 576(CX)
+	VPMOVSXBD      152(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 608(CX)
+	MOVBLZX        79(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      160(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 640(CX)
+	VPMOVSXBD      168(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 672(CX)
+	MOVBLZX        79(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      176(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 704(CX)
+	VPMOVSXBD      184(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 736(CX)
+	MOVBLZX        80(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      192(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 768(CX)
+	VPMOVSXBD      200(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 800(CX)
+	MOVBLZX        80(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y5
+	VMULPS         Y5, Y0, Y5
+	VPMOVSXBD      208(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y6
+	VMOVUPS        Y6, 832(CX)
+	VPMOVSXBD      216(DI), Y6
+	VCVTDQ2PS      Y6, Y6
+	VMULPS         Y5, Y6, Y5
+	VMOVUPS        Y5, 864(CX)
 	MOVBLZX        81(AX), BX
 	ANDL           $0x0000000f, BX
 	VBROADCASTSS   (R8)(BX*4), Y5
@@ -13730,18 +13243,18 @@ test:
 
 setup:
 	LEAQ           ·gridIQ2S+0(SB), SI
-	VMOVUPS        table22<>+0(SB), Y1
-	VMOVUPS        table23<>+0(SB), Y2
-	VMOVUPS        table25<>+0(SB), Y3
-	VBROADCASTI128 table58<>+0(SB), Y4
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table26<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y3
+	VBROADCASTI128 table64<>+0(SB), Y4
 	LEAQ           63(SP), DI
 	ANDQ           $-64, DI
-	LEAQ           table46<>+0(SB), R8
+	LEAQ           table52<>+0(SB), R8
 	JMP            test
 
-DATA table58<>+0(SB)/8, $0x000000000000ff01
-DATA table58<>+8(SB)/8, $0x0000000000000000
-GLOBL table58<>(SB), RODATA|NOPTR, $16
+DATA table64<>+0(SB)/8, $0x000000000000ff01
+DATA table64<>+8(SB)/8, $0x0000000000000000
+GLOBL table64<>(SB), RODATA|NOPTR, $16
 
 // func fromIQ2SToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -13789,22 +13302,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, (DI)
-	MOVBLZX        74(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      (DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, (CX)
-	MOVBLZX        74(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      16(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 64(CX)
 	MOVBLZX        67(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13838,22 +13335,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 32(DI)
-	MOVBLZX        75(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      32(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 128(CX)
-	MOVBLZX        75(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      48(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 192(CX)
 	MOVBLZX        68(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13887,22 +13368,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 64(DI)
-	MOVBLZX        76(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      64(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 256(CX)
-	MOVBLZX        76(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      80(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 320(CX)
 	MOVBLZX        69(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13936,22 +13401,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 96(DI)
-	MOVBLZX        77(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      96(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 384(CX)
-	MOVBLZX        77(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      112(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 448(CX)
 	MOVBLZX        70(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -13985,22 +13434,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 128(DI)
-	MOVBLZX        78(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      128(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 512(CX)
-	MOVBLZX        78(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      144(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 576(CX)
 	MOVBLZX        71(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -14034,22 +13467,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 160(DI)
-	MOVBLZX        79(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      160(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 640(CX)
-	MOVBLZX        79(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      176(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 704(CX)
 	MOVBLZX        72(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -14083,22 +13500,6 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 192(DI)
-	MOVBLZX        80(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      192(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 768(CX)
-	MOVBLZX        80(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z5
-	VMULPS         Z5, Z0, Z5
-	VPMOVSXBD      208(DI), Z6
-	VCVTDQ2PS      Z6, Z6
-	VMULPS         Z5, Z6, Z5
-	VMOVUPS        Z5, 832(CX)
 	MOVBLZX        73(AX), BX
 	ANDL           $0x00000003, BX
 	SHLL           $0x08, BX
@@ -14132,6 +13533,118 @@ step:
 	VPSHUFB        Y6, Y4, Y6
 	VPSIGNB        Y6, Y5, Y5
 	VMOVUPS        Y5, 224(DI)
+	MOVBLZX        74(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      (DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, (CX)
+	MOVBLZX        74(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      16(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 64(CX)
+	MOVBLZX        75(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      32(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 128(CX)
+	MOVBLZX        75(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      48(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 192(CX)
+	MOVBLZX        76(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      64(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 256(CX)
+	MOVBLZX        76(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      80(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 320(CX)
+	MOVBLZX        77(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      96(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 384(CX)
+	MOVBLZX        77(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      112(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 448(CX)
+	MOVBLZX        78(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      128(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 512(CX)
+	MOVBLZX        78(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      144(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 576(CX)
+	MOVBLZX        79(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      160(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 640(CX)
+	MOVBLZX        79(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      176(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 704(CX)
+	MOVBLZX        80(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      192(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 768(CX)
+	MOVBLZX        80(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z5
+	VMULPS         Z5, Z0, Z5
+	VPMOVSXBD      208(DI), Z6
+	VCVTDQ2PS      Z6, Z6
+	VMULPS         Z5, Z6, Z5
+	VMOVUPS        Z5, 832(CX)
 	MOVBLZX        81(AX), BX
 	ANDL           $0x0000000f, BX
 	VBROADCASTSS   (R8)(BX*4), Z5
@@ -14159,13 +13672,13 @@ test:
 
 setup:
 	LEAQ           ·gridIQ2S+0(SB), SI
-	VMOVUPS        table22<>+0(SB), Y1
-	VMOVUPS        table23<>+0(SB), Y2
-	VMOVUPS        table25<>+0(SB), Y3
-	VBROADCASTI128 table58<>+0(SB), Y4
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table26<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y3
+	VBROADCASTI128 table64<>+0(SB), Y4
 	LEAQ           63(SP), DI
 	ANDQ           $-64, DI
-	LEAQ           table46<>+0(SB), R8
+	LEAQ           table52<>+0(SB), R8
 	JMP            test
 
 // func fromIQ3XXSToF32AVX2(dst []byte, src []byte)
@@ -14225,26 +13738,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, (R8)
-	MOVBLZX      69(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    (R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	VPMOVSXBD    8(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 32(CX)
-	VPMOVSXBD    16(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 64(CX)
-	VPMOVSXBD    24(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 96(CX)
 	MOVBLZX      10(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      11(AX), BX
@@ -14289,26 +13782,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R8)
-	MOVBLZX      73(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    32(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 128(CX)
-	VPMOVSXBD    40(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 160(CX)
-	VPMOVSXBD    48(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 192(CX)
-	VPMOVSXBD    56(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 224(CX)
 	MOVBLZX      18(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      19(AX), BX
@@ -14353,26 +13826,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R8)
-	MOVBLZX      77(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    64(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 256(CX)
-	VPMOVSXBD    72(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 288(CX)
-	VPMOVSXBD    80(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 320(CX)
-	VPMOVSXBD    88(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 352(CX)
 	MOVBLZX      26(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      27(AX), BX
@@ -14417,26 +13870,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R8)
-	MOVBLZX      81(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    96(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 384(CX)
-	VPMOVSXBD    104(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 416(CX)
-	VPMOVSXBD    112(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 448(CX)
-	VPMOVSXBD    120(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 480(CX)
 	MOVBLZX      34(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      35(AX), BX
@@ -14481,26 +13914,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 128(R8)
-	MOVBLZX      85(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    128(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 512(CX)
-	VPMOVSXBD    136(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 544(CX)
-	VPMOVSXBD    144(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 576(CX)
-	VPMOVSXBD    152(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 608(CX)
 	MOVBLZX      42(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      43(AX), BX
@@ -14545,26 +13958,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 160(R8)
-	MOVBLZX      89(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    160(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 640(CX)
-	VPMOVSXBD    168(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 672(CX)
-	VPMOVSXBD    176(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 704(CX)
-	VPMOVSXBD    184(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 736(CX)
 	MOVBLZX      50(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      51(AX), BX
@@ -14609,26 +14002,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 192(R8)
-	MOVBLZX      93(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Y1
-	VMULPS       Y1, Y0, Y1
-	VPMOVSXBD    192(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 768(CX)
-	VPMOVSXBD    200(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 800(CX)
-	VPMOVSXBD    208(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y2
-	VMOVUPS      Y2, 832(CX)
-	VPMOVSXBD    216(R8), Y2
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 864(CX)
 	MOVBLZX      58(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      59(AX), BX
@@ -14673,6 +14046,146 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 224(R8)
+	MOVBLZX      69(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    (R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPMOVSXBD    8(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPMOVSXBD    16(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPMOVSXBD    24(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	MOVBLZX      73(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    32(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 128(CX)
+	VPMOVSXBD    40(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 160(CX)
+	VPMOVSXBD    48(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 192(CX)
+	VPMOVSXBD    56(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 224(CX)
+	MOVBLZX      77(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    64(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 256(CX)
+	VPMOVSXBD    72(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 288(CX)
+	VPMOVSXBD    80(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 320(CX)
+	VPMOVSXBD    88(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 352(CX)
+	MOVBLZX      81(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    96(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 384(CX)
+	VPMOVSXBD    104(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 416(CX)
+	VPMOVSXBD    112(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 448(CX)
+	VPMOVSXBD    120(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 480(CX)
+	MOVBLZX      85(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    128(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 512(CX)
+	VPMOVSXBD    136(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 544(CX)
+	VPMOVSXBD    144(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 576(CX)
+	VPMOVSXBD    152(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 608(CX)
+	MOVBLZX      89(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    160(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 640(CX)
+	VPMOVSXBD    168(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 672(CX)
+	VPMOVSXBD    176(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 704(CX)
+	VPMOVSXBD    184(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 736(CX)
+	MOVBLZX      93(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Y1
+	VMULPS       Y1, Y0, Y1
+	VPMOVSXBD    192(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 768(CX)
+	VPMOVSXBD    200(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 800(CX)
+	VPMOVSXBD    208(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y2
+	VMOVUPS      Y2, 832(CX)
+	VPMOVSXBD    216(R8), Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 864(CX)
 	MOVBLZX      97(AX), BX
 	SHRL         $0x04, BX
 	VBROADCASTSS (R9)(BX*4), Y1
@@ -14707,18 +14220,18 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table59<>+0(SB), R9
+	LEAQ table65<>+0(SB), R9
 	JMP  test
 
-DATA table59<>+0(SB)/8, $0x3f4000003e800000
-DATA table59<>+8(SB)/8, $0x3fe000003fa00000
-DATA table59<>+16(SB)/8, $0x4030000040100000
-DATA table59<>+24(SB)/8, $0x4070000040500000
-DATA table59<>+32(SB)/8, $0x4098000040880000
-DATA table59<>+40(SB)/8, $0x40b8000040a80000
-DATA table59<>+48(SB)/8, $0x40d8000040c80000
-DATA table59<>+56(SB)/8, $0x40f8000040e80000
-GLOBL table59<>(SB), RODATA|NOPTR, $64
+DATA table65<>+0(SB)/8, $0x3f4000003e800000
+DATA table65<>+8(SB)/8, $0x3fe000003fa00000
+DATA table65<>+16(SB)/8, $0x4030000040100000
+DATA table65<>+24(SB)/8, $0x4070000040500000
+DATA table65<>+32(SB)/8, $0x4098000040880000
+DATA table65<>+40(SB)/8, $0x40b8000040a80000
+DATA table65<>+48(SB)/8, $0x40d8000040c80000
+DATA table65<>+56(SB)/8, $0x40f8000040e80000
+GLOBL table65<>(SB), RODATA|NOPTR, $64
 
 // func fromIQ3XXSToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -14777,18 +14290,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, (R8)
-	MOVBLZX      69(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    (R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, (CX)
-	VPMOVSXBD    16(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 64(CX)
 	MOVBLZX      10(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      11(AX), BX
@@ -14833,18 +14334,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 32(R8)
-	MOVBLZX      73(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    32(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 128(CX)
-	VPMOVSXBD    48(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 192(CX)
 	MOVBLZX      18(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      19(AX), BX
@@ -14889,18 +14378,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 64(R8)
-	MOVBLZX      77(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    64(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 256(CX)
-	VPMOVSXBD    80(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 320(CX)
 	MOVBLZX      26(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      27(AX), BX
@@ -14945,18 +14422,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 96(R8)
-	MOVBLZX      81(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    96(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 384(CX)
-	VPMOVSXBD    112(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 448(CX)
 	MOVBLZX      34(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      35(AX), BX
@@ -15001,18 +14466,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 128(R8)
-	MOVBLZX      85(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    128(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 512(CX)
-	VPMOVSXBD    144(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 576(CX)
 	MOVBLZX      42(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      43(AX), BX
@@ -15057,18 +14510,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 160(R8)
-	MOVBLZX      89(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    160(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 640(CX)
-	VPMOVSXBD    176(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 704(CX)
 	MOVBLZX      50(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      51(AX), BX
@@ -15113,18 +14554,6 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 192(R8)
-	MOVBLZX      93(AX), BX
-	SHRL         $0x04, BX
-	VBROADCASTSS (R9)(BX*4), Z1
-	VMULPS       Z1, Z0, Z1
-	VPMOVSXBD    192(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z2
-	VMOVUPS      Z2, 768(CX)
-	VPMOVSXBD    208(R8), Z2
-	VCVTDQ2PS    Z2, Z2
-	VMULPS       Z1, Z2, Z1
-	VMOVUPS      Z1, 832(CX)
 	MOVBLZX      58(AX), BX
 	VPBROADCASTD (SI)(BX*4), Y1
 	MOVBLZX      59(AX), BX
@@ -15169,6 +14598,90 @@ step:
 	VPXOR        Y2, Y1, Y1
 	VPSUBB       Y2, Y1, Y1
 	VMOVUPS      Y1, 224(R8)
+	MOVBLZX      69(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    (R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, (CX)
+	VPMOVSXBD    16(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(CX)
+	MOVBLZX      73(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    32(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 128(CX)
+	VPMOVSXBD    48(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 192(CX)
+	MOVBLZX      77(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    64(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 256(CX)
+	VPMOVSXBD    80(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 320(CX)
+	MOVBLZX      81(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    96(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 384(CX)
+	VPMOVSXBD    112(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 448(CX)
+	MOVBLZX      85(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    128(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 512(CX)
+	VPMOVSXBD    144(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 576(CX)
+	MOVBLZX      89(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    160(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 640(CX)
+	VPMOVSXBD    176(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 704(CX)
+	MOVBLZX      93(AX), BX
+	SHRL         $0x04, BX
+	VBROADCASTSS (R9)(BX*4), Z1
+	VMULPS       Z1, Z0, Z1
+	VPMOVSXBD    192(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z2
+	VMOVUPS      Z2, 768(CX)
+	VPMOVSXBD    208(R8), Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 832(CX)
 	MOVBLZX      97(AX), BX
 	SHRL         $0x04, BX
 	VBROADCASTSS (R9)(BX*4), Z1
@@ -15195,7 +14708,7 @@ setup:
 	LEAQ ·evenSigns+0(SB), DI
 	LEAQ 63(SP), R8
 	ANDQ $-64, R8
-	LEAQ table59<>+0(SB), R9
+	LEAQ table65<>+0(SB), R9
 	JMP  test
 
 // func fromIQ3SToF32AVX2(dst []byte, src []byte)
@@ -15272,26 +14785,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, (DI)
-	MOVBLZX        106(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      (DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, (CX)
-	VPMOVSXBD      8(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 32(CX)
-	VPMOVSXBD      16(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 64(CX)
-	VPMOVSXBD      24(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 96(CX)
 	MOVBLZX        67(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15353,26 +14846,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 32(DI)
-	MOVBLZX        106(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      32(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 128(CX)
-	VPMOVSXBD      40(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 160(CX)
-	VPMOVSXBD      48(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 192(CX)
-	VPMOVSXBD      56(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 224(CX)
 	MOVBLZX        68(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15434,26 +14907,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 64(DI)
-	MOVBLZX        107(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      64(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 256(CX)
-	VPMOVSXBD      72(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 288(CX)
-	VPMOVSXBD      80(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 320(CX)
-	VPMOVSXBD      88(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 352(CX)
 	MOVBLZX        69(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15515,26 +14968,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 96(DI)
-	MOVBLZX        107(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      96(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 384(CX)
-	VPMOVSXBD      104(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 416(CX)
-	VPMOVSXBD      112(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 448(CX)
-	VPMOVSXBD      120(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 480(CX)
 	MOVBLZX        70(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15596,26 +15029,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 128(DI)
-	MOVBLZX        108(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      128(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 512(CX)
-	VPMOVSXBD      136(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 544(CX)
-	VPMOVSXBD      144(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 576(CX)
-	VPMOVSXBD      152(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 608(CX)
 	MOVBLZX        71(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15677,26 +15090,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 160(DI)
-	MOVBLZX        108(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      160(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 640(CX)
-	VPMOVSXBD      168(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 672(CX)
-	VPMOVSXBD      176(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 704(CX)
-	VPMOVSXBD      184(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 736(CX)
 	MOVBLZX        72(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15758,26 +15151,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 192(DI)
-	MOVBLZX        109(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Y7
-	VMULPS         Y7, Y0, Y7
-	VPMOVSXBD      192(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 768(CX)
-	VPMOVSXBD      200(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 800(CX)
-	VPMOVSXBD      208(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y8
-	VMOVUPS        Y8, 832(CX)
-	VPMOVSXBD      216(DI), Y8
-	VCVTDQ2PS      Y8, Y8
-	VMULPS         Y7, Y8, Y7
-	VMOVUPS        Y7, 864(CX)
 	MOVBLZX        73(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -15839,6 +15212,146 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 224(DI)
+	MOVBLZX        106(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      (DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, (CX)
+	VPMOVSXBD      8(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 32(CX)
+	VPMOVSXBD      16(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 64(CX)
+	VPMOVSXBD      24(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 96(CX)
+	MOVBLZX        106(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      32(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 128(CX)
+	VPMOVSXBD      40(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 160(CX)
+	VPMOVSXBD      48(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 192(CX)
+	VPMOVSXBD      56(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 224(CX)
+	MOVBLZX        107(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      64(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 256(CX)
+	VPMOVSXBD      72(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 288(CX)
+	VPMOVSXBD      80(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 320(CX)
+	VPMOVSXBD      88(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 352(CX)
+	MOVBLZX        107(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      96(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 384(CX)
+	VPMOVSXBD      104(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 416(CX)
+	VPMOVSXBD      112(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 448(CX)
+	VPMOVSXBD      120(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 480(CX)
+	MOVBLZX        108(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      128(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 512(CX)
+	VPMOVSXBD      136(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 544(CX)
+	VPMOVSXBD      144(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 576(CX)
+	VPMOVSXBD      152(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 608(CX)
+	MOVBLZX        108(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      160(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 640(CX)
+	VPMOVSXBD      168(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 672(CX)
+	VPMOVSXBD      176(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 704(CX)
+	VPMOVSXBD      184(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 736(CX)
+	MOVBLZX        109(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Y7
+	VMULPS         Y7, Y0, Y7
+	VPMOVSXBD      192(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 768(CX)
+	VPMOVSXBD      200(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 800(CX)
+	VPMOVSXBD      208(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y8
+	VMOVUPS        Y8, 832(CX)
+	VPMOVSXBD      216(DI), Y8
+	VCVTDQ2PS      Y8, Y8
+	VMULPS         Y7, Y8, Y7
+	VMOVUPS        Y7, 864(CX)
 	MOVBLZX        109(AX), BX
 	SHRL           $0x04, BX
 	VBROADCASTSS   (R8)(BX*4), Y7
@@ -15870,26 +15383,26 @@ test:
 
 setup:
 	LEAQ           ·gridIQ3S+0(SB), SI
-	VMOVUPS        table22<>+0(SB), Y1
-	VMOVUPS        table23<>+0(SB), Y2
-	VMOVUPS        table25<>+0(SB), Y3
-	VBROADCASTI128 table58<>+0(SB), Y4
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table26<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y3
+	VBROADCASTI128 table64<>+0(SB), Y4
 	LEAQ           63(SP), DI
 	ANDQ           $-64, DI
-	LEAQ           table60<>+0(SB), R8
-	VMOVUPS        table27<>+0(SB), Y5
-	VMOVUPS        table28<>+0(SB), Y6
+	VMOVUPS        table30<>+0(SB), Y5
+	VMOVUPS        table31<>+0(SB), Y6
+	LEAQ           table66<>+0(SB), R8
 	JMP            test
 
-DATA table60<>+0(SB)/8, $0x404000003f800000
-DATA table60<>+8(SB)/8, $0x40e0000040a00000
-DATA table60<>+16(SB)/8, $0x4130000041100000
-DATA table60<>+24(SB)/8, $0x4170000041500000
-DATA table60<>+32(SB)/8, $0x4198000041880000
-DATA table60<>+40(SB)/8, $0x41b8000041a80000
-DATA table60<>+48(SB)/8, $0x41d8000041c80000
-DATA table60<>+56(SB)/8, $0x41f8000041e80000
-GLOBL table60<>(SB), RODATA|NOPTR, $64
+DATA table66<>+0(SB)/8, $0x404000003f800000
+DATA table66<>+8(SB)/8, $0x40e0000040a00000
+DATA table66<>+16(SB)/8, $0x4130000041100000
+DATA table66<>+24(SB)/8, $0x4170000041500000
+DATA table66<>+32(SB)/8, $0x4198000041880000
+DATA table66<>+40(SB)/8, $0x41b8000041a80000
+DATA table66<>+48(SB)/8, $0x41d8000041c80000
+DATA table66<>+56(SB)/8, $0x41f8000041e80000
+GLOBL table66<>(SB), RODATA|NOPTR, $64
 
 // func fromIQ3SToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -15965,18 +15478,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, (DI)
-	MOVBLZX        106(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      (DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, (CX)
-	VPMOVSXBD      16(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 64(CX)
 	MOVBLZX        67(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16038,18 +15539,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 32(DI)
-	MOVBLZX        106(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      32(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 128(CX)
-	VPMOVSXBD      48(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 192(CX)
 	MOVBLZX        68(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16111,18 +15600,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 64(DI)
-	MOVBLZX        107(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      64(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 256(CX)
-	VPMOVSXBD      80(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 320(CX)
 	MOVBLZX        69(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16184,18 +15661,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 96(DI)
-	MOVBLZX        107(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      96(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 384(CX)
-	VPMOVSXBD      112(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 448(CX)
 	MOVBLZX        70(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16257,18 +15722,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 128(DI)
-	MOVBLZX        108(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      128(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 512(CX)
-	VPMOVSXBD      144(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 576(CX)
 	MOVBLZX        71(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16330,18 +15783,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 160(DI)
-	MOVBLZX        108(AX), BX
-	SHRL           $0x04, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      160(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 640(CX)
-	VPMOVSXBD      176(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 704(CX)
 	MOVBLZX        72(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16403,18 +15844,6 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 192(DI)
-	MOVBLZX        109(AX), BX
-	ANDL           $0x0000000f, BX
-	VBROADCASTSS   (R8)(BX*4), Z7
-	VMULPS         Z7, Z0, Z7
-	VPMOVSXBD      192(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z8
-	VMOVUPS        Z8, 768(CX)
-	VPMOVSXBD      208(DI), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z7, Z8, Z7
-	VMOVUPS        Z7, 832(CX)
 	MOVBLZX        73(AX), BX
 	ANDL           $0x00000001, BX
 	SHLL           $0x08, BX
@@ -16476,6 +15905,90 @@ step:
 	VPSHUFB        Y8, Y4, Y8
 	VPSIGNB        Y8, Y7, Y7
 	VMOVUPS        Y7, 224(DI)
+	MOVBLZX        106(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      (DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, (CX)
+	VPMOVSXBD      16(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 64(CX)
+	MOVBLZX        106(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      32(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, 128(CX)
+	VPMOVSXBD      48(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 192(CX)
+	MOVBLZX        107(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      64(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, 256(CX)
+	VPMOVSXBD      80(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 320(CX)
+	MOVBLZX        107(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      96(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, 384(CX)
+	VPMOVSXBD      112(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 448(CX)
+	MOVBLZX        108(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      128(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, 512(CX)
+	VPMOVSXBD      144(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 576(CX)
+	MOVBLZX        108(AX), BX
+	SHRL           $0x04, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      160(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, 640(CX)
+	VPMOVSXBD      176(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 704(CX)
+	MOVBLZX        109(AX), BX
+	ANDL           $0x0000000f, BX
+	VBROADCASTSS   (R8)(BX*4), Z7
+	VMULPS         Z7, Z0, Z7
+	VPMOVSXBD      192(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z8
+	VMOVUPS        Z8, 768(CX)
+	VPMOVSXBD      208(DI), Z8
+	VCVTDQ2PS      Z8, Z8
+	VMULPS         Z7, Z8, Z7
+	VMOVUPS        Z7, 832(CX)
 	MOVBLZX        109(AX), BX
 	SHRL           $0x04, BX
 	VBROADCASTSS   (R8)(BX*4), Z7
@@ -16499,15 +16012,15 @@ test:
 
 setup:
 	LEAQ           ·gridIQ3S+0(SB), SI
-	VMOVUPS        table22<>+0(SB), Y1
-	VMOVUPS        table23<>+0(SB), Y2
-	VMOVUPS        table25<>+0(SB), Y3
-	VBROADCASTI128 table58<>+0(SB), Y4
+	VMOVUPS        table25<>+0(SB), Y1
+	VMOVUPS        table26<>+0(SB), Y2
+	VMOVUPS        table28<>+0(SB), Y3
+	VBROADCASTI128 table64<>+0(SB), Y4
 	LEAQ           63(SP), DI
 	ANDQ           $-64, DI
-	LEAQ           table60<>+0(SB), R8
-	VMOVUPS        table27<>+0(SB), Y5
-	VMOVUPS        table28<>+0(SB), Y6
+	VMOVUPS        table30<>+0(SB), Y5
+	VMOVUPS        table31<>+0(SB), Y6
+	LEAQ           table66<>+0(SB), R8
 	JMP            test
 
 // func fromIQ4NLToF32AVX2(dst []byte, src []byte)
@@ -16555,14 +16068,14 @@ test:
 setup:
 	VMOVUPS        table20<>+0(SB), Y1
 	VMOVUPS        table18<>+0(SB), Y2
-	VBROADCASTI128 table61<>+0(SB), Y3
+	VBROADCASTI128 table67<>+0(SB), Y3
 	LEAQ           63(SP), BX
 	ANDQ           $-64, BX
 	JMP            test
 
-DATA table61<>+0(SB)/8, $0xf6eaddcfbfad9881
-DATA table61<>+8(SB)/8, $0x7159453526190d01
-GLOBL table61<>(SB), RODATA|NOPTR, $16
+DATA table67<>+0(SB)/8, $0xf6eaddcfbfad9881
+DATA table67<>+8(SB)/8, $0x7159453526190d01
+GLOBL table67<>(SB), RODATA|NOPTR, $16
 
 // func fromIQ4NLToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -16577,17 +16090,15 @@ step:
 	VPBROADCASTW   (AX), Y0
 	VCVTPH2PS      Y0, Z0
 	VBROADCASTI128 2(AX), Y4
-	VPSRLVD        Y1, Y4, Y4
-	VPAND          Y2, Y4, Y4
-	VPSHUFB        Y4, Y3, Y4
+	VPSRLVD        Y2, Y4, Y4
+	VPAND          Y3, Y4, Y4
 	VMOVUPS        Y4, (BX)
-	VPMOVSXBD      (BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z4
+	VMULPS         Z0, Z1, Z0
+	VPMOVZXBD      (BX), Z4
+	VPERMPS        Z0, Z4, Z4
 	VMOVUPS        Z4, (CX)
-	VPMOVSXBD      16(BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z0
+	VPMOVZXBD      16(BX), Z4
+	VPERMPS        Z0, Z4, Z0
 	VMOVUPS        Z0, 64(CX)
 	ADDQ           $0x00000012, AX
 	ADDQ           $0x00000080, CX
@@ -16599,12 +16110,22 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table20<>+0(SB), Y1
-	VMOVUPS        table18<>+0(SB), Y2
-	VBROADCASTI128 table61<>+0(SB), Y3
-	LEAQ           63(SP), BX
-	ANDQ           $-64, BX
-	JMP            test
+	VMOVUPS table68<>+0(SB), Z1
+	VMOVUPS table20<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	JMP     test
+
+DATA table68<>+0(SB)/8, $0xc2d00000c2fe0000
+DATA table68<>+8(SB)/8, $0xc2820000c2a60000
+DATA table68<>+16(SB)/8, $0xc20c0000c2440000
+DATA table68<>+24(SB)/8, $0xc1200000c1b00000
+DATA table68<>+32(SB)/8, $0x415000003f800000
+DATA table68<>+40(SB)/8, $0x4218000041c80000
+DATA table68<>+48(SB)/8, $0x428a000042540000
+DATA table68<>+56(SB)/8, $0x42e2000042b20000
+GLOBL table68<>(SB), RODATA|NOPTR, $64
 
 // func fromIQ4XSToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -16633,14 +16154,14 @@ step:
 	VPSHUFB        Y6, Y10, Y10
 	VPMULLW        Y7, Y10, Y11
 	VPSRLW         $0x08, Y10, Y10
-	VPMULLW        table32<>+0(SB), Y10, Y10
+	VPMULLW        table36<>+0(SB), Y10, Y10
 	VPSRLW         $0x08, Y11, Y11
 	VPAND          Y4, Y10, Y10
 	VPOR           Y11, Y10, Y10
 	VPSLLW         $0x04, Y10, Y10
-	VPAND          table39<>+0(SB), Y10, Y10
+	VPAND          table45<>+0(SB), Y10, Y10
 	VPOR           Y10, Y9, Y9
-	VPSUBB         table40<>+0(SB), Y9, Y9
+	VPSUBB         table46<>+0(SB), Y9, Y9
 	VMOVUPS        Y9, (BX)
 	VPMOVSXBD      (BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16651,6 +16172,41 @@ step:
 	VPAND          Y5, Y0, Y0
 	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
+	VBROADCASTI128 24(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 96(BX)
+	VBROADCASTI128 40(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 128(BX)
+	VBROADCASTI128 56(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 160(BX)
+	VBROADCASTI128 72(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 192(BX)
+	VBROADCASTI128 88(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 224(BX)
+	VBROADCASTI128 104(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 256(BX)
+	VBROADCASTI128 120(AX), Y0
+	VPSRLVD        table20<>+0(SB), Y0, Y0
+	VPAND          Y5, Y0, Y0
+	VPSHUFB        Y0, Y8, Y0
+	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   32(BX), Y0
 	VPMOVSXBD      64(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16668,11 +16224,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 96(CX)
-	VBROADCASTI128 24(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 96(BX)
 	VBROADCASTSS   36(BX), Y0
 	VPMOVSXBD      96(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16690,11 +16241,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 224(CX)
-	VBROADCASTI128 40(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 128(BX)
 	VBROADCASTSS   40(BX), Y0
 	VPMOVSXBD      128(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16712,11 +16258,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 352(CX)
-	VBROADCASTI128 56(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 160(BX)
 	VBROADCASTSS   44(BX), Y0
 	VPMOVSXBD      160(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16734,11 +16275,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 480(CX)
-	VBROADCASTI128 72(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 192(BX)
 	VBROADCASTSS   48(BX), Y0
 	VPMOVSXBD      192(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16756,11 +16292,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 608(CX)
-	VBROADCASTI128 88(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 224(BX)
 	VBROADCASTSS   52(BX), Y0
 	VPMOVSXBD      224(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16778,11 +16309,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 736(CX)
-	VBROADCASTI128 104(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 256(BX)
 	VBROADCASTSS   56(BX), Y0
 	VPMOVSXBD      256(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16800,11 +16326,6 @@ step:
 	VCVTDQ2PS      Y9, Y9
 	VMULPS         Y0, Y9, Y0
 	VMOVUPS        Y0, 864(CX)
-	VBROADCASTI128 120(AX), Y0
-	VPSRLVD        table20<>+0(SB), Y0, Y0
-	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
-	VMOVUPS        Y0, 288(BX)
 	VBROADCASTSS   60(BX), Y0
 	VPMOVSXBD      288(BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16832,29 +16353,29 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table62<>+0(SB), Y1
+	VMOVUPS        table69<>+0(SB), Y1
 	VMOVUPS        table15<>+0(SB), Y2
 	VMOVUPS        table16<>+0(SB), Y3
 	VMOVUPS        table17<>+0(SB), Y4
 	VMOVUPS        table18<>+0(SB), Y5
-	VMOVUPS        table63<>+0(SB), Y6
-	VMOVUPS        table31<>+0(SB), Y7
+	VMOVUPS        table70<>+0(SB), Y6
+	VMOVUPS        table35<>+0(SB), Y7
 	LEAQ           63(SP), BX
 	ANDQ           $-64, BX
-	VBROADCASTI128 table61<>+0(SB), Y8
+	VBROADCASTI128 table67<>+0(SB), Y8
 	JMP            test
 
-DATA table62<>+0(SB)/8, $0x0303020201010000
-DATA table62<>+8(SB)/8, $0x0303020201010000
-DATA table62<>+16(SB)/8, $0x0303020201010000
-DATA table62<>+24(SB)/8, $0x0303020201010000
-GLOBL table62<>(SB), RODATA|NOPTR, $32
+DATA table69<>+0(SB)/8, $0x0303020201010000
+DATA table69<>+8(SB)/8, $0x0303020201010000
+DATA table69<>+16(SB)/8, $0x0303020201010000
+DATA table69<>+24(SB)/8, $0x0303020201010000
+GLOBL table69<>(SB), RODATA|NOPTR, $32
 
-DATA table63<>+0(SB)/8, $0x0101010100000000
-DATA table63<>+8(SB)/8, $0x0101010100000000
-DATA table63<>+16(SB)/8, $0x0101010100000000
-DATA table63<>+24(SB)/8, $0x0101010100000000
-GLOBL table63<>(SB), RODATA|NOPTR, $32
+DATA table70<>+0(SB)/8, $0x0101010100000000
+DATA table70<>+8(SB)/8, $0x0101010100000000
+DATA table70<>+16(SB)/8, $0x0101010100000000
+DATA table70<>+24(SB)/8, $0x0101010100000000
+GLOBL table70<>(SB), RODATA|NOPTR, $32
 
 // func fromIQ4XSToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -16883,14 +16404,14 @@ step:
 	VPSHUFB        Y6, Y10, Y10
 	VPMULLW        Y7, Y10, Y11
 	VPSRLW         $0x08, Y10, Y10
-	VPMULLW        table32<>+0(SB), Y10, Y10
+	VPMULLW        table36<>+0(SB), Y10, Y10
 	VPSRLW         $0x08, Y11, Y11
 	VPAND          Y4, Y10, Y10
 	VPOR           Y11, Y10, Y10
 	VPSLLW         $0x04, Y10, Y10
-	VPAND          table39<>+0(SB), Y10, Y10
+	VPAND          table45<>+0(SB), Y10, Y10
 	VPOR           Y10, Y9, Y9
-	VPSUBB         table40<>+0(SB), Y9, Y9
+	VPSUBB         table46<>+0(SB), Y9, Y9
 	VMOVUPS        Y9, (BX)
 	VPMOVSXBD      (BX), Y9
 	VCVTDQ2PS      Y9, Y9
@@ -16899,114 +16420,98 @@ step:
 	VBROADCASTI128 8(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 64(BX)
-	VBROADCASTSS   32(BX), Z0
-	VPMOVSXBD      64(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, (CX)
-	VPMOVSXBD      80(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 64(CX)
 	VBROADCASTI128 24(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 96(BX)
-	VBROADCASTSS   36(BX), Z0
-	VPMOVSXBD      96(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 128(CX)
-	VPMOVSXBD      112(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 192(CX)
 	VBROADCASTI128 40(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 128(BX)
-	VBROADCASTSS   40(BX), Z0
-	VPMOVSXBD      128(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 256(CX)
-	VPMOVSXBD      144(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 320(CX)
 	VBROADCASTI128 56(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 160(BX)
-	VBROADCASTSS   44(BX), Z0
-	VPMOVSXBD      160(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 384(CX)
-	VPMOVSXBD      176(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 448(CX)
 	VBROADCASTI128 72(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 192(BX)
-	VBROADCASTSS   48(BX), Z0
-	VPMOVSXBD      192(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 512(CX)
-	VPMOVSXBD      208(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 576(CX)
 	VBROADCASTI128 88(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 224(BX)
-	VBROADCASTSS   52(BX), Z0
-	VPMOVSXBD      224(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 640(CX)
-	VPMOVSXBD      240(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 704(CX)
 	VBROADCASTI128 104(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 256(BX)
-	VBROADCASTSS   56(BX), Z0
-	VPMOVSXBD      256(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
-	VMOVUPS        Z9, 768(CX)
-	VPMOVSXBD      272(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
-	VMOVUPS        Z0, 832(CX)
 	VBROADCASTI128 120(AX), Y0
 	VPSRLVD        table20<>+0(SB), Y0, Y0
 	VPAND          Y5, Y0, Y0
-	VPSHUFB        Y0, Y8, Y0
 	VMOVUPS        Y0, 288(BX)
+	VBROADCASTSS   32(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      64(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, (CX)
+	VPMOVZXBD      80(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 64(CX)
+	VBROADCASTSS   36(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      96(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, 128(CX)
+	VPMOVZXBD      112(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 192(CX)
+	VBROADCASTSS   40(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      128(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, 256(CX)
+	VPMOVZXBD      144(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 320(CX)
+	VBROADCASTSS   44(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      160(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, 384(CX)
+	VPMOVZXBD      176(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 448(CX)
+	VBROADCASTSS   48(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      192(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, 512(CX)
+	VPMOVZXBD      208(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 576(CX)
+	VBROADCASTSS   52(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      224(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, 640(CX)
+	VPMOVZXBD      240(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 704(CX)
+	VBROADCASTSS   56(BX), Z0
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      256(BX), Z9
+	VPERMPS        Z0, Z9, Z9
+	VMOVUPS        Z9, 768(CX)
+	VPMOVZXBD      272(BX), Z9
+	VPERMPS        Z0, Z9, Z0
+	VMOVUPS        Z0, 832(CX)
 	VBROADCASTSS   60(BX), Z0
-	VPMOVSXBD      288(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z9
+	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      288(BX), Z9
+	VPERMPS        Z0, Z9, Z9
 	VMOVUPS        Z9, 896(CX)
-	VPMOVSXBD      304(BX), Z9
-	VCVTDQ2PS      Z9, Z9
-	VMULPS         Z0, Z9, Z0
+	VPMOVZXBD      304(BX), Z9
+	VPERMPS        Z0, Z9, Z0
 	VMOVUPS        Z0, 960(CX)
 	ADDQ           $0x00000088, AX
 	ADDQ           $0x00000400, CX
@@ -17018,17 +16523,17 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table62<>+0(SB), Y1
-	VMOVUPS        table15<>+0(SB), Y2
-	VMOVUPS        table16<>+0(SB), Y3
-	VMOVUPS        table17<>+0(SB), Y4
-	VMOVUPS        table18<>+0(SB), Y5
-	VMOVUPS        table63<>+0(SB), Y6
-	VMOVUPS        table31<>+0(SB), Y7
-	LEAQ           63(SP), BX
-	ANDQ           $-64, BX
-	VBROADCASTI128 table61<>+0(SB), Y8
-	JMP            test
+	VMOVUPS table69<>+0(SB), Y1
+	VMOVUPS table15<>+0(SB), Y2
+	VMOVUPS table16<>+0(SB), Y3
+	VMOVUPS table17<>+0(SB), Y4
+	VMOVUPS table18<>+0(SB), Y5
+	VMOVUPS table70<>+0(SB), Y6
+	VMOVUPS table35<>+0(SB), Y7
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	VMOVUPS table68<>+0(SB), Z8
+	JMP     test
 
 // func fromTQ10ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -17051,8 +16556,87 @@ step:
 	VPMULHUW       Y1, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
 	VMOVUPS        Y8, (BX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y1, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y1, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 32(BX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y5, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y5, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 64(BX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y6, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y6, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 96(BX)
+	VMOVDQU        (AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        Y7, Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        Y7, Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 128(BX)
+	VBROADCASTI128 32(AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table76<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table76<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 160(BX)
+	VBROADCASTI128 32(AX), Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table77<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table77<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 192(BX)
+	VBROADCASTI128 32(AX), Y8
+	VINSERTI128    $0x01, 38(AX), Y8, Y8
+	VPSHUFB        table78<>+0(SB), Y8, Y8
+	VPSLLW         $0x08, Y8, Y9
+	VPMULLW        table79<>+0(SB), Y9, Y9
+	VPMULHUW       Y1, Y9, Y9
+	VPAND          Y3, Y8, Y8
+	VPMULLW        table79<>+0(SB), Y8, Y8
+	VPMULHUW       Y1, Y8, Y8
+	VPSLLW         $0x08, Y8, Y8
+	VPOR           Y9, Y8, Y8
+	VPSHUFB        Y8, Y4, Y8
+	VMOVUPS        Y8, 224(BX)
 	VPMOVSXBD      (BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17069,17 +16653,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 96(CX)
-	VMOVDQU        (AX), Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        Y1, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        Y1, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 32(BX)
 	VPMOVSXBD      32(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17096,17 +16669,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 224(CX)
-	VMOVDQU        (AX), Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        Y5, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        Y5, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 64(BX)
 	VPMOVSXBD      64(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17123,17 +16685,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 352(CX)
-	VMOVDQU        (AX), Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        Y6, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        Y6, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 96(BX)
 	VPMOVSXBD      96(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17150,17 +16701,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 480(CX)
-	VMOVDQU        (AX), Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        Y7, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        Y7, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 128(BX)
 	VPMOVSXBD      128(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17177,17 +16717,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 608(CX)
-	VBROADCASTI128 32(AX), Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        table69<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        table69<>+0(SB), Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 160(BX)
 	VPMOVSXBD      160(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17204,17 +16733,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 736(CX)
-	VBROADCASTI128 32(AX), Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        table70<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        table70<>+0(SB), Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 192(BX)
 	VPMOVSXBD      192(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17231,19 +16749,6 @@ step:
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
 	VMOVUPS        Y8, 864(CX)
-	VBROADCASTI128 32(AX), Y8
-	VINSERTI128    $0x01, 38(AX), Y8, Y8
-	VPSHUFB        table71<>+0(SB), Y8, Y8
-	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        table72<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        table72<>+0(SB), Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
-	VPSLLW         $0x08, Y8, Y8
-	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
-	VMOVUPS        Y8, 224(BX)
 	VPMOVSXBD      224(BX), Y8
 	VCVTDQ2PS      Y8, Y8
 	VMULPS         Y0, Y8, Y8
@@ -17270,70 +16775,70 @@ test:
 	RET
 
 setup:
-	VMOVUPS table65<>+0(SB), Y1
-	VMOVUPS table64<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table25<>+0(SB), Y4
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	VMOVUPS table66<>+0(SB), Y5
-	VMOVUPS table67<>+0(SB), Y6
-	VMOVUPS table68<>+0(SB), Y7
-	JMP     test
+	VMOVUPS        table72<>+0(SB), Y1
+	VMOVUPS        table71<>+0(SB), Y2
+	VMOVUPS        table17<>+0(SB), Y3
+	VBROADCASTI128 table38<>+0(SB), Y4
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	VMOVUPS        table73<>+0(SB), Y5
+	VMOVUPS        table74<>+0(SB), Y6
+	VMOVUPS        table75<>+0(SB), Y7
+	JMP            test
 
-DATA table64<>+0(SB)/8, $0x0001000100010001
-DATA table64<>+8(SB)/8, $0x0001000100010001
-DATA table64<>+16(SB)/8, $0x0001000100010001
-DATA table64<>+24(SB)/8, $0x0001000100010001
-GLOBL table64<>(SB), RODATA|NOPTR, $32
-
-DATA table65<>+0(SB)/8, $0x0003000300030003
-DATA table65<>+8(SB)/8, $0x0003000300030003
-DATA table65<>+16(SB)/8, $0x0003000300030003
-DATA table65<>+24(SB)/8, $0x0003000300030003
-GLOBL table65<>(SB), RODATA|NOPTR, $32
-
-DATA table66<>+0(SB)/8, $0x0009000900090009
-DATA table66<>+8(SB)/8, $0x0009000900090009
-DATA table66<>+16(SB)/8, $0x0009000900090009
-DATA table66<>+24(SB)/8, $0x0009000900090009
-GLOBL table66<>(SB), RODATA|NOPTR, $32
-
-DATA table67<>+0(SB)/8, $0x001b001b001b001b
-DATA table67<>+8(SB)/8, $0x001b001b001b001b
-DATA table67<>+16(SB)/8, $0x001b001b001b001b
-DATA table67<>+24(SB)/8, $0x001b001b001b001b
-GLOBL table67<>(SB), RODATA|NOPTR, $32
-
-DATA table68<>+0(SB)/8, $0x0051005100510051
-DATA table68<>+8(SB)/8, $0x0051005100510051
-DATA table68<>+16(SB)/8, $0x0051005100510051
-DATA table68<>+24(SB)/8, $0x0051005100510051
-GLOBL table68<>(SB), RODATA|NOPTR, $32
-
-DATA table69<>+0(SB)/8, $0x0001000100010001
-DATA table69<>+8(SB)/8, $0x0001000100010001
-DATA table69<>+16(SB)/8, $0x0003000300030003
-DATA table69<>+24(SB)/8, $0x0003000300030003
-GLOBL table69<>(SB), RODATA|NOPTR, $32
-
-DATA table70<>+0(SB)/8, $0x0009000900090009
-DATA table70<>+8(SB)/8, $0x0009000900090009
-DATA table70<>+16(SB)/8, $0x001b001b001b001b
-DATA table70<>+24(SB)/8, $0x001b001b001b001b
-GLOBL table70<>(SB), RODATA|NOPTR, $32
-
-DATA table71<>+0(SB)/8, $0x0706050403020100
-DATA table71<>+8(SB)/8, $0x0f0e0d0c0b0a0908
-DATA table71<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
-DATA table71<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table71<>+0(SB)/8, $0x0001000100010001
+DATA table71<>+8(SB)/8, $0x0001000100010001
+DATA table71<>+16(SB)/8, $0x0001000100010001
+DATA table71<>+24(SB)/8, $0x0001000100010001
 GLOBL table71<>(SB), RODATA|NOPTR, $32
 
-DATA table72<>+0(SB)/8, $0x0051005100510051
-DATA table72<>+8(SB)/8, $0x0051005100510051
-DATA table72<>+16(SB)/8, $0x0003000300010001
-DATA table72<>+24(SB)/8, $0x001b001b00090009
+DATA table72<>+0(SB)/8, $0x0003000300030003
+DATA table72<>+8(SB)/8, $0x0003000300030003
+DATA table72<>+16(SB)/8, $0x0003000300030003
+DATA table72<>+24(SB)/8, $0x0003000300030003
 GLOBL table72<>(SB), RODATA|NOPTR, $32
+
+DATA table73<>+0(SB)/8, $0x0009000900090009
+DATA table73<>+8(SB)/8, $0x0009000900090009
+DATA table73<>+16(SB)/8, $0x0009000900090009
+DATA table73<>+24(SB)/8, $0x0009000900090009
+GLOBL table73<>(SB), RODATA|NOPTR, $32
+
+DATA table74<>+0(SB)/8, $0x001b001b001b001b
+DATA table74<>+8(SB)/8, $0x001b001b001b001b
+DATA table74<>+16(SB)/8, $0x001b001b001b001b
+DATA table74<>+24(SB)/8, $0x001b001b001b001b
+GLOBL table74<>(SB), RODATA|NOPTR, $32
+
+DATA table75<>+0(SB)/8, $0x0051005100510051
+DATA table75<>+8(SB)/8, $0x0051005100510051
+DATA table75<>+16(SB)/8, $0x0051005100510051
+DATA table75<>+24(SB)/8, $0x0051005100510051
+GLOBL table75<>(SB), RODATA|NOPTR, $32
+
+DATA table76<>+0(SB)/8, $0x0001000100010001
+DATA table76<>+8(SB)/8, $0x0001000100010001
+DATA table76<>+16(SB)/8, $0x0003000300030003
+DATA table76<>+24(SB)/8, $0x0003000300030003
+GLOBL table76<>(SB), RODATA|NOPTR, $32
+
+DATA table77<>+0(SB)/8, $0x0009000900090009
+DATA table77<>+8(SB)/8, $0x0009000900090009
+DATA table77<>+16(SB)/8, $0x001b001b001b001b
+DATA table77<>+24(SB)/8, $0x001b001b001b001b
+GLOBL table77<>(SB), RODATA|NOPTR, $32
+
+DATA table78<>+0(SB)/8, $0x0706050403020100
+DATA table78<>+8(SB)/8, $0x0f0e0d0c0b0a0908
+DATA table78<>+16(SB)/8, $0x0d0c0b0a0d0c0b0a
+DATA table78<>+24(SB)/8, $0x0d0c0b0a0d0c0b0a
+GLOBL table78<>(SB), RODATA|NOPTR, $32
+
+DATA table79<>+0(SB)/8, $0x0051005100510051
+DATA table79<>+8(SB)/8, $0x0051005100510051
+DATA table79<>+16(SB)/8, $0x0003000300010001
+DATA table79<>+24(SB)/8, $0x001b001b00090009
+GLOBL table79<>(SB), RODATA|NOPTR, $32
 
 // func fromTQ10ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -17349,157 +16854,134 @@ step:
 	VCVTPH2PS      Y0, Z0
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        Y2, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        Y2, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULLW        Y3, Y9, Y9
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
+	VPMULLW        Y3, Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, (BX)
-	VPMOVSXBD      (BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, (CX)
-	VPMOVSXBD      16(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 64(CX)
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        Y1, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        Y1, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULLW        Y2, Y9, Y9
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
+	VPMULLW        Y2, Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 32(BX)
-	VPMOVSXBD      32(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 128(CX)
-	VPMOVSXBD      48(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 192(CX)
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y5, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
 	VPMULLW        Y5, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 64(BX)
-	VPMOVSXBD      64(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 256(CX)
-	VPMOVSXBD      80(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 320(CX)
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y6, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
 	VPMULLW        Y6, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 96(BX)
-	VPMOVSXBD      96(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 384(CX)
-	VPMOVSXBD      112(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 448(CX)
 	VMOVDQU        (AX), Y8
 	VPSLLW         $0x08, Y8, Y9
 	VPMULLW        Y7, Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
 	VPMULLW        Y7, Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 128(BX)
-	VPMOVSXBD      128(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 512(CX)
-	VPMOVSXBD      144(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 576(CX)
 	VBROADCASTI128 32(AX), Y8
 	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        table69<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        table69<>+0(SB), Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULLW        table76<>+0(SB), Y9, Y9
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
+	VPMULLW        table76<>+0(SB), Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 160(BX)
-	VPMOVSXBD      160(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 640(CX)
-	VPMOVSXBD      176(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 704(CX)
 	VBROADCASTI128 32(AX), Y8
 	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        table70<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        table70<>+0(SB), Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULLW        table77<>+0(SB), Y9, Y9
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
+	VPMULLW        table77<>+0(SB), Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 192(BX)
-	VPMOVSXBD      192(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 768(CX)
-	VPMOVSXBD      208(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
-	VMOVUPS        Z8, 832(CX)
 	VBROADCASTI128 32(AX), Y8
 	VINSERTI128    $0x01, 38(AX), Y8, Y8
-	VPSHUFB        table71<>+0(SB), Y8, Y8
+	VPSHUFB        table78<>+0(SB), Y8, Y8
 	VPSLLW         $0x08, Y8, Y9
-	VPMULLW        table72<>+0(SB), Y9, Y9
-	VPMULHUW       Y1, Y9, Y9
-	VPAND          Y3, Y8, Y8
-	VPMULLW        table72<>+0(SB), Y8, Y8
-	VPMULHUW       Y1, Y8, Y8
+	VPMULLW        table79<>+0(SB), Y9, Y9
+	VPMULHUW       Y2, Y9, Y9
+	VPAND          Y4, Y8, Y8
+	VPMULLW        table79<>+0(SB), Y8, Y8
+	VPMULHUW       Y2, Y8, Y8
 	VPSLLW         $0x08, Y8, Y8
 	VPOR           Y9, Y8, Y8
-	VPSUBB         Y4, Y8, Y8
 	VMOVUPS        Y8, 224(BX)
-	VPMOVSXBD      224(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z8
+	VMULPS         Z0, Z1, Z0
+	VPMOVZXBD      (BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, (CX)
+	VPMOVZXBD      16(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 64(CX)
+	VPMOVZXBD      32(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 128(CX)
+	VPMOVZXBD      48(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 192(CX)
+	VPMOVZXBD      64(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 256(CX)
+	VPMOVZXBD      80(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 320(CX)
+	VPMOVZXBD      96(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 384(CX)
+	VPMOVZXBD      112(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 448(CX)
+	VPMOVZXBD      128(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 512(CX)
+	VPMOVZXBD      144(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 576(CX)
+	VPMOVZXBD      160(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 640(CX)
+	VPMOVZXBD      176(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 704(CX)
+	VPMOVZXBD      192(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 768(CX)
+	VPMOVZXBD      208(BX), Z8
+	VPERMPS        Z0, Z8, Z8
+	VMOVUPS        Z8, 832(CX)
+	VPMOVZXBD      224(BX), Z8
+	VPERMPS        Z0, Z8, Z8
 	VMOVUPS        Z8, 896(CX)
-	VPMOVSXBD      240(BX), Z8
-	VCVTDQ2PS      Z8, Z8
-	VMULPS         Z0, Z8, Z0
+	VPMOVZXBD      240(BX), Z8
+	VPERMPS        Z0, Z8, Z0
 	VMOVUPS        Z0, 960(CX)
 	ADDQ           $0x00000036, AX
 	ADDQ           $0x00000400, CX
@@ -17511,15 +16993,15 @@ test:
 	RET
 
 setup:
-	VMOVUPS table65<>+0(SB), Y1
-	VMOVUPS table64<>+0(SB), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table25<>+0(SB), Y4
+	VMOVUPS table40<>+0(SB), Z1
+	VMOVUPS table72<>+0(SB), Y2
+	VMOVUPS table71<>+0(SB), Y3
+	VMOVUPS table17<>+0(SB), Y4
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
-	VMOVUPS table66<>+0(SB), Y5
-	VMOVUPS table67<>+0(SB), Y6
-	VMOVUPS table68<>+0(SB), Y7
+	VMOVUPS table73<>+0(SB), Y5
+	VMOVUPS table74<>+0(SB), Y6
+	VMOVUPS table75<>+0(SB), Y7
 	JMP     test
 
 // func fromTQ20ToF32AVX2(dst []byte, src []byte)
@@ -17537,8 +17019,42 @@ step:
 	VCVTPH2PS    X0, Y0
 	VMOVDQU      (AX), Y3
 	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
 	VMOVUPS      Y3, (BX)
+	VMOVDQU      (AX), Y3
+	VPSRLW       $0x02, Y3, Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 32(BX)
+	VMOVDQU      (AX), Y3
+	VPSRLW       $0x04, Y3, Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 64(BX)
+	VMOVDQU      (AX), Y3
+	VPSRLW       $0x06, Y3, Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 96(BX)
+	VMOVDQU      32(AX), Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 128(BX)
+	VMOVDQU      32(AX), Y3
+	VPSRLW       $0x02, Y3, Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 160(BX)
+	VMOVDQU      32(AX), Y3
+	VPSRLW       $0x04, Y3, Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 192(BX)
+	VMOVDQU      32(AX), Y3
+	VPSRLW       $0x06, Y3, Y3
+	VPAND        Y1, Y3, Y3
+	VPSHUFB      Y3, Y2, Y3
+	VMOVUPS      Y3, 224(BX)
 	VPMOVSXBD    (BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17555,11 +17071,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 96(CX)
-	VMOVDQU      (AX), Y3
-	VPSRLW       $0x02, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 32(BX)
 	VPMOVSXBD    32(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17576,11 +17087,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 224(CX)
-	VMOVDQU      (AX), Y3
-	VPSRLW       $0x04, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 64(BX)
 	VPMOVSXBD    64(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17597,11 +17103,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 352(CX)
-	VMOVDQU      (AX), Y3
-	VPSRLW       $0x06, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 96(BX)
 	VPMOVSXBD    96(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17618,10 +17119,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 480(CX)
-	VMOVDQU      32(AX), Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 128(BX)
 	VPMOVSXBD    128(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17638,11 +17135,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 608(CX)
-	VMOVDQU      32(AX), Y3
-	VPSRLW       $0x02, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 160(BX)
 	VPMOVSXBD    160(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17659,11 +17151,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 736(CX)
-	VMOVDQU      32(AX), Y3
-	VPSRLW       $0x04, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 192(BX)
 	VPMOVSXBD    192(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17680,11 +17167,6 @@ step:
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
 	VMOVUPS      Y3, 864(CX)
-	VMOVDQU      32(AX), Y3
-	VPSRLW       $0x06, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
-	VMOVUPS      Y3, 224(BX)
 	VPMOVSXBD    224(BX), Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y0, Y3, Y3
@@ -17711,11 +17193,11 @@ test:
 	RET
 
 setup:
-	VMOVUPS table33<>+0(SB), Y1
-	VMOVUPS table25<>+0(SB), Y2
-	LEAQ    63(SP), BX
-	ANDQ    $-64, BX
-	JMP     test
+	VMOVUPS        table37<>+0(SB), Y1
+	VBROADCASTI128 table38<>+0(SB), Y2
+	LEAQ           63(SP), BX
+	ANDQ           $-64, BX
+	JMP            test
 
 // func fromTQ20ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -17731,106 +17213,83 @@ step:
 	VPBROADCASTW 64(AX), Y0
 	VCVTPH2PS    Y0, Z0
 	VMOVDQU      (AX), Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, (BX)
-	VPMOVSXBD    (BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, (CX)
-	VPMOVSXBD    16(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 64(CX)
 	VMOVDQU      (AX), Y3
 	VPSRLW       $0x02, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 32(BX)
-	VPMOVSXBD    32(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 128(CX)
-	VPMOVSXBD    48(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 192(CX)
 	VMOVDQU      (AX), Y3
 	VPSRLW       $0x04, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 64(BX)
-	VPMOVSXBD    64(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 256(CX)
-	VPMOVSXBD    80(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 320(CX)
 	VMOVDQU      (AX), Y3
 	VPSRLW       $0x06, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 96(BX)
-	VPMOVSXBD    96(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 384(CX)
-	VPMOVSXBD    112(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 448(CX)
 	VMOVDQU      32(AX), Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 128(BX)
-	VPMOVSXBD    128(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 512(CX)
-	VPMOVSXBD    144(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 576(CX)
 	VMOVDQU      32(AX), Y3
 	VPSRLW       $0x02, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 160(BX)
-	VPMOVSXBD    160(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 640(CX)
-	VPMOVSXBD    176(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 704(CX)
 	VMOVDQU      32(AX), Y3
 	VPSRLW       $0x04, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 192(BX)
-	VPMOVSXBD    192(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 768(CX)
-	VPMOVSXBD    208(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
-	VMOVUPS      Z3, 832(CX)
 	VMOVDQU      32(AX), Y3
 	VPSRLW       $0x06, Y3, Y3
-	VPAND        Y1, Y3, Y3
-	VPSUBB       Y2, Y3, Y3
+	VPAND        Y2, Y3, Y3
 	VMOVUPS      Y3, 224(BX)
-	VPMOVSXBD    224(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z1, Z0
+	VPMOVZXBD    (BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, (CX)
+	VPMOVZXBD    16(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 64(CX)
+	VPMOVZXBD    32(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 128(CX)
+	VPMOVZXBD    48(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 192(CX)
+	VPMOVZXBD    64(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 256(CX)
+	VPMOVZXBD    80(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 320(CX)
+	VPMOVZXBD    96(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 384(CX)
+	VPMOVZXBD    112(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 448(CX)
+	VPMOVZXBD    128(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 512(CX)
+	VPMOVZXBD    144(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 576(CX)
+	VPMOVZXBD    160(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 640(CX)
+	VPMOVZXBD    176(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 704(CX)
+	VPMOVZXBD    192(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 768(CX)
+	VPMOVZXBD    208(BX), Z3
+	VPERMPS      Z0, Z3, Z3
+	VMOVUPS      Z3, 832(CX)
+	VPMOVZXBD    224(BX), Z3
+	VPERMPS      Z0, Z3, Z3
 	VMOVUPS      Z3, 896(CX)
-	VPMOVSXBD    240(BX), Z3
-	VCVTDQ2PS    Z3, Z3
-	VMULPS       Z0, Z3, Z0
+	VPMOVZXBD    240(BX), Z3
+	VPERMPS      Z0, Z3, Z0
 	VMOVUPS      Z0, 960(CX)
 	ADDQ         $0x00000042, AX
 	ADDQ         $0x00000400, CX
@@ -17842,8 +17301,8 @@ test:
 	RET
 
 setup:
-	VMOVUPS table33<>+0(SB), Y1
-	VMOVUPS table25<>+0(SB), Y2
+	VMOVUPS table40<>+0(SB), Z1
+	VMOVUPS table37<>+0(SB), Y2
 	LEAQ    63(SP), BX
 	ANDQ    $-64, BX
 	JMP     test
@@ -17893,15 +17352,15 @@ test:
 setup:
 	VMOVUPS        table20<>+0(SB), Y1
 	VMOVUPS        table18<>+0(SB), Y2
-	VBROADCASTI128 table73<>+0(SB), Y3
+	VBROADCASTI128 table80<>+0(SB), Y3
 	LEAQ           63(SP), BX
 	ANDQ           $-64, BX
 	LEAQ           ·mxfp4Scales+0(SB), DI
 	JMP            test
 
-DATA table73<>+0(SB)/8, $0x0c08060403020100
-DATA table73<>+8(SB)/8, $0xf4f8fafcfdfeff00
-GLOBL table73<>(SB), RODATA|NOPTR, $16
+DATA table80<>+0(SB)/8, $0x0c08060403020100
+DATA table80<>+8(SB)/8, $0xf4f8fafcfdfeff00
+GLOBL table80<>(SB), RODATA|NOPTR, $16
 
 // func fromMXFP4ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -17913,21 +17372,19 @@ TEXT ·fromMXFP4ToF32AVX512(SB), NOSPLIT, $576-48
 
 step:
 	PREFETCHT0     4096(AX)
-	VBROADCASTI128 1(AX), Y0
-	VPSRLVD        Y1, Y0, Y0
-	VPAND          Y2, Y0, Y0
-	VPSHUFB        Y0, Y3, Y0
-	VMOVUPS        Y0, (BX)
+	VBROADCASTI128 1(AX), Y1
+	VPSRLVD        Y2, Y1, Y1
+	VPAND          Y3, Y1, Y1
+	VMOVUPS        Y1, (BX)
 	MOVBLZX        (AX), SI
-	VBROADCASTSS   (DI)(SI*4), Z0
-	VPMOVSXBD      (BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z4
+	VBROADCASTSS   (DI)(SI*4), Z1
+	VMULPS         Z1, Z0, Z1
+	VPMOVZXBD      (BX), Z4
+	VPERMPS        Z1, Z4, Z4
 	VMOVUPS        Z4, (CX)
-	VPMOVSXBD      16(BX), Z4
-	VCVTDQ2PS      Z4, Z4
-	VMULPS         Z0, Z4, Z0
-	VMOVUPS        Z0, 64(CX)
+	VPMOVZXBD      16(BX), Z4
+	VPERMPS        Z1, Z4, Z1
+	VMOVUPS        Z1, 64(CX)
 	ADDQ           $0x00000011, AX
 	ADDQ           $0x00000080, CX
 
@@ -17938,13 +17395,23 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table20<>+0(SB), Y1
-	VMOVUPS        table18<>+0(SB), Y2
-	VBROADCASTI128 table73<>+0(SB), Y3
-	LEAQ           63(SP), BX
-	ANDQ           $-64, BX
-	LEAQ           ·mxfp4Scales+0(SB), DI
-	JMP            test
+	VMOVUPS table81<>+0(SB), Z0
+	VMOVUPS table20<>+0(SB), Y2
+	VMOVUPS table18<>+0(SB), Y3
+	LEAQ    63(SP), BX
+	ANDQ    $-64, BX
+	LEAQ    ·mxfp4Scales+0(SB), DI
+	JMP     test
+
+DATA table81<>+0(SB)/8, $0x3f80000000000000
+DATA table81<>+8(SB)/8, $0x4040000040000000
+DATA table81<>+16(SB)/8, $0x40c0000040800000
+DATA table81<>+24(SB)/8, $0x4140000041000000
+DATA table81<>+32(SB)/8, $0xbf80000000000000
+DATA table81<>+40(SB)/8, $0xc0400000c0000000
+DATA table81<>+48(SB)/8, $0xc0c00000c0800000
+DATA table81<>+56(SB)/8, $0xc1400000c1000000
+GLOBL table81<>(SB), RODATA|NOPTR, $64
 
 // func fromNVFP4ToF32AVX2(dst []byte, src []byte)
 // Requires: AVX, AVX2, MMX+
@@ -17962,6 +17429,12 @@ step:
 	VPAND          Y3, Y0, Y0
 	VPSHUFB        Y0, Y4, Y0
 	VMOVUPS        Y0, (BX)
+	VBROADCASTI128 20(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VPSHUFB        Y0, Y4, Y0
+	VMOVUPS        Y0, 32(BX)
 	MOVBLZX        (AX), SI
 	VBROADCASTSS   (DI)(SI*4), Y0
 	VPMOVSXBD      (BX), Y5
@@ -17982,12 +17455,6 @@ step:
 	VCVTDQ2PS      Y5, Y5
 	VMULPS         Y0, Y5, Y0
 	VMOVUPS        Y0, 96(CX)
-	VBROADCASTI128 20(AX), Y0
-	VPSHUFB        Y1, Y0, Y0
-	VPSRLVD        Y2, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VPSHUFB        Y0, Y4, Y0
-	VMOVUPS        Y0, 32(BX)
 	MOVBLZX        2(AX), SI
 	VBROADCASTSS   (DI)(SI*4), Y0
 	VPMOVSXBD      32(BX), Y5
@@ -18018,20 +17485,20 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table74<>+0(SB), Y1
-	VMOVUPS        table36<>+0(SB), Y2
+	VMOVUPS        table82<>+0(SB), Y1
+	VMOVUPS        table42<>+0(SB), Y2
 	VMOVUPS        table18<>+0(SB), Y3
-	VBROADCASTI128 table73<>+0(SB), Y4
+	VBROADCASTI128 table80<>+0(SB), Y4
 	LEAQ           63(SP), BX
 	ANDQ           $-64, BX
 	LEAQ           ·nvfp4Scales+0(SB), DI
 	JMP            test
 
-DATA table74<>+0(SB)/8, $0x0706050403020100
-DATA table74<>+8(SB)/8, $0x0706050403020100
-DATA table74<>+16(SB)/8, $0x0f0e0d0c0b0a0908
-DATA table74<>+24(SB)/8, $0x0f0e0d0c0b0a0908
-GLOBL table74<>(SB), RODATA|NOPTR, $32
+DATA table82<>+0(SB)/8, $0x0706050403020100
+DATA table82<>+8(SB)/8, $0x0706050403020100
+DATA table82<>+16(SB)/8, $0x0f0e0d0c0b0a0908
+DATA table82<>+24(SB)/8, $0x0f0e0d0c0b0a0908
+GLOBL table82<>(SB), RODATA|NOPTR, $32
 
 // func fromNVFP4ToF32AVX512(dst []byte, src []byte)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -18049,6 +17516,12 @@ step:
 	VPAND          Y3, Y0, Y0
 	VPSHUFB        Y0, Y4, Y0
 	VMOVUPS        Y0, (BX)
+	VBROADCASTI128 20(AX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VPSRLVD        Y2, Y0, Y0
+	VPAND          Y3, Y0, Y0
+	VPSHUFB        Y0, Y4, Y0
+	VMOVUPS        Y0, 32(BX)
 	MOVBLZX        (AX), SI
 	VBROADCASTSS   (DI)(SI*4), Z0
 	VPMOVSXBD      (BX), Z5
@@ -18061,12 +17534,6 @@ step:
 	VCVTDQ2PS      Z5, Z5
 	VMULPS         Z0, Z5, Z0
 	VMOVUPS        Z0, 64(CX)
-	VBROADCASTI128 20(AX), Y0
-	VPSHUFB        Y1, Y0, Y0
-	VPSRLVD        Y2, Y0, Y0
-	VPAND          Y3, Y0, Y0
-	VPSHUFB        Y0, Y4, Y0
-	VMOVUPS        Y0, 32(BX)
 	MOVBLZX        2(AX), SI
 	VBROADCASTSS   (DI)(SI*4), Z0
 	VPMOVSXBD      32(BX), Z5
@@ -18089,10 +17556,10 @@ test:
 	RET
 
 setup:
-	VMOVUPS        table74<>+0(SB), Y1
-	VMOVUPS        table36<>+0(SB), Y2
+	VMOVUPS        table82<>+0(SB), Y1
+	VMOVUPS        table42<>+0(SB), Y2
 	VMOVUPS        table18<>+0(SB), Y3
-	VBROADCASTI128 table73<>+0(SB), Y4
+	VBROADCASTI128 table80<>+0(SB), Y4
 	LEAQ           63(SP), BX
 	ANDQ           $-64, BX
 	LEAQ           ·nvfp4Scales+0(SB), DI

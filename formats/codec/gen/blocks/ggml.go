@@ -15,31 +15,31 @@ var (
 )
 
 var ggmlTypes = []format{
-	{"Q4_0", 32, 18, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.biased(8, packed(2, 16, 4))) }},
-	{"Q4_1", 32, 20, func(k *kernel) { k.expand(1, k.timesPlus(), k.unsigned(packed(4, 16, 4))) }},
-	{"Q5_0", 32, 22, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.biased(16, packed(6, 16, 4), packed(2, 1, 1))) }},
+	{"Q4_0", 32, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), biased(8), k.unsigned(packed(2, 16, 4))) }},
+	{"Q4_1", 32, 20, func(k *kernel) { k.expandFew(1, k.timesPlus(), biased(0), k.unsigned(packed(4, 16, 4))) }},
+	{"Q5_0", 32, 22, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.signed(16, packed(6, 16, 4), packed(2, 1, 1))) }},
 	{"Q5_1", 32, 24, func(k *kernel) { k.expand(1, k.timesPlus(), k.unsigned(packed(8, 16, 4), packed(4, 1, 1))) }},
 	{"Q8_0", 32, 34, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.stored(2)) }},
 	{"Q8_1", 32, 36, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.stored(4)) }},
-	{"Q1_0", 128, 18, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.mapped([16]int8{-1, 1}, packed(2, 1, 1))) }},
-	{"Q2_0", 64, 18, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.biased(1, packed(2, 1, 2))) }},
+	{"Q1_0", 128, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), [16]int8{-1, 1}, k.unsigned(packed(2, 1, 1))) }},
+	{"Q2_0", 64, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), biased(1), k.unsigned(packed(2, 1, 2))) }},
 
 	{"Q2_K", 256, 84, func(k *kernel) {
 		k.expand(16, k.timesLess(80, k.unpack(0, packed(0, 16, 4)), 16), k.unsigned(packed(16, 32, 2)))
 	}},
 	{"Q3_K", 256, 110, func(k *kernel) {
 		scale := k.timesSixBits(k.half(108), 16, packed(96, 8, 4), packed(104, 4, 2))
-		k.expand(16, scale, k.biased(4, packed(32, 32, 2), packed(0, 32, 1)))
+		k.expand(16, scale, k.signed(4, packed(32, 32, 2), packed(0, 32, 1)))
 	}},
 	{"Q4_K", 256, 144, func(k *kernel) {
-		k.expand(8, k.timesLess(0, k.sixBitPairs(), 8), k.unsigned(packed(16, 32, 4)))
+		k.expandFew(8, k.timesLess(0, k.sixBitPairs(), 8), biased(0), k.unsigned(packed(16, 32, 4)))
 	}},
 	{"Q5_K", 256, 176, func(k *kernel) {
 		k.expand(8, k.timesLess(0, k.sixBitPairs(), 8), k.unsigned(packed(48, 32, 4), packed(16, 32, 1)))
 	}},
 	{"Q6_K", 256, 210, func(k *kernel) {
 		scale := k.timesEach(k.multiples(k.half(208), k.src.Offset(192), 16))
-		k.expand(16, scale, k.biased(32, packed(0, 64, 4), packed(128, 32, 2)))
+		k.expand(16, scale, k.signed(32, packed(0, 64, 4), packed(128, 32, 2)))
 	}},
 	{"Q8_K", 256, 292, func(k *kernel) { k.expand(1, k.times(k.wide(VBROADCASTSS, k.src)), k.stored(4)) }},
 
@@ -80,17 +80,17 @@ var ggmlTypes = []format{
 		})
 	}},
 
-	{"IQ4_NL", 32, 18, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.mapped(iq4Levels, packed(2, 16, 4))) }},
+	{"IQ4_NL", 32, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), iq4Levels, k.unsigned(packed(2, 16, 4))) }},
 	{"IQ4_XS", 256, 136, func(k *kernel) {
-		k.expand(8, k.timesSixBits(k.half(0), 8, packed(4, 1, 4), packed(2, 1, 2)), k.mapped(iq4Levels, packed(8, 16, 4)))
+		k.expandFew(8, k.timesSixBits(k.half(0), 8, packed(4, 1, 4), packed(2, 1, 2)), iq4Levels, k.unsigned(packed(8, 16, 4)))
 	}},
-	{"TQ1_0", 256, 54, func(k *kernel) { k.expand(1, k.times(k.half(52)), func(e int) Op { return k.less(1, k.trits(e)) }) }},
-	{"TQ2_0", 256, 66, func(k *kernel) { k.expand(1, k.times(k.half(64)), k.biased(1, packed(0, 32, 2))) }},
+	{"TQ1_0", 256, 54, func(k *kernel) { k.expandFew(1, k.times(k.half(52)), biased(1), k.trits) }},
+	{"TQ2_0", 256, 66, func(k *kernel) { k.expandFew(1, k.times(k.half(64)), biased(1), k.unsigned(packed(0, 32, 2))) }},
 	{"MXFP4", 32, 17, func(k *kernel) {
-		k.expand(1, k.timesEntry("mxfp4Scales", packed(0, 1, 8)), k.mapped(fp4Levels, packed(1, 16, 4)))
+		k.expandFew(1, k.timesEntry("mxfp4Scales", packed(0, 1, 8)), fp4Levels, k.unsigned(packed(1, 16, 4)))
 	}},
 	{"NVFP4", 64, 36, func(k *kernel) {
-		k.expand(4, k.timesEntry("nvfp4Scales", packed(0, 1, 8)), k.mapped(fp4Levels, packed(4, 8, 4)))
+		k.expandFew(4, k.timesEntry("nvfp4Scales", packed(0, 1, 8)), fp4Levels, k.unsigned(packed(4, 8, 4)))
 	}},
 }
 
@@ -103,12 +103,8 @@ func (k *kernel) unsigned(parts ...layout) func(int) Op {
 	return func(e int) Op { return k.unpack(e, parts...) }
 }
 
-func (k *kernel) biased(bias int, parts ...layout) func(int) Op {
+func (k *kernel) signed(bias int, parts ...layout) func(int) Op {
 	return func(e int) Op { return k.less(bias, k.unpack(e, parts...)) }
-}
-
-func (k *kernel) mapped(levels [16]int8, codes layout) func(int) Op {
-	return func(e int) Op { return k.lookUp(levels, k.unpack(e, codes)) }
 }
 
 func (k *kernel) iq1(low, high, down layout) func(int) Op {

@@ -34,8 +34,9 @@ type kernel struct {
 	elements int
 	written  int
 
-	// put appends a wide vector of float32 to the output, in the output's type.
-	put func(vec)
+	to            output
+	waiting       vec  // the first of a pair of vectors to be stored together
+	nansRoundDown bool // every NaN is quiet, and rounding to bfloat16 leaves it so
 
 	setup   []func() // emitted ahead of the loop
 	hoisted map[Mem]vec
@@ -52,12 +53,12 @@ func loop(level simd.Level, name, signature string, f format, to output) {
 		Level:    level,
 		src:      Mem{Base: Load(Param("src").Base(), GP64())},
 		dst:      Mem{Base: Load(Param("dst").Base(), GP64())},
+		to:       to,
 		size:     f.size,
 		elements: f.elements,
 		hoisted:  map[Mem]vec{},
 		bases:    map[Mem]reg.Register{},
 	}
-	k.put = to.writer(k)
 	left := Load(Param("src").Len(), GP64())
 	// The setup comes last in the listing, as only the step can tell what it needs.
 	JMP(LabelRef("setup"))

@@ -42,14 +42,14 @@ func main() {
 	index := []byte(indexHeader)
 	for _, from := range slices.Concat(plainTypes, ggmlTypes) {
 		for _, to := range []output{f32, f16, bf16} {
-			if to.name == from.name || to.name != f32.name && !slices.Contains(common, from.name) {
+			if string(to) == from.name || to != f32 && !slices.Contains(common, from.name) {
 				continue
 			}
-			name := "from" + strings.ReplaceAll(from.name, "_", "") + "To" + to.name
+			name := "from" + strings.ReplaceAll(from.name, "_", "") + "To" + string(to)
 			for _, level := range simd.Levels {
 				loop(level, name, "func(dst, src []byte)", from, to)
 			}
-			index = fmt.Appendf(index, "\t{%q, to%s, %[3]sAVX2, %[3]sAVX512},\n", from.name, to.name, name)
+			index = fmt.Appendf(index, "\t{%q, to%s, %[3]sAVX2, %[3]sAVX512},\n", from.name, to, name)
 		}
 	}
 	for _, level := range simd.Levels {

@@ -15,31 +15,73 @@ type scaling func(group int) func(levels vec) vec
 // bytes, in a register or in memory, and each of so many groups has one scale.
 func (k *kernel) expand(groups int, scale scaling, codes func(first int) Op) {
 	groupLen := k.elements / groups
-	var bytes Mem
+	spans := k.inMemory(codes)
 	var apply func(vec) vec
 	for e := 0; e < k.elements; e += k.Lanes() {
-		if e%span == 0 {
-			bytes = k.inMemory(codes(e))
-		}
 		if e%groupLen == 0 {
 			apply = scale(e / groupLen)
 		}
-		k.put(apply(k.wide(VCVTDQ2PS, k.wide(VPMOVSXBD, bytes.Offset(e%span)))))
+		k.put(apply(k.wide(VCVTDQ2PS, k.wide(VPMOVSXBD, spans[e/span].Offset(e%span)))))
 	}
 }
 
-func (k *kernel) inMemory(bytes Op) Mem {
-	if m, ok := bytes.(Mem); ok {
-		return m
+// expandFew is like expand, for codes that pick one of up to sixteen levels. Those
+// fit one AVX-512 vector, so it scales the levels instead of every value.
+func (k *kernel) expandFew(groups int, scale scaling, levels [16]int8, codes func(first int) Op) {
+	groupLen := k.elements / groups
+	if k.Level != simd.AVX512 || groupLen < span {
+		k.expand(groups, scale, func(e int) Op {
+			if levels == biased(0) {
+				return codes(e)
+			}
+			return k.lookUp(levels, codes(e))
+		})
+		return
 	}
-	return k.spill(bytes.(vec))
+	floats := k.pinned(ZMM(), VMOVUPS, simd.Tabulate(len(levels), func(i int) float32 { return float32(levels[i]) }))
+	var put func(codes Mem)
+	for i, bytes := range k.inMemory(codes) {
+		if i*span%groupLen == 0 {
+			put = k.tabulate(scale(i * span / groupLen)(floats))
+		}
+		put(bytes)
+	}
+}
+
+// biased returns the levels in which a code stands for itself less bias.
+func biased(bias int8) (levels [16]int8) {
+	for code := range levels {
+		levels[code] = int8(code) - bias
+	}
+	return levels
+}
+
+// inMemory returns where each span of a block's codes is. Unpacking them all
+// before any is used shortens the chains of dependent instructions.
+func (k *kernel) inMemory(codes func(first int) Op) (spans []Mem) {
+	for e := 0; e < k.elements; e += span {
+		switch bytes := codes(e).(type) {
+		case Mem:
+			spans = append(spans, bytes)
+		case vec:
+			spans = append(spans, k.spill(bytes))
+		}
+	}
+	return spans
 }
 
 // half returns the float16 at a byte offset, in every lane.
 func (k *kernel) half(offset int) vec { return k.broadcastHalf(k.src.Offset(offset)) }
 
 func (k *kernel) broadcastHalf(h Op) vec {
-	return k.wide(VCVTPH2PS, simd.Into(k.HalfVec(), VPBROADCASTW, h))
+	d := k.wide(VCVTPH2PS, simd.Into(k.HalfVec(), VPBROADCASTW, h))
+	if k.to == bf16 {
+		// A value's NaN is its scale's, or has no payload. Clearing one bit of it
+		// here saves testing every value when it is rounded.
+		k.replaceNaNs(d, d, VANDPS, ^halfBit)
+		k.nansRoundDown = true
+	}
+	return d
 }
 
 // times scales every group by s.

@@ -156,7 +156,7 @@ func (k *kernel) gather(offsets [span]int) vec {
 
 // trits returns the span of TQ1_0's base-3 digits from first. Digit t of a byte
 // is what carries out when it is tripled for the t+1st time.
-func (k *kernel) trits(first int) vec {
+func (k *kernel) trits(first int) Op {
 	var offsets, powers [span]int
 	for i := range span {
 		e, offset, run := first+i, 0, 32
@@ -180,7 +180,7 @@ func (k *kernel) trits(first int) vec {
 func (k *kernel) less(bias int, codes vec) vec { return ymm(VPSUBB, k.eachByte(bias), codes) }
 
 // lookUp replaces every code with one of up to sixteen levels.
-func (k *kernel) lookUp(levels [16]int8, codes vec) vec {
+func (k *kernel) lookUp(levels [16]int8, codes Op) vec {
 	return ymm(VPSHUFB, codes, k.pinned(YMM(), VBROADCASTI128, simd.Table(levels[:]...)))
 }
 
