@@ -1,0 +1,150 @@
+package gguf
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
+)
+
+// A record is a tensor as a file stores it.
+type record struct {
+	name   string
+	shape  []int64
+	typeID uint32
+	data   blob.Blob
+}
+
+func recordsOf(c *tensor.Container) ([]record, error) {
+	c, err := splitOwnGroups(c)
+	if err != nil {
+		return nil, err
+	}
+	records := make([]record, len(c.Tensors))
+	firstOfType := map[uint32]*tensor.Tensor{}
+	for i, t := range c.Tensors {
+		if records[i], err = recordOf(t, c.Metadata); err != nil {
+			return nil, err
+		}
+		id := records[i].typeID
+		if first := firstOfType[id]; first == nil {
+			firstOfType[id] = t
+		} else if (first.DType == "") != (t.DType == "") {
+			return nil, fmt.Errorf("tensors %q and %q cannot be in one file: ggml and a fork of it give type id %d different meanings", first.Name, t.Name, id)
+		}
+	}
+	return records, nil
+}
+
+// splitOwnGroups undoes [Group]. The groups of other formats stay whole, to be written from their values.
+func splitOwnGroups(c *tensor.Container) (*tensor.Container, error) {
+	if !slices.ContainsFunc(c.Tensors, isOwnGroup) {
+		return c, nil
+	}
+	tensors := slices.Clone(c.Tensors)
+	for i, t := range tensors {
+		if !isOwnGroup(t) {
+			whole := *t
+			whole.Members = nil
+			tensors[i] = &whole
+		}
+	}
+	c, err := c.With(c.Metadata, tensors)
+	if err != nil {
+		return nil, err
+	}
+	return c.Stored()
+}
+
+// isOwnGroup looks at the main member, since other formats store their NVFP4 codes as plain bytes.
+func isOwnGroup(t *tensor.Tensor) bool { return len(t.Members) > 0 && t.Members[0].DType == "NVFP4" }
+
+func recordOf(t *tensor.Tensor, metadata meta.Map) (r record, err error) {
+	r.name = t.Name
+	if r.shape, err = storedShape(t, metadata); err != nil {
+		return r, err
+	}
+	if id, ok := t.Attrs.Get(attrTypeID).Int(); ok && t.DType == "" && 0 <= id && id <= math.MaxUint32 {
+		if !t.RawIsComplete() {
+			return r, fmt.Errorf("tensor %q is big-endian and of the unknown type id %d, so it cannot be made little-endian", t.Name, id)
+		}
+		r.typeID, r.data = uint32(id), t.Raw
+		return r, nil
+	}
+	data, err := t.Data()
+	if err != nil {
+		return r, err
+	}
+	if !slices.Contains(typeNames, data.Type.Name) || !fillsBlocks(r.shape, data.Type) {
+		if data, err = widened(t); err != nil {
+			return r, err
+		}
+	}
+	r.typeID, r.data = uint32(slices.Index(typeNames, data.Type.Name)), data.Blob
+	return r, nil
+}
+
+// storedShape returns the shape to put in the table so that a reader shows t's own.
+func storedShape(t *tensor.Tensor, metadata meta.Map) ([]int64, error) {
+	readsBack := func(shape []int64) bool {
+		probe := tensor.Tensor{Name: t.Name, Shape: shape}
+		restoreComfyShape(&probe, metadata)
+		return slices.Equal(probe.Shape, t.Shape)
+	}
+	if list, ok := t.Attrs.Get(attrStoredShape).List(); ok {
+		var shape []int64
+		for v := range list.All() {
+			dim, _ := v.Int()
+			shape = append(shape, dim)
+		}
+		if _, err := tensor.CheckShape(shape); err == nil && readsBack(shape) {
+			return shape, nil
+		}
+	}
+	if !readsBack(t.Shape) {
+		return nil, fmt.Errorf("tensor %q has shape %v, but the key comfy.gguf.orig_shape.%[1]s gives it another; change or remove that key", t.Name, t.Shape)
+	}
+	return t.Shape, nil
+}
+
+// widened returns the values of a tensor that GGUF cannot store as it is, in a type that holds them all.
+func widened(t *tensor.Tensor) (tensor.Data, error) {
+	values, err := t.Values()
+	if err != nil {
+		return values, err
+	}
+	switch values.Type {
+	case codec.F32:
+		return values, nil
+	case codec.Boolean:
+		return tensor.Data{Type: codec.I8, Blob: values.Blob}, nil
+	case codec.U8:
+		return zeroExtended(values, codec.I16), nil
+	case codec.U16:
+		return zeroExtended(values, codec.I32), nil
+	case codec.U32:
+		return zeroExtended(values, codec.I64), nil
+	}
+	return values, fmt.Errorf("tensor %q is %s, and no GGUF type holds all such values; leave it out with --drop, or write safetensors", t.Name, values.Type.Name)
+}
+
+// zeroExtended returns unsigned values in the signed type of twice their width.
+func zeroExtended(values tensor.Data, to *codec.Type) tensor.Data {
+	width := values.Type.BlockBytes
+	fill := func(dst []byte, first int64, in *blob.Loans) error {
+		src, err := in.Get(values.Blob, first*int64(width), len(dst)/2)
+		if err != nil {
+			return err
+		}
+		clear(dst)
+		for i, b := range src {
+			dst[i+i&^(width-1)] = b
+		}
+		return nil
+	}
+	return tensor.Data{Type: to, Blob: blob.Computed(2*values.Size(), to.BlockBytes, fill)}
+}
