@@ -19,6 +19,7 @@ import (
 
 	"modelfs/formats/source"
 	"modelfs/fusefs/tree"
+	"modelfs/internal/readahead"
 )
 
 const (
@@ -47,14 +48,15 @@ type Server struct {
 	point  string
 	device uint64
 	log    *log.Logger
-	policy ioPolicy
+	policy *ioPolicy
 	inodes inodeTable
+	chunks readahead.Pool
 	fuse   *fuse.Server
 }
 
 // Mount mounts root on the empty directory point, and returns once the mount works.
 func Mount(point string, root tree.Dir, options Options) (*Server, error) {
-	s := &Server{point: point, log: cmp.Or(options.Log, log.Default()), policy: ioPolicy{mode: options.IO}}
+	s := &Server{point: point, log: cmp.Or(options.Log, log.Default()), policy: newIOPolicy(options.IO)}
 	settings := &fs.Options{
 		EntryTimeout:   new(nameTimeout),
 		AttrTimeout:    new(nameTimeout),

@@ -3,6 +3,7 @@ package fusefs
 import (
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -10,14 +11,15 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/fusefs/tree"
+	"modelfs/internal/readahead"
 )
 
 // A handle is one open file.
 type handle struct {
 	node *node
 	file tree.Handle
-	// habit is nil unless the reader's request sizes can be seen and matter.
-	habit *habit
+	// ahead is nil in the page cache, where the kernel reads ahead by itself.
+	ahead *readahead.Stream
 	// lastFailure keeps a reader that retries from filling the log.
 	lastFailure atomic.Pointer[string]
 }
@@ -33,18 +35,21 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 		return nil, 0, n.errno("", err)
 	}
 	caller, _ := fuse.FromContext(ctx)
-	direct, habit := n.server.policy.choose(caller.Pid, file.Size())
-	flags := uint32(fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE)
-	if direct {
-		flags |= fuse.FOPEN_DIRECT_IO
+	h, flags := &handle{node: n, file: file}, uint32(fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE)
+	if n.server.policy.wantsDirect(caller.Pid, file.Size()) {
+		h.ahead, flags = n.server.chunks.NewStream(file.Blob), flags|fuse.FOPEN_DIRECT_IO
 	}
-	return &handle{node: n, file: file, habit: habit}, flags, 0
+	return h, flags, 0
 }
 
-// Read decodes straight into the reply. It ignores cancellation: any signal to the reader causes
+// Read decodes straight into the reply, or replies with what was decoded ahead. It ignores cancellation: any signal to the reader causes
 // one, and a read is short.
 func (h *handle) Read(_ context.Context, reply []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	h.habit.observe(off, len(reply))
+	if h.ahead != nil {
+		if piece, ok := h.ahead.Take(off, len(reply)); ok {
+			return newPieceReply(piece), 0
+		}
+	}
 	n, err := h.file.ReadAt(reply, off)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a source that ended early
 		cause := err.Error()
@@ -56,4 +61,35 @@ func (h *handle) Read(_ context.Context, reply []byte, off int64) (fuse.ReadResu
 	return fuse.ReadResultData(reply[:n]), 0
 }
 
-func (h *handle) Release(context.Context) syscall.Errno { return fs.ToErrno(h.file.Close()) }
+func (h *handle) Release(context.Context) syscall.Errno {
+	if h.ahead != nil {
+		h.ahead.Close()
+	}
+	return fs.ToErrno(h.file.Close())
+}
+
+// A pieceReply sends bytes from where they were decoded, and gives them back once they are sent.
+type pieceReply struct{ piece readahead.Piece }
+
+var pieceReplies = sync.Pool{New: func() any { return new(pieceReply) }}
+
+func newPieceReply(piece readahead.Piece) *pieceReply {
+	reply := pieceReplies.Get().(*pieceReply)
+	reply.piece = piece
+	return reply
+}
+
+func (r *pieceReply) Size() int { return len(r.piece.Parts[0]) + len(r.piece.Parts[1]) }
+
+// Slices is what go-fuse prefers to Bytes, and passes to writev.
+func (r *pieceReply) Slices() ([][]byte, fuse.Status) { return r.piece.Parts[:], fuse.OK }
+
+func (r *pieceReply) Bytes(buffer []byte) ([]byte, fuse.Status) {
+	return append(append(buffer[:0], r.piece.Parts[0]...), r.piece.Parts[1]...), fuse.OK
+}
+
+func (r *pieceReply) Done() {
+	r.piece.Release()
+	*r = pieceReply{}
+	pieceReplies.Put(r)
+}

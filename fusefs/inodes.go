@@ -1,7 +1,57 @@
 package fusefs
 
-import "sync/atomic"
+import (
+	"container/list"
+	"sync"
+	"sync/atomic"
+)
 
+// maxFileInodes is how many files the kernel may keep in mind, at about half a kilobyte of our
+// heap each. Left alone it forgets them only when memory runs short.
+const maxFileInodes = 1 << 16
+
+// An inodeTable numbers new inodes and keeps those of files within bounds.
 type inodeTable struct {
 	generation atomic.Uint64
+
+	mu       sync.Mutex
+	files    list.List // of *node, the oldest first
+	trimming bool
+}
+
+func (t *inodeTable) addFile(n *node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n.inTable = t.files.PushBack(n)
+	if t.files.Len() > maxFileInodes && !t.trimming {
+		t.trimming = true
+		go t.trim() // a notification from inside a handler would wait for that handler
+	}
+}
+
+// trim makes the kernel drop the names of the oldest files. Whoever has one open is not affected.
+func (t *inodeTable) trim() {
+	for n := t.takeExcess(); n != nil; n = t.takeExcess() {
+		if name, parent := n.Parent(); parent != nil {
+			_ = parent.NotifyEntry(name) // fails if the name is gone already
+		}
+	}
+}
+
+func (t *inodeTable) takeExcess() *node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.files.Len() <= maxFileInodes*7/8 {
+		t.trimming = false
+		return nil
+	}
+	return t.files.Remove(t.files.Front()).(*node)
+}
+
+func (t *inodeTable) forget(n *node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n.inTable != nil {
+		t.files.Remove(n.inTable) // does nothing if trim took it out
+	}
 }

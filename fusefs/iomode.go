@@ -10,7 +10,7 @@ import (
 type IOMode uint8
 
 const (
-	// IOAuto takes direct I/O for large files, except for a program that has shown small reads.
+	// IOAuto takes direct I/O for large files, except for a thread whose latest reads were small.
 	IOAuto IOMode = iota
 	// IODirect bypasses the page cache. It is twice as fast for large reads and keeps decoded data
 	// from pushing the source out of memory, but each small read costs a round trip.
@@ -29,18 +29,4 @@ func ParseIOMode(name string) (IOMode, error) {
 		return IOMode(i), nil
 	}
 	return 0, fmt.Errorf("there is no I/O mode %q: choose from %s", name, strings.Join(ioModeNames, ", "))
-}
-
-type ioPolicy struct {
-	mode IOMode
-	// canMapDirect is whether the kernel allows a shared mmap of a file opened for direct I/O.
-	canMapDirect bool
-}
-
-type habit struct{}
-
-func (h *habit) observe(int64, int) {}
-
-func (p *ioPolicy) choose(_ uint32, size int64) (direct bool, _ *habit) {
-	return p.mode == IODirect || p.mode == IOAuto && p.canMapDirect && size >= 256<<10, nil
 }

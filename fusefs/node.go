@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"hash/fnv"
@@ -25,15 +26,18 @@ type node struct {
 	server *Server
 	// latest is from the latest lookup, which may have found other permissions.
 	latest atomic.Pointer[tree.Node]
+	// inTable is guarded by the inode table's lock.
+	inTable *list.Element
 }
 
 var (
-	_ fs.NodeLookuper   = (*node)(nil)
-	_ fs.NodeGetattrer  = (*node)(nil)
-	_ fs.NodeReaddirer  = (*node)(nil)
-	_ fs.NodeReadlinker = (*node)(nil)
-	_ fs.NodeOpener     = (*node)(nil)
-	_ fs.NodeStatfser   = (*node)(nil)
+	_ fs.NodeLookuper    = (*node)(nil)
+	_ fs.NodeGetattrer   = (*node)(nil)
+	_ fs.NodeReaddirer   = (*node)(nil)
+	_ fs.NodeReadlinker  = (*node)(nil)
+	_ fs.NodeOpener      = (*node)(nil)
+	_ fs.NodeStatfser    = (*node)(nil)
+	_ fs.NodeOnForgetter = (*node)(nil)
 )
 
 func (s *Server) newNode(shown tree.Node) *node {
@@ -60,8 +64,15 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	// go-fuse takes nodes with equal StableAttr for one. The generation keeps them apart whatever
 	// the hash does, while the number stays the same for a name across the kernel's forgetting it.
 	id := fs.StableAttr{Mode: typeBits(info.Mode), Ino: n.childNumber(name), Gen: n.server.inodes.generation.Add(1)}
-	return n.NewInode(ctx, n.server.newNode(found), id), 0
+	child := n.server.newNode(found)
+	inode := n.NewInode(ctx, child, id)
+	if !inode.IsDir() {
+		n.server.inodes.addFile(child)
+	}
+	return inode, 0
 }
+
+func (n *node) OnForget() { n.server.inodes.forget(n) }
 
 func (n *node) childNumber(name string) uint64 {
 	const prime = 0x100000001b3
