@@ -50,11 +50,12 @@ func (t *Type) Size(elements int64) int64 {
 // lengths disagree or t is complex.
 func (t *Type) Decode(dst []float32, src []byte) {
 	t.mustHold(len(dst), src)
-	left, src := t.accelerate(toF32, Bytes(dst), src)
-	if len(left) == 0 {
-		return
+	if dstLeft, srcLeft := t.accelerate(toF32, Bytes(dst), src); len(dstLeft) > 0 {
+		t.decodePortably(unescaped(Floats(dstLeft)), unescaped(srcLeft))
 	}
-	dst, src = unescaped(Floats(left)), unescaped(src)
+}
+
+func (t *Type) decodePortably(dst []float32, src []byte) {
 	if t.Class != Quantized {
 		t.portable(dst, src)
 		return

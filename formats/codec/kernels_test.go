@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"testing"
+	"unsafe"
 
 	"modelfs/formats/codec"
 	"modelfs/internal/cpulevel"
@@ -108,6 +110,25 @@ func TestScaleKernelsEqualPortableCodeAndStayInBounds(t *testing.T) {
 					codec.Scale(codec.Floats(dst), factor)
 				})
 			}
+		}
+	}
+}
+
+// A mapped file that shrinks must cost its reader an error, not the process its life.
+func TestAFaultInAKernelCanBeRecovered(t *testing.T) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	for _, from := range realTypes() {
+		size := int(from.Size(1024))
+		cutShort := unsafe.Slice(&guardpage.Alloc(t, size/2, guardpage.End)[0], size)
+		for level := range cpulevel.Each() {
+			func() {
+				defer func() {
+					if _, faulted := recover().(interface{ Addr() uintptr }); !faulted {
+						t.Errorf("%s, %v: no fault", from.Name, level)
+					}
+				}()
+				from.Decode(make([]float32, 1024), cutShort)
+			}()
 		}
 	}
 }
