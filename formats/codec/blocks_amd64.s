@@ -10057,9 +10057,9 @@ TEXT ·fromIQ1MToF32AVX2(SB), NOSPLIT, $576-48
 
 step:
 	PREFETCHT0     4096(AX)
-	MOVQ           $0xf000f000f000f000, BX
-	MOVQ           48(AX), SI
-	PEXTQ          BX, SI, BX
+	MOVQ           48(AX), BX
+	MOVQ           $0xf000f000f000f000, SI
+	PEXTQ          SI, BX, BX
 	VMOVQ          BX, X0
 	VPBROADCASTW   X0, X0
 	VCVTPH2PS      X0, Y0
@@ -10594,9 +10594,9 @@ TEXT ·fromIQ1MToF32AVX512(SB), NOSPLIT, $576-48
 
 step:
 	PREFETCHT0     4096(AX)
-	MOVQ           $0xf000f000f000f000, BX
-	MOVQ           48(AX), SI
-	PEXTQ          BX, SI, BX
+	MOVQ           48(AX), BX
+	MOVQ           $0xf000f000f000f000, SI
+	PEXTQ          SI, BX, BX
 	VMOVQ          BX, X0
 	VPBROADCASTW   X0, Y0
 	VCVTPH2PS      Y0, Z0

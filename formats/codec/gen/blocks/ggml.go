@@ -14,6 +14,8 @@ var (
 	iq1Levels = [16]int8{-7, 1, 9, 4: -9, -1, 7}
 )
 
+// Each row gives the number of groups in a block, how each is scaled, and where
+// the codes are. Package codec's portable decoders spell out the same formulas.
 var ggmlTypes = []format{
 	{"Q4_0", 32, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), biased(8), k.unsigned(packed(2, 16, 4))) }},
 	{"Q4_1", 32, 20, func(k *kernel) { k.expandFew(1, k.timesPlus(), biased(0), k.unsigned(packed(4, 16, 4))) }},
@@ -48,9 +50,7 @@ var ggmlTypes = []format{
 		k.expand(8, k.timesOdd(k.half(0), 8, strided(34, 2, 12, 3)), k.iq1(packed(2, 1, 8), inWords(34, 2, 3), down))
 	}},
 	{"IQ1_M", 256, 56, func(k *kernel) {
-		topNibbles := simd.Into(GP64(), MOVQ, U64(0xF000_F000_F000_F000))
-		d := k.broadcastHalf(simd.Into(XMM(), VMOVQ, simd.Into(GP64(), PEXTQ, topNibbles, simd.Into(GP64(), MOVQ, k.src.Offset(48)))))
-		nibbles := packed(32, 1, 4)
+		d, nibbles := k.scatteredHalf(48), packed(32, 1, 4)
 		down := layout{1, func(e int) int { return nibbles.bit(e/8) + 3 }}
 		k.expand(16, k.timesOdd(d, 8, inWords(48, 2, 3)), k.iq1(packed(0, 1, 8), layout{3, nibbles.bit}, down))
 	}},
@@ -107,6 +107,7 @@ func (k *kernel) signed(bias int, parts ...layout) func(int) Op {
 	return func(e int) Op { return k.less(bias, k.unpack(e, parts...)) }
 }
 
+// iq1 finds levels, in eighths, from the two parts of each index and the bit that moves them down.
 func (k *kernel) iq1(low, high, down layout) func(int) Op {
 	return func(e int) Op {
 		return k.lookUp(iq1Levels, ymm(VPOR, k.fields(down, e, 2), k.codebook(e, "gridIQ1", 8, low, high)))
@@ -122,6 +123,12 @@ func (k *kernel) signs(first int, bits layout, magnitudes vec) vec {
 func (k *kernel) evenSigns(first int, sevens layout, magnitudes vec) vec {
 	mask := k.codebook(first, "evenSigns", 8, sevens)
 	return ymm(VPSUBB, mask, ymm(VPXOR, mask, magnitudes))
+}
+
+// scatteredHalf is like half, for a float16 kept in the top nibbles of four words.
+func (k *kernel) scatteredHalf(offset int) vec {
+	words, topNibbles := simd.Into(GP64(), MOVQ, k.src.Offset(offset)), simd.Into(GP64(), MOVQ, U64(0xF000_F000_F000_F000))
+	return k.broadcastHalf(simd.Into(XMM(), VMOVQ, simd.Into(GP64(), PEXTQ, topNibbles, words)))
 }
 
 // timesPlus is the scaling of Q4_1 and Q5_1.

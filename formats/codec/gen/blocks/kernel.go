@@ -32,7 +32,7 @@ type kernel struct {
 	src, dst Mem
 	size     int
 	elements int
-	written  int
+	written  int // bytes, so far in this step
 
 	to            output
 	waiting       vec  // the first of a pair of vectors to be stored together

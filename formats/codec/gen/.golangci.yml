@@ -1,0 +1,12 @@
+# The project's settings, but dot imports are allowed: avo's instructions are meant to be written bare.
+version: "2"
+linters:
+  default: standard
+  enable: [copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, revive, unconvert, unparam, usetesting]
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - linters: [revive]
+        text: dot-imports
+formatters:
+  enable: [gofmt]
