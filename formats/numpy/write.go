@@ -22,7 +22,7 @@ func Encode(t *tensor.Tensor) (blob.Blob, error) {
 
 func encodeHeader(typ *codec.Type, shape []int64) blob.Bytes {
 	const (
-		start     = "\x93NUMPY\x01\x00"
+		start     = magic + "\x01\x00"
 		alignment = 64
 		// NumPy leaves room for the first dimension to grow to this many digits.
 		growthDigits = 21
@@ -31,7 +31,6 @@ func encodeHeader(typ *codec.Type, shape []int64) blob.Bytes {
 	if typ.BlockBytes == 1 {
 		order = '|'
 	}
-	kind := [...]rune{codec.Float: 'f', codec.Signed: 'i', codec.Unsigned: 'u', codec.Bool: 'b', codec.Complex: 'c'}[typ.Class]
 	dims := make([]string, len(shape))
 	for i, dim := range shape {
 		dims[i] = strconv.FormatInt(dim, 10)
@@ -40,7 +39,7 @@ func encodeHeader(typ *codec.Type, shape []int64) blob.Bytes {
 	if len(dims) == 1 {
 		tuple += ","
 	}
-	dict := fmt.Sprintf("{'descr': '%c%c%d', 'fortran_order': False, 'shape': (%s), }", order, kind, typ.BlockBytes, tuple)
+	dict := fmt.Sprintf("{'descr': '%c%s', 'fortran_order': False, 'shape': (%s), }", order, typeCode(typ), tuple)
 	if len(dims) > 0 {
 		dict += strings.Repeat(" ", growthDigits-len(dims[0]))
 	}

@@ -1,16 +1,20 @@
 // Package strided reads a view with arbitrary strides, such as a transposed matrix, in row-major order.
 //
 // Any range of the result is a few boxes of the view. A box is copied in place when the source can
-// lend its bytes, and is otherwise fetched in few reads, in the order of the source. Memory does
+// lend its bytes, and is otherwise fetched in few reads, in the order of the source. Where the rows of
+// the result are interleaved in the source, bands of them are kept in package cache. Memory does
 // not grow with the view.
 package strided
 
 import (
 	"cmp"
+	"iter"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/cache"
 )
 
 // Gather returns the row-major copy of a view whose first element is at byte 0 of src. Strides are
@@ -59,10 +63,15 @@ func IsContiguous(shape, strides []int64) bool {
 	return true
 }
 
+// RowMajor returns the strides of an array in C order.
+func RowMajor(shape []int64) []int64 { return denseStrides(len(shape), slices.Backward(shape)) }
+
 // ColumnMajor returns the strides of an array in Fortran order.
-func ColumnMajor(shape []int64) []int64 {
-	strides, step := make([]int64, len(shape)), int64(1)
-	for i, length := range shape {
+func ColumnMajor(shape []int64) []int64 { return denseStrides(len(shape), slices.All(shape)) }
+
+func denseStrides(rank int, innermostFirst iter.Seq2[int, int64]) []int64 {
+	strides, step := make([]int64, rank), int64(1)
+	for i, length := range innermostFirst {
 		strides[i] = step
 		step *= length
 	}
@@ -79,14 +88,18 @@ type axis struct{ length, from, to int64 }
 // is contiguous in both the source and the result is one cell.
 type view struct {
 	src      blob.Blob
+	owner    cache.Owner
 	size     int64
 	cell     int64
 	axes     []axis // the result's innermost first
 	bySource []int  // indexes into axes, the source's innermost first
+
+	planOnce sync.Once // at the first read, which shows whether the source lends
+	band     int64
 }
 
 func newView(src blob.Blob, elemBytes int64, shape, strides []int64) *view {
-	v := &view{src: src, size: elemBytes, cell: elemBytes}
+	v := &view{src: src, owner: cache.NewOwner(), size: elemBytes, cell: elemBytes}
 	for i, length := range slices.Backward(shape) {
 		from, last := strides[i]*elemBytes, len(v.axes)-1
 		switch {
@@ -132,9 +145,9 @@ func (v *view) boxAt(off, limit int64, room []axis) (b box, size int64) {
 	return b, size
 }
 
-func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
+// gather computes the result from byte off. lent is the whole source, or nil if that must be read.
+func (v *view) gather(dst []byte, off int64, lent []byte, in *blob.Loans) error {
 	var room [maxAxes]axis
-	lent := in.InPlace(v.src, 0, int(v.src.Size()))
 	var scratch []byte
 	if lent == nil {
 		scratch = in.Scratch(scratchBytes)

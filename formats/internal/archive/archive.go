@@ -1,0 +1,162 @@
+// Package archive presents the members of a zip file as blobs.
+//
+// A stored member is a slice of the file. A deflated one is inflated as it is read: once if it is
+// read in about its own order, and otherwise from the nearest point that package cache still holds.
+package archive
+
+import (
+	"archive/zip"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/source"
+)
+
+const (
+	// MaxDirectoryBytes bounds the list of members. It allows more than half a million.
+	MaxDirectoryBytes = 64 << 20
+	// maxExpansion is deflate's own limit: a match of 258 bytes for two bits.
+	maxExpansion = 1032
+
+	localMagic       = "PK\x03\x04"
+	endMagic         = "PK\x05\x06"
+	end64Magic       = "PK\x06\x06"
+	localHeaderBytes = 30
+	minEntryBytes    = 46
+	end64Bytes       = 56
+	encryptedFlag    = 1
+)
+
+var (
+	errNoDirectory = fmt.Errorf("%w: the zip archive does not end with its central directory; download or copy it again", blob.ErrTruncated)
+	errTooMany     = fmt.Errorf("the zip archive's list of members is longer than the limit of %d MiB", MaxDirectoryBytes>>20)
+)
+
+// Sniff reports whether a file starts like a zip archive. It also returns the name and the extra
+// field of the first member, if head holds them.
+func Sniff(head []byte) (isZip bool, name string, extra []byte) {
+	if !bytes.HasPrefix(head, []byte(localMagic)) {
+		return bytes.HasPrefix(head, []byte(endMagic)), "", nil
+	}
+	c := blob.NewCursor(blob.Bytes(head), localHeaderBytes-4)
+	nameBytes, extraBytes := c.U16(), c.U16()
+	name = string(c.Bytes(int(nameBytes)))
+	return true, name, c.Bytes(int(extraBytes))
+}
+
+// An Archive is the directory of a zip file.
+type Archive struct {
+	// Members are in the order of the directory.
+	Members []Member
+	byName  map[string]Member
+}
+
+// A Member is one file in an archive.
+type Member struct {
+	entry *zip.File
+	file  blob.Blob
+}
+
+// Open reads an archive's directory.
+func Open(file blob.Blob) (*Archive, error) {
+	limited := &directoryReader{Blob: file, left: MaxDirectoryBytes}
+	directory, err := zip.NewReader(limited, file.Size())
+	switch {
+	case err == nil, errors.Is(err, zip.ErrInsecurePath): // names are never used as paths
+	case errors.Is(err, errTooMany), source.IsTransient(err):
+		return nil, err
+	default:
+		return nil, errNoDirectory
+	}
+	limited.finished = true
+	a := &Archive{Members: make([]Member, len(directory.File)), byName: make(map[string]Member, len(directory.File))}
+	// Members that overlapped could make the work at open quadratic.
+	room := uint64(file.Size())
+	for i, entry := range directory.File {
+		if entry.CompressedSize64 > room {
+			return nil, fmt.Errorf("%w or damaged: the zip members up to %.100q take more than the file's %d bytes", blob.ErrTruncated, entry.Name, file.Size())
+		}
+		room -= entry.CompressedSize64
+		a.Members[i] = Member{entry, file}
+		if a.byName[entry.Name] = a.Members[i]; len(a.byName) <= i {
+			return nil, fmt.Errorf("the zip archive has a duplicate member %.100q", entry.Name)
+		}
+	}
+	return a, nil
+}
+
+// directoryReader holds package zip to [MaxDirectoryBytes], since that has no limit of its own.
+type directoryReader struct {
+	blob.Blob
+	left     int
+	finished bool
+}
+
+func (r *directoryReader) ReadAt(p []byte, off int64) (int, error) {
+	n, err := r.Blob.ReadAt(p, off)
+	if r.finished {
+		return n, err
+	}
+	// Package zip allocates for the count in this record before it reads the directory.
+	declaresTooMany := n == end64Bytes && bytes.HasPrefix(p, []byte(end64Magic)) &&
+		binary.LittleEndian.Uint64(p[32:]) > MaxDirectoryBytes/minEntryBytes
+	if r.left -= n; r.left < 0 || declaresTooMany {
+		return 0, errTooMany
+	}
+	return n, err
+}
+
+// Member returns the member of that name, if there is one.
+func (a *Archive) Member(name string) (Member, bool) {
+	m, ok := a.byName[name]
+	return m, ok
+}
+
+// Name returns the member's path in the archive.
+func (m Member) Name() string { return m.entry.Name }
+
+// Compressed reports whether the member has to be inflated.
+func (m Member) Compressed() bool { return m.entry.Method != zip.Store }
+
+// Contents returns the member's bytes, reading only its local header.
+func (m Member) Contents() (blob.Blob, error) {
+	contents, err := m.contents()
+	if err != nil {
+		return nil, fmt.Errorf("zip member %.100q: %w", m.Name(), err)
+	}
+	return contents, nil
+}
+
+func (m Member) contents() (blob.Blob, error) {
+	start, err := m.entry.DataOffset()
+	if source.IsTransient(err) {
+		return nil, err
+	}
+	if err != nil || start < 0 {
+		return nil, errors.New("its header is not where the directory says; the archive is damaged or incomplete")
+	}
+	storedBytes, size := int64(m.entry.CompressedSize64), m.entry.UncompressedSize64
+	if start > m.file.Size()-storedBytes {
+		return nil, blob.Truncated("it", start+storedBytes, m.file.Size())
+	}
+	stored := blob.Slice(m.file, start, storedBytes)
+	switch method := m.entry.Method; {
+	case m.entry.Flags&encryptedFlag != 0:
+		return nil, errors.New("it is encrypted; zip it again without a password")
+	case method != zip.Store && method != zip.Deflate:
+		return nil, fmt.Errorf("it uses compression method %d; zip it again with deflate or without compression", method)
+	case method == zip.Store && size == uint64(storedBytes):
+		return stored, nil
+	case method == zip.Store, size/maxExpansion > uint64(storedBytes):
+		return nil, fmt.Errorf("its %d stored bytes cannot hold the %d that it declares; the archive is damaged", storedBytes, size)
+	}
+	return newDeflated(m.Name(), stored, int64(size), m.entry.CRC32), nil
+}
+
+// Stream returns a reader for a look at the start of a member whose [Member.Contents] are sound.
+// Unlike those, it inflates little more than is read, and caches nothing.
+func (m Member) Stream() (io.ReadCloser, error) { return m.entry.Open() }

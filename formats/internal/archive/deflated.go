@@ -1,0 +1,133 @@
+package archive
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/cache"
+	"modelfs/formats/source"
+)
+
+const (
+	pageBytes = cache.PageBytes
+	// trailBytes is how much of what is inflated on the way to a read is kept for the reads that it
+	// overtook. A member of up to this size is checked against its CRC before any of it is served.
+	trailBytes = 8 << 20
+)
+
+// A deflated member is read a page at a time. Once it is known to be damaged, every read fails.
+type deflated struct {
+	name    string
+	stored  blob.Blob
+	size    int64
+	wantCRC uint32
+	owner   cache.Owner
+	damage  atomic.Pointer[error]
+
+	// mu is held while inflating, so that neighbouring reads share the work rather than repeat it.
+	mu sync.Mutex
+	// crc covers the first summed bytes, which are all that were ever inflated.
+	crc      uint32
+	summed   int64
+	restarts []restartPoint
+}
+
+func newDeflated(name string, stored blob.Blob, size int64, crc uint32) *deflated {
+	return &deflated{name: name, stored: stored, size: size, wantCRC: crc, owner: cache.NewOwner()}
+}
+
+func (d *deflated) Size() int64 { return d.size }
+
+func (d *deflated) key(index int64) cache.Key { return cache.Key{Owner: d.owner, Index: index} }
+
+func (d *deflated) ReadAt(p []byte, off int64) (int, error) {
+	p, end := blob.Clip(p, off, d.size)
+	for rest := p; len(rest) > 0; {
+		n := min(len(rest), pageBytes-int(off%pageBytes))
+		if err := d.readInPage(rest[:n], off); err != nil {
+			return 0, err
+		}
+		rest, off = rest[n:], off+int64(n)
+	}
+	return len(p), end
+}
+
+func (d *deflated) readInPage(dst []byte, off int64) error {
+	cached := func() bool { return cache.Pages.Get(d.key(off/pageBytes), dst, int(off%pageBytes)) }
+	// The pages of a small member are cached before its CRC is known, so its readers wait for that.
+	if d.size > trailBytes && d.damage.Load() == nil && cached() {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if damage := d.damage.Load(); damage != nil {
+		return *damage
+	}
+	last := off
+	if d.size <= trailBytes && d.summed < d.size {
+		last = d.size - 1
+	} else if cached() {
+		return nil
+	}
+	err := blob.Borrow(func(in *blob.Loans) error { return d.inflate(dst, off, last, in.Scratch(pageBytes)) })
+	if err == nil || source.IsTransient(err) {
+		return err
+	}
+	damage := fmt.Errorf("zip member %.100q is damaged: %w; download or copy the file again", d.name, err)
+	d.damage.Store(&damage)
+	return damage
+}
+
+// inflate fills dst from off, and goes on to the end of the page that holds the byte at last.
+func (d *deflated) inflate(dst []byte, off, last int64, buffer []byte) error {
+	start := off - off%pageBytes
+	f := d.inflaterFor(min(start, d.summed), buffer)
+	for f.off <= last {
+		at := f.off
+		page := buffer[:min(pageBytes-at%pageBytes, d.size-at)]
+		if err := d.advance(f, page); err != nil {
+			return err
+		}
+		if at == start {
+			copy(dst, page[off-start:])
+		}
+		if at%pageBytes == 0 && at >= start-trailBytes {
+			cache.Pages.Put(d.key(at/pageBytes), page)
+		}
+	}
+	if f.off < d.size {
+		idle.put(f)
+	}
+	return nil
+}
+
+// advance inflates the next bytes into page. The last ones are given only if the CRC agrees.
+func (d *deflated) advance(f *inflater, page []byte) error {
+	if _, err := io.ReadFull(f.stream, page); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("its data is %w before the %d bytes that it declares", blob.ErrTruncated, d.size)
+	} else if err != nil {
+		return err
+	}
+	if f.off += int64(len(page)); f.off <= d.summed {
+		return nil
+	}
+	crc := crc32.Update(d.crc, crc32.IEEETable, page)
+	if f.off == d.size {
+		// A writer that computes no CRC leaves zero.
+		if d.wantCRC != 0 && crc != d.wantCRC {
+			return fmt.Errorf("its CRC is %08x, but should be %08x", crc, d.wantCRC)
+		}
+		if _, err := io.ReadFull(f.stream, make([]byte, 1)); err == nil {
+			return fmt.Errorf("it holds more than the %d bytes that it declares", d.size)
+		} else if !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	d.crc, d.summed = crc, f.off
+	return nil
+}

@@ -1,0 +1,75 @@
+package strided
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// MaxCompressedBytes bounds a compressed array whose order is far from row-major. Such an array is
+// inflated once for each band of the result, so the time grows with the square of its size.
+const MaxCompressedBytes = 512 << 20
+
+// An Array is numbers as NumPy and PyTorch store them.
+type Array struct {
+	// Type is nil for elements that cannot be decoded.
+	Type *codec.Type
+	// Shape and Strides count blocks of Type.
+	Shape, Strides []int64
+	BigEndian      bool
+	// Raw is the array's [Span].
+	Raw blob.Blob
+	// Compressed says that Raw is inflated as it is read.
+	Compressed bool
+}
+
+// Layout returns the array's [tensor.Tensor.Layout], which is empty if Raw is its values.
+func (a Array) Layout() string {
+	var rules []string
+	if !IsContiguous(a.Shape, a.Strides) {
+		strides := slices.Clone(a.Strides)
+		for i, length := range a.Shape {
+			if length == 1 {
+				strides[i] = 0 // it could be anything
+			}
+		}
+		rules = append(rules, fmt.Sprint("strides ", strides))
+	}
+	if a.swapped() {
+		rules = append(rules, tensor.LayoutBigEndian)
+	}
+	return strings.Join(rules, ", ")
+}
+
+func (a Array) swapped() bool { return a.BigEndian && (a.Type == nil || a.Type.BlockBytes > 1) }
+
+// Tensor returns an array that has a Type as a tensor.
+func (a Array) Tensor(name string) *tensor.Tensor {
+	shape := a.Shape
+	if a.Type.BlockLen > 1 {
+		shape = append(make([]int64, 0, 1), shape...)
+		if len(shape) == 0 {
+			shape = append(shape, 1)
+		}
+		shape[len(shape)-1] *= int64(a.Type.BlockLen)
+	}
+	t := tensor.New(name, a.Type, shape, a.Raw)
+	if t.Layout = a.Layout(); t.Layout == "" {
+		return t
+	}
+	if a.Compressed && a.Raw.Size() > MaxCompressedBytes && newView(a.Raw, int64(a.Type.BlockBytes), a.Shape, a.Strides).interleaved() > MaxCompressedBytes {
+		opaque := tensor.Opaque(name, t.DType, shape, a.Raw, fmt.Errorf(
+			"it is both transposed and compressed, and larger than the limit of %d MiB for that; save it without compression", MaxCompressedBytes>>20))
+		opaque.Layout = t.Layout
+		return opaque
+	}
+	values := Gather(a.Raw, a.Type.BlockBytes, a.Shape, a.Strides)
+	if a.swapped() {
+		values = tensor.SwapBytes(a.Type, values)
+	}
+	return t.DecodeFrom(a.Type, values)
+}
