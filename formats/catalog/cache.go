@@ -25,8 +25,8 @@ type Weighed interface{ Resident() int64 }
 // A Cache keeps what was made of each model, failures too, for as long as every file that went
 // into it is unchanged. It is safe for concurrent use.
 type Cache[T Weighed] struct {
-	disk *source.Disk
-	load func(*Model, *source.Set) (T, error)
+	catalog *Catalog
+	load    func(*Model, *source.Set) (T, error)
 	// maxIdleFiles leaves most descriptors to the models in use.
 	maxIdleFiles int
 
@@ -68,7 +68,7 @@ type Lease[T Weighed] struct {
 func NewCache[T Weighed](c *Catalog, load func(*Model, *source.Set) (T, error)) *Cache[T] {
 	var descriptors unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) // fails only for an unknown resource
-	return &Cache[T]{disk: &c.Disk, load: load, maxIdleFiles: int(min(descriptors.Cur/4, 1024)), current: map[modelKey]*Lease[T]{}}
+	return &Cache[T]{catalog: c, load: load, maxIdleFiles: int(min(descriptors.Cur/4, 1024)), current: map[modelKey]*Lease[T]{}}
 }
 
 // Acquire returns the present version of a model, parsing it once however many callers come.
@@ -86,7 +86,7 @@ func (c *Cache[T]) hold(key modelKey) *Lease[T] {
 	defer c.mu.Unlock()
 	lease := c.current[key]
 	if lease == nil {
-		lease = &Lease[T]{cache: c, key: key, Files: c.disk.NewSet()}
+		lease = &Lease[T]{cache: c, key: key, Files: c.catalog.Disk.NewSet()}
 		c.current[key] = lease
 	}
 	c.wake(lease)
@@ -164,9 +164,13 @@ func (l *Lease[T]) expire() {
 	if idle {
 		l.cache.evict(l)
 	}
+	last := len(l.cache.current) == 0
 	l.cache.mu.Unlock()
-	if idle {
-		l.Files.Close()
+	if !idle {
+		return
+	}
+	if l.Files.Close(); last && l.cache.catalog.Idle != nil {
+		go l.cache.catalog.Idle() // from a goroutine that does not keep l alive
 	}
 }
 

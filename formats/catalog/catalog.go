@@ -24,6 +24,8 @@ type Catalog struct {
 	Disk source.Disk
 	// Patience, if not zero, is how long pairing waits for one file before going on without it.
 	Patience time.Duration
+	// Idle, if set, is called when a [Cache] has closed its last model for want of use.
+	Idle func()
 
 	memory memory
 	// inquiries maps a path to the look at it that is under way.

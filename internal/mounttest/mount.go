@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"modelfs/fusefs"
 )
 
 // A Mount is a running mount. When the test ends it is unmounted, and the test fails if the daemon
@@ -31,7 +29,7 @@ var mountFailure = sync.OnceValue(func() string {
 	folder := filepath.Dir(Binary)
 	point := filepath.Join(folder, "probe")
 	complaint, _ := exec.Command(Binary, "mount", folder, point).CombinedOutput()
-	_ = fusefs.Unmount(point, true)
+	_ = exec.Command(Binary, "umount", point).Run()
 	if bytes.Contains(complaint, []byte("without FUSE")) {
 		return string(complaint)
 	}

@@ -19,11 +19,21 @@ import (
 
 const commandTimeout = 2 * time.Minute
 
-// Binary is the path of the program that [Main] has built.
-var Binary string
+// binaryVariable passes the program on to a test's child processes, which need not build it again.
+const binaryVariable = "MODELFS_TEST_BINARY"
+
+var (
+	// Binary is the path of the program that [Main] has built.
+	Binary = os.Getenv(binaryVariable)
+	// Race is whether it has the race detector.
+	Race bool
+)
 
 // Main builds the program, with the race detector if the test has it, and runs the tests.
 func Main(m *testing.M) int {
+	if Binary != "" {
+		return m.Run()
+	}
 	folder, err := os.MkdirTemp("", "modelfs-test-")
 	if err == nil {
 		defer os.RemoveAll(folder)
@@ -33,6 +43,7 @@ func Main(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	os.Setenv(binaryVariable, Binary)
 	os.Setenv("XDG_STATE_HOME", folder)
 	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 	return m.Run()
@@ -41,8 +52,8 @@ func Main(m *testing.M) int {
 func build(folder string) error {
 	Binary = filepath.Join(folder, "modelfs")
 	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if output, err := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", Binary, "modelfs/cmd/modelfs").CombinedOutput(); err != nil {
+	Race = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if output, err := exec.Command("go", "build", fmt.Sprint("-race=", Race), "-o", Binary, "modelfs/cmd/modelfs").CombinedOutput(); err != nil {
 		return fmt.Errorf("building modelfs: %w\n%s", err, output)
 	}
 	return nil

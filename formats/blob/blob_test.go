@@ -1,0 +1,143 @@
+package blob_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"modelfs/formats/blob"
+	"modelfs/internal/modeltest"
+)
+
+func randomBytes(random *rand.Rand, n int) []byte {
+	data := make([]byte, n)
+	for i := range data {
+		data[i] = byte(random.Uint32())
+	}
+	return data
+}
+
+// copying is a computed blob of data, which checks what it is asked for.
+func copying(t *testing.T, data []byte, granule int) blob.Blob {
+	padded := blob.Concat(blob.Bytes(data), blob.Zeros(granule))
+	return blob.Computed(int64(len(data)), granule, func(dst []byte, first int64, in *blob.Loans) error {
+		if len(dst)%granule != 0 || len(dst) > max(blob.MaxFill, granule) {
+			t.Errorf("asked for %d bytes of granule %d", len(dst), granule)
+		}
+		src, err := in.Get(padded, first*int64(granule), len(dst))
+		copy(dst, src)
+		return err
+	})
+}
+
+// randomBlob returns a random composition of blobs, and its contents.
+func randomBlob(t *testing.T, random *rand.Rand, depth int) (blob.Blob, []byte) {
+	data := randomBytes(random, random.IntN(3)*random.IntN(400))
+	switch kind := random.IntN(3 + 2*min(depth, 1)); kind {
+	case 0:
+		return blob.Bytes(data), data
+	case 1:
+		return blob.Zeros(len(data)), make([]byte, len(data))
+	case 2:
+		return copying(t, data, 1+random.IntN(70)), data
+	case 3:
+		whole, want := randomBlob(t, random, depth-1)
+		off := random.IntN(len(want) + 1)
+		size := random.IntN(len(want) - off + 1)
+		return blob.Slice(whole, int64(off), int64(size)), want[off:][:size]
+	}
+	var parts []blob.Blob
+	var all []byte
+	for range random.IntN(5) {
+		part, want := randomBlob(t, random, depth-1)
+		parts, all = append(parts, part), append(all, want...)
+	}
+	return blob.Concat(parts...), all
+}
+
+func TestCompositionsReadAndLendTheirBytes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 300 {
+		b, want := randomBlob(t, random, 3)
+		if !bytes.Equal(modeltest.Contents(t, b), want) {
+			t.Fatal("wrong contents")
+		}
+		off := random.IntN(len(want) + 1)
+		n := random.IntN(len(want) - off + 1)
+		err := blob.Borrow(func(in *blob.Loans) error {
+			got, err := in.Get(b, int64(off), n)
+			if !bytes.Equal(got, want[off:][:n]) {
+				t.Fatalf("wrong loan of %d bytes at %d", n, off)
+			}
+			if _, err := in.Get(b, int64(off), len(want)-off+1); !errors.Is(err, blob.ErrTruncated) {
+				t.Fatalf("a loan past the end: %v", err)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestCopyKeepsOrderAndStopsAtAnError(t *testing.T) {
+	data := randomBytes(rand.New(rand.NewPCG(2, 2)), 5<<20+123)
+	var out bytes.Buffer
+	if err := blob.Copy(t.Context(), &out, copying(t, data, 144)); err != nil || !bytes.Equal(out.Bytes(), data) {
+		t.Errorf("wrong copy: %v", err)
+	}
+	damage := errors.New("damage")
+	bad := blob.Deferred(1, func() (blob.Blob, error) { return nil, damage })
+	if err := blob.Copy(t.Context(), io.Discard, blob.Concat(blob.Zeros(3<<20), bad, blob.Zeros(1<<40))); !errors.Is(err, damage) {
+		t.Errorf("got %v", err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := blob.Copy(ctx, io.Discard, blob.Zeros(1<<50)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDeferredBuildsOnce(t *testing.T) {
+	var builds atomic.Int32
+	b := blob.Deferred(2, func() (blob.Blob, error) {
+		builds.Add(1)
+		return blob.Bytes("ok"), nil
+	})
+	var readers sync.WaitGroup
+	for range 8 {
+		readers.Go(func() { _, _ = blob.ReadAll(b) })
+	}
+	if readers.Wait(); builds.Load() != 1 {
+		t.Errorf("built %d times", builds.Load())
+	}
+}
+
+type counting struct {
+	blob.Blob
+	bytes int
+}
+
+func (c *counting) ReadAt(p []byte, off int64) (int, error) {
+	c.bytes += len(p)
+	return c.Blob.ReadAt(p, off)
+}
+
+func TestCursorSkipsDataUnreadAndKeepsItsFirstError(t *testing.T) {
+	file := &counting{Blob: blob.Concat(blob.Bytes{1, 2}, blob.Zeros(1<<40), blob.Bytes("\x03abc"))}
+	c := blob.NewCursor(file, 0)
+	first := c.U16()
+	c.Skip(1 << 40)
+	if name := c.String("a name", uint64(c.U8()), 10); first != 0x201 || name != "abc" || c.Err() != nil || file.bytes > 8<<10 {
+		t.Errorf("got %#x and %q from %d bytes: %v", first, name, file.bytes, c.Err())
+	}
+	if c.Count("the count", 1, 1); c.U64() != 0 || !errors.Is(c.Err(), blob.ErrTruncated) || !strings.Contains(c.Err().Error(), "the count") {
+		t.Errorf("got %v", c.Err())
+	}
+}

@@ -1,0 +1,266 @@
+package gguf_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/gguf"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	mt "modelfs/internal/modeltest"
+)
+
+// Type ids, from ggml's enum.
+const (
+	idQ4K   = 12
+	idQ5K   = 13
+	idNVFP4 = 40
+	idQ2_0  = 42
+)
+
+func TestReferenceFiles(t *testing.T) { mt.CheckFixtures(t) }
+
+func FuzzRead(f *testing.F) {
+	f.Add(mt.GGUF{Keys: everyKind, Tensors: scaledNVFP4(2, 3)}.Bytes())
+	f.Add(mt.GGUF{Version: 1, BigEndian: true, Keys: everyKind}.Bytes())
+	siblings := source.Memory{}
+	for _, name := range []string{"split-00002-of-00003.gguf", "split-00003-of-00003.gguf"} {
+		siblings[name] = mt.ReadFile(f, "testdata/"+name)
+	}
+	mt.Fuzz(f, "split-00001-of-00003.gguf", "testdata/[bes]*.gguf", siblings)
+}
+
+func mustRead(t *testing.T, file mt.GGUF) *tensor.Container {
+	t.Helper()
+	c, err := mt.Read("m.gguf", file.Bytes(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+var everyKind = []mt.Key{
+	{Name: "u8", Value: uint8(255)}, {Name: "i8", Value: int8(-128)}, {Name: "u16", Value: uint16(513)},
+	{Name: "i16", Value: int16(-2)}, {Name: "u32", Value: uint32(1 << 31)}, {Name: "i32", Value: int32(-3)},
+	{Name: "u64", Value: uint64(math.MaxUint64)}, {Name: "i64", Value: int64(math.MinInt64)},
+	{Name: "f32", Value: float32(1e-6)}, {Name: "f64", Value: 0.1}, {Name: "bool", Value: true}, {Name: "string", Value: "a\x00é"},
+	{Name: "[]string", Value: []string{"", "\xff"}}, {Name: "[]u16", Value: []uint16{}},
+	{Name: "[[]i32,[][]bool]", Value: []any{[]int32{1, -1}, []any{[]bool{true}}}},
+}
+
+func TestEveryValueKindInEveryLayout(t *testing.T) {
+	want := `255 -128 513 -2 2147483648 -3 18446744073709551615 -9223372036854775808 1e-06 0.1 true "a\u0000é" ` +
+		`["", {"base64": "/w=="}] [] [[1, -1], [[true]]] `
+	for version := 1; version <= 3; version++ {
+		for _, bigEndian := range []bool{false, true} {
+			c := mustRead(t, mt.GGUF{Version: version, BigEndian: bigEndian, Keys: everyKind})
+			var got []byte
+			for key, value := range c.Metadata.All() {
+				if value.Type() != key {
+					t.Errorf("%s has type %s", key, value.Type())
+				}
+				got, _ = value.AppendJSON(got)
+				got = append(got, ' ')
+			}
+			if string(got) != want || c.Version != version {
+				t.Errorf("version %d, big-endian %v: read as version %d:\n%s", version, bigEndian, c.Version, got)
+			}
+		}
+	}
+}
+
+func TestVocabularyAcrossPagesAndWindows(t *testing.T) {
+	tokens := make([]string, 5000)
+	for i := range tokens {
+		tokens[i] = fmt.Sprint(strings.Repeat("x", i*i%301), i)
+	}
+	tokens[2048] = strings.Repeat("long", 100_000)
+	c := mustRead(t, mt.GGUF{Keys: []mt.Key{{Name: "tokens", Value: tokens}, {Name: "after", Value: "in step"}}})
+	list, _ := c.Metadata.Get("tokens").List()
+	var got []string
+	for value := range list.All() {
+		token, _ := value.Text()
+		got = append(got, token)
+	}
+	if !slices.Equal(got, tokens) || c.Metadata.Text("after") != "in step" {
+		t.Error("the vocabulary or the key after it was misread")
+	}
+}
+
+func TestAnyAlignment(t *testing.T) {
+	for _, alignment := range []int{1, 8, 24, 4096} {
+		second := mt.F32Tensor("b", 2, 3)
+		c := mustRead(t, mt.GGUF{
+			Alignment: alignment, Keys: []mt.Key{{Name: "general.alignment", Value: uint32(alignment)}},
+			Tensors: []mt.GGUFTensor{mt.F32Tensor("a", 1), second},
+		})
+		if !bytes.Equal(mt.Contents(t, c.Tensors[1].Raw), second.Data) || len(c.Oddities) > 0 {
+			t.Errorf("alignment %d was not honoured: %q", alignment, c.Oddities)
+		}
+	}
+}
+
+func TestEveryCutIsRefusedAsTruncated(t *testing.T) {
+	file := mt.GGUF{Keys: everyKind, Tensors: []mt.GGUFTensor{mt.F32Tensor("a", make([]float32, 16)...)}}.Bytes()
+	for size := 4; size < len(file); size++ {
+		if _, err := mt.Read("m.gguf", file[:size], nil); !errors.Is(err, blob.ErrTruncated) {
+			t.Fatalf("cut at %d of %d: %v", size, len(file), err)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	patched := func(file mt.GGUF, at int, value uint64) []byte {
+		data := file.Bytes()
+		binary.LittleEndian.PutUint64(data[at:], value)
+		return data
+	}
+	keys := func(keys ...mt.Key) mt.GGUF { return mt.GGUF{Keys: keys} }
+	tensors := func(tensors ...mt.GGUFTensor) []byte { return mt.GGUF{Tensors: tensors}.Bytes() }
+	var deep any = []int8{}
+	for range 100 {
+		deep = []any{deep}
+	}
+	for cause, file := range map[string][]byte{
+		"version 4 is not supported":          mt.GGUF{Version: 4}.Bytes(),
+		"tensor count is 1152921504606846976": patched(keys(), 8, 1<<60),
+		"key count is 18446744073709551615":   patched(keys(), 16, math.MaxUint64),
+		`"k".*array length is 1099511627776`:  patched(keys(mt.Key{Name: "k", Value: []int32{1}}), 41, 1<<40),
+		"value type 13":                       patched(keys(mt.Key{Name: "k", Value: uint32(0)}), 33, 13),
+		"nested deeper":                       keys(mt.Key{Name: "k", Value: deep}).Bytes(),
+		`"k" appears twice`:                   keys(mt.Key{Name: "k", Value: "a"}, mt.Key{Name: "k", Value: "b"}).Bytes(),
+		"alignment is 0":                      keys(mt.Key{Name: "general.alignment", Value: uint32(0)}).Bytes(),
+		`duplicate tensor name "a"`:           tensors(mt.F32Tensor("a", 1), mt.F32Tensor("a", 2)),
+		"multiple of its block of 256":        tensors(mt.GGUFTensor{Name: "a", Shape: []uint64{2, 128}, TypeID: idQ4K, Data: make([]byte, 144)}),
+		"negative dimension":                  tensors(mt.GGUFTensor{Name: "a", Shape: []uint64{1 << 63}}),
+		"too large":                           tensors(mt.GGUFTensor{Name: "a", Shape: []uint64{1 << 32, 1 << 32}}),
+		"rank is 65":                          tensors(mt.GGUFTensor{Name: "a", Shape: make([]uint64, 65)}),
+		"legacy ggjt":                         []byte("tjgg\x03\x00\x00\x00"),
+		"Git LFS pointer":                     []byte("version https://git-lfs.github.com/spec/v1\r\noid sha256:0\r\n"),
+		"HTML page":                           []byte("\ufeff\n<!doctype HTML><title>404</title>"),
+		"empty":                               {},
+		"zeros":                               make([]byte, 10_000),
+	} {
+		if _, err := mt.Read("m.gguf", file, nil); err == nil || !regexp.MustCompile(cause).MatchString(err.Error()) {
+			t.Errorf("want a refusal that says %s, got: %v", cause, err)
+		}
+	}
+}
+
+func TestTypesOfForksAreRaw(t *testing.T) {
+	c := mustRead(t, mt.GGUF{Tensors: []mt.GGUFTensor{
+		{Name: "retired", Shape: []uint64{128}, TypeID: 36, Data: make([]byte, 40)},
+		// 34 bytes for 128 values, where ggml's Q2_0 has 18 for 64.
+		{Name: "clashing", Shape: []uint64{16, 128}, TypeID: idQ2_0, Data: make([]byte, 16*34)},
+		mt.F32Tensor("plain", 1),
+		{Name: "last", Shape: []uint64{16, 128}, TypeID: idQ2_0, Data: make([]byte, 16*34)},
+	}})
+	for i, slot := range map[int]int64{0: 64, 1: 16 * 34, 3: 16 * 34} {
+		got := c.Tensors[i]
+		if _, err := got.Values(); err == nil || got.DType != "" || got.Raw.Size() != slot {
+			t.Errorf("%s: dtype %q, %d bytes, error %v; want it opaque with %d bytes", got.Name, got.DType, got.Raw.Size(), err, slot)
+		}
+	}
+	if _, err := c.Tensors[2].Values(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBigEndianRawIsIncomplete(t *testing.T) {
+	c := mustRead(t, mt.GGUF{BigEndian: true, Tensors: []mt.GGUFTensor{
+		mt.F32Tensor("plain", 1), {Name: "unsettled", Shape: []uint64{256}, TypeID: idQ5K, Data: make([]byte, 176)},
+	}})
+	if _, err := c.Tensors[1].Values(); err == nil || c.Tensors[0].RawIsComplete() || c.Tensors[1].RawIsComplete() {
+		t.Error("big-endian bytes were passed off as little-endian ones")
+	}
+}
+
+// scaledNVFP4 is two experts of one block each. Scale byte 0x38 is 1/2 and code 2 is 2, so every
+// value is 1 before the tensor's scale.
+func scaledNVFP4(scales ...float32) []mt.GGUFTensor {
+	block := slices.Concat(bytes.Repeat([]byte{0x38}, 4), bytes.Repeat([]byte{0x22}, 32))
+	return []mt.GGUFTensor{
+		{Name: "x.weight", Shape: []uint64{2, 1, 64}, TypeID: idNVFP4, Data: slices.Concat(block, block)},
+		mt.F32Tensor("between", 0),
+		mt.F32Tensor("x.scale", scales...),
+	}
+}
+
+func TestNVFP4TakesItsScale(t *testing.T) {
+	for _, scales := range [][]float32{{3}, {3, -0.1}} {
+		c := mustRead(t, mt.GGUF{Tensors: scaledNVFP4(scales...)})
+		values, err := c.Tensors[0].Values()
+		if err != nil || len(c.Tensors) != 2 || c.Tensors[0].RawIsComplete() {
+			t.Fatalf("the weight and its scale are not one tensor: %v", err)
+		}
+		want := slices.Concat(slices.Repeat(scales[:1], 64), slices.Repeat(scales[len(scales)-1:], 64))
+		if !bytes.Equal(mt.Contents(t, values), mt.LittleEndian(want)) {
+			t.Errorf("scales %v were not applied", scales)
+		}
+		if stored, _ := c.Stored(); len(stored.Tensors) != 3 || stored.Tensors[2].Name != "x.scale" {
+			t.Error("the stored tensors are not in the file's order")
+		}
+	}
+	if _, err := mustRead(t, mt.GGUF{Tensors: scaledNVFP4(1, 2, 3)}).Tensors[0].Values(); err == nil {
+		t.Error("codes whose scale does not fit were passed off as the weight")
+	}
+}
+
+func TestComfyShapeOnlyWhenItFits(t *testing.T) {
+	c := mustRead(t, mt.GGUF{
+		Keys:    []mt.Key{{Name: "comfy.gguf.orig_shape.a", Value: []int32{3, 2}}, {Name: "comfy.gguf.orig_shape.b", Value: []int32{4, 2}}},
+		Tensors: []mt.GGUFTensor{mt.F32Tensor("a", make([]float32, 6)...), mt.F32Tensor("b", make([]float32, 6)...)},
+	})
+	if got := fmt.Sprint(c.Tensors[0].Shape, c.Tensors[1].Shape); got != "[3 2] [6]" {
+		t.Errorf("shapes are %s", got)
+	}
+}
+
+func TestOdditiesAreReportedAndRead(t *testing.T) {
+	wide := mt.F32Tensor("wide", 1)
+	wide.Shape = []uint64{9} // reaches 4 bytes into the next tensor
+	c, err := mt.Read("m.gguf", append(mt.GGUF{Tensors: []mt.GGUFTensor{wide, mt.F32Tensor("next", 1)}}.Bytes(), "extra"...), nil)
+	if want := []string{`tensor "next" overlaps tensor "wide"`, "5 trailing bytes follow the last tensor"}; err != nil || !slices.Equal(c.Oddities, want) {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestBrokenSplitsNameTheShard(t *testing.T) {
+	name := gguf.Shard{Prefix: "split", Count: 3}.Name
+	shard := func(number int) []byte { return mt.ReadFile(t, "testdata/"+name(number)) }
+	for cause, second := range map[string][]byte{
+		name(2) + " is missing":                 nil,
+		name(2) + ": truncated":                 shard(2)[:len(shard(2))-40],
+		name(2) + " says that it is shard 3 of": shard(3),
+	} {
+		siblings := source.Memory{name(3): shard(3)}
+		if second != nil {
+			siblings[name(2)] = second
+		}
+		if _, err := mt.Read(name(1), shard(1), siblings); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("want %q, got: %v", cause, err)
+		}
+	}
+	if _, err := mt.Read("renamed.gguf", shard(1), nil); err == nil || !strings.Contains(err.Error(), "one shard of 3") {
+		t.Errorf("a renamed shard: %v", err)
+	}
+}
+
+func TestParseShard(t *testing.T) {
+	if got, ok := gguf.ParseShard("a-1-00002-of-00010.gguf"); !ok || got != (gguf.Shard{Prefix: "a-1", Number: 2, Count: 10}) {
+		t.Errorf("got %+v", got)
+	}
+	for _, name := range []string{"a.gguf", "a-00000-of-00002.gguf", "a-00003-of-00002.gguf", "a-+0001-of-00002.gguf", "a-00001-of-00002.ggml"} {
+		if _, ok := gguf.ParseShard(name); ok {
+			t.Errorf("%s was taken for a shard", name)
+		}
+	}
+}

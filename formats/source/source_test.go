@@ -1,0 +1,152 @@
+package source_test
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/source"
+	"modelfs/internal/modeltest"
+)
+
+var original = bytes.Repeat([]byte("original"), 4096)
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openOriginal(t *testing.T) (path string, files *source.Set, in source.Input) {
+	t.Helper()
+	path, files = modeltest.WriteFile(t, filepath.Join(t.TempDir(), "model"), original), source.NewSet()
+	t.Cleanup(files.Close)
+	in, err := files.Open(path)
+	must(t, err)
+	return path, files, in
+}
+
+// bothWays reads a blob with pread and from its mapping.
+func bothWays(b blob.Blob) (read, lent []byte, readErr, lendErr error) {
+	read, readErr = blob.ReadAll(b)
+	lendErr = blob.Borrow(func(in *blob.Loans) error {
+		p, err := in.Get(b, 0, int(b.Size()))
+		lent = bytes.Clone(p)
+		return err
+	})
+	return read, lent, readErr, lendErr
+}
+
+func TestAFileChangedInPlaceFails(t *testing.T) {
+	other := bytes.ToUpper(original)
+	for name, change := range map[string]func(path string) error{
+		"overwritten":              func(path string) error { return os.WriteFile(path, other, 0) },
+		"truncated":                func(path string) error { return os.Truncate(path, 100) },
+		"cut within its last page": func(path string) error { return os.Truncate(path, int64(len(original)-1)) },
+		"overwritten with its time put back": func(path string) error {
+			before, err := os.Stat(path)
+			return errors.Join(err, os.WriteFile(path, other, 0), os.Chtimes(path, before.ModTime(), before.ModTime()))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, files, in := openOriginal(t)
+			must(t, change(path))
+			if _, _, readErr, lendErr := bothWays(in.Blob); !errors.Is(readErr, blob.ErrChanged) || !errors.Is(lendErr, blob.ErrChanged) || !files.Stale() {
+				t.Errorf("read: %v; loan: %v; stale: %v", readErr, lendErr, files.Stale())
+			}
+		})
+	}
+}
+
+func TestAFileThatLostItsNameStaysReadable(t *testing.T) {
+	for name, change := range map[string]func(path string) error{
+		"deleted":  os.Remove,
+		"renamed":  func(path string) error { return os.Rename(path, path+"2") },
+		"linked":   func(path string) error { return os.Link(path, path+"2") },
+		"chmodded": func(path string) error { return os.Chmod(path, 0o400) },
+		"replaced": func(path string) error {
+			return errors.Join(os.WriteFile(path+"2", []byte("new"), 0o644), os.Rename(path+"2", path))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path, files, in := openOriginal(t)
+			must(t, change(path))
+			read, lent, readErr, lendErr := bothWays(in.Blob)
+			if must(t, readErr, lendErr); !bytes.Equal(read, original) || !bytes.Equal(lent, original) || !files.Stale() {
+				t.Error("want the old bytes, and a stale set")
+			}
+		})
+	}
+}
+
+func TestAFaultInsideAKernelIsAnError(t *testing.T) {
+	path, _, file := openOriginal(t)
+	err := blob.Borrow(func(in *blob.Loans) error {
+		halves, err := in.Get(file.Blob, 0, len(original))
+		must(t, err, os.Truncate(path, 0))
+		codec.F16.Decode(make([]float32, len(halves)/2), halves)
+		return nil
+	})
+	if !errors.Is(err, blob.ErrChanged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCloseWaitsForLoans(t *testing.T) {
+	_, files, file := openOriginal(t)
+	must(t, blob.Borrow(func(in *blob.Loans) error {
+		lent, err := in.Get(file.Blob, 0, len(original))
+		if files.Close(); !bytes.Equal(lent, original) {
+			t.Error("the loan did not outlive Close")
+		}
+		return err
+	}))
+	if _, err := blob.ReadAll(file); !errors.Is(err, fs.ErrClosed) {
+		t.Errorf("a read after Close: %v", err)
+	}
+}
+
+func TestSiblings(t *testing.T) {
+	target, _, _ := openOriginal(t)
+	folder := t.TempDir()
+	must(t, os.Symlink(target, folder+"/link"), os.Symlink("loop", folder+"/loop"), syscall.Mkfifo(folder+"/pipe", 0o644))
+	files := source.NewSet()
+	defer files.Close()
+	in, err := files.Open(folder + "/link")
+	must(t, err)
+	for name, cause := range map[string]string{
+		"model": "no such file", "../model": "outside", target: "outside", "loop": "too many levels", "pipe": "not a regular file",
+	} {
+		if _, err := in.Siblings.Open(name); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: want %q, got %v", name, cause, err)
+		}
+	}
+	if files.Stale() {
+		t.Error("stale before any change")
+	}
+	if modeltest.WriteFile(t, folder+"/model", nil); !files.Stale() {
+		t.Error("a file that was absent has come, but the set is not stale")
+	}
+}
+
+func TestResolveAgreesWithTheKernel(t *testing.T) {
+	folder := t.TempDir()
+	modeltest.WriteFile(t, folder+"/a/b/file", nil)
+	must(t, os.Symlink("a/b", folder+"/deep"), os.Symlink(folder+"/deep/../b/file", folder+"/absolute"))
+	t.Chdir(folder)
+	for _, path := range []string{"deep/../b/file", "absolute", "./a//b/.", "deep/..", "/", "a/b/file/x", "deep/../deep", "a/b/file/.."} {
+		got, _, err := new(source.Disk).Resolve(path)
+		found, _ := os.Stat(got)
+		if want, wantErr := os.Stat(path); (err == nil) != (wantErr == nil) || err == nil && !os.SameFile(found, want) {
+			t.Errorf("%s: got %q, %v; the kernel says %v", path, got, err, wantErr)
+		}
+	}
+}
