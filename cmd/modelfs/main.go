@@ -26,6 +26,9 @@ var errFound = errors.New("differences or damage found")
 // version is set by the release build.
 var version string
 
+// toolCommands are added by build tags, for the release build's own use.
+var toolCommands []*cobra.Command
+
 func main() {
 	root := newRootCommand()
 	if filepath.Base(os.Args[0]) == mountHelperName {
@@ -83,6 +86,7 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 		newStatsCommand(), newVerifyCommand(), newDiffCommand(), newHashCommand(),
 		newPackCommand(),
 	)
+	root.AddCommand(toolCommands...)
 	return root
 }
 

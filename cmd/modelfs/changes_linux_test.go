@@ -1,0 +1,182 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+// overwriteFile changes a file in place, without truncating it first.
+func overwriteFile(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+func TestAnOpenFileIsOfOneVersion(t *testing.T) {
+	first, second := stampedModel(1), stampedModel(2)
+	changes := []struct {
+		name    string
+		inPlace bool
+		apply   func(path string) error
+	}{
+		{"overwritten", true, func(path string) error { return overwriteFile(path, second) }},
+		{"truncated", true, func(path string) error { return os.Truncate(path, 1000) }},
+		{"replaced", false, func(path string) error { return replaceFile(path, second) }},
+		{"deleted", false, os.Remove},
+	}
+	for _, change := range changes {
+		for _, mode := range []string{"direct", "cache"} {
+			t.Run(change.name+"/"+mode, func(t *testing.T) {
+				t.Parallel()
+				path := mt.WriteFile(t, t.TempDir()+"/m.gguf", first)
+				m := mounttest.Start(t, "--io", mode, path)
+				m.ExpectLog("changed while it was being read")
+				file, err := os.Open(m.Path("blocks.f32"))
+				noErrors(t, err)
+				defer file.Close()
+				start := make([]byte, 4096)
+				_, err = io.ReadFull(file, start)
+				noErrors(t, err, change.apply(path))
+
+				rest, err := io.ReadAll(file)
+				switch got := append(start, rest...); {
+				case stampedVersion(got, 0) != 1:
+					t.Error("the reader got bytes that are not of its version")
+				case change.inPlace && (!errors.Is(err, syscall.EIO) || m.Log() == ""):
+					t.Errorf("want EIO and its cause in the log, got %v", err)
+				case !change.inPlace && (err != nil || len(got) != 4*stampedValues):
+					t.Errorf("want the whole old version, got %d bytes: %v", len(got), err)
+				}
+				if change.name == "truncated" || change.name == "deleted" {
+					mounttest.Eventually(t, "the damage shows", listsNames(m.Dir, "error.txt metadata.json"))
+					noErrors(t, overwriteFile(path, second))
+				}
+				mounttest.Eventually(t, "a new open sees the new version", showsVersion(m.Path("blocks.f32"), 2))
+			})
+		}
+	}
+}
+
+func TestAFolderFollowsItsFiles(t *testing.T) {
+	t.Parallel()
+	root, model := t.TempDir(), stampedModel(1)
+	mt.WriteFile(t, root+"/steady.gguf", model)
+	m := mounttest.Start(t, root)
+	m.ExpectLog("truncated")
+	if m.Holds(root) != 0 {
+		t.Error("mounting a folder opened a file")
+	}
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for showsVersion(m.Path("steady.gguf/blocks.f32"), 1)() {
+			select {
+			case <-stop:
+				return
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+		t.Error("the reader of a model that did not change was disturbed")
+	}()
+	defer func() { close(stop); <-stopped }()
+
+	mt.WriteFile(t, root+"/new.gguf", model[:len(model)/2])
+	mounttest.Eventually(t, "the download shows", listsNames(m.Path("new.gguf"), "error.txt metadata.json"))
+	_, err := os.ReadFile(m.Path("new.gguf/metadata.json"))
+	if why := string(mt.ReadFile(t, m.Path("new.gguf/error.txt"))); !errors.Is(err, syscall.EIO) || !strings.Contains(why, "new.gguf: truncated") {
+		t.Errorf("metadata.json gave %v, and error.txt says %q", err, why)
+	}
+	noErrors(t, overwriteFile(root+"/new.gguf", model))
+	mounttest.Eventually(t, "it becomes a model", showsVersion(m.Path("new.gguf/plain.f32"), 1))
+	noErrors(t, os.Rename(root+"/new.gguf", root+"/mmproj.gguf"))
+	mounttest.Eventually(t, "the new name shows", listsNames(m.Dir, "mmproj.gguf steady.gguf"))
+	mounttest.Eventually(t, "it is paired", showsVersion(m.Path("steady.gguf/mmproj/plain.f32"), 1))
+	noErrors(t, os.Remove(root+"/mmproj.gguf"))
+	mounttest.Eventually(t, "it is gone", func() bool {
+		_, modelErr := os.Stat(m.Path("mmproj.gguf"))
+		_, linkErr := os.Lstat(m.Path("steady.gguf/mmproj"))
+		return errors.Is(modelErr, os.ErrNotExist) && errors.Is(linkErr, os.ErrNotExist)
+	})
+}
+
+func TestSnapshotsThatShareAnIndexKeepTheirOwnShards(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	mt.WriteFile(t, root+"/blobs/index", []byte(`{"weight_map": {"w": "part.safetensors"}}`))
+	header := `{"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}`
+	for _, revision := range []string{"a", "b"} {
+		mt.WriteFile(t, root+"/blobs/"+revision, append(mt.LittleEndian(uint64(len(header))), header+revision...))
+		snapshot := root + "/snapshots/" + revision
+		noErrors(t, os.MkdirAll(snapshot, 0o755),
+			os.Symlink("../../blobs/index", snapshot+"/model.safetensors.index.json"), os.Symlink("../../blobs/"+revision, snapshot+"/part.safetensors"))
+	}
+	m := mounttest.Start(t, root)
+	for _, revision := range []string{"a", "b"} {
+		snapshot := m.Path("snapshots/" + revision)
+		if got := string(mt.ReadFile(t, snapshot+"/model.safetensors.index.json/w.u8")); got != revision || !listsNames(snapshot, "model.safetensors.index.json")() {
+			t.Errorf("snapshot %s shows %q, or its shard as a model of its own", revision, got)
+		}
+	}
+}
+
+func TestWaysBackIntoTheMountAreLeftOut(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	mt.WriteFile(t, root+"/m.gguf", stampedModel(1))
+	noErrors(t, os.Symlink("mnt", root+"/link"), os.Symlink("mnt/self.gguf", root+"/self.gguf"), os.Symlink("mnt/m.gguf/model.gguf", root+"/view.gguf"),
+		syscall.Mkfifo(root+"/pipe.gguf", 0o644))
+	m := mounttest.StartAt(t, root+"/mnt", root)
+	mounttest.StartAt(t, root+"/other", root)
+	if got := runShell(t, `cd "$1"; test ! -e self.gguf; find -L . -type d | xargs`, m.Dir); got != ". ./m.gguf\n" {
+		t.Errorf("find saw %q", got)
+	}
+}
+
+func TestIdleModelsGiveBackTheirFiles(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	for i := range 100 {
+		mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", root, i), mt.ReadFile(t, "../../formats/gguf/testdata/every-type.gguf"))
+	}
+	m := mounttest.Start(t, root)
+	runShell(t, `cat "$1"/*/Q4_K.f32 >/dev/null`, m.Dir)
+	if held := m.Holds(root); held == 0 || held >= 100 {
+		t.Errorf("after reading 100 models the daemon holds %d descriptors and mappings", held)
+	}
+	mounttest.Eventually(t, "all are given back", func() bool { return m.Holds(root) == 0 })
+}
+
+func TestAStalledSourceHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	local := mt.WriteFile(t, t.TempDir()+"/local.gguf", stampedModel(1))
+	storage := mounttest.Start(t, "--io", "direct", mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(2)))
+	m := mounttest.Start(t, local, storage.Path("model.gguf"))
+	remote, err := os.Open(m.Path("model.gguf/blocks.f32"))
+	noErrors(t, err)
+	defer remote.Close()
+
+	noErrors(t, syscall.Kill(storage.PID(), syscall.SIGSTOP))
+	arrived := make(chan []byte)
+	go func() {
+		data, _ := io.ReadAll(remote)
+		arrived <- data
+	}()
+	// Enough reading for the daemon to collect garbage, which a stalled page fault would block.
+	runShell(t, `ls "$1"; for i in {1..30}; do cat "$1"/local.gguf/*; done >/dev/null`, m.Dir)
+	noErrors(t, syscall.Kill(storage.PID(), syscall.SIGCONT))
+	if data := <-arrived; len(data) != 4*stampedValues || stampedVersion(data, 0) != 2 {
+		t.Error("the stalled reader did not get its values in the end")
+	}
+}
