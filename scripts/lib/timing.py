@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scripts.lib.tools import Arg, go_program, mounted, run
+from scripts.lib.tools import Arg, binary, go_program, modelfs, mounted, run
 
 ROUNDS = 3
 MIB = 1 << 20
@@ -37,7 +37,7 @@ class Report:
                 return f"{size / seconds / 1e9:.2f} GB/s"
             return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
-        verdict = f"{goal:g}{'' if theirs / ours >= goal else ', **missed**'}" if goal else ""
+        verdict = f"{goal:.2g}{'' if theirs / ours >= goal else ', **missed**'}" if goal else ""
         self._row(work, shown(ours), f"{peer}: {shown(theirs)}", f"{theirs / ours:.2f}", verdict)
 
     def limit(self, work: str, value: float, unit: str, most: float) -> None:
@@ -60,6 +60,15 @@ def race(*contenders: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
 def command(*argv: Arg, statuses: tuple[int, ...] = (0,)) -> Callable[[], float]:
     """A contender that runs a program."""
     return lambda: timed(lambda: run(*argv, statuses=statuses))
+
+
+def mount_time(*args: Arg) -> float:
+    """How long modelfs mount takes to return, process starts included."""
+    binary()
+    with tempfile.TemporaryDirectory(prefix="modelfs-") as point:
+        seconds = timed(lambda: modelfs("mount", *args, point))
+        modelfs("umount", point)
+    return seconds
 
 
 def anonymous_mib(pid: int) -> float:
@@ -143,9 +152,11 @@ def against_null(
     names: Sequence[str] | None = None,
     reader: Reader | None = None,
     null_io: str = "direct",
+    whole: bool = True,
 ) -> float:
     """Reads files, by default every listed tensor in 1 MiB pieces, from a fresh mount and from the
-    null server in turn. Reports the ratio and returns the time that modelfs took."""
+    null server in turn. Reports the ratio, with speeds if the reader reads the whole files, and
+    returns the time that modelfs took."""
     read = reader or in_pieces(MIB)
     with mounted(*mount_args) as point:
         chosen = names or tensor_files(point)
@@ -160,5 +171,5 @@ def against_null(
             return timed(lambda: read([point / name for name in sizes]))
 
     our_time, null_time = race(ours, null)
-    report.ratio(work, our_time, f"null server, {null_io}", null_time, goal, sum(sizes.values()))
+    report.ratio(work, our_time, f"null server, {null_io}", null_time, goal, sum(sizes.values()) if whole else 0)
     return our_time
