@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [manuals]
 linters:
   default: standard
   enable: [copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, revive, unconvert, unparam, usetesting]
