@@ -1,5 +1,103 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
 
-func newDiffCommand() *cobra.Command { return &cobra.Command{Use: "diff"} }
+	"github.com/spf13/cobra"
+
+	"modelfs/formats/hf"
+	"modelfs/formats/source"
+	"modelfs/internal/compare"
+	"modelfs/internal/findings"
+	"modelfs/internal/term"
+)
+
+func newDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff A B [TENSOR-GLOB]...",
+		Short: "Say which tensors differ between two models, and by how much",
+		Long: `Compare the values of two models of any formats, tensor by tensor. Errors are relative
+to A. An original and its GGUF conversion are paired up by themselves.
+
+The exit status is 1 if a tensor differs, or the metadata of two models of one format.
+With globs or --tolerance, it depends on the tensors alone.`,
+		Example: `  modelfs diff model-f16.gguf model-q4_k_m.gguf --plot error.png
+  modelfs diff base/ tuned/ '*.mlp.*' --top 10
+  modelfs diff original/ converted.gguf --tolerance 1e-3`,
+		Args: wants(cobra.MinimumNArgs(2)),
+	}
+	var diff findings.Diff
+	flags := cmd.Flags()
+	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	flags.IntVar(&diff.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
+	flags.Var(&diff.Order, "sort", "order tensors by "+compare.Orders)
+	flags.BoolVar(&diff.All, "all", false, "list every tensor, also those that are the same")
+	tolerance := flags.Float64("tolerance", 0, "accept tensors whose relative L2 error is at most `X`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if diff.Top < 0 || !(*tolerance >= 0) {
+			return usageError(cmd, errors.New("--top and --tolerance take a number of 0 or more"))
+		}
+		if flags.Changed("tolerance") {
+			diff.Tolerance = tolerance
+		}
+		diff.PathA, diff.PathB = args[0], args[1]
+		files := source.NewSet()
+		defer files.Close()
+		if err := diffModels(cmd, &diff, files, stored, args[2:]); err != nil {
+			return err
+		}
+		if err := writeAnalysis(cmd, &diff, *asJSON); err != nil {
+			return err
+		}
+		return diffOutcome(&diff, len(args) > 2)
+	}
+	return cmd
+}
+
+// diffModels fills in the findings of diff.
+func diffModels(cmd *cobra.Command, diff *findings.Diff, files *source.Set, stored *storedFlag, globs []string) error {
+	a, err := openModel(files, diff.PathA, stored.transform)
+	if err != nil {
+		return err
+	}
+	b, err := openModel(files, diff.PathB, stored.transform)
+	if err != nil {
+		return err
+	}
+	if alignedA, alignedB, converted, err := hf.Align(a, b); err == nil {
+		a, b, diff.Converted = alignedA, alignedB, converted
+	} else if source.IsTransient(err) {
+		return err
+	} else {
+		warn(fmt.Errorf("tensors are paired by their own names: %w", err))
+	}
+	if diff.Pairs, err = selectByGlobs(compare.Match(a, b), globs, func(p *compare.Pair) string { return p.Name }); err != nil {
+		return err
+	}
+	if !diff.Converted && len(globs) == 0 {
+		if diff.Metadata, err = compare.Metadata(a.Metadata, b.Metadata); err != nil {
+			return err
+		}
+		diff.MetadataCounts = a.Format == b.Format && diff.Tolerance == nil
+	}
+	progress := term.StartProgress(cmd.ErrOrStderr(), "comparing", compare.TotalBytes(diff.Pairs))
+	defer progress.Stop()
+	compare.Measure(progress, diff.Pairs)
+	return nil
+}
+
+func diffOutcome(diff *findings.Diff, selected bool) error {
+	if err := unreadableAmong(diff.Pairs, func(p *compare.Pair) (string, error) { return p.Name, p.Err }); err != nil {
+		return err
+	}
+	if diff.Disjoint() {
+		which := map[bool]string{true: " among those chosen"}[selected]
+		warn(fmt.Errorf("%s and %s have no tensor in common%s: one has names like %.100q, the other like %.100q",
+			diff.PathA, diff.PathB, which, diff.Pairs[0].Name, diff.Pairs[len(diff.Pairs)-1].Name))
+	}
+	if diff.Differs() {
+		return errFound
+	}
+	return nil
+}
