@@ -1,0 +1,129 @@
+package layout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/fermion"
+	"modelfs/formats/nct"
+	"modelfs/formats/numpy"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+)
+
+// maxMappedFiles stays well below Linux's default of 65530 mappings, which Go's heap needs too.
+const maxMappedFiles = 1 << 14
+
+const vectorQuantized = "NCT_VQ"
+
+func (r reader) tensor(e entry) (t *tensor.Tensor, err error) {
+	_, suffix := splitSuffix(e.file)
+	if e.shape == nil && suffix != NPYSuffix {
+		return nil, fmt.Errorf(`%s has no shape; give tensor %q a "shape" in %s`, e.file, e.name, IndexName)
+	}
+	if suffix == PartsSuffix {
+		t, err = r.fromParts(e)
+	} else {
+		var in source.Input
+		if in, err = r.open(e.file); err != nil {
+			return nil, err
+		}
+		t, err = fromFile(e, suffix, in)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", e.file, err)
+	}
+	if t.Attrs.Len() == 0 {
+		t.Attrs = e.attrs
+	}
+	return t, nil
+}
+
+func (r reader) open(name string) (source.Input, error) {
+	in, err := r.folder.Open(name)
+	if errors.Is(err, syscall.EMFILE) {
+		return in, fmt.Errorf("%w; each tensor's file is held open, so raise the limit with ulimit -n", err)
+	}
+	if err == nil && !r.mappable {
+		in.Blob = struct{ blob.Blob }{in.Blob} // no longer a [blob.Lender]
+	}
+	return in, err
+}
+
+func fromFile(e entry, suffix string, in source.Input) (*tensor.Tensor, error) {
+	if typ, ok := typeOfSuffix(suffix); ok {
+		return plain(e, typ, in.Blob)
+	}
+	if suffix == RawSuffix {
+		return fromRaw(e, in.Blob)
+	}
+	c, err := numpy.NPY.Open(in)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Tensors) != 1 {
+		return nil, fmt.Errorf("it holds %d arrays, not one", len(c.Tensors))
+	}
+	t := c.Tensors[0]
+	if e.shape != nil && !slices.Equal(e.shape, t.Shape) {
+		return nil, fmt.Errorf("it has shape %v, but %s gives %v; if the array is right, change the shape there", t.Shape, IndexName, e.shape)
+	}
+	return t.Renamed(e.name), nil
+}
+
+func plain(e entry, typ *codec.Type, data blob.Blob) (*tensor.Tensor, error) {
+	t := tensor.New(e.name, typ, e.shape, data)
+	if want := typ.Size(t.Elements()); data.Size() != want {
+		return nil, fmt.Errorf("its size is %d bytes, but shape %v in %s takes %d; copy it again, or correct its suffix or its line in %s",
+			data.Size(), e.shape, typ.Name, want, IndexName)
+	}
+	return t, nil
+}
+
+func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
+	if e.incomplete || e.dtype == vectorQuantized {
+		instead := "its values, such as NAME.npy"
+		if e.dtype == vectorQuantized {
+			instead += ", or NAME.parts"
+		}
+		return nil, fmt.Errorf("these stored bytes are not complete (raw_is_complete is false): they do not determine the values; in their place, copy %s", instead)
+	}
+	if typ, ok := codec.ByName(e.dtype); ok {
+		return plain(e, typ, raw)
+	}
+	if t, ok, err := fermion.FromRaw(e.name, e.dtype, e.shape, raw); ok || err != nil {
+		return t, err
+	}
+	if e.storedBytes != nil && *e.storedBytes != raw.Size() {
+		return nil, fmt.Errorf("its size is %d bytes, but its stored_bytes in %s is %d; copy it again", raw.Size(), IndexName, *e.storedBytes)
+	}
+	return tensor.Opaque(e.name, e.dtype, e.shape, raw, fmt.Errorf(`its "dtype" in %s, %q, is no type that modelfs decodes`, IndexName, e.dtype)), nil
+}
+
+func (r reader) fromParts(e entry) (*tensor.Tensor, error) {
+	if e.dtype != vectorQuantized || r.isParts {
+		return nil, fmt.Errorf("only a tensor of dtype %s can be put together from its parts; in their place, copy its values or its .raw", vectorQuantized)
+	}
+	in, err := r.folder.Open(e.file + "/" + IndexName)
+	if err != nil {
+		return nil, err
+	}
+	r.folder, r.isParts = in.Siblings, true
+	index, err := r.index()
+	if err != nil {
+		return nil, err
+	}
+	var names []string // a store cannot be listed
+	for _, part := range index.tensors {
+		names = append(names, part.file)
+	}
+	parts, err := r.container(index, newListing(names))
+	if err != nil {
+		return nil, err
+	}
+	return nct.FromParts(e.name, e.shape, parts)
+}
