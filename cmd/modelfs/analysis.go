@@ -6,7 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
+	"modelfs/internal/stream"
+	"modelfs/internal/term"
 )
 
 // This file holds what diff, stats, verify and hash share.
@@ -49,20 +52,37 @@ func selectByGlobs[T any](items []T, globs []string, name func(T) string) ([]T, 
 	return chosen, nil
 }
 
-// unreadableAmong returns one error for all the tensors that failed, or nil if none did.
-func unreadableAmong[T any](results []T, failure func(T) (name string, err error)) (first error) {
+// analyseTensors runs analyse on the tensors that the globs choose, showing its progress.
+func analyseTensors[R any](cmd *cobra.Command, c *tensor.Container, globs []string, analyse func(stream.Progress, []*tensor.Tensor) []R) ([]R, error) {
+	tensors, err := selectByGlobs(c.Tensors, globs, func(t *tensor.Tensor) string { return t.Name })
+	if err != nil {
+		return nil, err
+	}
+	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), stream.TotalBytes(tensors))
+	defer progress.Stop()
+	return analyse(progress, tensors), nil
+}
+
+// firstFailure returns the first of the results' errors with a count of the others, or nil.
+func firstFailure[R any](results []R, failure func(R) error) (first error) {
 	others := 0
 	for _, result := range results {
-		switch name, err := failure(result); {
-		case err == nil:
-		case first == nil:
-			first = fmt.Errorf("tensor %.100q cannot be read: %w", name, err)
-		default:
+		if err := failure(result); first == nil {
+			first = err
+		} else if err != nil {
 			others++
 		}
 	}
 	if others > 0 {
-		return fmt.Errorf("%w (nor can %d more)", first, others)
+		return fmt.Errorf("%w (and %d more)", first, others)
 	}
 	return first
+}
+
+// unreadableTensor names the tensor in an error, if there is one.
+func unreadableTensor(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("tensor %.100q cannot be read: %w", name, err)
 }

@@ -81,14 +81,14 @@ func diffModels(cmd *cobra.Command, diff *findings.Diff, files *source.Set, stor
 		}
 		diff.MetadataCounts = a.Format == b.Format && diff.Tolerance == nil
 	}
-	progress := term.StartProgress(cmd.ErrOrStderr(), "comparing", compare.TotalBytes(diff.Pairs))
+	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), compare.TotalBytes(diff.Pairs))
 	defer progress.Stop()
 	compare.Measure(progress, diff.Pairs)
 	return nil
 }
 
 func diffOutcome(diff *findings.Diff, selected bool) error {
-	if err := unreadableAmong(diff.Pairs, func(p *compare.Pair) (string, error) { return p.Name, p.Err }); err != nil {
+	if err := firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) }); err != nil {
 		return err
 	}
 	if diff.Disjoint() {

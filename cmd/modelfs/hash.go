@@ -1,5 +1,50 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
 
-func newHashCommand() *cobra.Command { return &cobra.Command{Use: "hash"} }
+	"github.com/spf13/cobra"
+
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/internal/digest"
+	"modelfs/internal/findings"
+	"modelfs/internal/stream"
+)
+
+func newHashCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "hash MODEL [TENSOR-GLOB]...",
+		Short: "Hash each tensor and the whole model by their contents",
+		Long: `Print a digest of each tensor, sorted by name, and on the last line one of them all.
+They are built on SHA-256 and cover all that determines the values, but not the
+order of the tensors, the sharding, the file's name or the metadata.`,
+		Example: `  modelfs hash model.gguf | tail -1
+  diff <(modelfs hash --values a.safetensors) <(modelfs hash --values b.pt)`,
+		Args: wants(cobra.MinimumNArgs(1)),
+	}
+	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	byValue := cmd.Flags().Bool("values", false, "hash decoded values, so that equal weights match across formats and types")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		files := source.NewSet()
+		defer files.Close()
+		c, err := openModel(files, args[0], stored.transform)
+		if err != nil {
+			return err
+		}
+		results, err := analyseTensors(cmd, c, args[1:], func(progress stream.Progress, tensors []*tensor.Tensor) []*digest.Result {
+			return digest.Tensors(progress, tensors, *byValue)
+		})
+		if err != nil {
+			return err
+		}
+		if err := firstFailure(results, func(r *digest.Result) error { return r.Undecodable }); err != nil {
+			warn(fmt.Errorf("hashed as stored: %w", err))
+		}
+		if err := writeAnalysis(cmd, findings.Hashes(results), *asJSON); err != nil {
+			return err
+		}
+		return firstFailure(results, func(r *digest.Result) error { return unreadableTensor(r.Name, r.Err) })
+	}
+	return cmd
+}

@@ -1,5 +1,41 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func newStatsCommand() *cobra.Command { return &cobra.Command{Use: "stats"} }
+	"modelfs/formats/source"
+	"modelfs/internal/findings"
+	"modelfs/internal/stats"
+)
+
+func newStatsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stats MODEL [TENSOR-GLOB]...",
+		Short: "Show each tensor's range, mean, deviation and histogram",
+		Long: `Show each tensor's least and greatest value, mean, standard deviation, share of zeros,
+counts of NaN and Inf, and a histogram whose heights are logarithmic. The figures
+cover the finite values.`,
+		Example: `  modelfs stats model.gguf
+  modelfs stats model.gguf '*norm*'
+  modelfs stats --json model.gguf | jq '.tensors | map_values(.std)'`,
+		Args: wants(cobra.MinimumNArgs(1)),
+	}
+	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		files := source.NewSet()
+		defer files.Close()
+		c, err := openModel(files, args[0], stored.transform)
+		if err != nil {
+			return err
+		}
+		results, err := analyseTensors(cmd, c, args[1:], stats.Describe)
+		if err != nil {
+			return err
+		}
+		if err := writeAnalysis(cmd, findings.Stats(results), *asJSON); err != nil {
+			return err
+		}
+		return firstFailure(results, func(r *stats.Result) error { return unreadableTensor(r.Name, r.Err) })
+	}
+	return cmd
+}

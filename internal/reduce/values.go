@@ -36,6 +36,7 @@ type tileSpace struct {
 	// The kernels are called through variables, so their results would escape from a stack.
 	differences differenceLanes
 	moments     momentLanes
+	encoded     [1 + tileLen*wideTile]byte
 }
 
 var tileSpaces = sync.Pool{New: func() any { return new(tileSpace) }}

@@ -1,0 +1,78 @@
+// Package stats reads whole tensors and sums up their values, for the stats and verify commands.
+package stats
+
+import (
+	"modelfs/formats/blob"
+	"modelfs/formats/tensor"
+	"modelfs/internal/reduce"
+	"modelfs/internal/stream"
+)
+
+// A Result is what reading one tensor showed.
+type Result struct {
+	*tensor.Tensor
+	// Summary is empty if either error is set.
+	reduce.Summary
+	// Undecodable says why the values are unknown, and Err why the tensor could not be read.
+	Undecodable, Err error
+}
+
+// Describe returns the summary of each tensor that can be decoded, with its histogram.
+func Describe(progress stream.Progress, tensors []*tensor.Tensor) []*Result {
+	return scan(progress, tensors, false)
+}
+
+// Verify leaves out the histograms, but also reads the stored bytes of what cannot be decoded.
+func Verify(progress stream.Progress, tensors []*tensor.Tensor) []*Result {
+	return scan(progress, tensors, true)
+}
+
+type job = stream.Job[reduce.Summary]
+
+func scan(progress stream.Progress, tensors []*tensor.Tensor, verifying bool) []*Result {
+	results := make([]*Result, len(tensors))
+	stream.Run(progress, func(yield func(job) bool) {
+		for i, t := range tensors {
+			r := &Result{Tensor: t}
+			results[i] = r
+			var j job
+			data, err := t.Data()
+			if r.Undecodable = err; err == nil {
+				j = summarising(data, t.Elements(), !verifying)
+			} else if verifying {
+				j = reading(stream.Stored(t))
+			}
+			j.Bytes, j.Merge, j.Finish = t.Raw.Size(), r.Append, r.finish
+			if !yield(j) {
+				return
+			}
+		}
+	})
+	return results
+}
+
+func (r *Result) finish(err error) {
+	if r.Err = err; err != nil {
+		r.Summary = reduce.Summary{}
+	}
+}
+
+func summarising(data tensor.Data, elements int64, binned bool) job {
+	return job{Length: elements, Step: stream.PieceValues, Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
+		values, err := stream.Values(in, data, first, n)
+		if err != nil {
+			return reduce.Summary{}, err
+		}
+		return reduce.Summarise(values, binned), nil
+	}}
+}
+
+// reading copies the bytes: borrowing those of a mapped file would not touch the disk.
+func reading(stored blob.Blob) job {
+	return job{Length: stored.Size(), Step: stream.PieceBytes, Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
+		return reduce.Summary{}, blob.Fill(stored, in.Scratch(n), first)
+	}}
+}
+
+// Damaged reports whether the tensor is unreadable, or holds a NaN or an infinity.
+func (r *Result) Damaged() bool { return r.Err != nil || r.NaN.Count > 0 || r.Inf.Count > 0 }
