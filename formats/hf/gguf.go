@@ -1,0 +1,119 @@
+package hf
+
+import (
+	"fmt"
+	"slices"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/tensor"
+)
+
+// maxExpertMatrices bounds the tensors that unstacking makes. The largest Qwen3 has 36,096.
+const maxExpertMatrices = 1 << 18
+
+// fromGGUF undoes llama.cpp's converter.
+func fromGGUF(c *tensor.Container) (*model, error) {
+	f, s, err := familyOf(c)
+	if err != nil {
+		return nil, err
+	}
+	n := f.readSizes(s)
+	embedding, ok := c.Tensor(embeddingName)
+	switch {
+	case s.err != nil:
+		return nil, s.err
+	case !ok || len(embedding.Shape) == 0 || embedding.Shape[0] == 0:
+		return nil, fmt.Errorf("tensor %q is missing or empty", embeddingName)
+	case n[layers] > int64(len(c.Tensors)):
+		return nil, fmt.Errorf("%d tensors are too few for %d layers", len(c.Tensors), n[layers])
+	case 3*n[layers]*n[experts] > maxExpertMatrices:
+		return nil, fmt.Errorf("%d layers of %d experts have more matrices than the limit of %d", n[layers], n[experts], maxExpertMatrices)
+	}
+	n[vocabulary] = embedding.Shape[0]
+	fields := f.readConfig(s, &n)
+	if err := s.finish(); err != nil {
+		return nil, err
+	}
+
+	m := &model{companions: func() (map[string]blob.Blob, error) { return tokenizerFiles(c.Metadata, n[positions]) }}
+	options := map[string]bool{}
+	for _, t := range c.Tensors {
+		if t.Name == ropeFactorsName && f.ropeFactors {
+			if err := fields.addRopeFactors(t, ropeBase(s), n[headSize]); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		p, ok := f.inGGUF(t.Name)
+		if !ok || p.layer >= n[layers] {
+			return nil, fmt.Errorf("tensor %.100q has no place in a %s of %d layers", t.Name, f.class, n[layers])
+		}
+		originals, err := f.restore(t, p, &n)
+		if err != nil {
+			return nil, err
+		}
+		m.weights = append(m.weights, originals...)
+		options[p.option] = true
+	}
+	if err := f.checkComplete(c, n[layers], options); err != nil {
+		return nil, err
+	}
+	for _, r := range f.block {
+		if r.option != "" {
+			fields[r.option] = options[r.option]
+		}
+	}
+	fields["tie_word_embeddings"] = !options[untied]
+	m.config = func(dtype string) ([]byte, error) {
+		return fields.with(config{"dtype": dtype, "torch_dtype": dtype}).render()
+	}
+	return m, nil
+}
+
+// checkComplete looks for every required tensor, and for every one of the options in use.
+func (f *family) checkComplete(c *tensor.Container, layers int64, options map[string]bool) error {
+	for layer := int64(noLayer); layer < layers; layer++ {
+		for _, r := range f.roles(layer) {
+			name := place{r, layer}.ggufName()
+			if _, ok := c.Tensor(name); !ok && (r.option == "" || options[r.option]) {
+				return fmt.Errorf("tensor %q is missing, and %s needs it", name, f.class)
+			}
+		}
+	}
+	return nil
+}
+
+func checkWeight(t *tensor.Tensor, shape []int64) error {
+	data, err := t.Data()
+	switch {
+	case err != nil:
+		return err
+	case !data.IsFloat():
+		return fmt.Errorf("tensor %q is %s, not a float or quantized type", t.Name, t.DType)
+	case !slices.Equal(t.Shape, shape):
+		return fmt.Errorf("tensor %q has shape %v, but the model's settings call for %v", t.Name, t.Shape, shape)
+	}
+	return nil
+}
+
+// restore returns the tensors of the original that t was made from.
+func (f *family) restore(t *tensor.Tensor, p place, n *sizes) ([]*tensor.Tensor, error) {
+	err := checkWeight(t, n.of(p.shape))
+	if err != nil {
+		return nil, err
+	}
+	switch p.change {
+	case interleaved:
+		t, err = swapRows(t, n[headSize]/2, 2)
+	case transposed:
+		t, err = transpose(t)
+	case plusOne:
+		t, err = subtractOne(t)
+	case stacked:
+		return unstack(t, func(expert int64) string { return f.originalName(p, expert) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return []*tensor.Tensor{t.Renamed(f.originalName(p, 0))}, nil
+}
