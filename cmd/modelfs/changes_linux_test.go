@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -51,7 +52,7 @@ func TestAnOpenFileIsOfOneVersion(t *testing.T) {
 				noErrors(t, err, change.apply(path))
 
 				rest, err := io.ReadAll(file)
-				switch got := append(start, rest...); {
+				switch got := slices.Concat(start, rest); {
 				case stampedVersion(got, 0) != 1:
 					t.Error("the reader got bytes that are not of its version")
 				case change.inPlace && (!errors.Is(err, syscall.EIO) || m.Log() == ""):

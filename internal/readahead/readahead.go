@@ -38,6 +38,8 @@ type chunk struct {
 	pool  *Pool
 	index int64
 	data  []byte
+	// claimed is set by whoever fills it: its goroutine or, if that has found no core yet, its reader.
+	claimed atomic.Bool
 	// filled is done once data and good are final.
 	filled sync.WaitGroup
 	good   bool
@@ -57,15 +59,21 @@ func (p *Pool) start(file blob.Blob, index int64) *chunk {
 	c.index, c.data, c.good = index, c.data[:min(chunkBytes, file.Size()-index*chunkBytes)], false
 	c.users.Store(2)
 	c.filled.Add(1)
-	go c.fill(file)
+	c.claimed.Store(false)
+	go func() {
+		c.fill(file)
+		c.release()
+	}()
 	return c
 }
 
 func (c *chunk) fill(file blob.Blob) {
+	if c.claimed.Swap(true) {
+		return
+	}
 	defer func() {
 		_ = recover() // the caller's own read meets the same panic, where it is reported
 		c.filled.Done()
-		c.release()
 	}()
 	c.good = blob.Fill(file, c.data, c.index*chunkBytes) == nil
 }
@@ -121,6 +129,7 @@ func (s *Stream) Take(off int64, n int) (piece Piece, ok bool) {
 		if c == nil {
 			break
 		}
+		c.fill(s.file)
 		if c.filled.Wait(); !c.good {
 			break
 		}
