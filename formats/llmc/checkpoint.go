@@ -1,0 +1,165 @@
+package llmc
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strconv"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
+)
+
+// MaxLayers bounds a checkpoint's n_layer.
+const MaxLayers = 1 << 14
+
+// A row is tensors of one shape that lie together. If it is layered, its names are stored for the
+// first layer, then for the second, and so on.
+type row struct {
+	names   []string
+	shape   []int64
+	layered bool
+}
+
+func once(name string, shape ...int64) row { return row{[]string{name}, shape, false} }
+
+func perLayer(name string, shape ...int64) row { return row{[]string{name}, shape, true} }
+
+// pairedWith makes the row's tensors alternate with another of the same shape.
+func (r row) pairedWith(name string) row {
+	r.names = append(r.names, name)
+	return r
+}
+
+// A checkpoint is what a header says about a file of weights.
+type checkpoint struct {
+	header   header
+	layers   int64
+	metadata meta.Map
+}
+
+// size records a word of the header under key and returns it.
+func (c *checkpoint) size(key string, word int) int64 {
+	c.metadata.Set(key, meta.Of(int32(c.header.word(word))))
+	return c.header.word(word)
+}
+
+// requirePositive also ensures that every layer takes bytes, so that the file's size bounds their number.
+func (c *checkpoint) requirePositive(keys ...string) error {
+	for _, key := range keys {
+		if n, _ := c.metadata.Get(key).Int(); n <= 0 {
+			return fmt.Errorf("the header gives %s as %d, but it must be positive", key, n)
+		}
+	}
+	return nil
+}
+
+func (c *checkpoint) dtype() *codec.Type {
+	if c.header.version() == 5 {
+		return codec.BF16
+	}
+	return codec.F32
+}
+
+func (c *checkpoint) count(r row) int64 {
+	if r.layered {
+		return c.layers * int64(len(r.names))
+	}
+	return int64(len(r.names))
+}
+
+// end returns the size of a file of these rows.
+func (c *checkpoint) end(rows []row) (int64, error) {
+	total := big.NewInt(int64(len(c.header)))
+	for _, r := range rows {
+		bytes := big.NewInt(c.dtype().Size(c.count(r)))
+		for _, dim := range r.shape {
+			bytes.Mul(bytes, big.NewInt(dim))
+		}
+		total.Add(total, bytes)
+	}
+	if total.Cmp(big.NewInt(tensor.MaxElements)) > 0 {
+		return 0, errors.New("the sizes in the header are too large: together they pass 2^56 bytes")
+	}
+	return total.Int64(), nil
+}
+
+func (c *checkpoint) container(file blob.Blob, rows []row) (*tensor.Container, error) {
+	end, err := c.end(rows)
+	if err == nil {
+		err = checkEnd(file, end)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.layers > MaxLayers {
+		return nil, fmt.Errorf("%d layers are more than the limit of %d", c.layers, MaxLayers)
+	}
+	var tensors []*tensor.Tensor
+	offset := int64(len(c.header))
+	for _, r := range rows {
+		elements, err := tensor.CheckShape(r.shape)
+		if err != nil {
+			return nil, err
+		}
+		for i := range int(c.count(r)) {
+			name := r.names[i%len(r.names)]
+			if r.layered {
+				name = "transformer.h." + strconv.Itoa(i/len(r.names)) + "." + name
+			}
+			raw := blob.Slice(file, offset, c.dtype().Size(elements))
+			tensors = append(tensors, tensor.New(name, c.dtype(), r.shape, raw))
+			offset += raw.Size()
+		}
+	}
+	return tensor.NewContainer(tensor.Container{Format: CheckpointName, Version: c.header.version(), Metadata: c.metadata, Tensors: tensors})
+}
+
+func openGPT2(file blob.Blob, h header) (*tensor.Container, error) {
+	// Versions 2 and 4 mixed two types, and 2 had more than one meaning. llm.c refuses them too.
+	if err := h.checkVersion("GPT-2 checkpoints", 1, 3, 5); err != nil {
+		return nil, err
+	}
+	c := checkpoint{header: h}
+	c.metadata.Set(modelKey, meta.Of(modelGPT2))
+	positions, vocabulary := c.size("block_size", 2), c.size("vocab_size", 3)
+	c.layers = c.size("n_layer", 4)
+	c.size("n_head", 5)
+	width := c.size("n_embd", 6)
+	paddedWord := 7
+	if h.version() == 1 {
+		paddedWord = 3 // it has no padding
+	}
+	padding := c.size("padded_vocab_size", paddedWord) - vocabulary
+	if err := c.requirePositive("block_size", "vocab_size", "n_layer", "n_head", "n_embd"); err != nil {
+		return nil, err
+	}
+	if padding < 0 {
+		return nil, fmt.Errorf("padded_vocab_size %d is less than vocab_size %d", vocabulary+padding, vocabulary)
+	}
+	rows := []row{
+		once("transformer.wte.weight", vocabulary, width),
+		once("transformer.wpe.weight", positions, width),
+		perLayer("ln_1.weight", width),
+		perLayer("ln_1.bias", width),
+		perLayer("attn.c_attn.weight", 3*width, width),
+		perLayer("attn.c_attn.bias", 3*width),
+		perLayer("attn.c_proj.weight", width, width),
+		perLayer("attn.c_proj.bias", width),
+		perLayer("ln_2.weight", width),
+		perLayer("ln_2.bias", width),
+		perLayer("mlp.c_fc.weight", 4*width, width),
+		perLayer("mlp.c_fc.bias", 4*width),
+		perLayer("mlp.c_proj.weight", width, 4*width),
+		perLayer("mlp.c_proj.bias", width),
+		once("transformer.ln_f.weight", width),
+		once("transformer.ln_f.bias", width),
+	}
+	if padding > 0 { // apart from the embedding, so that it compares with other copies of the model
+		rows = slices.Insert(rows, 1, once("transformer.wte.padding", padding, width))
+	}
+	return c.container(file, rows)
+}
