@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +11,7 @@ import (
 	"modelfs/formats/source"
 	"modelfs/internal/compare"
 	"modelfs/internal/findings"
+	"modelfs/internal/heatmap"
 	"modelfs/internal/term"
 )
 
@@ -34,6 +36,8 @@ With globs or --tolerance, it depends on the tensors alone.`,
 	flags.Var(&diff.Order, "sort", "order tensors by "+compare.Orders)
 	flags.BoolVar(&diff.All, "all", false, "list every tensor, also those that are the same")
 	tolerance := flags.Float64("tolerance", 0, "accept tensors whose relative L2 error is at most `X`")
+	var plot diffPlotFlag
+	flags.Var(&plot, "plot", "write a heat map of the error by layer and role to a .png or .svg file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if diff.Top < 0 || !(*tolerance >= 0) {
 			return usageError(cmd, errors.New("--top and --tolerance take a number of 0 or more"))
@@ -48,6 +52,9 @@ With globs or --tolerance, it depends on the tensors alone.`,
 			return err
 		}
 		if err := writeAnalysis(cmd, &diff, *asJSON); err != nil {
+			return err
+		}
+		if err := plot.write(&diff, files); err != nil {
 			return err
 		}
 		return diffOutcome(&diff, len(args) > 2)
@@ -92,7 +99,10 @@ func diffOutcome(diff *findings.Diff, selected bool) error {
 		return err
 	}
 	if diff.Disjoint() {
-		which := map[bool]string{true: " among those chosen"}[selected]
+		which := ""
+		if selected {
+			which = " among those chosen"
+		}
 		warn(fmt.Errorf("%s and %s have no tensor in common%s: one has names like %.100q, the other like %.100q",
 			diff.PathA, diff.PathB, which, diff.Pairs[0].Name, diff.Pairs[len(diff.Pairs)-1].Name))
 	}
@@ -100,4 +110,31 @@ func diffOutcome(diff *findings.Diff, selected bool) error {
 		return errFound
 	}
 	return nil
+}
+
+// A diffPlotFlag is --plot. It refuses a wrong name before the work is done.
+type diffPlotFlag struct{ path, format string }
+
+func (f *diffPlotFlag) String() string { return f.path }
+
+func (f *diffPlotFlag) Type() string { return "FILE" }
+
+func (f *diffPlotFlag) Set(path string) (err error) {
+	f.path = path
+	f.format, err = heatmap.FormatOf(path)
+	return err
+}
+
+func (f *diffPlotFlag) write(diff *findings.Diff, sources *source.Set) error {
+	if f.path == "" {
+		return nil
+	}
+	if sources.Holds(f.path) {
+		return fmt.Errorf("%s is one of the models' files; give the plot another name", f.path)
+	}
+	picture, err := diff.Plot(f.format)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	return os.WriteFile(f.path, picture, 0o666)
 }

@@ -5,13 +5,18 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"modelfs/internal/compare"
+	"modelfs/internal/heatmap"
 	"modelfs/internal/term"
 )
+
+// topOnTerminal is how many of a long list of changed tensors are shown above a heat map.
+const topOnTerminal = 12
 
 // A Diff is a finished comparison, and what to show of it.
 type Diff struct {
@@ -70,15 +75,52 @@ func (d *Diff) shown(top int) []*compare.Pair {
 // WriteText writes the comparison for a person.
 func (d *Diff) WriteText(w io.Writer) error {
 	out, totals := newPage(w), compare.Total(d.Pairs)
-	top := d.Top
+	top, heat := d.Top, d.heatMap(w, totals)
+	if heat != nil && top == 0 && d.Order == "" && !d.All && totals.Count[compare.Changed] > 2*topOnTerminal {
+		top = topOnTerminal // the map shows the rest
+	}
 	shown := d.shown(top)
 	d.writeChanged(out, shown, totals)
 	if !d.Disjoint() || d.All {
 		writeUnmatched(out, shown)
 		d.writeMetadata(out)
 	}
+	if heat != nil {
+		out.paragraph()
+		_, _ = out.WriteString(strings.Join(heat, "\n") + "\n")
+	}
 	d.writeTotals(out, totals)
 	return out.Flush()
+}
+
+// heatMap returns the lines of the map, or nil if w is no terminal or there is nothing to see.
+func (d *Diff) heatMap(w io.Writer, totals *compare.Totals) []string {
+	width := term.Width(w)
+	if width == 0 || totals.Count[compare.Changed] == 0 {
+		return nil
+	}
+	if entries := d.errors(); heatmap.HasLayers(entries) {
+		return heatmap.Terminal(entries, width, term.HasColour(w))
+	}
+	return nil
+}
+
+// Plot returns the heat map as a picture.
+func (d *Diff) Plot(format string) ([]byte, error) {
+	return heatmap.Plot(d.errors(), filepath.Base(d.PathB)+" against "+filepath.Base(d.PathA), format)
+}
+
+func (d *Diff) errors() []heatmap.Entry {
+	entries := make([]heatmap.Entry, len(d.Pairs))
+	for i, p := range d.Pairs {
+		entries[i].Name = p.Name
+		if e := p.Figures().RelL2; math.IsNaN(e) {
+			entries[i].Error = math.Inf(1)
+		} else if p.Status != compare.Same {
+			entries[i].Error = max(e, math.SmallestNonzeroFloat64)
+		}
+	}
+	return entries
 }
 
 func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.Totals) {
@@ -194,8 +236,9 @@ func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	}
 	out.line("%s.", summary)
 	if f := totals.Figures(); totals.Changed.Len > 0 {
-		out.line("Over the changed tensors: rel L2 %s, RMSE %s, max abs %s, cosine %s; %s of %s values changed.",
-			digits(f.RelL2, 3), digits(f.RMSE, 3), digits(f.MaxAbs, 3), cosineText(f.Cosine), percent(f.Share), term.Count(totals.Changed.Len))
+		out.line("The changed ones: rel L2 %s, RMSE %s, max abs %s, cosine %s.",
+			digits(f.RelL2, 3), digits(f.RMSE, 3), digits(f.MaxAbs, 3), cosineText(f.Cosine))
+		out.line("%s of %s values changed.", percent(float64(totals.Changed.Changed)/float64(totals.Values)), term.Count(totals.Values))
 	}
 	if d.Tolerance != nil {
 		out.line("%s beyond the tolerance of %g.", counted(d.beyond(), "tensor"), *d.Tolerance)
