@@ -12,8 +12,8 @@ import (
 // pickled is the item size of a type that holds Python objects, whose data is one pickle.
 const pickled = -1
 
-// numberType returns the type that a descr such as "<f4" stands for, or nil if it is no number.
-func numberType(descr string) (typ *codec.Type, bigEndian bool) {
+// NumberType returns the type that a descr such as "<f4" stands for, or nil if it is no number.
+func NumberType(descr string) (typ *codec.Type, bigEndian bool) {
 	code, bigEndian := strings.TrimLeft(descr, "<>|="), strings.HasPrefix(descr, ">")
 	switch {
 	// These two are what ml_dtypes leaves of its types. Plain void is "|V2".
@@ -26,17 +26,16 @@ func numberType(descr string) (typ *codec.Type, bigEndian bool) {
 		codec.F32, codec.F64, codec.F16, codec.I64, codec.I32, codec.I16, codec.I8,
 		codec.U64, codec.U32, codec.U16, codec.U8, codec.Boolean, codec.C64, codec.C128,
 	} {
-		if code == typeCode(typ) {
+		if code != "" && code[0] == kindCode(typ) && code[1:] == strconv.Itoa(typ.BlockBytes) {
 			return typ, bigEndian
 		}
 	}
 	return nil, bigEndian
 }
 
-// typeCode returns the descr, without the byte order, of a type that NumPy has.
-func typeCode(typ *codec.Type) string {
-	kinds := [...]string{codec.Float: "f", codec.Signed: "i", codec.Unsigned: "u", codec.Bool: "b", codec.Complex: "c"}
-	return kinds[typ.Class] + strconv.Itoa(typ.BlockBytes)
+// kindCode returns the letter in the descr of a type that NumPy has.
+func kindCode(typ *codec.Type) byte {
+	return [...]byte{codec.Float: 'f', codec.Signed: 'i', codec.Unsigned: 'u', codec.Bool: 'b', codec.Complex: 'c'}[typ.Class]
 }
 
 // itemBytes returns the size of one element, or pickled.

@@ -78,7 +78,7 @@ func (h *header) addTo(c *tensor.Container, name string, file blob.Blob, compres
 // Describe returns an array without its bytes, given a type such as "<f4" and a valid shape.
 func Describe(descr string, shape []int64, fortran bool) strided.Array {
 	array := strided.Array{Shape: shape, Strides: strided.RowMajor(shape)}
-	array.Type, array.BigEndian = numberType(descr)
+	array.Type, array.BigEndian = NumberType(descr)
 	if fortran {
 		array.Strides = strided.ColumnMajor(shape)
 	}

@@ -1,9 +1,135 @@
-// Package onnx is not written yet.
+// Package onnx reads the initializers and constants of an ONNX model, with their external data.
+//
+// Opening walks the protobuf and notes where data lies without reading it. Fields may come in any
+// order, so a model is first parsed into the few messages that matter, and then named. Tensors are
+// shown as they are stored: the graph, which applies any scales, is not run.
 package onnx
 
 import (
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/naming"
+	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
-var Format = tensor.Format{Sniff: func(source.Input, []byte) (bool, error) { return false, nil }}
+const extension = ".onnx"
+
+// Format reads ONNX, which has no magic number and is known by its extension.
+var Format = tensor.Format{Extensions: []string{extension}, Sniff: sniff, Open: open}
+
+func sniff(in source.Input, _ []byte) (bool, error) {
+	return strings.EqualFold(path.Ext(in.Name), extension), nil
+}
+
+func open(in source.Input) (*tensor.Container, error) {
+	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), file: in.Blob}
+	m := r.model()
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	if m.graph == nil {
+		return nil, errors.New("it has no graph, so it is truncated or not an ONNX model")
+	}
+	c := contents{Container: tensor.Container{Format: "onnx", Siblings: in.Siblings}, names: naming.Space{}, keys: naming.Space{}}
+	for _, property := range m.properties {
+		c.addValue(property.key, property.value)
+	}
+	if version, ok := c.Metadata.Get("ir_version").Int(); ok {
+		c.Version = int(version)
+	}
+	if m.graph.name != "" {
+		c.addValue("graph.name", meta.Of(m.graph.name))
+	}
+	if c.addGraph("", m.graph); c.err != nil {
+		return nil, c.err
+	}
+	return tensor.NewContainer(c.Container)
+}
+
+// contents is a container under construction. The first failure sticks.
+type contents struct {
+	tensor.Container
+	names, keys naming.Space
+	nameBytes   int
+	err         error
+}
+
+// join returns a name under a prefix, which nested graphs can make far longer than the file.
+func (c *contents) join(prefix, name string) string {
+	if c.nameBytes += len(prefix) + len(name); c.nameBytes > MaxNamesBytes && c.err == nil {
+		c.err = fmt.Errorf("the names are longer together than the limit of %d MiB", MaxNamesBytes>>20)
+	}
+	if c.err != nil {
+		return ""
+	}
+	return prefix + name
+}
+
+func (c *contents) addValue(key string, value meta.Value) { c.Metadata.Set(c.keys.Claim(key), value) }
+
+func (c *contents) addGraph(prefix string, g *graph) {
+	for _, t := range g.initializers {
+		c.addTensor(c.join(prefix, t.name), t)
+	}
+	for _, s := range g.sparse {
+		c.addSparse(c.join(prefix, s.values.name), s)
+	}
+	for _, n := range g.nodes {
+		for _, a := range n.attributes {
+			if n.isConstant() {
+				c.addConstant(c.join(prefix, n.output), a)
+			}
+			if a.graph != nil {
+				c.addGraph(c.join(prefix, n.label()+"."+a.name+"."), a.graph)
+			}
+			for i := 0; i < len(a.graphs) && c.err == nil; i++ {
+				c.addGraph(c.join(prefix, n.label()+"."+a.name+"."+strconv.Itoa(i)+"."), a.graphs[i])
+			}
+			if c.err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (c *contents) addConstant(name string, a *attribute) {
+	switch {
+	case a.name == "value" && a.tensor != nil:
+		c.addTensor(name, a.tensor)
+	case a.name == "sparse_value" && a.sparse != nil:
+		c.addSparse(name, a.sparse)
+	case a.name == "value_string":
+		c.addValue(name, meta.Of(a.text))
+	default:
+		if t := a.listedValues(); t != nil {
+			c.addTensor(name, t)
+		}
+	}
+}
+
+func (c *contents) addSparse(name string, s *sparseTensor) {
+	c.addTensor(name+".values", &s.values)
+	c.addTensor(name+".indices", &s.indices)
+	c.addValue(name+".dims", meta.SliceOf(s.dims))
+}
+
+func (c *contents) addTensor(name string, p *tensorProto) {
+	switch {
+	case c.err != nil:
+	case p.dataType == typeString:
+		c.addValue(name, meta.SliceOf(p.strings))
+	default:
+		t, err := p.tensor(c.names.Claim(name), c.Siblings)
+		if err != nil {
+			c.err = fmt.Errorf("tensor %.100q: %w", name, err)
+		}
+		c.Tensors = append(c.Tensors, t)
+	}
+}

@@ -1,0 +1,84 @@
+// Package pickle reads Python's binary pickles as data.
+//
+// Nothing is imported or called: a name stays a [Global], and a call becomes an [Object] that
+// records it. A value is nil, a bool, an int64, a float64, a string, or one of this package's types.
+// Values may be shared and may contain themselves. Time and memory are linear in the number of
+// opcodes, and long strings are skipped rather than read.
+package pickle
+
+import (
+	"modelfs/formats/blob"
+)
+
+const (
+	// MaxOpcodes bounds a pickle. A tensor takes about thirty.
+	MaxOpcodes = 1 << 23
+	// MaxIntegerBytes bounds an integer.
+	MaxIntegerBytes = 1 << 10
+	// MaxHeldBytes bounds the strings that are read, together.
+	MaxHeldBytes = 256 << 20
+	// maxShortBytes is the longest string that is read.
+	maxShortBytes = 1 << 10
+)
+
+// A BigInt is an integer that does not fit an int64, in decimal.
+type BigInt string
+
+// A Span is bytes, or text of more than a thousand bytes, left where it is in the pickle.
+type Span struct {
+	blob.Blob
+	IsText bool
+}
+
+// A Global is a module's name and a name in it, joined with a dot.
+type Global string
+
+// A List is a list or a tuple.
+type List struct{ Items []any }
+
+// A Set is a set or a frozenset.
+type Set List
+
+// A Dict holds keys and values in turn.
+type Dict struct{ Pairs []any }
+
+// An Object is the result of calling Class, with all that was done to it afterwards.
+type Object struct {
+	Class any
+	Args  []any
+	// Keywords are the keyword arguments, if any.
+	Keywords *Dict
+	State    any
+	// A subclass of list or dict also has its contents.
+	List
+	Dict
+}
+
+// A Reference is a persistent id: it stands for something that is kept outside the pickle.
+type Reference struct{ ID any }
+
+// A Pickle is one value and facts about its encoding.
+type Pickle struct {
+	Value any
+	// References are all that occur, whether or not Value leads to them.
+	References []*Reference
+	Opcodes    int
+	Bytes      int64
+}
+
+// Load reads the pickle at the cursor, and leaves the cursor just after it.
+func Load(c *blob.Cursor) (*Pickle, error) {
+	m, start := machine{Cursor: c}, c.Offset()
+	for opcodes := 1; c.Err() == nil; opcodes++ {
+		if opcodes > MaxOpcodes {
+			c.Failf("it has more than the limit of %d opcodes", MaxOpcodes)
+		}
+		m.at = c.Offset()
+		if opcode := c.U8(); opcode != opStop {
+			m.step(opcode)
+		} else if value := m.pop(); c.Err() == nil {
+			return &Pickle{value, m.references, opcodes, c.Offset() - start}, nil
+		}
+	}
+	return nil, c.Err()
+}

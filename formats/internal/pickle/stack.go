@@ -1,0 +1,107 @@
+package pickle
+
+// maxMemoGap is how far past the end of the memo an entry may be put. Python 2 starts at 1.
+const maxMemoGap = 1
+
+// unset marks a gap in the memo.
+type unset struct{}
+
+func (m *machine) push(value any) { m.stack = grown(m.stack, value) }
+
+// grown is append with doubling at every size, which keeps a long stack or memo from being copied often.
+func grown(values []any, value any) []any {
+	if len(values) == cap(values) {
+		values = append(make([]any, 0, 2*len(values)+16), values...)
+	}
+	return append(values, value)
+}
+
+// floor returns the height of the latest mark, below which nothing may be popped.
+func (m *machine) floor() int {
+	if len(m.marks) == 0 {
+		return 0
+	}
+	return m.marks[len(m.marks)-1]
+}
+
+// popN returns the top n values, valid until the next push.
+func (m *machine) popN(n int) []any {
+	height := len(m.stack) - n
+	if height < m.floor() {
+		m.damaged("lacks an operand")
+		return make([]any, n)
+	}
+	popped := m.stack[height:]
+	m.stack = m.stack[:height]
+	return popped
+}
+
+func (m *machine) pop() any { return m.popN(1)[0] }
+
+func (m *machine) top() any {
+	if len(m.stack) == m.floor() {
+		m.damaged("lacks an operand")
+		return nil
+	}
+	return m.stack[len(m.stack)-1]
+}
+
+// popMark returns the values above the latest mark, valid until the next push.
+func (m *machine) popMark() []any {
+	if len(m.marks) == 0 {
+		m.damaged("lacks its mark")
+		return nil
+	}
+	popped := m.popN(len(m.stack) - m.floor())
+	m.marks = m.marks[:len(m.marks)-1]
+	return popped
+}
+
+func (m *machine) remember(index uint64) {
+	if index > uint64(len(m.memo)+maxMemoGap) {
+		m.damaged("skips ahead in the memo")
+		return
+	}
+	for uint64(len(m.memo)) <= index {
+		m.memo = grown(m.memo, unset{})
+	}
+	m.memo[index] = m.top()
+}
+
+func (m *machine) recall(index uint64) any {
+	if index >= uint64(len(m.memo)) || m.memo[index] == (unset{}) {
+		m.damaged("refers to nothing in the memo")
+		return nil
+	}
+	return m.memo[index]
+}
+
+func (m *machine) appendItems(items []any) {
+	var list *List
+	switch target := m.top().(type) {
+	case *Set:
+		list = (*List)(target)
+	case *Object:
+		list = &target.List
+	default:
+		list = as(m, target, &List{})
+	}
+	list.Items = append(list.Items, items...)
+}
+
+func (m *machine) setItems(pairs []any) {
+	var dict *Dict
+	if object, ok := m.top().(*Object); ok {
+		dict = &object.Dict
+	} else {
+		dict = as(m, m.top(), &Dict{})
+	}
+	if dict.Pairs = append(dict.Pairs, pairs...); len(pairs)%2 != 0 {
+		m.damaged("has a key without a value")
+	}
+}
+
+func (m *machine) call(keywords *Dict) *Object {
+	args := as(m, m.pop(), &List{}).Items
+	return &Object{Class: m.pop(), Args: args, Keywords: keywords}
+}

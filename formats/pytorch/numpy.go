@@ -1,0 +1,62 @@
+package pytorch
+
+import (
+	"modelfs/formats/internal/pickle"
+	"modelfs/formats/numpy"
+	"modelfs/formats/tensor"
+)
+
+// descrOf returns a pickled numpy.dtype as text such as "<f4".
+func descrOf(dtype any) string {
+	function, args := callOf(dtype)
+	if function != "numpy.dtype" {
+		return ""
+	}
+	code, _ := args.at(0).(string)
+	order, _ := tupleOf(dtype.(*pickle.Object).State).at(1).(string)
+	return order + code
+}
+
+// A numpyArray is a pickled array of numbers.
+type numpyArray struct {
+	descr   string
+	shape   []int64
+	fortran bool
+	data    pickledBytes
+}
+
+func numpyArrayOf(value any) (a numpyArray, ok bool) {
+	var shape, dtype, data any
+	switch function, args := callOf(value); function {
+	case "numpy.core.multiarray._reconstruct", "numpy._core.multiarray._reconstruct":
+		state := tupleOf(value.(*pickle.Object).State)
+		shape, dtype, a.fortran, data = state.at(1), state.at(2), state.at(3) == true, state.at(4)
+	case "numpy.core.numeric._frombuffer", "numpy._core.numeric._frombuffer": // protocol 5
+		if order := args.at(3); order != "C" && order != "F" {
+			return a, false
+		}
+		data, dtype, shape, a.fortran = args.at(0), args.at(1), args.at(2), args.at(3) == "F"
+	default:
+		return a, false
+	}
+	a.descr = descrOf(dtype)
+	if typ, _ := numpy.NumberType(a.descr); typ == nil {
+		return a, false
+	}
+	if a.shape, ok = dimensions(shape); ok {
+		a.data, ok = bytesOf(data)
+	}
+	return a, ok
+}
+
+func (a numpyArray) tensor() (*tensor.Tensor, error) {
+	elements, err := tensor.CheckShape(a.shape)
+	if err != nil {
+		return nil, err
+	}
+	array := numpy.Describe(a.descr, a.shape, a.fortran)
+	if array.Raw, err = a.data.contents(array.Type.Size(elements)); err != nil {
+		return nil, err
+	}
+	return array.Tensor(""), nil
+}

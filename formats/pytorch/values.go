@@ -1,0 +1,99 @@
+package pytorch
+
+import (
+	"slices"
+
+	"modelfs/formats/internal/pickle"
+	"modelfs/formats/tensor"
+)
+
+// A tuple is the items of a list or the arguments of a call. What is absent reads as None.
+type tuple []any
+
+// tupleOf returns the items of a list or tuple, and nil for anything else.
+func tupleOf(value any) tuple {
+	if list, ok := value.(*pickle.List); ok {
+		return list.Items
+	}
+	return nil
+}
+
+func (t tuple) at(i int) any {
+	if i < len(t) {
+		return t[i]
+	}
+	return nil
+}
+
+// natural returns an integer, or -1 for anything else.
+func (t tuple) natural(i int) int64 {
+	if n, ok := t.at(i).(int64); ok {
+		return n
+	}
+	return -1
+}
+
+// dimensions returns a shape or strides, which are not negative. Of a rank above the limit it
+// keeps just enough to be refused for that.
+func dimensions(value any) (numbers []int64, ok bool) {
+	if name, args := callOf(value); name == "torch.Size" {
+		value = args.at(0)
+	}
+	_, ok = value.(*pickle.List)
+	items := tupleOf(value)
+	numbers = make([]int64, min(len(items), tensor.MaxRank+1))
+	for i := range numbers {
+		numbers[i] = items.natural(i)
+	}
+	return numbers, ok && !slices.ContainsFunc(numbers, func(n int64) bool { return n < 0 })
+}
+
+// callOf returns the function and arguments that gave an object, and "" for any other value.
+func callOf(value any) (function pickle.Global, args tuple) {
+	if object, ok := value.(*pickle.Object); ok {
+		function, _ = object.Class.(pickle.Global)
+		args = object.Args
+	}
+	return function, args
+}
+
+// pairsOf returns the keys and values of a dict or of a subclass, and nil for anything else.
+func pairsOf(value any) []any {
+	switch value := value.(type) {
+	case *pickle.Dict:
+		return value.Pairs
+	case *pickle.Object:
+		return value.Pairs
+	}
+	return nil
+}
+
+// lookup returns the value of a text key among keys and values, or nil.
+func lookup(pairs []any, key string) any {
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i] == key {
+			return pairs[i+1]
+		}
+	}
+	return nil
+}
+
+// unwrapped returns what a call stands for if it only dresses up another value, as a Parameter does
+// its tensor. It reports false for any other value.
+func unwrapped(value any) (any, bool) {
+	switch function, args := callOf(value); function {
+	case "torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state", "torch.nn.parameter.Parameter",
+		"torch._utils._rebuild_device_tensor_from_cpu_tensor", "torch._utils._rebuild_device_tensor_from_numpy",
+		"torch.jit._pickle.restore_type_tag", "torch.jit._pickle.build_tensorlist", "torch.jit._pickle.build_intlist",
+		"torch.jit._pickle.build_doublelist", "torch.jit._pickle.build_boollist", "collections.Counter":
+		return args.at(0), len(args) > 0
+	case "torch._tensor._rebuild_from_type_v2", "torch._tensor._rebuild_from_type":
+		inner := &pickle.Object{Class: args.at(0), Args: tupleOf(args.at(2))}
+		if inner.Class == pickle.Global("torch._utils._rebuild_wrapper_subclass") {
+			// Such a tensor has no storage of its own: its data is in its attributes.
+			inner.Class, inner.State = args.at(1), args.at(3)
+		}
+		return inner, true
+	}
+	return nil, false
+}
