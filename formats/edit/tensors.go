@@ -110,23 +110,35 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 // apply makes the changes. A weight whose members change no longer has their values, so it is good
 // only for [tensor.Container.Stored].
 func (changed changes) apply(tensors []*tensor.Tensor) (result []*tensor.Tensor) {
-	isChanged := func(t *tensor.Tensor) bool { _, ok := changed[t]; return ok }
 	for _, t := range tensors {
-		members := t.Members
-		switch replacement := changed[t]; {
-		case replacement != nil:
-			// Of the old members, only those that were replaced by name stay.
-			members = slices.DeleteFunc(slices.Clone(members), func(m *tensor.Tensor) bool { return !isChanged(m) })
-			result = append(append(result, replacement), changed.apply(members)...)
-		case isChanged(t):
-		case !slices.ContainsFunc(members, isChanged):
-			result = append(result, t)
-		default:
-			weight := *t
-			if weight.Members = changed.apply(members); len(weight.Members) > 0 {
-				result = append(result, &weight)
+		now, replaced := changed[t]
+		if !replaced {
+			now = t
+		}
+		for _, member := range t.Members {
+			if replacement, ok := changed[member]; ok && now != nil {
+				now = withMember(now, member.Name, replacement)
 			}
+		}
+		if now != nil {
+			result = append(result, now)
 		}
 	}
 	return result
+}
+
+// withMember returns a weight with another member of that name, or none. It is nil if no member is left.
+func withMember(weight *tensor.Tensor, name string, member *tensor.Tensor) *tensor.Tensor {
+	changed := *weight
+	if changed.Members = slices.Clone(weight.Members); len(changed.Members) == 0 {
+		changed.Members = []*tensor.Tensor{weight}
+	}
+	changed.Members = slices.DeleteFunc(changed.Members, func(m *tensor.Tensor) bool { return m.Name == name })
+	if member != nil {
+		changed.Members = append(changed.Members, member)
+	}
+	if len(changed.Members) == 0 {
+		return nil
+	}
+	return &changed
 }

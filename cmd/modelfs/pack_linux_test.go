@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+func TestPackOnAFullDisk(t *testing.T) {
+	mounttest.Require(t, exec.Command("unshare", "-rm", "true").Run() == nil, "a mount namespace")
+	const script = `mount -t tmpfs -o size=64k small "$1"; cd "$1"; printf old > out.gguf
+		"$2" pack "$3" out.gguf --force; status=$?; [ "$(ls -A; cat out.gguf)" = "$(printf 'out.gguf\nold')" ] && exit $status`
+	model, err := filepath.Abs(tinyLlama)
+	noErrors(t, err)
+	wantRefusal(t, mounttest.RunProgram(t, "unshare", "-rm", "sh", "-c", script, "sh", t.TempDir(), mounttest.Binary, model), "out.gguf", "no space left")
+}
+
+// packInProgress starts packing a sparse gibibyte over an old file, and stops the process once it is writing.
+func packInProgress(t *testing.T) (pack *exec.Cmd, model, out string) {
+	const size = 1 << 30
+	header := mt.GGUF{Tensors: []mt.GGUFTensor{{Name: "w", Shape: []uint64{size / 4}}}}.Bytes()
+	model, out = mt.WriteFile(t, t.TempDir()+"/m.gguf", header), mt.WriteFile(t, t.TempDir()+"/out.gguf", []byte("old"))
+	noErrors(t, os.Truncate(model, int64(len(header))+size))
+	pack = exec.CommandContext(t.Context(), mounttest.Binary, "pack", model, out, "--force")
+	pack.Stderr = new(strings.Builder)
+	noErrors(t, pack.Start())
+	mounttest.Eventually(t, "pack is writing", func() bool {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pack.Process.Pid))
+		for _, descriptor := range descriptors {
+			target, _ := os.Readlink(descriptor)
+			if info, err := os.Stat(descriptor); err == nil && info.Size() > 3 && filepath.Dir(target) == filepath.Dir(out) {
+				return pack.Process.Signal(syscall.SIGSTOP) == nil
+			}
+		}
+		return false
+	})
+	return pack, model, out
+}
+
+func TestPackThatIsCutShortLeavesTheOldFile(t *testing.T) {
+	send := func(signal os.Signal) func(*exec.Cmd, string) error {
+		return func(pack *exec.Cmd, _ string) error { return pack.Process.Signal(signal) }
+	}
+	for want, cut := range map[string]func(pack *exec.Cmd, model string) error{
+		"terminated": send(syscall.SIGTERM),
+		"killed":     send(syscall.SIGKILL),
+		"changed":    func(_ *exec.Cmd, model string) error { return os.Truncate(model, 1<<20) },
+	} {
+		pack, model, out := packInProgress(t)
+		noErrors(t, cut(pack, model))
+		_ = pack.Process.Signal(syscall.SIGCONT) // it may be dead already
+		if ending := fmt.Sprint(pack.Wait(), pack.Stderr); !strings.Contains(ending, want) {
+			t.Errorf("want %q, got %s", want, ending)
+		}
+		if !listsNames(filepath.Dir(out), "out.gguf")() || string(mt.ReadFile(t, out)) != "old" {
+			t.Errorf("%s: the folder has changed", want)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+func packedFile(t *testing.T, from, name string, flags ...string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), name)
+	mounttest.Output(t, append([]string{"pack", from, out}, flags...)...)
+	return out
+}
+
+func packWantSame(t *testing.T, got, want string) {
+	t.Helper()
+	if !bytes.Equal(mt.ReadFile(t, got), mt.ReadFile(t, want)) {
+		t.Errorf("%s differs from %s", got, want)
+	}
+}
+
+func TestPackKeepsTheReferenceValues(t *testing.T) {
+	for _, fixture := range mt.Fixtures(t, "../../formats/gguf/testdata/*") {
+		for _, name := range []string{"out.gguf", "out.safetensors"} {
+			c := mt.Open(t, packedFile(t, fixture.Source, name))
+			if fixture.Check(t, c); "out."+c.Format != name {
+				t.Errorf("%s is %s", name, c.Format)
+			}
+		}
+	}
+}
+
+func TestPackOfAMountAndOfItsCopy(t *testing.T) {
+	m := mounttest.Start(t, "--view", "raw", tinyLlama)
+	packWantSame(t, m.Path("model.gguf"), tinyLlama)
+	packWantSame(t, packedFile(t, m.Dir, "live.gguf"), tinyLlama)
+	copyOf := func(m *mounttest.Mount) string {
+		folder := t.TempDir() + "/copy"
+		runShell(t, `cp -r "$1" "$2"; chmod -R u+w "$2"`, m.Dir, folder)
+		return folder
+	}
+	packWantSame(t, packedFile(t, copyOf(m), "anything", "--format", "gguf"), tinyLlama)
+
+	fixture := mt.Fixtures(t, strings.TrimSuffix(tinyLlama, ".gguf"))[0]
+	fixture.Check(t, mt.Open(t, packedFile(t, copyOf(mounttest.Start(t, tinyLlama)), "values.gguf")))
+
+	twice := mounttest.Start(t, "--view", "f16,npy", tinyLlama)
+	wantRefusal(t, mounttest.Run(t, "pack", twice.Dir, t.TempDir()+"/out.gguf"), ".f16 and ", ".npy are two files")
+}
+
+func TestPackConverts(t *testing.T) {
+	out := packedFile(t, tinyLlama, "out.safetensors", "--type", "f16")
+	for _, each := range mt.Open(t, out).Tensors {
+		if want := mounttest.Output(t, "cat", tinyLlama, each.Name+".f16"); each.DType != "F16" || string(mt.Contents(t, each.Raw)) != want {
+			t.Errorf("%s is %s, or has other values", each.Name, each.DType)
+		}
+	}
+}
+
+func TestPackRefusals(t *testing.T) {
+	folder := t.TempDir()
+	model, old := mt.WriteFile(t, folder+"/m.gguf", mt.ReadFile(t, tinyLlama)), mt.WriteFile(t, folder+"/old.gguf", []byte("old"))
+	noErrors(t, os.Link(model, folder+"/linked.gguf"))
+	out := folder + "/out.gguf"
+	for want, args := range map[string][]string{
+		"add --force":           {model, old},
+		"m.gguf is one of":      {model, model, "--force"},
+		"linked.gguf is one of": {tinyLlama, folder + "/linked.gguf", "--force", "--take", "*=" + model},
+		"add --format":          {model, folder + "/out.onnx"},
+		`not write "onnx"`:      {model, out, "--format", "onnx"},
+		"llama-quantize":        {model, out, "--type", "q4_0"},
+		"no such file":          {model, folder + "/absent/out.gguf"},
+		"as llmc-tokens":        {model, folder + "/out.bin"},
+		"write name=VALUE":      {model, out, "--set", "name"},
+		"write @@":              {model, out, "--set", "name=@absent"},
+		"GLOB=MODEL":            {model, out, "--take", model},
+		`matches "blk.9.*"`:     {model, out, "--drop", "blk.9.*"},
+	} {
+		wantRefusal(t, mounttest.Run(t, append([]string{"pack"}, args...)...), want)
+	}
+	if !listsNames(folder, "linked.gguf m.gguf old.gguf")() || string(mt.ReadFile(t, old)) != "old" {
+		t.Error("a refusal changed the folder")
+	}
+	mounttest.Output(t, "pack", model, old, "--force")
+	packWantSame(t, old, tinyLlama)
+}
