@@ -123,11 +123,11 @@ func (t *tokenizer) write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	io.WriteString(w, "\n    },\n    \"merges\": [")
+	fmt.Fprint(w, "\n    },\n    \"merges\": [")
 	if err := t.writeMerges(&lines{w: w}); err != nil {
 		return err
 	}
-	io.WriteString(w, "\n    ]\n  },\n  \"added_tokens\": [")
+	fmt.Fprint(w, "\n    ]\n  },\n  \"added_tokens\": [")
 	out := &lines{w: w}
 	for _, each := range added {
 		out.put(fmt.Appendf(out.start(),

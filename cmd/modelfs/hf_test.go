@@ -1,0 +1,58 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+const hfFamilies = "../../formats/hf/testdata/families/"
+
+func TestHFThroughTheMount(t *testing.T) {
+	m := mounttest.Start(t, hfFamilies+"gpt2.gguf")
+	entries, err := os.ReadDir(m.Path("hf"))
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	want := []string{"chat_template.jinja", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+	if err != nil || !slices.Equal(names, want) {
+		t.Fatalf("got %v, want %v (error: %v)", names, want, err)
+	}
+	for _, name := range names {
+		if string(modeltest.ReadFile(t, m.Path("hf/"+name))) != mounttest.Output(t, "cat", hfFamilies+"gpt2.gguf", "hf/"+name) {
+			t.Errorf("%s differs between the mount and cat", name)
+		}
+	}
+	// The original is in BF16.
+	mounttest.Output(t, "diff", m.Path("hf-bf16/model.safetensors"), hfFamilies+"gpt2/model.safetensors")
+}
+
+func TestHFDiffPairsAConversion(t *testing.T) {
+	for _, family := range []string{"llama3", "qwen3moe", "gemma2", "gemma3", "gpt2"} {
+		mounttest.Output(t, "diff", hfFamilies+family, hfFamilies+family+".gguf")
+		mounttest.Output(t, "diff", hfFamilies+family+".gguf", hfFamilies+family)
+	}
+	if other := mounttest.Run(t, "diff", hfFamilies+"qwen2", hfFamilies+"qwen3.gguf"); other.Status != 1 || !strings.Contains(other.Stdout, "attn_q_norm") {
+		t.Errorf("another model: %+v", other)
+	}
+}
+
+func TestHFSaysWhyThereIsNone(t *testing.T) {
+	const reason = `architecture "gpt9" is not one of`
+	data := strings.ReplaceAll(string(modeltest.ReadFile(t, hfFamilies+"gpt2.gguf")), "gpt2", "gpt9")
+	path := modeltest.WriteFile(t, t.TempDir()+"/model.gguf", []byte(data))
+	if info := mounttest.Output(t, "info", path); !strings.Contains(info, reason) {
+		t.Errorf("info: %s", info)
+	}
+	if cat := mounttest.Run(t, "cat", path, "hf/config.json"); cat.Status != 2 || !strings.Contains(cat.Stderr, reason) {
+		t.Errorf("cat: %+v", cat)
+	}
+	if _, err := os.Stat(mounttest.Start(t, path).Path("hf")); !os.IsNotExist(err) {
+		t.Errorf("the mount: %v", err)
+	}
+}

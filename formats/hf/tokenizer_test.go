@@ -1,0 +1,98 @@
+package hf_test
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"modelfs/formats/meta"
+	"modelfs/internal/modeltest"
+)
+
+// withoutOffsets removes a setting that has no bearing on ids.
+func withoutOffsets(stage any) any {
+	if fields, ok := stage.(object); ok {
+		delete(fields, "trim_offsets")
+		parts, _ := fields["pretokenizers"].([]any)
+		for _, part := range parts {
+			withoutOffsets(part)
+		}
+	}
+	return stage
+}
+
+func TestTokenizerIsTheOriginals(t *testing.T) {
+	for _, family := range []string{"llama", "llama3", "qwen2", "gpt2"} {
+		want := parse(t, modeltest.ReadFile(t, originalFile(family, "tokenizer.json")))
+		got := folderOf(t, converted(t, family), nil).object(t, "tokenizer.json")
+		wantModel, gotModel := want["model"].(object), got["model"].(object)
+		for _, added := range want["added_tokens"].([]any) {
+			wantModel["vocab"].(object)[added.(object)["content"].(string)] = added.(object)["id"]
+		}
+		for i, merge := range wantModel["merges"].([]any) {
+			wantModel["merges"].([]any)[i] = merge.([]any)[0].(string) + " " + merge.([]any)[1].(string)
+		}
+		for _, key := range []string{"vocab", "merges", "ignore_merges"} {
+			if !reflect.DeepEqual(gotModel[key], wantModel[key]) {
+				t.Errorf("%s: %s is %v, want %v", family, key, gotModel[key], wantModel[key])
+			}
+		}
+		for _, key := range []string{"added_tokens", "normalizer", "pre_tokenizer", "post_processor"} {
+			if !reflect.DeepEqual(withoutOffsets(got[key]), withoutOffsets(want[key])) {
+				t.Errorf("%s: %s is %v, want %v", family, key, got[key], want[key])
+			}
+		}
+	}
+}
+
+func setSecond(key string, value meta.Value) edit {
+	return func(d *draft) {
+		list, _ := d.metadata.Get(key).List()
+		elements := slices.Clone(must(list.Page(0)))
+		elements[1] = value
+		d.metadata.Set(key, meta.ArrayOf(elements))
+	}
+}
+
+func TestUndeterminedTokenizerIsLeftOut(t *testing.T) {
+	for name, each := range map[string]edit{
+		"unknown pipeline": set("tokenizer.ggml.pre", "default"),
+		"no pipeline":      unset("tokenizer.ggml.pre"),
+		"SentencePiece":    set("tokenizer.ggml.model", "llama"),
+		"space prefix":     set("tokenizer.ggml.add_space_prefix", true),
+		"no merges":        unset("tokenizer.ggml.merges"),
+		"no first token":   unset("tokenizer.ggml.bos_token_id"),
+		"repeated token":   setSecond("tokenizer.ggml.tokens", meta.Of("!")),
+		"not UTF-8":        setSecond("tokenizer.ggml.tokens", meta.Of("\xff")),
+		"byte token":       setSecond("tokenizer.ggml.token_type", meta.Of(int32(6))),
+		"merge of three":   setSecond("tokenizer.ggml.merges", meta.Of("a b c")),
+	} {
+		got := slices.Sorted(maps.Keys(folderOf(t, edited(converted(t, "llama3"), each), nil)))
+		if want := []string{"chat_template.jinja", "config.json", "model.safetensors"}; !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", name, got, want)
+		}
+	}
+}
+
+func TestOrdinaryTokenGetsNoRole(t *testing.T) {
+	got := folderOf(t, edited(converted(t, "llama"), set("tokenizer.ggml.bos_token_id", 1)), nil).object(t, "tokenizer_config.json")
+	if got["bos_token"] != nil || got["eos_token"] != "<|im_end|>" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestChatTemplates(t *testing.T) {
+	c := converted(t, "qwen2")
+	template := c.Metadata.Text("tokenizer.chat_template")
+	files := folderOf(t, c, nil)
+	if got := string(modeltest.Contents(t, files["chat_template.jinja"])); got != template || !strings.Contains(got, "messages") {
+		t.Errorf("got %q, want %q", got, template)
+	}
+	files = folderOf(t, edited(c, set("tokenizer.chat_template.tool_use", "tools")), nil)
+	want := []any{object{"name": "tool_use", "template": "tools"}, object{"name": "default", "template": template}}
+	if got := files.object(t, "tokenizer_config.json")["chat_template"]; !reflect.DeepEqual(got, want) || files["chat_template.jinja"] != nil {
+		t.Errorf("got %v, want %v and no file", got, want)
+	}
+}

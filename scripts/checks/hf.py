@@ -1,0 +1,188 @@
+"""Checks hf/ against transformers: the original's logits and token ids, and a diff without differences."""
+
+import itertools
+import json
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import tokenizers
+import torch
+import transformers
+
+from scripts.lib import families, models
+from scripts.lib.families import VARIANTS, Variant
+from scripts.lib.tools import ROOT, expect, modelfs, mounted, scratch
+
+TEXTS = [
+    "",
+    " ",
+    "Hello, world! I've been told they'RE here; we'll see.",
+    "  two  spaces   3 and\t\ttabs \n\n\r\n lines  \n",
+    "1 12 123 1234 12345  678 3.14159 1,000,000 ٣٤٥ ½ x2",
+    "naïve café cafe\u0301 A\u030a ﬁ Tiếng Việt nhiều nghiệm việc hợp",
+    "我想在apple工作1314151天～ こんにちは 한국어 нещо на Български កាន់តែពិសេស",
+    "🚀 😶\u200d🌫️ 🦙🦙 \x00\x7f\u00a0\u2028\ufeff",
+    "<|endoftext|>a<|im_start|> b <|im_end|>\n<think><|begin_of_text|><|im_ [PAD277] [PAD49151]",
+    *(path.read_text() for path in (ROOT / "LICENSE", ROOT / "formats/hf/families.go", Path(__file__))),
+]
+CHAT = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "4"}]
+
+# Beyond the fixtures: other settings of the same families.
+MORE_VARIANTS = {
+    "mistral": Variant("mistral", "", {"head_dim": 8, "sliding_window": None}),
+    "llama-linear": Variant("llama", "", {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, "f32"),
+    "llama3-unusual": Variant("llama", "llama-bpe", families.llama3_rope(16.0, 2.0, 32.0), "f16"),
+    "qwen3-untied": Variant("qwen3", "qwen2", {"head_dim": 8, "attention_bias": True}),
+    "gemma2-27b": Variant("gemma2", "", families.GEMMA | {"num_hidden_layers": 46, "query_pre_attn_scalar": 4}),
+}
+
+
+def load(folder: Path, name: str = "", **options: Any) -> Any:
+    # Only eager attention applies Gemma 2's cap.
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True, attn_implementation="eager", **options
+    )
+    if name:
+        expect(
+            not any(report.values()),
+            f"{name}: no weight is missing or unexpected {report if any(report.values()) else ''}",
+        )
+    return model
+
+
+def logits(model: Any) -> Any:
+    ids = torch.randint(min(model.config.vocab_size, 276), (2, 48), generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        return model(ids).logits
+
+
+def same_tokenizer(name: str, original: Path, ours: Path) -> None:
+    """transformers may rebuild a tokenizer from its class, so the file is also compared by itself."""
+    want, got = (tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")) for folder in (original, ours))
+    cases = [(text, None) for text in TEXTS] + list(itertools.pairwise(TEXTS[:4]))
+    expect(
+        all(want.encode(*case).ids == got.encode(*case).ids for case in cases),
+        f"{name}: tokenizer.json gives the same ids",
+    )
+    want, got = (transformers.AutoTokenizer.from_pretrained(folder) for folder in (original, ours))
+    ids = want(TEXTS).input_ids
+    same = ids == got(TEXTS).input_ids and want.get_vocab() == got.get_vocab()
+    expect(
+        same and want.batch_decode(ids) == got.batch_decode(ids), f"{name}: AutoTokenizer gives the same ids and text"
+    )
+    if want.chat_template:
+        expect(
+            want.apply_chat_template(CHAT) == got.apply_chat_template(CHAT),
+            f"{name}: the chat template gives the same ids",
+        )
+
+
+def same_model(name: str, original: Path, converted: Path, has_tokenizer: bool = True) -> None:
+    want = logits(load(original, dtype=torch.float32))
+    with mounted(converted) as point:
+        got = logits(load(point / "hf", name))
+        # Gemma 3 loses the rows that pad its vocabulary.
+        expect(torch.equal(want[..., : got.shape[-1]], got), f"{name}: the logits are the original's, bit for bit")
+        expect(
+            (point / "hf/tokenizer.json").exists() == has_tokenizer,
+            f"{name}: a tokenizer is offered if it is determined",
+        )
+        if has_tokenizer:
+            same_tokenizer(name, original, point / "hf")
+    for pair in ((original, converted), (converted, original)):
+        modelfs("diff", *pair)
+    expect(True, f"{name}: diff finds no difference, in either order")
+
+
+def random_models() -> None:
+    for name, variant in (VARIANTS | MORE_VARIANTS).items():
+        with scratch() as work:
+            same_model(name, work / name, families.make(work / name, variant), bool(variant.pre))
+
+
+def real_models() -> None:
+    for repository in (models.SMOLLM, models.GPT2):
+        same_model(repository, models.download(repository), families.real_gguf(repository, "f32"))
+
+
+def large_tokenizers() -> None:
+    """Llama 3's tokenizer, which the converter must recognise as such, and Qwen's pipeline on the same vocabulary."""
+    for pre, variant in (("llama-bpe", Variant("llama", "")), ("qwen2", Variant("qwen2", ""))):
+        with scratch() as work:
+            tokenizer = families.real_pipeline("llama-bpe")
+            if pre == "qwen2":
+                qwen = families.real_pipeline(pre)
+                tokenizer.normalizer, tokenizer.pre_tokenizer = qwen.normalizer, qwen.pre_tokenizer
+                tokenizer.model.ignore_merges = False
+            else:
+                families.add_first_token(tokenizer, "<|begin_of_text|>")
+            roles = {"bos_token": "<|begin_of_text|>", "eos_token": "<|im_end|>", "pad_token": None, "unk_token": None}
+            transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **roles).save_pretrained(work / "original")
+            families.save_random(work / "original", variant, tokenizer.get_vocab_size() + families.PADDING_ROWS)
+            families.convert(work / "original", work / "model.gguf", "bf16", pre if pre == "qwen2" else "")
+            expect(
+                modelfs("info", work / "model.gguf", "--get", "tokenizer.ggml.pre").strip() == pre,
+                f"the GGUF names {pre}",
+            )
+            with mounted(work / "model.gguf") as point:
+                same_tokenizer(pre, work / "original", point / "hf")
+
+
+def quantized_ggufs() -> None:
+    for repository in (models.SMOLLM, models.GPT2):
+        source = families.real_gguf(repository, "Q4_K_M")
+        want = transformers.AutoModelForCausalLM.from_pretrained(
+            source.parent, gguf_file=source.name, dtype=torch.float32
+        )
+        with mounted(source) as point:
+            for folder, dtype in (("hf", torch.float32), ("hf-bf16", torch.bfloat16), ("hf-f16", torch.float16)):
+                got = load(point / folder, f"{source.name}/{folder}").state_dict()
+                same = all(
+                    got[key].dtype == dtype and torch.equal(got[key], w.to(dtype))
+                    for key, w in want.state_dict().items()
+                )
+                expect(same, f"{source.name}/{folder}: the weights are those of transformers' own loader, in {dtype}")
+
+
+def fp8_checkpoint() -> None:
+    """SmolLM2 with a scale for each row of each matrix, and one for its input."""
+    original = models.download(models.SMOLLM)
+    model = load(original, dtype=torch.float32)
+    stored = {key: value.detach().bfloat16() for key, value in model.named_parameters()}
+    for key, weight in model.named_parameters():
+        if key.endswith("_proj.weight"):
+            scale = weight.detach().abs().amax(1, keepdim=True) / 448
+            stored[key] = (weight.detach() / scale).to(torch.float8_e4m3fn)
+            stored[key + "_scale"], stored[key.replace(".weight", ".input_scale")] = scale, torch.ones(1)
+            weight.data = stored[key].float() * scale
+    with scratch() as work:
+        for path in original.glob("tokenizer*.json"):
+            shutil.copy(path, work)
+        config = json.loads((original / "config.json").read_text()) | {
+            "quantization_config": {"quant_method": "fbgemm_fp8"}
+        }
+        (work / "config.json").write_text(json.dumps(config))
+        safetensors.torch.save_file(stored, work / "model.safetensors", {"format": "pt"})
+        with mounted(work / "model.safetensors") as point:
+            expect(
+                torch.equal(logits(load(point / "hf", "FP8")), logits(model)),
+                "FP8: the logits are those of the scaled weights",
+            )
+            same_tokenizer("FP8", original, point / "hf")
+
+
+def main() -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    parts = {
+        part.__name__: part for part in (random_models, large_tokenizers, real_models, quantized_ggufs, fp8_checkpoint)
+    }
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
