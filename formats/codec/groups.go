@@ -1,0 +1,78 @@
+package codec
+
+import (
+	"math"
+
+	"modelfs/internal/cpulevel"
+)
+
+// Groups holds what turns the levels of each group into values: (level - zero) * scale + bias,
+// rounded after each step. Zeros and Biases are nil or as long as Scales.
+type Groups struct{ Scales, Zeros, Biases []float32 }
+
+// neutral is a zero and a bias that change no value, not even the sign of a zero.
+var neutral = [2]float32{0, math.Float32frombits(signBit)}
+
+// Apply scales values in place. Each group has groupLen of them, except that the first skip
+// of the first group lie before values, and that the last may be cut short.
+func (g Groups) Apply(values []float32, groupLen, skip int64) {
+	kernels := groupKernelsAt[cpulevel.Current()]
+	for group := 0; len(values) > 0; skip = 0 {
+		n, count := int(min(groupLen-skip, int64(len(values)))), 1
+		if skip == 0 && n%groupStep == 0 && kernels != nil {
+			count = len(values) / n
+		}
+		scales := g.Scales[group:][:count]
+		zeros, zeroStride := stridedOr(g.Zeros, group, count, neutral[:1])
+		biases, biasStride := stridedOr(g.Biases, group, count, neutral[1:])
+		done := 0
+		if whole := n &^ (groupStep - 1); kernels != nil && whole > 0 {
+			done = whole * count
+			kernels.scaleRuns(unescaped(values[:done]), whole, unescaped(scales), unescaped(zeros), unescaped(biases), zeroStride, biasStride)
+		}
+		scaleRun(values[done:n*count], zeros[0], scales[0], biases[0])
+		values, group = values[n*count:], group+count
+	}
+}
+
+// stridedOr returns count entries and the bytes from one to the next, or the stand-in if there are none.
+func stridedOr(entries []float32, first, count int, standIn []float32) ([]float32, int) {
+	if entries == nil {
+		return standIn, 0
+	}
+	return entries[first:][:count], 4
+}
+
+func scaleRun(values []float32, zero, scale, bias float32) {
+	for i, level := range values {
+		// The conversion keeps the compiler from fusing the product with the sum.
+		v := float32((level-zero)*scale) + bias
+		if isNaN(v) {
+			scaled := product(difference(level, zero), scale)
+			v = settle(v, scaled, bias)
+		}
+		values[i] = v
+	}
+}
+
+// ApplyIndexed scales values in place, each by the group that the matching 32-bit word of index
+// names. The caller has checked that those groups exist. Zeros are needed, and Biases do not apply.
+func (g Groups) ApplyIndexed(values []float32, index []byte) {
+	index, zeros := index[:4*len(values)], g.Zeros[:len(g.Scales)]
+	done := 0
+	if kernels := groupKernelsAt[cpulevel.Current()]; kernels != nil && len(values) >= groupStep && len(zeros) > 0 {
+		done = len(values) &^ (groupStep - 1)
+		kernels.scaleIndexed(unescaped(values[:done]), unescaped(index), unescaped(g.Scales), unescaped(zeros))
+	}
+	rest := values[done:]
+	for i, group := range recast[uint32](index[4*done:]) {
+		rest[i] = product(difference(rest[i], zeros[group]), g.Scales[group])
+	}
+}
+
+// Divide divides values by divisor in place.
+func Divide(values []float32, divisor float32) {
+	for i, v := range values {
+		values[i] = settle(v/divisor, v, divisor)
+	}
+}
