@@ -10,6 +10,12 @@ import (
 // rounded after each step. Zeros and Biases are nil or as long as Scales.
 type Groups struct{ Scales, Zeros, Biases []float32 }
 
+// From returns the groups from number first on.
+func (g Groups) From(first int) Groups {
+	from := func(entries []float32) []float32 { return entries[min(first, len(entries)):] }
+	return Groups{g.Scales[first:], from(g.Zeros), from(g.Biases)}
+}
+
 // neutral is a zero and a bias that change no value, not even the sign of a zero.
 var neutral = [2]float32{0, math.Float32frombits(signBit)}
 

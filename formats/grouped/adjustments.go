@@ -1,0 +1,64 @@
+package grouped
+
+import (
+	"slices"
+	"strings"
+
+	"modelfs/formats/tensor"
+)
+
+// adjustments are the tensors whose names say that they change the values of a weight. They are
+// how an unknown scheme shows, or an unknown addition to a known one.
+type adjustments struct {
+	byPrefix map[string][]*tensor.Tensor
+	// scalesSmallFloats is whether some FP8 or FP4 weight has one.
+	scalesSmallFloats bool
+	// hasAbsmax is whether some weight is of bitsandbytes' 4-bit kind.
+	hasAbsmax bool
+}
+
+var (
+	adjustmentWords = []string{"scal", "zero", "offset", "absmax", "g_idx", "svdquant", "codebook"}
+	// What is applied to activations or to the attention cache leaves the weight as it is.
+	activationWords = []string{"input", "output", "activation", "_act", "act_"}
+	attentionScales = []string{"q_scale", "k_scale", "v_scale", "kv_scale", "prob_scale"}
+)
+
+func isAdjustment(role string) bool {
+	inRole := func(word string) bool { return strings.Contains(role, word) }
+	return slices.ContainsFunc(adjustmentWords, inRole) && !slices.ContainsFunc(activationWords, inRole) &&
+		!slices.Contains(attentionScales, role)
+}
+
+func findAdjustments(c *tensor.Container) adjustments {
+	found := adjustments{byPrefix: map[string][]*tensor.Tensor{}}
+	for _, t := range c.Tensors {
+		prefix, role := splitName(t.Name)
+		if !isAdjustment(role) {
+			continue
+		}
+		found.byPrefix[prefix] = append(found.byPrefix[prefix], t)
+		found.hasAbsmax = found.hasAbsmax || role == "absmax"
+		if !found.scalesSmallFloats {
+			weight, ok := c.Tensor(prefix + "weight")
+			found.scalesSmallFloats = ok && slices.Contains(smallFloats, weight.DType)
+		}
+	}
+	return found
+}
+
+// adjusters returns the adjustments that look as if they belong to the layer's main member.
+func (l layer) adjusters() (found []*tensor.Tensor) {
+	if l.isLayersWeight() {
+		byPrefix := l.adjustments().byPrefix
+		return slices.Concat(byPrefix[l.prefix], byPrefix[l.main.Name+"."])
+	}
+	for _, suffix := range [...]string{
+		"_scale", "_scales", "_scale_inv", "_scale_2", "_weight_scale", "_weight_scale_2", "_zero_point", ".scale",
+	} {
+		if t := l.find(l.role + suffix); t != nil {
+			found = append(found, t)
+		}
+	}
+	return found
+}

@@ -1,0 +1,154 @@
+package grouped
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+const (
+	stateRole = ".quant_state.bitsandbytes__"
+	// maxStateBytes bounds a quant_state, which is a line of JSON.
+	maxStateBytes = 4 << 10
+)
+
+// A quantState describes a 4-bit weight. If it is nested, the scales are themselves quantized.
+type quantState struct {
+	Type            string  `json:"quant_type"`
+	Shape           []int64 `json:"shape"`
+	BlockSize       int32   `json:"blocksize"`
+	NestedBlockSize *int32  `json:"nested_blocksize"`
+	NestedOffset    float64 `json:"nested_offset"`
+}
+
+func isBitsandbytes4(l layer) bool {
+	if l.has(l.role+stateRole+"nf4", l.role+stateRole+"fp4", l.role+".absmax", l.role+".quant_map") {
+		return true
+	}
+	// These may be bytes under a float type, with all their companions in another shard.
+	return l.role == "weight" && l.is(wideFloats...) && l.adjustments().hasAbsmax &&
+		strings.Contains(l.config().text("bnb_4bit_quant_storage"), "float")
+}
+
+func readBitsandbytes4(l layer) (*weight, error) {
+	kind := "nf4"
+	if l.has(l.role + stateRole + "fp4") {
+		kind = "fp4"
+	}
+	members, err := l.need(l.role+stateRole+kind, l.role+".absmax", l.role+".quant_map")
+	if err != nil {
+		return nil, err
+	}
+	state, count, err := readQuantState(members[0], kind)
+	if err != nil {
+		return nil, err
+	}
+	absmax, levels, block := members[1], members[2], int64(state.BlockSize)
+	if err := cmp.Or(expectType(l.main, slices.Concat(eitherBytes, wideFloats)), expect(levels, wideFloats, 16)); err != nil {
+		return nil, err
+	}
+	codes := stored(l.main)
+	if codes.Size() != ceilDiv(count, 2) {
+		return nil, fmt.Errorf("it has %d bytes, but the shape %v in its quant_state takes %d", codes.Size(), state.Shape, ceilDiv(count, 2))
+	}
+	var scales blob.Blob
+	if state.NestedBlockSize != nil {
+		var nested []*tensor.Tensor
+		scales, nested, err = l.nestedScales(state, absmax, ceilDiv(count, block))
+		members = append(members, nested...)
+	} else if err = expect(absmax, wideFloats, ceilDiv(count, block)); err == nil {
+		scales = numbers(absmax)
+	}
+	if err != nil {
+		return nil, err
+	}
+	unscaled := alongRows(codes, 1, count, codec.Fields{Bits: 4, Swapped: true}, numbers(levels))
+	return &weight{
+		name: l.main.Name, dtype: "BNB_" + strings.ToUpper(kind), shape: state.Shape,
+		variant: fmt.Sprintf("bitsandbytes %s, blocks of %d", kind, block), others: members,
+		values: scaled(unscaled, runsOf(count, block), scaling{scales: scales}),
+	}, nil
+}
+
+// readQuantState also returns the number of values in the weight.
+func readQuantState(t *tensor.Tensor, kind string) (state quantState, count int64, err error) {
+	if err := expectType(t, octets); err != nil {
+		return state, 0, err
+	}
+	if t.Elements() > maxStateBytes {
+		return state, 0, fmt.Errorf("%q is larger than the limit of %d bytes", t.Name, maxStateBytes)
+	}
+	text, err := blob.ReadAll(stored(t))
+	if err == nil {
+		err = json.Unmarshal(text, &state)
+	}
+	if err == nil {
+		count, err = tensor.CheckShape(state.Shape)
+	}
+	if err != nil {
+		return state, 0, fmt.Errorf("%q cannot be read: %w", t.Name, err)
+	}
+	if state.Type != kind || state.Shape == nil || state.BlockSize <= 0 || state.NestedBlockSize != nil && *state.NestedBlockSize <= 0 {
+		return state, 0, fmt.Errorf("%q does not give the type %s, a shape and a block size", t.Name, kind)
+	}
+	return state, count, nil
+}
+
+// nestedScales decodes so many scales from their 8-bit codes.
+func (l layer) nestedScales(state quantState, codes *tensor.Tensor, count int64) (blob.Blob, []*tensor.Tensor, error) {
+	members, err := l.need(l.role+".nested_absmax", l.role+".nested_quant_map")
+	if err != nil {
+		return nil, nil, err
+	}
+	absmax, levels, block := members[0], members[1], int64(*state.NestedBlockSize)
+	if err := cmp.Or(expect(codes, octets, count), expect(absmax, wideFloats, ceilDiv(count, block)), expect(levels, wideFloats, 256)); err != nil {
+		return nil, nil, err
+	}
+	unscaled := alongRows(stored(codes), 1, count, codec.Fields{Bits: 8}, numbers(levels))
+	centred := scaled(unscaled, runsOf(count, block), scaling{scales: numbers(absmax)})
+	return scaled(centred, runsOf(count, count), scaling{scales: constant(1), biases: constant(float32(state.NestedOffset))}), members, nil
+}
+
+func isBitsandbytes8(l layer) bool { return l.role == "weight" && l.is("I8") && l.has("SCB") }
+
+// readBitsandbytes8 reads LLM.int8(), where SCB is the largest magnitude in each row.
+func readBitsandbytes8(l layer) (*weight, error) {
+	if err := expectRank(l.main, eitherBytes, 2, 2); err != nil {
+		return nil, err
+	}
+	members, count := []*tensor.Tensor{l.find("SCB")}, l.main.Elements()
+	if err := expect(members[0], wideFloats, l.main.Shape[0]); err != nil {
+		return nil, err
+	}
+	if format := l.find("weight_format"); format != nil {
+		if err := expectRowFormat(format); err != nil {
+			return nil, err
+		}
+		members = append(members, format)
+	}
+	// The library multiplies twice, and so rounds twice.
+	byRow := scaled(numbers(l.main), runsOf(count, l.main.Shape[1]), scaling{scales: numbers(members[0])})
+	return &weight{
+		name: l.main.Name, dtype: "BNB_INT8", shape: l.main.Shape, variant: "bitsandbytes int8", others: members,
+		values: scaled(byRow, runsOf(count, count), scaling{scales: constant(1. / 127)}),
+	}, nil
+}
+
+// expectRowFormat refuses the tiled layouts that old releases kept for particular GPUs.
+func expectRowFormat(t *tensor.Tensor) error {
+	if err := expect(t, octets); err != nil {
+		return err
+	}
+	format, err := blob.ReadAll(stored(t))
+	if err == nil && format[0] != 0 {
+		return fmt.Errorf("%q names the tiled layout %d, which is not supported", t.Name, format[0])
+	}
+	return err
+}

@@ -1,0 +1,184 @@
+package grouped
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// ctWeights are the settings for the weights of one of compressed-tensors' config_groups.
+type ctWeights struct {
+	kind string // "int" or "float"
+	bits int64
+	// block is zero if a scale is for the tensor or for a row.
+	block                 [2]int64
+	asymmetric, reordered bool
+}
+
+func ctWeightsOf(s settings) []ctWeights {
+	return variants(nil, s.object("config_groups"), func(group settings) (ctWeights, bool) {
+		weights := group.object("weights")
+		w := ctWeights{
+			kind: cmp.Or(weights.text("type"), "int"), bits: weights.integer(8, "num_bits"),
+			asymmetric: weights["symmetric"] == false,
+			reordered:  weights["actorder"] == true || weights.text("actorder") == "group" || weights.text("actorder") == "dynamic",
+		}
+		if size := weights.integer(0, "group_size"); weights.text("strategy") == "block" {
+			w.block = weights.pair("block_structure")
+		} else if size > 0 {
+			w.block = [2]int64{1, size}
+		}
+		return w, weights != nil
+	})
+}
+
+// grid checks the scale of a weight of that shape.
+func (s ctWeights) grid(shape []int64, scale *tensor.Tensor) (grid, error) {
+	if s.block[0] > 0 && len(shape) >= 2 {
+		g := blocksOf(shape, s.block[0], s.block[1])
+		return g, cmp.Or(expectScale(scale), expect(scale, []string{scale.DType}, g.scaleShape(shape)...))
+	}
+	g, ok := leadingGrid(shape, scale)
+	if !ok {
+		return g, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each row", scale.Name, scale.Shape)
+	}
+	return g, expectType(scale, scaleTypes)
+}
+
+// readCompressedPlain reads the formats float-quantized, int-quantized and mxfp8-quantized.
+func (l layer) readCompressedPlain(kind string) (*weight, error) {
+	cfg, dtype := l.config(), l.main.DType
+	if err := cmp.Or(cfg.require(methodCompressedTensors), expectType(l.main, []string{dtype})); err != nil {
+		return nil, err
+	}
+	if kind == "int" {
+		dtype = "SCALED_INT8"
+	}
+	return onlyFit(cfg.ctWeights, func(s ctWeights) (*weight, error) {
+		if s.kind != kind {
+			return nil, errNoSettings
+		}
+		return l.ctWeight(&weight{name: l.main.Name, dtype: dtype, shape: l.main.Shape}, s, numbers(l.main), l.scale())
+	})
+}
+
+func isPackedInts(l layer) bool { return l.role == "weight_packed" && l.is(words...) }
+
+// readPackedInts reads the format pack-quantized.
+func readPackedInts(l layer) (*weight, error) {
+	cfg := l.config()
+	members, err := l.need("weight_scale", "weight_shape")
+	if err = cmp.Or(cfg.require(methodCompressedTensors), err, expectRank(l.main, words, 2, tensor.MaxRank)); err != nil {
+		return nil, err
+	}
+	shape, err := l.declaredShape(members[1])
+	if err != nil {
+		return nil, err
+	}
+	rows, columns := l.main.Elements()/last(l.main.Shape), last(shape)
+	return onlyFit(cfg.ctWeights, func(s ctWeights) (*weight, error) {
+		if s.kind != "int" || s.bits < 1 || s.bits > 8 {
+			return nil, errNoSettings
+		}
+		rowWords := ceilDiv(columns*s.bits, wordBits)
+		if err := expect(l.main, words, withLast(shape, rowWords)...); err != nil {
+			return nil, err
+		}
+		if perWord := wordBits / s.bits; wordBits%s.bits != 0 && columns > perWord && ceilDiv(columns, perWord) == rowWords {
+			return nil, fmt.Errorf("its shape does not tell whether its %d-bit codes cross words, which differs between releases", s.bits)
+		}
+		w := &weight{
+			name: l.prefix + "weight", dtype: fmt.Sprint("PACKED_INT", s.bits), shape: shape,
+			variant: fmt.Sprintf("compressed-tensors, %d bits, ", s.bits), others: members[1:],
+		}
+		return l.ctWeight(w, s, alongRows(stored(l.main), rows, columns, s.fields(), nil), members[0])
+	})
+}
+
+// fields are offset, not two's complement.
+func (s ctWeights) fields() codec.Fields {
+	return codec.Fields{Bits: int(s.bits), Offset: 1 << (s.bits - 1)}
+}
+
+// declaredShape reads weight_shape.
+func (l layer) declaredShape(t *tensor.Tensor) ([]int64, error) {
+	shape := make([]int64, len(l.main.Shape))
+	if err := expect(t, []string{"I64", "I32"}, int64(len(shape))); err != nil {
+		return nil, err
+	}
+	data, err := blob.ReadAll(stored(t))
+	if err != nil {
+		return nil, err
+	}
+	for i := range shape {
+		if t.DType == "I64" {
+			shape[i] = int64(binary.LittleEndian.Uint64(data[8*i:]))
+		} else {
+			shape[i] = int64(int32(binary.LittleEndian.Uint32(data[4*i:])))
+		}
+	}
+	if _, err := tensor.CheckShape(shape); err != nil {
+		return nil, fmt.Errorf("%q: %w", t.Name, err)
+	}
+	return shape, nil
+}
+
+// ctWeight completes w with what all of compressed-tensors' affine formats share: a scale, perhaps
+// zero points, and perhaps an index of groups.
+func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.Tensor) (*weight, error) {
+	g, err := s.grid(w.shape, scale)
+	if err != nil {
+		return nil, err
+	}
+	by := scaling{scales: factors(scale)}
+	w.variant, w.others = w.variant+g.String(), slices.Concat([]*tensor.Tensor{scale}, w.others)
+	base := w.name[len(l.prefix):]
+	if role := base + "_zero_point"; s.asymmetric || l.has(role) {
+		members, err := l.need(role)
+		if err != nil {
+			return nil, err
+		}
+		if by.zeros, err = l.zeroPoints(members[0], s, scale); err != nil {
+			return nil, err
+		}
+		w.variant, w.others = w.variant+", zero points", append(w.others, members...)
+	}
+	role := base + "_g_idx"
+	if !s.reordered && !l.has(role) {
+		w.values = scaled(levels, g, by)
+		return w, nil
+	}
+	members, err := l.need(role)
+	if err != nil {
+		return nil, err
+	}
+	if s.block[0] != 1 || len(w.shape) < 2 {
+		return nil, fmt.Errorf("it has %q, but its scales are not for groups of inputs", members[0].Name)
+	}
+	w.variant, w.others = w.variant+", indexed", append(w.others, members...)
+	w.values = scaledByIndex(levels, g, by, members[0])
+	return w, expectIndex(members[0], g.columns)
+}
+
+// zeroPoints are packed down the rows beside packed codes, and otherwise plain.
+func (l layer) zeroPoints(zeros *tensor.Tensor, s ctWeights, scale *tensor.Tensor) (blob.Blob, error) {
+	if !isPackedInts(l) || zeros.DType != "I32" {
+		if err := expect(zeros, slices.Concat([]string{"I8", "I32"}, wideFloats, smallFloats), scale.Shape...); err != nil {
+			return nil, err
+		}
+		return numbers(zeros), nil
+	}
+	if err := expectRank(scale, scaleTypes, 2, 2); err != nil {
+		return nil, err
+	}
+	rows, groups := scale.Shape[0], scale.Shape[1]
+	if err := expect(zeros, words, ceilDiv(rows*s.bits, wordBits), groups); err != nil {
+		return nil, err
+	}
+	return downColumns(stored(zeros), rows, groups, s.fields(), nil), nil
+}

@@ -1,0 +1,136 @@
+package grouped
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// Here are the schemes that put two FP4 codes in a byte, the first in its low half.
+
+const (
+	// The types are named apart from ggml's MXFP4 and NVFP4, whose bytes are laid out differently.
+	dtypeMXFP4 = "PACKED_MXFP4"
+	dtypeNVFP4 = "PACKED_NVFP4"
+	// nvBlock is how many values share a scale in NVFP4.
+	nvBlock = 16
+)
+
+var eitherBytes = []string{"U8", "I8"}
+
+// fp4Levels decodes FP4 codes that are stored under another type.
+func fp4Levels(t *tensor.Tensor) blob.Blob { return widened(codec.F4, stored(t)) }
+
+// fp4Grid checks codes and their scales, and returns the weight's shape and grid.
+func (l layer) fp4Grid(block int64, scale *tensor.Tensor, scaleTypes []string) ([]int64, grid, error) {
+	if err := expectRank(l.main, eitherBytes, 2, tensor.MaxRank); err != nil {
+		return nil, grid{}, err
+	}
+	shape := withLast(l.main.Shape, 2*last(l.main.Shape))
+	g := blocksOf(shape, 1, block)
+	return shape, g, expect(scale, scaleTypes, g.scaleShape(shape)...)
+}
+
+func (l layer) readMXFP4(name string, scale *tensor.Tensor) (*weight, error) {
+	shape, g, err := l.fp4Grid(mxBlock, scale, powersOfTwo)
+	if err != nil {
+		return nil, err
+	}
+	return &weight{
+		name: name, dtype: dtypeMXFP4, shape: shape, variant: "MXFP4", others: []*tensor.Tensor{scale},
+		values: scaled(fp4Levels(l.main), g, scaling{scales: factors(scale)}),
+	}, nil
+}
+
+// isBlocks claims gpt-oss's X_blocks, which is X.blocks in the original release.
+func isBlocks(l layer) bool {
+	shape := l.main.Shape
+	return l.is("U8") && len(shape) >= 3 && last(shape) == mxBlock/2 &&
+		(strings.HasSuffix(l.main.Name, "_blocks") || strings.HasSuffix(l.main.Name, ".blocks"))
+}
+
+func readBlocks(l layer) (*weight, error) {
+	members, err := l.need(strings.TrimSuffix(l.role, "blocks") + "scales")
+	if err = cmp.Or(l.config().allow(methodMXFP4), err); err != nil {
+		return nil, err
+	}
+	scale, blocks := members[0], l.main.Shape[:len(l.main.Shape)-1]
+	if err := cmp.Or(expectType(l.main, octets), expect(scale, powersOfTwo, blocks...)); err != nil {
+		return nil, err
+	}
+	return &weight{
+		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: dtypeMXFP4, shape: withLast(blocks, mxBlock*last(blocks)),
+		variant: "MXFP4", others: members,
+		values: scaled(fp4Levels(l.main), runsOf(2*l.main.Elements(), mxBlock), scaling{scales: factors(scale)}),
+	}, nil
+}
+
+func isModelOptFP4(l layer) bool { return l.is("U8") && l.has(l.role+"_scale_2") }
+
+// readModelOptFP4 reads NVFP4 whose scales are multiplied by a second one.
+func readModelOptFP4(l layer) (*weight, error) {
+	members, err := l.need(l.role+"_scale", l.role+"_scale_2")
+	if err = cmp.Or(l.config().allow(methodModelOpt), err); err != nil {
+		return nil, err
+	}
+	if l.fromComfyUI() {
+		return nil, errComfyUI
+	}
+	scale, second := members[0], members[1]
+	shape, g, err := l.fp4Grid(nvBlock, scale, []string{"F8_E4M3"})
+	if err = cmp.Or(err, expectType(second, wideFloats)); err != nil {
+		return nil, err
+	}
+	ofScales, ok := leadingGrid(scale.Shape, second)
+	if !ok {
+		return nil, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each expert", second.Name, second.Shape)
+	}
+	// Unlike the other libraries, ModelOpt has no negative zero.
+	levels := constant(0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6)
+	codes := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: 4}, levels)
+	return &weight{
+		name: l.main.Name, dtype: dtypeNVFP4, shape: shape, variant: "ModelOpt NVFP4", others: members,
+		values: scaled(codes, g, scaling{scales: scaled(numbers(scale), ofScales, scaling{scales: numbers(second)})}),
+	}, nil
+}
+
+func isPackedFP4(l layer) bool { return l.role == "weight_packed" && !l.is(wideFloats...) }
+
+// readPackedFP4 reads compressed-tensors' MXFP4, and its NVFP4, whose scales are divided by a global one.
+func readPackedFP4(l layer) (*weight, error) {
+	members, err := l.need("weight_scale")
+	if err = cmp.Or(l.config().allow(methodCompressedTensors), err); err != nil {
+		return nil, err
+	}
+	name, scale := l.prefix+"weight", members[0]
+	if expectType(scale, powersOfTwo) == nil {
+		return l.readMXFP4(name, scale)
+	}
+	if members, err = l.need("weight_scale", "weight_global_scale"); err != nil {
+		return nil, err
+	}
+	global := members[1]
+	shape, g, err := l.fp4Grid(nvBlock, scale, scaleTypes)
+	if err = cmp.Or(err, expectType(global, wideFloats)); err != nil {
+		return nil, err
+	}
+	if global.Elements() != 1 {
+		return nil, fmt.Errorf("%q has shape %v, but should be one number", global.Name, global.Shape)
+	}
+	divisor := numbers(global)
+	scales := changed(numbers(scale), func(scales []byte, in *blob.Loans) error {
+		by, err := floatsAt(in, divisor, 0, 0)
+		if err == nil {
+			codec.Divide(codec.Floats(scales), by[0])
+		}
+		return err
+	})
+	return &weight{
+		name: name, dtype: dtypeNVFP4, shape: shape, variant: "compressed-tensors NVFP4", others: members,
+		values: scaled(fp4Levels(l.main), g, scaling{scales: scales}),
+	}, nil
+}

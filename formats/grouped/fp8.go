@@ -1,0 +1,109 @@
+package grouped
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"modelfs/formats/tensor"
+)
+
+// Here are the schemes whose codes are of a plain type, and need only be multiplied by a scale.
+
+// mxBlock is how many values share a scale in the microscaling formats, MXFP4 and MXFP8.
+const mxBlock = 32
+
+// scale returns the tensor that multiplies the layer's main member, under any of its names.
+// That goes for weight_scale_inv too, which is the inverse of what quantized the weight.
+func (l layer) scale() *tensor.Tensor {
+	if l.role == "weight" {
+		return l.find("weight_scale_inv", "weight_scale", "scale_weight", "qscale_weight", "scale")
+	}
+	return l.find(l.role+"_scale_inv", l.role+"_scale", l.role+"_weight_scale")
+}
+
+// fromComfyUI reports whether ComfyUI wrote the layer. It uses others' names, but shuffles blocks of scales.
+func (l layer) fromComfyUI() bool {
+	_, described := l.Metadata.Lookup("_quantization_metadata")
+	return described || l.has("comfy_quant")
+}
+
+var errComfyUI = errors.New("ComfyUI's layout of block scales is not supported")
+
+func isScaledFloats(l layer) bool { return l.is(smallFloats...) && l.scale() != nil }
+
+func readScaledFloats(l layer) (*weight, error) {
+	cfg, scale := l.config(), l.scale()
+	if cfg.method == methodCompressedTensors {
+		return l.readCompressedPlain("float")
+	}
+	if err := cmp.Or(cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8), expectType(l.main, smallFloats)); err != nil {
+		return nil, err
+	}
+	if cfg.has("weight_scale_semantics") {
+		return nil, errors.New("GPT-QModel's FP8, which divides by its scales, is not supported")
+	}
+	g, err := l.gridOfFloats(scale)
+	if err != nil {
+		return nil, err
+	}
+	return l.scaledWeight(l.main.DType, g, scale), nil
+}
+
+// gridOfFloats finds which values share a scale. Blocks at an edge are partial, so their size does
+// not follow from the shapes, unless the format fixes it.
+func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
+	cfg, shape := l.config(), l.main.Shape
+	if block := cfg.pair("weight_block_size"); block[0] > 0 && len(shape) >= 2 {
+		if g := blocksOf(shape, block[0], block[1]); slices.Equal(scale.Shape, g.scaleShape(shape)) {
+			return g, expectScale(scale)
+		}
+	}
+	// fbgemm's stacked experts are stored transposed, but not their scales.
+	if g, ok := leadingGrid(shape, scale); ok && (cfg.method != methodFbgemm || len(shape) <= 2) {
+		return g, expectType(scale, scaleTypes)
+	}
+	if l.fromComfyUI() {
+		return grid{}, errComfyUI
+	}
+	if len(shape) >= 2 && last(shape)%mxBlock == 0 {
+		if g := blocksOf(shape, 1, mxBlock); expect(scale, powersOfTwo, g.scaleShape(shape)...) == nil {
+			return g, nil
+		}
+	}
+	misfit := fmt.Errorf("%q has shape %v, which is not a scale for the tensor, for each row or for each block of weight_block_size", scale.Name, scale.Shape)
+	if cfg.err != nil {
+		return grid{}, fmt.Errorf("%w, as %w", misfit, cfg.err)
+	}
+	return grid{}, misfit
+}
+
+// expectScale checks the type of a block's scale.
+func expectScale(scale *tensor.Tensor) error {
+	if scale.DType == "U8" {
+		return expectType(scale, powersOfTwo)
+	}
+	return expectType(scale, scaleTypes)
+}
+
+func (l layer) scaledWeight(dtype string, g grid, scale *tensor.Tensor) *weight {
+	return &weight{
+		name: l.main.Name, dtype: dtype, shape: l.main.Shape, variant: g.String(), others: []*tensor.Tensor{scale},
+		values: scaled(numbers(l.main), g, scaling{scales: factors(scale)}),
+	}
+}
+
+func isScaledInts(l layer) bool { return l.is("I8") && l.scale() != nil }
+
+// readScaledInts needs the settings: under other methods, such bytes are transposed, shuffled or hold two codes.
+func readScaledInts(l layer) (*weight, error) {
+	cfg := l.config()
+	if err := cfg.require(methodCompressedTensors, methodFP8); err != nil {
+		return nil, err
+	}
+	if cfg.method == methodFP8 { // DeepSeek's experts
+		return l.readMXFP4(l.main.Name, l.scale())
+	}
+	return l.readCompressedPlain("int")
+}

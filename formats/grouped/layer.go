@@ -1,0 +1,130 @@
+package grouped
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// The types that a member may have.
+var (
+	wideFloats  = []string{"F32", "F16", "BF16"}
+	smallFloats = []string{"F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F4"}
+	scaleTypes  = []string{"F32", "F16", "BF16", "F8_E4M3", "F8_E8M0"}
+	// powersOfTwo are scales that hold an exponent alone, which many writers call U8.
+	powersOfTwo = []string{"F8_E8M0", "U8"}
+	words       = []string{"I32", "U32"}
+	octets      = []string{"U8"}
+)
+
+var errAbsent = errors.New("not here")
+
+const shardHint = "if this is one shard, open the model's index"
+
+// A layer is a possible main member, seen among the tensors whose names start as its own does.
+type layer struct {
+	*model
+	main *tensor.Tensor
+	// prefix ends in a dot or is empty. role is the rest of main's name.
+	prefix, role string
+}
+
+func splitName(name string) (prefix, role string) {
+	dot := strings.LastIndexByte(name, '.')
+	return name[:dot+1], name[dot+1:]
+}
+
+func (m *model) layerOf(main *tensor.Tensor) layer {
+	prefix, role := splitName(main.Name)
+	return layer{m, main, prefix, role}
+}
+
+func (l layer) is(dtypes ...string) bool { return slices.Contains(dtypes, l.main.DType) }
+
+// isLayersWeight tells the one weight of a layer from a parameter among others, such as stacked experts.
+func (l layer) isLayersWeight() bool {
+	return l.role == "weight" || l.role == "qweight" || l.role == "weight_packed"
+}
+
+// find returns the first of these roles that the layer has, or nil.
+func (l layer) find(roles ...string) *tensor.Tensor {
+	for _, role := range roles {
+		if t, ok := l.Tensor(l.prefix + role); ok {
+			return t
+		}
+	}
+	return nil
+}
+
+func (l layer) has(roles ...string) bool { return l.find(roles...) != nil }
+
+// need returns the members with these roles.
+func (l layer) need(roles ...string) ([]*tensor.Tensor, error) {
+	members := make([]*tensor.Tensor, len(roles))
+	for i, role := range roles {
+		if members[i] = l.find(role); members[i] == nil {
+			return nil, fmt.Errorf("it needs %q, which is %w; %s", l.prefix+role, errAbsent, shardHint)
+		}
+	}
+	return members, nil
+}
+
+// expectType checks that a member can be read, and has one of these types.
+func expectType(t *tensor.Tensor, dtypes []string) error {
+	if !slices.Contains(dtypes, t.DType) {
+		return fmt.Errorf("%q is of type %s, not %s", t.Name, t.DType, strings.Join(dtypes, " or "))
+	}
+	_, err := t.Data()
+	return err
+}
+
+// expect checks a member's shape as well.
+func expect(t *tensor.Tensor, dtypes []string, shape ...int64) error {
+	if !slices.Equal(t.Shape, shape) {
+		return fmt.Errorf("%q has shape %v, not %v", t.Name, t.Shape, shape)
+	}
+	return expectType(t, dtypes)
+}
+
+// expectRank checks a member from whose shape the others' follow.
+func expectRank(t *tensor.Tensor, dtypes []string, least, most int) error {
+	if len(t.Shape) < least || len(t.Shape) > most || t.Elements() == 0 {
+		return fmt.Errorf("%q cannot have shape %v", t.Name, t.Shape)
+	}
+	return expectType(t, dtypes)
+}
+
+// stored returns the bytes of a member that has been checked, row-major and little-endian.
+func stored(t *tensor.Tensor) blob.Blob {
+	data, _ := t.Data()
+	return data.Blob
+}
+
+// numbers returns the values of a member that has been checked, as f32.
+func numbers(t *tensor.Tensor) blob.Blob {
+	values, _ := t.As(codec.F32)
+	return values
+}
+
+// factors is [numbers] for scales, where a byte is an exponent.
+func factors(t *tensor.Tensor) blob.Blob {
+	if t.DType == "U8" {
+		return widened(codec.F8E8M0, stored(t))
+	}
+	return numbers(t)
+}
+
+func isColumn(t *tensor.Tensor) bool { return len(t.Shape) == 2 && t.Shape[1] == 1 }
+
+func last(shape []int64) int64 { return shape[len(shape)-1] }
+
+func withLast(shape []int64, dim int64) []int64 {
+	return append(slices.Clone(shape[:len(shape)-1]), dim)
+}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

@@ -1,0 +1,99 @@
+package grouped
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// An mlxMode is one of MLX's modes whose codes are floats. Its scales are bytes of another type.
+type mlxMode struct {
+	name, dtype   string
+	bits, group   int64
+	codes, scales *codec.Type
+}
+
+var mlxFloatModes = []mlxMode{
+	{"mxfp4", dtypeMXFP4, 4, mxBlock, codec.F4, codec.F8E8M0},
+	{"nvfp4", dtypeNVFP4, 4, nvBlock, codec.F4, codec.F8E4M3},
+	{"mxfp8", "PACKED_MXFP8", 8, mxBlock, codec.F8E4M3, codec.F8E8M0},
+}
+
+func isMLX(l layer) bool { return l.role == "weight" && l.is("U32") && l.has("scales", "biases") }
+
+// mlxSettings returns the layer's own settings, which replace the model's. Wrappers add to the
+// start of a layer's name, so an end of it counts too.
+func (l layer) mlxSettings() settings {
+	all := l.config().settings
+	name := strings.TrimSuffix(l.prefix, ".")
+	for range maxWrappers + 1 {
+		if own := all.object(name); own != nil {
+			return own
+		}
+		_, name, _ = strings.Cut(name, ".")
+	}
+	return all
+}
+
+const maxWrappers = 2
+
+func readMLX(l layer) (*weight, error) {
+	if err := cmp.Or(l.config().require(methodMLX), expectRank(l.main, words, 2, tensor.MaxRank)); err != nil {
+		return nil, err
+	}
+	s := l.mlxSettings()
+	name := cmp.Or(s.text("mode"), "affine")
+	if name == "affine" {
+		return l.readMLXAffine(s.integer(4, "bits"), s.integer(64, "group_size"))
+	}
+	at := slices.IndexFunc(mlxFloatModes, func(m mlxMode) bool {
+		return m.name == name && m.bits == s.integer(m.bits, "bits") && m.group == s.integer(m.group, "group_size")
+	})
+	if at < 0 {
+		return nil, fmt.Errorf("MLX's mode %.40q is not supported with these settings", name)
+	}
+	mode := mlxFloatModes[at]
+	w, g, err := l.mlxWeight(name, mode.bits, mode.group, octets, "scales")
+	if err != nil {
+		return nil, err
+	}
+	w.dtype = mode.dtype
+	w.values = scaled(widened(mode.codes, stored(l.main)), g, scaling{scales: widened(mode.scales, stored(w.others[0]))})
+	return w, nil
+}
+
+func (l layer) readMLXAffine(bits, group int64) (*weight, error) {
+	if !slices.Contains([]int64{2, 3, 4, 5, 6, 8}, bits) || group <= 0 {
+		return nil, fmt.Errorf("MLX is not supported with %d bits in groups of %d", bits, group)
+	}
+	w, g, err := l.mlxWeight("affine", bits, group, wideFloats, "scales", "biases")
+	if err != nil {
+		return nil, err
+	}
+	levels := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: int(bits)}, nil)
+	w.dtype = fmt.Sprint("MLX_INT", bits)
+	w.values = scaled(levels, g, scaling{scales: numbers(w.others[0]), biases: numbers(w.others[1])})
+	return w, nil
+}
+
+// mlxWeight checks the members that have an entry for each group. It leaves the type and the values open.
+func (l layer) mlxWeight(mode string, bits, group int64, dtypes []string, roles ...string) (*weight, grid, error) {
+	members, err := l.need(roles...)
+	if err != nil {
+		return nil, grid{}, err
+	}
+	rowBits := last(l.main.Shape) * wordBits
+	if rowBits%(bits*group) != 0 {
+		return nil, grid{}, fmt.Errorf("its rows of %d bits are not whole groups of %d codes of %d bits", rowBits, group, bits)
+	}
+	shape := withLast(l.main.Shape, rowBits/bits)
+	g := blocksOf(shape, 1, group)
+	for _, member := range members {
+		err = cmp.Or(err, expect(member, dtypes, g.scaleShape(shape)...))
+	}
+	return &weight{name: l.main.Name, shape: shape, variant: fmt.Sprintf("MLX %s, %d bits, %v", mode, bits, g), others: members}, g, err
+}

@@ -1,0 +1,176 @@
+package grouped
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// GPTQ and AWQ have the same members, and store each with a column for every output.
+
+// A packing is the settings of a GPTQ or AWQ layer.
+type packing struct {
+	bits int64
+	// groupSize is -1 if a group is all the inputs.
+	groupSize int64
+	reordered bool
+}
+
+// packingsOf returns the model's settings, followed by those of the layers that override them.
+func packingsOf(s settings) []packing {
+	over := func(base packing, s settings) packing {
+		base.bits = s.integer(base.bits, "bits", "w_bit")
+		base.groupSize = s.integer(base.groupSize, "group_size", "q_group_size")
+		if s.has("desc_act") {
+			base.reordered = s["desc_act"] == true
+		}
+		return base
+	}
+	usual := over(packing{groupSize: -1}, s)
+	return variants([]packing{usual}, s.object("dynamic"), func(s settings) (packing, bool) { return over(usual, s), true })
+}
+
+// grid checks the zeros and scales of a weight of that shape.
+func (p packing) grid(shape []int64, zeros, scales *tensor.Tensor) (grid, error) {
+	if p.groupSize == -1 {
+		p.groupSize = shape[1]
+	} else if p.groupSize <= 0 {
+		return grid{}, errors.New("its group_size is neither a positive number nor -1")
+	}
+	g := blocksOf(shape, 1, p.groupSize)
+	groups := ceilDiv(g.columns, g.blockColumns)
+	return g, cmp.Or(expect(zeros, words, groups, ceilDiv(g.rows*p.bits, wordBits)), expect(scales, wideFloats, groups, g.rows))
+}
+
+func transposedScales(scales *tensor.Tensor) blob.Blob {
+	data, _ := scales.Data()
+	return widened(data.Type, transposed(scales))
+}
+
+func isQweight(l layer) bool { return l.role == "qweight" && !l.is(wideFloats...) }
+
+func readQweight(l layer) (*weight, error) {
+	cfg := l.config()
+	if err := cfg.require(methodGPTQ, methodAWQ); err != nil {
+		return nil, err
+	}
+	read, formats := l.readGPTQ, []string{"gptq", "gptq_v2"}
+	if cfg.method == methodAWQ {
+		read, formats = l.readAWQ, []string{"gemm"}
+	}
+	format, err := formatOf(cfg, formats)
+	members, needErr := l.need("qzeros", "scales")
+	if err = cmp.Or(err, needErr, expectRank(l.main, words, 2, 2)); err != nil {
+		return nil, err
+	}
+	return onlyFit(cfg.packings, func(p packing) (*weight, error) { return read(p, format, members[0], members[1]) })
+}
+
+// formatOf returns the layout that the settings name, under any of its keys. The first is the default.
+func formatOf(cfg *config, supported []string) (string, error) {
+	named := []string{cfg.text("checkpoint_format"), cfg.text("format")}
+	if cfg.method == methodAWQ {
+		named = append(named, cfg.text("version"))
+	}
+	if cfg.settings["is_marlin_format"] == true {
+		named = append(named, "marlin")
+	}
+	if backend := cfg.text("backend"); backend == "llm-awq" {
+		named = append(named, backend)
+	}
+	format := cmp.Or(cmp.Or(named...), supported[0])
+	for _, other := range named {
+		if other != "" && !slices.Contains(supported, other) {
+			return "", fmt.Errorf("the %.40q layout of %s is not supported", other, cfg.method)
+		} else if other != "" && other != format {
+			return "", fmt.Errorf("the settings name two layouts, %s and %s", format, other)
+		}
+	}
+	return format, nil
+}
+
+func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor) (*weight, error) {
+	if !slices.Contains([]int64{2, 3, 4, 8}, p.bits) {
+		return nil, fmt.Errorf("GPTQ is supported with 2, 3, 4 or 8 bits, not %d", p.bits)
+	}
+	outputs, inputs := l.main.Shape[1], l.main.Shape[0]*wordBits/p.bits
+	index := l.find("g_idx")
+	if index != nil && index.Elements() > 0 {
+		inputs = index.Elements() // the last word may be padded
+	}
+	shape := []int64{outputs, inputs}
+	g, err := p.grid(shape, qzeros, scales)
+	if err = cmp.Or(expect(l.main, words, ceilDiv(inputs*p.bits, wordBits), outputs), err); err != nil {
+		return nil, err
+	}
+	w := &weight{
+		name: l.prefix + "weight", dtype: fmt.Sprint("GPTQ_INT", p.bits), shape: shape,
+		variant: fmt.Sprintf("%s, %d bits, %v", format, p.bits, g), others: []*tensor.Tensor{qzeros, scales},
+	}
+	fields := codec.Fields{Bits: int(p.bits)}
+	levels := alongRows(transposed(l.main), outputs, inputs, fields, nil)
+	by := scaling{scales: transposedScales(scales), zeros: gptqZeros(qzeros, outputs, fields, format)}
+	if index == nil && (!p.reordered || g.blockColumns == inputs) {
+		w.values = scaled(levels, g, by)
+		return w, nil
+	}
+	if _, err := l.need("g_idx"); err != nil {
+		return nil, err
+	}
+	w.others, w.values = append(w.others, index), scaledByIndex(levels, g, by, index)
+	return w, expectIndex(index, inputs)
+}
+
+// gptqZeros undoes the first format's habit of storing each zero less one. GPT-QModel subtracts
+// from whole words, so a zero of 0 borrows from its neighbour; only with 3 bits does it wrap alone.
+func gptqZeros(qzeros *tensor.Tensor, outputs int64, fields codec.Fields, format string) blob.Blob {
+	unpack := func(packed blob.Blob) blob.Blob { return downColumns(packed, outputs, qzeros.Shape[0], fields, nil) }
+	switch {
+	case format == "gptq_v2":
+		return unpack(transposed(qzeros))
+	case fields.Bits == 3:
+		return changed(unpack(transposed(qzeros)), func(data []byte, _ *blob.Loans) error {
+			zeros := codec.Floats(data)
+			for i, zero := range zeros {
+				zeros[i] = float32((int(zero) + 1) & 7)
+			}
+			return nil
+		})
+	}
+	oneInEach := ^uint32(0) / (1<<fields.Bits - 1)
+	return unpack(changed(transposed(qzeros), func(data []byte, _ *blob.Loans) error {
+		for word := range slices.Chunk(data, wordBytes) {
+			binary.LittleEndian.PutUint32(word, binary.LittleEndian.Uint32(word)+oneInEach)
+		}
+		return nil
+	}))
+}
+
+// awqOrder is the place in a word of each of its eight outputs.
+var awqOrder = []int64{0, 4, 1, 5, 2, 6, 3, 7}
+
+func (l layer) readAWQ(p packing, format string, qzeros, scales *tensor.Tensor) (*weight, error) {
+	if p.bits != 4 {
+		return nil, fmt.Errorf("AWQ is supported with 4 bits, not %d", p.bits)
+	}
+	outputs, inputs := l.main.Shape[1]*int64(len(awqOrder)), l.main.Shape[0]
+	shape := []int64{outputs, inputs}
+	g, err := p.grid(shape, qzeros, scales)
+	if err != nil {
+		return nil, err
+	}
+	unpack := func(t *tensor.Tensor) blob.Blob {
+		return downColumns(transposed(t), outputs, t.Shape[0], codec.Fields{Bits: 4}, awqOrder)
+	}
+	return &weight{
+		name: l.prefix + "weight", dtype: "AWQ_INT4", shape: shape,
+		variant: fmt.Sprintf("AWQ %s, 4 bits, %v", format, g), others: []*tensor.Tensor{qzeros, scales},
+		values: scaled(unpack(l.main), g, scaling{scales: transposedScales(scales), zeros: unpack(qzeros)}),
+	}, nil
+}

@@ -1,0 +1,117 @@
+package grouped
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A scheme is one way of storing a weight. claims tells from names and types whether a tensor is
+// its main member. A claimed tensor is never shown as plain numbers, whatever read makes of it.
+type scheme struct {
+	claims func(layer) bool
+	read   func(layer) (*weight, error)
+}
+
+// schemes are tried in order.
+var schemes = []scheme{
+	{isBitsandbytes4, readBitsandbytes4},
+	{isBitsandbytes8, readBitsandbytes8},
+	{isQweight, readQweight},
+	{isPackedInts, readPackedInts},
+	{isPackedFP4, readPackedFP4},
+	{isBlocks, readBlocks},
+	{isModelOptFP4, readModelOptFP4},
+	{isMLX, readMLX},
+	{isForeign, refuseForeign},
+	{isScaledFloats, readScaledFloats},
+	{isScaledInts, readScaledInts},
+	{isUnexplained, refuseUnexplained},
+}
+
+// A foreignScheme is recognised but not decoded. Where the role of its main member is a common
+// word, the scheme also has to show another.
+type foreignScheme struct{ name, role, otherRole string }
+
+var foreignSchemes = []foreignScheme{
+	{"HQQ", "W_q", ""},
+	{"EXL2", "q_weight", "q_scale"},
+	{"EXL3", "trellis", ""},
+	{"AQLM", "codes", "codebooks"},
+	{"VPTQ", "indices", "centroids.weight"},
+	{"quanto", "_data", ""},
+	{"torchao", "_weight_qdata", ""},
+	{"Marlin", "B", "s"},
+	{"Marlin 2:4", "B_24", ""},
+	{"compressed-tensors' sparse format", "compressed", "bitmask"},
+}
+
+func (l layer) foreignScheme() int {
+	return slices.IndexFunc(foreignSchemes, func(s foreignScheme) bool {
+		return s.role == l.role && (s.otherRole == "" || l.has(s.otherRole))
+	})
+}
+
+func isForeign(l layer) bool { return !l.is(wideFloats...) && l.foreignScheme() >= 0 }
+
+func refuseForeign(l layer) (*weight, error) {
+	return nil, fmt.Errorf("it holds the codes of %s, which is not supported", foreignSchemes[l.foreignScheme()].name)
+}
+
+// isUnexplained claims what no scheme has, if the signs are that it is not a weight's own values.
+func isUnexplained(l layer) bool {
+	if l.is(wideFloats...) || isAdjustment(l.role) {
+		return false
+	}
+	if len(l.adjusters()) > 0 {
+		return true
+	}
+	isFloat := l.is(smallFloats...)
+	if len(l.main.Shape) < 2 || !isFloat && !l.isLayersWeight() {
+		return false
+	}
+	// A shard may end between a weight and its scale. Then only the others show that it has one.
+	return l.config().mayQuantize() || isFloat && l.isLayersWeight() && l.adjustments().scalesSmallFloats
+}
+
+func refuseUnexplained(l layer) (*weight, error) {
+	cfg := l.config()
+	switch adjusters := l.adjusters(); {
+	case cfg.method != "" && !slices.Contains(knownMethods, cfg.method):
+		return nil, cfg.unsupported()
+	case len(adjusters) > 0:
+		return nil, fmt.Errorf("no known scheme has %s codes with %q alone; %s", l.main.DType, adjusters[0].Name, shardHint)
+	case cfg.mayQuantize() && cfg.err != nil:
+		return nil, fmt.Errorf("it may need a scale, and %w", cfg.err)
+	case cfg.mayQuantize():
+		return nil, fmt.Errorf("the model is quantized with %s, but this weight's scale is %w; %s", cfg.method, errAbsent, shardHint)
+	}
+	return nil, fmt.Errorf("the weights beside it have scales, but its own is %w; %s", errAbsent, shardHint)
+}
+
+var errNoSettings = errors.New(configName + " has no settings for weights of its type")
+
+// onlyFit reads a layer of a model whose layers have different settings. Patterns over module and
+// class names assign those, and cannot be evaluated without the model's code. But the members'
+// shapes nearly always fit just one; if they do not, nothing is guessed.
+func onlyFit[Settings any](candidates []Settings, read func(Settings) (*weight, error)) (*weight, error) {
+	var found *weight
+	misfit := errNoSettings
+	for _, settings := range slices.Backward(candidates) {
+		w, err := read(settings)
+		switch {
+		case errors.Is(err, errAbsent): // the shapes fit, so these may be the settings
+			return nil, err
+		case err != nil:
+			misfit = err
+		case found != nil && found.variant != w.variant:
+			return nil, fmt.Errorf("two of the model's settings fit it: (%s) and (%s)", w.variant, found.variant)
+		default:
+			found = w
+		}
+	}
+	if found == nil {
+		return nil, misfit
+	}
+	return found, nil
+}
