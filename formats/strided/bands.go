@@ -25,21 +25,23 @@ func (v *view) interleaved() (size int64) {
 // enough rows to need a few cache lines from each place in memory, or as many rows as may be kept
 // when each place costs a system call.
 func (v *view) bandBytes(inMemory bool) int64 {
-	const piece = 4 * lineBytes
+	const piece = 2 * lineBytes
 	size := min(v.interleaved(), cache.BandBytes)
+	// A row is one step along the axis that is innermost in the source.
+	row := v.axes[v.bySource[0]].to
+	if inMemory {
+		if v.cell >= piece || row > size/2 {
+			return 0
+		}
+		size = min(size, piece/v.cell*row)
+	}
 	if size <= blob.MaxFill {
 		return 0
 	}
-	across := v.axes[v.bySource[0]]
-	if inMemory {
-		if size = min(size, max(piece/v.cell, 1)*across.to); size <= blob.MaxFill || v.cell >= piece {
-			return 0
-		}
-	}
 	// Whole tiles of whole rows are the fastest to copy.
-	for _, unit := range []int64{max(lineBytes/v.cell, 1) * across.to, across.to} {
-		if unit <= size {
-			return size - size%unit
+	for _, rows := range []int64{max(lineBytes/v.cell, 1), max(lineBytes/2/v.cell, 1), 1} {
+		if rows <= size/row {
+			return size - size%(rows*row)
 		}
 	}
 	return size
