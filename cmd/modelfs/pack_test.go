@@ -18,10 +18,10 @@ func packedFile(t *testing.T, from, name string, flags ...string) string {
 	return out
 }
 
-func packWantSame(t *testing.T, got, want string) {
+func packWantTinyLlama(t *testing.T, got string) {
 	t.Helper()
-	if !bytes.Equal(mt.ReadFile(t, got), mt.ReadFile(t, want)) {
-		t.Errorf("%s differs from %s", got, want)
+	if !bytes.Equal(mt.ReadFile(t, got), mt.ReadFile(t, tinyLlama)) {
+		t.Errorf("%s differs from its source", got)
 	}
 }
 
@@ -38,14 +38,14 @@ func TestPackKeepsTheReferenceValues(t *testing.T) {
 
 func TestPackOfAMountAndOfItsCopy(t *testing.T) {
 	m := mounttest.Start(t, "--view", "raw", tinyLlama)
-	packWantSame(t, m.Path("model.gguf"), tinyLlama)
-	packWantSame(t, packedFile(t, m.Dir, "live.gguf"), tinyLlama)
+	packWantTinyLlama(t, m.Path("model.gguf"))
+	packWantTinyLlama(t, packedFile(t, m.Dir, "live.gguf"))
 	copyOf := func(m *mounttest.Mount) string {
 		folder := t.TempDir() + "/copy"
 		runShell(t, `cp -r "$1" "$2"; chmod -R u+w "$2"`, m.Dir, folder)
 		return folder
 	}
-	packWantSame(t, packedFile(t, copyOf(m), "anything", "--format", "gguf"), tinyLlama)
+	packWantTinyLlama(t, packedFile(t, copyOf(m), "anything", "--format", "gguf"))
 
 	fixture := mt.Fixtures(t, strings.TrimSuffix(tinyLlama, ".gguf"))[0]
 	fixture.Check(t, mt.Open(t, packedFile(t, copyOf(mounttest.Start(t, tinyLlama)), "values.gguf")))
@@ -88,5 +88,5 @@ func TestPackRefusals(t *testing.T) {
 		t.Error("a refusal changed the folder")
 	}
 	mounttest.Output(t, "pack", model, old, "--force")
-	packWantSame(t, old, tinyLlama)
+	packWantTinyLlama(t, old)
 }
