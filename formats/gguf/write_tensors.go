@@ -129,7 +129,7 @@ func widened(t *tensor.Tensor) (tensor.Data, error) {
 	case codec.U32:
 		return zeroExtended(values, codec.I64), nil
 	}
-	return values, fmt.Errorf("tensor %q is %s, and no GGUF type holds all such values; leave it out with --drop, or write safetensors", t.Name, values.Type.Name)
+	return values, fmt.Errorf("tensor %q is %s, and no GGUF type holds all such values; leave it out with --drop", t.Name, values.Type.Name)
 }
 
 // zeroExtended returns unsigned values in the signed type of twice their width.

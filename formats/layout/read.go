@@ -35,7 +35,7 @@ func IsContainer(folder source.Store, names []string) bool {
 // entry must have one file and every tensor file an entry, so that nothing is lost unnoticed.
 func Read(folder source.Store, names []string) (*tensor.Container, error) {
 	r, l := newReader(folder), newListing(names)
-	r.mappable = len(names) <= maxMappedFiles
+	r.crowded = len(names) > maxHeldFiles
 	contents := &index{format: NPYSuffix}
 	if l.hasIndex {
 		var err error
@@ -62,7 +62,8 @@ type reader struct {
 	folder source.Store
 	// jsonLeft is what remains of [maxJSONBytes].
 	jsonLeft *int64
-	mappable bool
+	// crowded says that there are too many files to keep them open.
+	crowded bool
 	// isParts marks the directory of one tensor's parts, which has no such directories itself.
 	isParts bool
 }

@@ -1,10 +1,8 @@
 package layout
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
@@ -15,8 +13,8 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// maxMappedFiles stays well below Linux's default of 65530 mappings, which Go's heap needs too.
-const maxMappedFiles = 1 << 14
+// maxHeldFiles lets two directories be open under the lowest usual limit on descriptors, 1024.
+const maxHeldFiles = 480
 
 const vectorQuantized = "NCT_VQ"
 
@@ -44,14 +42,10 @@ func (r reader) tensor(e entry) (t *tensor.Tensor, err error) {
 }
 
 func (r reader) open(name string) (source.Input, error) {
-	in, err := r.folder.Open(name)
-	if errors.Is(err, syscall.EMFILE) {
-		return in, fmt.Errorf("%w; each tensor's file is held open, so raise the limit with ulimit -n", err)
+	if r.crowded {
+		return source.OpenUnheld(r.folder, name)
 	}
-	if err == nil && !r.mappable {
-		in.Blob = struct{ blob.Blob }{in.Blob} // no longer a [blob.Lender]
-	}
-	return in, err
+	return r.folder.Open(name)
 }
 
 func fromFile(e entry, suffix string, in source.Input) (*tensor.Tensor, error) {
