@@ -119,6 +119,7 @@ func TestCheckpointRefusals(t *testing.T) {
 		"is I32":                  quantizedLlama(t, put(zeros("model.layers.1.mlp.up_proj.codes", codec.I32, 4))),
 		"a quantized layer":       quantizedLlama(t, put(zeros(upProjection+".pre_quant_scale", codec.F32, 16))),
 		"cannot be decoded":       quantizedLlama(t, put(tensor.Opaque("x.qweight", "I32", nil, blob.Zeros(4), errors.New("unknown")))),
+		"transform_config":        beside(quantizedLlama(t), `{"quantization_config": {"transform_config": {"config_groups": {}}}}`),
 		"MLX may have":            edited(beside(plain, `{"model_type": "mixtral"}`), set("format", "mlx")),
 		"training run":            edited(plain, rename(func(s string) string { return "state_dict." + s })),
 		"an adapter":              edited(plain, put(zeros("base_model.model.q_proj.lora_A.weight", codec.F32, 1))),

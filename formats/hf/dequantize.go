@@ -17,7 +17,7 @@ func isGrouped(t *tensor.Tensor) bool { return len(t.Members) > 0 }
 func isActivationScale(name string) bool {
 	return hasSuffix(name,
 		".input_scale", ".input_scale_ub", ".input_zero_point", ".input_global_scale", ".activation_scale",
-		".output_scale", ".output_zero_point", ".kv_scale",
+		".output_scale", ".output_zero_point", ".kv_scale", ".prob_scale",
 		".q_scale", ".k_scale", ".v_scale", ".q_zero_point", ".k_zero_point", ".v_zero_point")
 }
 

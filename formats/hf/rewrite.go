@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"modelfs/internal/text"
@@ -69,6 +70,9 @@ func (c *storedConfig) parse(dec *jsontext.Decoder, file []byte) error {
 			return err
 		case quantizes && field.value[0] == '{':
 			c.quantized = true
+			if hasTransforms(field.value) {
+				return errors.New("its transform_config may rotate activations, which a float model does not do")
+			}
 			continue
 		case field.name == "model_type":
 			c.modelType = unquote(field.value)
@@ -77,6 +81,14 @@ func (c *storedConfig) parse(dec *jsontext.Decoder, file []byte) error {
 	}
 	_, err := dec.ReadToken()
 	return err
+}
+
+func hasTransforms(quantization []byte) bool {
+	var settings struct {
+		Transforms map[string]any `json:"transform_config"`
+	}
+	// Settings that this cannot read are not those of compressed-tensors.
+	return json.Unmarshal(quantization, &settings) == nil && len(settings.Transforms) > 0
 }
 
 // nextValue returns the decoder's next value as the file has it.

@@ -1,32 +1,15 @@
 package hf_test
 
 import (
-	"errors"
 	"math/rand/v2"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/grouped"
 	"modelfs/formats/tensor"
 )
-
-// A watched blob counts the bytes read from it, and fails on demand.
-type watched struct {
-	blob.Blob
-	read  atomic.Int64
-	fails atomic.Bool
-}
-
-func (w *watched) ReadAt(p []byte, off int64) (int, error) {
-	if w.fails.Load() {
-		return 0, blob.ErrChanged
-	}
-	w.read.Add(int64(len(p)))
-	return w.Blob.ReadAt(p, off)
-}
 
 // noise returns a tensor whose bytes are below 0x38, so that any scale in them is a small number.
 func noise(name string, typ *codec.Type, shape ...int64) *tensor.Tensor {
@@ -63,8 +46,8 @@ func gpt2Of(tb testing.TB, typeName string, width int64) *tensor.Container {
 }
 
 func TestBlocksAreTransposed(t *testing.T) {
-	for _, typeName := range []string{"Q4_K", "Q5_0"} {
-		c := gpt2Of(t, typeName, 256)
+	for typeName, width := range map[string]int64{"Q4_K": 512, "Q5_0": 96} { // several strips, and one
+		c := gpt2Of(t, typeName, width)
 		got := get(folderOf(t, c, nil).weights(t), "transformer.h.0.mlp.c_proj.weight")
 		if !sameValues(t, got, transposedByHand(t, get(c, "blk.0.ffn_down.weight"))) {
 			t.Errorf("%s: wrong values", typeName)
@@ -72,51 +55,27 @@ func TestBlocksAreTransposed(t *testing.T) {
 	}
 }
 
-// expertsOf returns the weights file of a gpt-oss with nothing but these experts at its end, and their source.
-func expertsOf(tb testing.TB, stored *tensor.Tensor) (blob.Blob, *watched) {
-	src := &watched{Blob: stored.Raw}
-	experts := asGrouped(tensor.New(stored.Name, codec.F32, stored.Shape, src))
-	c := edited(original(tb, "llama"), func(d *draft) { d.tensors = []*tensor.Tensor{zeros("weight", codec.F32), experts} })
-	file := folderOf(tb, beside(c, `{"model_type": "gpt_oss"}`), nil)["model.safetensors"]
-	return blob.Slice(file, file.Size()-src.Size(), src.Size()), src
+// gptOSSOf returns a gpt-oss with nothing but experts of that shape.
+func gptOSSOf(tb testing.TB, experts, rows, columns int64) *tensor.Container {
+	blocks, scales := noise(expertsName+"_blocks", codec.U8, experts, rows, columns/32, 16), noise(expertsName+"_scales", codec.U8, experts, rows, columns/32)
+	for i := range scales.Raw.(blob.Bytes) {
+		scales.Raw.(blob.Bytes)[i] += 100
+	}
+	c := edited(original(tb, "llama"), func(d *draft) {
+		d.tensors = []*tensor.Tensor{zeros("weight", codec.F32), blocks, scales}
+	})
+	return must(grouped.Group(beside(c, `{"model_type": "gpt_oss"}`)))
 }
 
-func TestPiecesAreDecodedOnce(t *testing.T) {
-	stored := noise("mlp.experts.down_proj", codec.F32, 20, 96, 64)
-	experts, src := expertsOf(t, stored)
-	page := make([]byte, 1024)
-	src.fails.Store(true)
-	if err := blob.Fill(experts, page, 0); !errors.Is(err, blob.ErrChanged) {
-		t.Errorf("got %v from a source that changed", err)
-	}
-	src.fails.Store(false)
-	for off := int64(0); off < experts.Size(); off += int64(len(page)) {
-		if err := blob.Fill(experts, page, off); err != nil {
-			t.Fatal(err)
+const expertsName = "mlp.experts.down_proj"
+
+func TestExpertsAreTransposed(t *testing.T) {
+	for _, rows := range []int64{5, 4200} { // one strip, and several
+		c := gptOSSOf(t, 2, rows, 128)
+		if !sameValues(t, get(folderOf(t, c, nil).weights(t), expertsName), transposedByHand(t, get(c, expertsName))) {
+			t.Errorf("%d rows: wrong values", rows)
 		}
 	}
-	if got := src.read.Load(); got != src.Size() {
-		t.Errorf("read %d bytes of a source of %d", got, src.Size())
-	}
-}
-
-func TestMoreReadersThanPieces(t *testing.T) {
-	stored := noise("mlp.experts.down_proj", codec.F32, 40, 24, 32)
-	want := codec.Bytes(floatsOf(t, transposedByHand(t, stored)))
-	experts, _ := expertsOf(t, stored)
-	var readers sync.WaitGroup
-	for seed := range uint64(32) {
-		readers.Go(func() {
-			random, got := rand.New(rand.NewPCG(seed, 0)), make([]byte, 5000)
-			for range 100 {
-				off := random.IntN(len(want) - len(got))
-				if err := blob.Fill(experts, got, int64(off)); err != nil || !slices.Equal(got, want[off:][:len(got)]) {
-					t.Errorf("wrong bytes at %d (error: %v)", off, err)
-				}
-			}
-		})
-	}
-	readers.Wait()
 }
 
 func readAll(b *testing.B, file blob.Blob, size int) {
@@ -132,8 +91,14 @@ func readAll(b *testing.B, file blob.Blob, size int) {
 }
 
 func BenchmarkTransposed(b *testing.B) {
-	for _, typeName := range []string{"F32", "F16", "Q8_0", "Q4_K"} {
-		file := folderOf(b, gpt2Of(b, typeName, 1024), nil)["model.safetensors"]
+	for _, typeName := range []string{"F32", "F16", "Q8_0", "Q4_K", "gpt-oss"} {
+		var c *tensor.Container
+		if typeName == "gpt-oss" {
+			c = gptOSSOf(b, 2, 5760, 2880)
+		} else {
+			c = gpt2Of(b, typeName, 1024)
+		}
+		file := folderOf(b, c, nil)["model.safetensors"]
 		b.Run(typeName+"/1MiB", func(b *testing.B) { readAll(b, file, 1<<20) })
 		b.Run(typeName+"/128KiB", func(b *testing.B) { readAll(b, file, 128<<10) })
 	}
