@@ -42,6 +42,9 @@ With globs or --tolerance, it depends on the tensors alone.`,
 		if diff.Top < 0 || !(*tolerance >= 0) {
 			return usageError(cmd, errors.New("--top and --tolerance take a number of 0 or more"))
 		}
+		if diff.Top > 0 && diff.All {
+			return usageError(cmd, errors.New("give --top or --all, not both"))
+		}
 		if flags.Changed("tolerance") {
 			diff.Tolerance = tolerance
 		}

@@ -124,22 +124,28 @@ func (d *Diff) errors() []heatmap.Entry {
 }
 
 func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.Totals) {
-	table := term.NewTable("TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", "")
-	listed, left := 0, totals.Count[compare.Changed]
+	table := wideTable{
+		headings: []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
+		spare:    []string{"AT", ">RMSE", ">COSINE"},
+	}
+	left := totals.Count[compare.Changed]
 	for _, p := range shown {
 		if p.Status == compare.Changed {
 			left--
 		} else if p.Status != compare.Same || !d.All {
 			continue
 		}
-		listed++
-		table.Add(append([]string{p.Name, dtypeText(p.A), dtypeText(p.B)}, d.figureCells(p)...)...)
+		table.rows = append(table.rows, append([]string{p.Name, dtypeText(p.A), dtypeText(p.B)}, d.figureCells(p)...))
 	}
-	if listed > 0 {
-		out.table(table)
+	if len(table.rows) > 0 {
+		out.table(table.fitted(out.width))
 	}
 	if left > 0 {
-		out.line("… and %d more; --all lists every tensor", left)
+		more := fmt.Sprintf("… and %d more", left)
+		if d.Top == 0 {
+			more += "; --all lists every tensor"
+		}
+		out.line("%s", more)
 	}
 }
 

@@ -159,10 +159,12 @@ func cause(undecodable error) string { return message(errors.Unwrap(undecodable)
 // A page is paragraphs with a blank line between them. Flush reports any error in writing.
 type page struct {
 	*bufio.Writer
+	// width is that of the terminal, or 0.
+	width int
 	begun bool
 }
 
-func newPage(w io.Writer) *page { return &page{Writer: bufio.NewWriter(w)} }
+func newPage(w io.Writer) *page { return &page{Writer: bufio.NewWriter(w), width: term.Width(w)} }
 
 func (p *page) paragraph() {
 	if p.begun {

@@ -19,11 +19,14 @@ type Stats []*stats.Result
 
 // WriteText writes a table for a person.
 func (s Stats) WriteText(w io.Writer) error {
-	table := term.NewTable("TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM")
-	for _, r := range s {
-		table.Add(append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)...)
+	table := wideTable{
+		headings: []string{"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM"},
+		spare:    []string{"SHAPE", "DTYPE", "HISTOGRAM"},
 	}
-	return table.Write(w)
+	for _, r := range s {
+		table.rows = append(table.rows, append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...))
+	}
+	return table.fitted(term.Width(w)).Write(w)
 }
 
 func statsCells(r *stats.Result) []string {

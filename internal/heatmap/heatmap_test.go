@@ -1,0 +1,78 @@
+package heatmap
+
+import (
+	"bytes"
+	"encoding/xml"
+	"fmt"
+	"image/png"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestTerminalMap(t *testing.T) {
+	got := strings.Join(Terminal([]Entry{
+		{"embed.weight", 0.001},
+		{"layers.0.norm.weight", 0},
+		{"layers.10.norm.weight", math.Inf(1)},
+		{"layers.0.experts.0.up.weight", 0.001},
+		{"layers.0.experts.1.up.weight", 0.1},
+		{"layers.2.experts.0.up.weight", 0.005},
+	}, 80, false), "\n")
+	want := `       layer  0  2  10 -
+experts.*.up  ███▒▒▒
+        norm  ·     !!!
+       embed           ░░░
+              rel L2 0.001 ░░░▒▒▒▓▓▓███ 0.1   · same
+              ! no figure: NaN, zeros in A, unpaired or undecodable`
+	if got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestALargeMapFitsAndKeepsTheWorst(t *testing.T) {
+	var entries []Entry
+	for layer := range 200 {
+		for role := range 50 {
+			entries = append(entries, Entry{Name: fmt.Sprintf("h.%d.r%02d", layer, role), Error: 1e-3})
+		}
+	}
+	entries = append(entries, Entry{Name: "h.199.worst", Error: 1})
+	lines := Terminal(entries, 60, false)
+	tooWide := func(line string) bool { return utf8.RuneCountInString(line) > 60 }
+	worst := func(line string) bool { return strings.HasPrefix(line, "worst") && strings.HasSuffix(line, "█") }
+	if len(lines) > 40 || slices.ContainsFunc(lines, tooWide) || !slices.ContainsFunc(lines, worst) {
+		t.Errorf("got\n%s", strings.Join(lines, "\n"))
+	}
+}
+
+func TestNamesStayText(t *testing.T) {
+	const name = "<b>&amp;\x1b[2J\xff"
+	entries := []Entry{{"h.0." + name, 0.5}, {"h.1." + name, 5e-324}, {"", 0}}
+	if shown := strings.Join(Terminal(entries, 80, false), ""); strings.Contains(shown, "\x1b") || !utf8.ValidString(shown) {
+		t.Errorf("the terminal gets %q", shown)
+	}
+	picture, err := Plot(entries, "</svg>", "svg")
+	var svg struct {
+		Texts []string `xml:"text"`
+	}
+	if err != nil || xml.Unmarshal(picture, &svg) != nil {
+		t.Fatalf("%v in %s", err, picture)
+	}
+	for _, want := range []string{"</svg>", `<b>&amp;\x1b[2J\xff`, "layer", "role", "0.5", "same"} {
+		if !slices.Contains(svg.Texts, want) {
+			t.Errorf("the picture lacks %q: %q", want, svg.Texts)
+		}
+	}
+}
+
+func TestAnyMapCanBePlotted(t *testing.T) {
+	for _, entries := range [][]Entry{nil, {{"a", 0}}, {{"a", 1}}, {{"0", math.Inf(1)}}, {{"a.1", 5e-324}, {"a.2", math.MaxFloat64}}} {
+		picture, err := Plot(entries, "title", "png")
+		if _, bad := png.Decode(bytes.NewReader(picture)); err != nil || bad != nil {
+			t.Errorf("%v: %v, %v", entries, err, bad)
+		}
+	}
+}
