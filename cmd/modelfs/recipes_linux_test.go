@@ -34,6 +34,7 @@ func TestRecipes(t *testing.T) {
 	references := cmp.Or(os.Getenv("MODELFS_WORK"), filepath.Join(home, ".cache/modelfs-dev"))
 	t.Setenv("PATH", filepath.Dir(mounttest.Binary)+":"+references+"/python/bin:"+os.Getenv("PATH"))
 	t.Setenv("LC_ALL", "C")
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	mounttest.RequireFUSE(t)
 	requirePrograms(t, "jq", "git", "awk")
