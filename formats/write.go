@@ -72,7 +72,9 @@ func Save(ctx context.Context, path string, contents blob.Blob, options SaveOpti
 	file, err := atomicfile.Create(path, contents.Size(), options.Replace)
 	if err == nil {
 		defer file.Close()
-		if err = blob.Copy(ctx, reporting{file, options.Progress}, contents); err == nil {
+		// Linux writes to a file several times slower from a fresh mapping than from a buffer.
+		unmapped := struct{ blob.Blob }{contents}
+		if err = blob.Copy(ctx, reporting{file, options.Progress}, unmapped); err == nil {
 			err = file.Commit(func() error { return context.Cause(ctx) })
 		}
 	}
