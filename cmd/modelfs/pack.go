@@ -100,15 +100,15 @@ func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, er
 	if err != nil {
 		return nil, err
 	}
-	c, err := openModel(files, from, edit)
+	c, err := openModel(files, from)
 	if err != nil {
 		return nil, err
 	}
 	// The members of a group are complete files in a directory, so its own format gets them back.
-	if c.Format == output.Name && isModelFolder(new(catalog.Catalog), from) {
-		if c, err = c.Stored(); err != nil {
-			return nil, err
-		}
+	grouped := slices.ContainsFunc(c.Tensors, func(t *tensor.Tensor) bool { return len(t.Members) > 0 })
+	stored := storedFlag(grouped && c.Format == output.Name && isModelFolder(new(catalog.Catalog), from))
+	if c, err = chain(edit, stored.transform)(c, files); err != nil {
+		return nil, fmt.Errorf("%s: %w", from, err)
 	}
 	contents, err := output.Write(c)
 	if err != nil {

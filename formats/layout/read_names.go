@@ -32,6 +32,7 @@ func newListing(names []string) *listing {
 		case isTensorSuffix(suffix):
 			l.byStem[stem] = append(l.byStem[stem], name)
 			l.needsIndex = l.needsIndex || suffix != NPYSuffix
+		case strings.HasSuffix(name, "config.json"): // grouped weights may need it
 		case name != ArraysName && !isLitter(name, suffix):
 			l.strangers = append(l.strangers, name)
 		}

@@ -159,7 +159,7 @@ func TestEditorsChangeNothing(t *testing.T) {
 	} {
 		d := copied(t, "testdata/first/raw")
 		d[layout.IndexName], d[tokensFile] = save(d[layout.IndexName]), save(d[tokensFile])
-		for _, litter := range []string{".DS_Store", "._ids.raw", "metadata.json~", "#metadata.json#", "ids.raw.bak", "mmproj"} {
+		for _, litter := range []string{".DS_Store", "._ids.raw", "metadata.json~", "#metadata.json#", "ids.raw.bak", "mmproj", "config.json"} {
 			d[litter] = []byte("litter")
 		}
 		if !bytes.Equal(d.packed(t), mt.ReadFile(t, "testdata/first/source.gguf")) || len(d.mustRead(t).Oddities) > 0 {
