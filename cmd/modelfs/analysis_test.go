@@ -123,13 +123,13 @@ func TestDiffOrderAndPlot(t *testing.T) {
 	for flags, want := range map[string]string{
 		"": "201", "--all": "2013", "--top 2": "01", "--sort name": "012", "--sort max_abs": "210", "--sort rmse --top 1": "2",
 	} {
-		got := ""
+		var got []byte
 		for line := range strings.Lines(mounttest.Run(t, append([]string{"diff", a, b}, strings.Fields(flags)...)...).Stdout) {
 			if strings.HasPrefix(line, "h.") {
-				got += line[2:3]
+				got = append(got, line[2])
 			}
 		}
-		if got != want {
+		if string(got) != want {
 			t.Errorf("%q lists the layers %s, want %s", flags, got, want)
 		}
 	}

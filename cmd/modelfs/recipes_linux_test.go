@@ -50,10 +50,10 @@ func TestRecipes(t *testing.T) {
 		mounttest.Run(t, "umount", "--lazy", folder+"/tuned")
 	})
 
-	var want string
+	var want strings.Builder
 	var commands []string
 	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		want += block[1]
+		want.WriteString(block[1])
 		for line := range strings.Lines(block[1]) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
 				commands = append(commands, command)
@@ -62,7 +62,7 @@ func TestRecipes(t *testing.T) {
 	}
 	const replay = `cd "$0"; for command; do printf '$ %s' "$command"; eval "$command" 2>&1; done`
 	got := mounttest.RunProgram(t, "bash", append([]string{"-c", replay, folder}, commands...)...).Stdout
-	if len(commands) == 0 || got != want {
-		t.Errorf("the session is\n%s\nbut the page has\n%s", got, want)
+	if len(commands) == 0 || got != want.String() {
+		t.Errorf("the session is\n%s\nbut the page has\n%s", got, &want)
 	}
 }

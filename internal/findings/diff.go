@@ -124,10 +124,7 @@ func (d *Diff) errors() []heatmap.Entry {
 }
 
 func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.Totals) {
-	table := wideTable{
-		headings: []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
-		spare:    []string{"AT", ">RMSE", ">COSINE"},
-	}
+	var listed []*compare.Pair
 	left := totals.Count[compare.Changed]
 	for _, p := range shown {
 		if p.Status == compare.Changed {
@@ -135,9 +132,16 @@ func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.To
 		} else if p.Status != compare.Same || !d.All {
 			continue
 		}
-		table.rows = append(table.rows, append([]string{p.Name, dtypeText(p.A), dtypeText(p.B)}, d.figureCells(p)...))
+		listed = append(listed, p)
 	}
-	if len(table.rows) > 0 {
+	table := wideTable{
+		headings: []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
+		spare:    []string{"AT", ">RMSE", ">COSINE"},
+		rows: linesOf(listed, func(p *compare.Pair) []string {
+			return append([]string{p.Name, dtypeText(p.A), dtypeText(p.B)}, d.figureCells(p)...)
+		}),
+	}
+	if len(listed) > 0 {
 		out.table(table.fitted(out.width))
 	}
 	if left > 0 {
@@ -160,12 +164,12 @@ func (d *Diff) figureCells(p *compare.Pair) []string {
 	}
 	f, note := p.Figures(), ""
 	if n := p.Difference.NonFinite.Count; n > 0 {
-		note = fmt.Sprintf("NaN or Inf in %s; rel L2 %s elsewhere", counted(n, "place"), digits(p.Difference.RelL2(), 3))
+		note = fmt.Sprintf("NaN or Inf in %s; rel L2 %s elsewhere", counted(n, "place"), digits(p.Difference.RelL2()))
 	} else if d.Tolerance != nil && !p.Within(*d.Tolerance) {
 		note = "beyond tolerance"
 	}
 	return []string{
-		digits(f.RelL2, 3), digits(f.RMSE, 3), digits(f.MaxAbs, 3), term.Shape(indexIn(p.A, f.MaxAt)),
+		digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), term.Shape(indexIn(p.A, f.MaxAt)),
 		cosineText(f.Cosine), percent(f.Share), note,
 	}
 }
@@ -243,7 +247,7 @@ func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	out.line("%s.", summary)
 	if f := totals.Figures(); totals.Changed.Len > 0 {
 		out.line("The changed ones: rel L2 %s, RMSE %s, max abs %s, cosine %s.",
-			digits(f.RelL2, 3), digits(f.RMSE, 3), digits(f.MaxAbs, 3), cosineText(f.Cosine))
+			digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), cosineText(f.Cosine))
 		out.line("%s of %s values changed.", percent(float64(totals.Changed.Changed)/float64(totals.Values)), term.Count(totals.Values))
 	}
 	if d.Tolerance != nil {

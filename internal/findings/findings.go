@@ -82,8 +82,8 @@ func (f figure) MarshalJSON() ([]byte, error) {
 	return meta.Of(float64(f)).MarshalJSON()
 }
 
-// digits writes a figure with so many significant digits.
-func digits(x float64, n int) string {
+// digits writes a figure with three significant digits.
+func digits(x float64) string {
 	switch {
 	case math.IsNaN(x):
 		return "-"
@@ -92,7 +92,7 @@ func digits(x float64, n int) string {
 	case math.IsInf(x, 0):
 		return strings.TrimPrefix(strings.ToLower(strconv.FormatFloat(x, 'g', -1, 64)), "+")
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%#.*g", n, x), ".")
+	return strings.TrimSuffix(fmt.Sprintf("%#.3g", x), ".")
 }
 
 // percent never rounds a share to none or to all.

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -12,7 +13,7 @@ import (
 type wideTable struct {
 	headings []string
 	// rows that are shorter than the headings end in a remark.
-	rows [][]string
+	rows iter.Seq[[]string]
 	// spare lists the headings of the columns that may go, the least useful first.
 	spare []string
 }
@@ -41,7 +42,7 @@ func (t *wideTable) fitted(width int) *term.Table {
 		return cells
 	}
 	table := term.NewTable(kept(t.headings)...)
-	for _, row := range t.rows {
+	for row := range t.rows {
 		table.Add(kept(row)...)
 	}
 	return table
@@ -54,7 +55,7 @@ func (t *wideTable) widths() (widths []int) {
 			widths = append(widths, len(strings.TrimPrefix(heading, ">")))
 		}
 	}
-	for _, row := range t.rows {
+	for row := range t.rows {
 		if len(row) < len(t.headings) {
 			row = row[:len(row)-1]
 		}
@@ -63,4 +64,15 @@ func (t *wideTable) widths() (widths []int) {
 		}
 	}
 	return widths
+}
+
+// linesOf makes a table's row of each item when it is wanted, so that the rows are not held twice.
+func linesOf[T any](items []T, cells func(T) []string) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		for _, item := range items {
+			if !yield(cells(item)) {
+				return
+			}
+		}
+	}
 }

@@ -22,9 +22,9 @@ func (s Stats) WriteText(w io.Writer) error {
 	table := wideTable{
 		headings: []string{"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM"},
 		spare:    []string{"SHAPE", "DTYPE", "HISTOGRAM"},
-	}
-	for _, r := range s {
-		table.rows = append(table.rows, append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...))
+		rows: linesOf(s, func(r *stats.Result) []string {
+			return append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)
+		}),
 	}
 	return table.fitted(term.Width(w)).Write(w)
 }
@@ -42,10 +42,10 @@ func statsCells(r *stats.Result) []string {
 		if r.Finite > 0 && holdsIntegers(r) {
 			return x.Int().String()
 		}
-		return digits(float64(extremeFigure(r, x)), 3)
+		return digits(float64(extremeFigure(r, x)))
 	}
 	return []string{
-		extreme(r.Min), extreme(r.Max), digits(r.Mean(), 3), digits(r.Std(), 3), percent(zeroShare(r)),
+		extreme(r.Min), extreme(r.Max), digits(r.Mean()), digits(r.Std()), percent(zeroShare(r)),
 		humanize.Comma(r.NaN.Count), humanize.Comma(r.Inf.Count), sparkline(r.Histogram.Counts()),
 	}
 }
