@@ -27,6 +27,12 @@ func Gather(dst, table []float32, indices []byte, rowLen int) (done int) {
 		return gatherAs[[3]uint32](dst, table, indices)
 	case 4:
 		return gatherAs[[4]uint32](dst, table, indices)
+	case 5:
+		return gatherAs[[5]uint32](dst, table, indices)
+	case 6:
+		return gatherAs[[6]uint32](dst, table, indices)
+	case 7:
+		return gatherAs[[7]uint32](dst, table, indices)
 	case 8:
 		return gatherAs[[8]uint32](dst, table, indices)
 	}
