@@ -91,7 +91,7 @@ func TestEditedMetadata(t *testing.T) {
 
 func TestTensorsOfOneLayerTypeShareEqualCodebooks(t *testing.T) {
 	first, second := modeltest.Open(t, fixturePath), modeltest.Open(t, fixturePath)
-	mixed := append(first.Tensors[:1:1], second.Tensors[1:]...)
+	mixed := slices.Concat(first.Tensors[:1], second.Tensors[1:])
 	modeltest.Fixtures(t, "testdata/layers")[0].Check(t, rewrite(t, first.Metadata, mixed...))
 }
 
@@ -99,7 +99,7 @@ func TestWriteRefusals(t *testing.T) {
 	e := randomEncoding(rand.New(rand.NewPCG(5, 6)), 4, 2, 8, 0)
 	e.indices = make([]uint16, 4)
 	other, reshaped, untyped := e, e, e
-	other.codebook = append(e.codebook[:7:7], 9)
+	other.codebook = slices.Concat(e.codebook[:7], []float32{9})
 	reshaped.dim, untyped.layer = 4, "ffn"
 	plain, annotated := e.tensor("a", 8), e.tensor("a", 8)
 	annotated.Parts.Metadata.Set("note", meta.Of(1))

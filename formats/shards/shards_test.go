@@ -52,15 +52,15 @@ func TestTheIndexDecides(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := c.Format
+	got := []string{c.Format}
 	for _, each := range c.Tensors {
-		got += fmt.Sprint(" ", each.Name, modeltest.Contents(t, each.Raw))
+		got = append(got, fmt.Sprint(each.Name, modeltest.Contents(t, each.Raw)))
 	}
 	for key, value := range c.Metadata.All() {
 		text, _ := value.AppendJSON(nil)
-		got += fmt.Sprintf(" %s=%s", key, text)
+		got = append(got, key+"="+string(text))
 	}
-	if want := `safetensors c[2] b[2] a[1] from="one" size=7 only="two"`; got != want {
+	if want := `safetensors c[2] b[2] a[1] from="one" size=7 only="two"`; strings.Join(got, " ") != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if want := []string{`shard "sub/two": 1 trailing bytes follow the last tensor`}; !slices.Equal(c.Oddities, want) {
