@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,15 +41,10 @@ func TestPackOfAMountAndOfItsCopy(t *testing.T) {
 	m := mounttest.Start(t, "--view", "raw", tinyLlama)
 	packWantTinyLlama(t, m.Path("model.gguf"))
 	packWantTinyLlama(t, packedFile(t, m.Dir, "live.gguf"))
-	copyOf := func(m *mounttest.Mount) string {
-		folder := t.TempDir() + "/copy"
-		runShell(t, `cp -r "$1" "$2"; chmod -R u+w "$2"`, m.Dir, folder)
-		return folder
-	}
-	packWantTinyLlama(t, packedFile(t, copyOf(m), "anything", "--format", "gguf"))
+	packWantTinyLlama(t, packedFile(t, packCopy(t, m), "anything", "--format", "gguf"))
 
 	fixture := mt.Fixtures(t, strings.TrimSuffix(tinyLlama, ".gguf"))[0]
-	fixture.Check(t, mt.Open(t, packedFile(t, copyOf(mounttest.Start(t, tinyLlama)), "values.gguf")))
+	fixture.Check(t, mt.Open(t, packedFile(t, packCopy(t, mounttest.Start(t, tinyLlama)), "values.gguf")))
 
 	twice := mounttest.Start(t, "--view", "f16,npy", tinyLlama)
 	wantRefusal(t, mounttest.Run(t, "pack", twice.Dir, t.TempDir()+"/out.gguf"), ".f16 and ", ".npy are two files")
@@ -89,4 +85,61 @@ func TestPackRefusals(t *testing.T) {
 	}
 	mounttest.Output(t, "pack", model, old, "--force")
 	packWantTinyLlama(t, old)
+}
+
+// packCopy returns what cp -r makes of a mount.
+func packCopy(t *testing.T, m *mounttest.Mount) string {
+	folder := t.TempDir() + "/copy"
+	runShell(t, `cp -r "$1" "$2"; chmod -R u+w "$2"`, m.Dir, folder)
+	return folder
+}
+
+func TestPackOfOtherFormatsStoredBytes(t *testing.T) {
+	for _, fixture := range mt.Fixtures(t, "../../formats/fermion/testdata/*") {
+		fixture.Check(t, mt.Open(t, packedFile(t, packCopy(t, mounttest.Start(t, "--view", "raw", fixture.Source)), "out.gguf")))
+	}
+	for _, fixture := range mt.Fixtures(t, "../../formats/nct/testdata/*") {
+		m := mounttest.Start(t, "--view", "raw", fixture.Source)
+		folder := packCopy(t, m)
+		wantRefusal(t, mounttest.Run(t, "pack", folder, t.TempDir()+"/out.nct"), ".raw", "NAME.parts")
+		runShell(t, `cd "$2"; for raw in *.raw; do rm "$raw"; cp -r "$1/${raw%.raw}.parts" .; done; chmod -R u+w .`, m.Dir, folder)
+		fixture.Check(t, mt.Open(t, packedFile(t, folder, "out.nct")))
+	}
+}
+
+func TestPackOfMoreFilesThanDescriptors(t *testing.T) {
+	var many mt.GGUF
+	for i := range 600 {
+		many.Tensors = append(many.Tensors, mt.F32Tensor(fmt.Sprint(i), float32(i)))
+	}
+	m := mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", many.Bytes()))
+	for _, folder := range []string{m.Dir, packCopy(t, m)} {
+		out := t.TempDir() + "/out.gguf"
+		runShell(t, `ulimit -n 64; "$1" pack "$2" "$3"`, mounttest.Binary, folder, out)
+		if !bytes.Equal(mt.ReadFile(t, out), many.Bytes()) {
+			t.Errorf("%s packs to other bytes", folder)
+		}
+	}
+}
+
+func TestPackRebuildsTokenShards(t *testing.T) {
+	for _, fixture := range mt.Fixtures(t, "../../formats/llmc/testdata/tokens-*") {
+		for _, from := range []string{fixture.Source, packCopy(t, mounttest.Start(t, fixture.Source))} {
+			if !bytes.Equal(mt.ReadFile(t, packedFile(t, from, "out.bin")), mt.ReadFile(t, fixture.Source)) {
+				t.Errorf("%s packs to other bytes", from)
+			}
+		}
+	}
+}
+
+func TestPackOfGroupedWeights(t *testing.T) {
+	fixture := mt.Fixtures(t, "../../formats/grouped/testdata/awq")[0]
+	fixture.Check(t, mt.Open(t, packedFile(t, fixture.Source, "values.gguf")))
+	folder := packCopy(t, mounttest.Start(t, "--view", "raw", fixture.Source))
+	wantRefusal(t, mounttest.Run(t, "pack", folder, t.TempDir()+"/codes.gguf"), "config.json")
+	for _, members := range []string{packedFile(t, folder, "out.safetensors"), packedFile(t, fixture.Source, "out.safetensors", "--stored")} {
+		if !bytes.Equal(mt.ReadFile(t, members), mt.ReadFile(t, fixture.Source)) {
+			t.Errorf("%s differs from its source", members)
+		}
+	}
 }
