@@ -7,11 +7,11 @@ import "modelfs/internal/cpulevel"
 // groupKernels are those of one level for [Fields] and [Groups]. Each takes a
 // positive multiple of groupStep values.
 type groupKernels struct {
-	unpackStream func(dst []float32, src []byte, bits, flip, offset uint32)
-	lookUpStream func(dst []float32, src []byte, bits, flip uint32, levels []float32)
-	unpackWords  func(dst []float32, low, high []byte, bits, shift, offset uint32)
-	scaleRuns    func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)
-	scaleIndexed func(values []float32, index []byte, scales, zeros []float32)
+	unpackStream                      func(dst []float32, src []byte, bits, flip, offset uint32)
+	lookUpStream                      func(dst []float32, src []byte, bits, flip uint32, levels []float32)
+	unpackWords                       func(dst []float32, low, high []byte, bits, shift, offset uint32)
+	scaleRuns                         func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)
+	scaleIndexed, scaleIndexedOneZero func(values []float32, index []byte, scales, zeros []float32)
 }
 
 const (

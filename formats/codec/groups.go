@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"math"
 
 	"modelfs/internal/cpulevel"
@@ -68,7 +69,14 @@ func (g Groups) ApplyIndexed(values []float32, index []byte) {
 	done := 0
 	if kernels := groupKernelsAt[cpulevel.Current()]; kernels != nil && len(values) >= groupStep && len(zeros) > 0 {
 		done = len(values) &^ (groupStep - 1)
-		kernels.scaleIndexed(unescaped(values[:done]), unescaped(index), unescaped(g.Scales), unescaped(zeros))
+		kernel := kernels.scaleIndexed
+		if allEqual := bytes.Equal(Bytes(zeros[1:]), Bytes(zeros[:len(zeros)-1])); allEqual {
+			kernel = kernels.scaleIndexedOneZero
+		}
+		// A kernel may make several passes, so it gets what fits in the first-level cache.
+		for at := 0; at < done; at += 2 * tileLen {
+			kernel(unescaped(values[at:min(at+2*tileLen, done)]), unescaped(index[4*at:]), unescaped(g.Scales), unescaped(zeros))
+		}
 	}
 	rest := values[done:]
 	for i, group := range recast[uint32](index[4*done:]) {

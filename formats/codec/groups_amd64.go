@@ -18,6 +18,9 @@ func scaleRunsAVX2(values []float32, groupLen int, scales []float32, zeros []flo
 func scaleIndexedAVX2(values []float32, index []byte, scales []float32, zeros []float32)
 
 //go:noescape
+func scaleIndexedOneZeroAVX2(values []float32, index []byte, scales []float32, zeros []float32)
+
+//go:noescape
 func unpackStreamAVX512(dst []float32, src []byte, bits uint32, flip uint32, offset uint32)
 
 //go:noescape
@@ -31,3 +34,6 @@ func scaleRunsAVX512(values []float32, groupLen int, scales []float32, zeros []f
 
 //go:noescape
 func scaleIndexedAVX512(values []float32, index []byte, scales []float32, zeros []float32)
+
+//go:noescape
+func scaleIndexedOneZeroAVX512(values []float32, index []byte, scales []float32, zeros []float32)

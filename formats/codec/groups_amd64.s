@@ -199,10 +199,10 @@ vector:
 // func scaleIndexedAVX2(values []float32, index []byte, scales []float32, zeros []float32)
 // Requires: AVX, AVX2
 TEXT ·scaleIndexedAVX2(SB), NOSPLIT, $0-96
-	MOVQ         values_base+0(FP), AX
-	MOVQ         index_base+24(FP), CX
-	MOVQ         scales_base+48(FP), DX
-	MOVQ         zeros_base+72(FP), BX
+	MOVQ         scales_base+48(FP), AX
+	MOVQ         zeros_base+72(FP), CX
+	MOVQ         values_base+0(FP), DX
+	MOVQ         index_base+24(FP), BX
 	VPBROADCASTD table4<>+0(SB), Y0
 	MOVQ         scales_len+56(FP), SI
 	VMOVQ        SI, X1
@@ -212,19 +212,53 @@ TEXT ·scaleIndexedAVX2(SB), NOSPLIT, $0-96
 	XORQ         DI, DI
 
 vector:
-	VPMINUD    (CX)(DI*4), Y0, Y12
-	VPCMPEQD   Y0, Y0, Y13
-	VPXOR      Y0, Y0, Y14
-	VGATHERDPS Y13, (DX)(Y12*4), Y14
-	VPCMPEQD   Y0, Y0, Y13
+	VMOVUPS    (BX)(DI*4), Y1
+	VPMINUD    Y1, Y0, Y13
+	VPCMPEQD   Y0, Y0, Y14
 	VPXOR      Y0, Y0, Y15
-	VGATHERDPS Y13, (BX)(Y12*4), Y15
-	VMOVUPS    (AX)(DI*4), Y1
-	VSUBPS     Y15, Y1, Y1
-	VMULPS     Y14, Y1, Y1
-	VMOVUPS    Y1, (AX)(DI*4)
+	VGATHERDPS Y14, (CX)(Y13*4), Y15
+	VMOVUPS    (DX)(DI*4), Y2
+	VSUBPS     Y15, Y2, Y2
+	VPMINUD    Y1, Y0, Y13
+	VPCMPEQD   Y0, Y0, Y14
+	VPXOR      Y0, Y0, Y15
+	VGATHERDPS Y14, (AX)(Y13*4), Y15
+	VMULPS     Y15, Y2, Y1
+	VMOVUPS    Y1, (DX)(DI*4)
 	ADDQ       $0x08, DI
 	CMPQ       DI, SI
+	JLT        vector
+	VZEROUPPER
+	RET
+
+// func scaleIndexedOneZeroAVX2(values []float32, index []byte, scales []float32, zeros []float32)
+// Requires: AVX, AVX2
+TEXT ·scaleIndexedOneZeroAVX2(SB), NOSPLIT, $0-96
+	MOVQ         scales_base+48(FP), AX
+	MOVQ         zeros_base+72(FP), CX
+	MOVQ         values_base+0(FP), DX
+	MOVQ         index_base+24(FP), BX
+	VPBROADCASTD table4<>+0(SB), Y0
+	MOVQ         scales_len+56(FP), SI
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPSUBD       Y0, Y1, Y0
+	VBROADCASTSS (CX), Y1
+	MOVQ         values_len+8(FP), CX
+	XORQ         SI, SI
+
+vector:
+	VMOVUPS    (BX)(SI*4), Y3
+	VMOVUPS    (DX)(SI*4), Y2
+	VSUBPS     Y1, Y2, Y2
+	VPMINUD    Y3, Y0, Y13
+	VPCMPEQD   Y0, Y0, Y14
+	VPXOR      Y0, Y0, Y15
+	VGATHERDPS Y14, (AX)(Y13*4), Y15
+	VMULPS     Y15, Y2, Y2
+	VMOVUPS    Y2, (DX)(SI*4)
+	ADDQ       $0x08, SI
+	CMPQ       SI, CX
 	JLT        vector
 	VZEROUPPER
 	RET
@@ -411,47 +445,47 @@ vector:
 // func scaleIndexedAVX512(values []float32, index []byte, scales []float32, zeros []float32)
 // Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV
 TEXT ·scaleIndexedAVX512(SB), NOSPLIT, $0-96
-	MOVQ         values_base+0(FP), AX
-	MOVQ         index_base+24(FP), CX
-	MOVQ         values_len+8(FP), DX
-	MOVQ         scales_base+48(FP), BX
-	MOVQ         zeros_base+72(FP), SI
+	MOVQ         scales_base+48(FP), AX
+	MOVQ         zeros_base+72(FP), CX
+	MOVQ         values_base+0(FP), DX
+	MOVQ         index_base+24(FP), BX
+	MOVQ         values_len+8(FP), SI
 	MOVQ         scales_len+56(FP), DI
 	VPBROADCASTD table7<>+0(SB), Z0
 	VPBROADCASTD table5<>+0(SB), Z1
+	XORQ         R8, R8
 
 pass:
-	MOVQ      $0x00000020, R8
-	CMPQ      DI, R8
-	CMOVQLT   DI, R8
-	MOVQ      $-1, R9
-	BZHIQ     R8, R9, R9
-	KMOVQ     R9, K1
+	MOVQ      $0x00000020, R9
+	CMPQ      DI, R9
+	CMOVQLT   DI, R9
+	MOVQ      $-1, R10
+	BZHIQ     R9, R10, R10
+	KMOVQ     R10, K1
 	KSHIFTRQ  $0x10, K1, K2
-	VMOVUPS.Z (BX), K1, Z2
-	VMOVUPS.Z 64(BX), K2, Z3
-	VMOVUPS.Z (SI), K1, Z4
-	VMOVUPS.Z 64(SI), K2, Z5
-	XORQ      R8, R8
+	VMOVUPS.Z (AX)(R8*4), K1, Z2
+	VMOVUPS.Z 64(AX)(R8*4), K2, Z3
+	VMOVUPS.Z (CX)(R8*4), K1, Z4
+	VMOVUPS.Z 64(CX)(R8*4), K2, Z5
+	XORQ      R9, R9
 
 vector:
-	VMOVUPS   (CX)(R8*4), Z6
+	VMOVUPS   (BX)(R9*4), Z6
 	VPSUBD    Z0, Z6, Z6
 	VPCMPUD   $0x01, Z1, Z6, K1
-	VMOVUPS   (AX)(R8*4), Z7
+	VMOVUPS   (DX)(R9*4), Z7
 	VMOVUPS   Z6, Z8
 	VPERMI2PS Z3, Z2, Z8
 	VMOVUPS   Z6, Z6
 	VPERMI2PS Z5, Z4, Z6
 	VSUBPS    Z6, Z7, Z6
 	VMULPS    Z8, Z6, K1, Z7
-	VMOVUPS   Z7, (AX)(R8*4)
-	ADDQ      $0x10, R8
-	CMPQ      R8, DX
+	VMOVUPS   Z7, (DX)(R9*4)
+	ADDQ      $0x10, R9
+	CMPQ      R9, SI
 	JLT       vector
 	VPADDD    Z1, Z0, Z0
-	ADDQ      $0x00000080, BX
-	ADDQ      $0x00000080, SI
+	ADDQ      $0x20, R8
 	SUBQ      $0x20, DI
 	JGT       pass
 	VZEROUPPER
@@ -459,3 +493,49 @@ vector:
 
 DATA table7<>+0(SB)/8, $0x0000000000000000
 GLOBL table7<>(SB), RODATA|NOPTR, $8
+
+// func scaleIndexedOneZeroAVX512(values []float32, index []byte, scales []float32, zeros []float32)
+// Requires: AVX, AVX512BW, AVX512F, BMI2, CMOV
+TEXT ·scaleIndexedOneZeroAVX512(SB), NOSPLIT, $0-96
+	MOVQ         scales_base+48(FP), AX
+	MOVQ         zeros_base+72(FP), CX
+	MOVQ         values_base+0(FP), DX
+	MOVQ         index_base+24(FP), BX
+	MOVQ         values_len+8(FP), SI
+	MOVQ         scales_len+56(FP), DI
+	VPBROADCASTD table7<>+0(SB), Z0
+	VPBROADCASTD table5<>+0(SB), Z1
+	XORQ         R8, R8
+
+pass:
+	MOVQ         $0x00000020, R9
+	CMPQ         DI, R9
+	CMOVQLT      DI, R9
+	MOVQ         $-1, R10
+	BZHIQ        R9, R10, R10
+	KMOVQ        R10, K1
+	KSHIFTRQ     $0x10, K1, K2
+	VBROADCASTSS (CX), Z2
+	VMOVUPS.Z    (AX)(R8*4), K1, Z3
+	VMOVUPS.Z    64(AX)(R8*4), K2, Z4
+	XORQ         R9, R9
+
+vector:
+	VMOVUPS   (BX)(R9*4), Z5
+	VPSUBD    Z0, Z5, Z5
+	VPCMPUD   $0x01, Z1, Z5, K1
+	VMOVUPS   (DX)(R9*4), Z6
+	VMOVUPS   Z5, Z5
+	VPERMI2PS Z4, Z3, Z5
+	VSUBPS    Z2, Z6, Z7
+	VMULPS    Z5, Z7, K1, Z6
+	VMOVUPS   Z6, (DX)(R9*4)
+	ADDQ      $0x10, R9
+	CMPQ      R9, SI
+	JLT       vector
+	VPADDD    Z1, Z0, Z0
+	ADDQ      $0x20, R8
+	SUBQ      $0x20, DI
+	JGT       pass
+	VZEROUPPER
+	RET

@@ -135,8 +135,11 @@ func TestGroupsApply(t *testing.T) {
 
 func TestGroupsApplyIndexed(t *testing.T) {
 	eachGroupCase(t, func(c groupCase) {
-		count, levels := 1+c.IntN(1<<c.IntN(10)), c.floats(c.IntN(200))
+		count, levels := 1+c.IntN(1<<c.IntN(10)), c.floats(c.IntN(1<<c.IntN(14)))
 		g, index := codec.Groups{Scales: c.floats(count), Zeros: c.floats(count)}, c.bytes(4*len(levels))
+		if c.IntN(2) == 0 {
+			copy(g.Zeros, slices.Repeat(g.Zeros[:1], count))
+		}
 		for i := range levels {
 			binary.LittleEndian.PutUint32(index[4*i:], c.Uint32N(uint32(count)))
 		}

@@ -51,7 +51,7 @@ func (a array) downColumn(bits, k, column int64) float32 {
 	return field(bits, k, func(i int64) uint32 { return a.word(i, column) })
 }
 
-func syntheticGPTQ(name string, bits, group int64, shuffled bool) synthetic {
+func syntheticGPTQ(name string, bits, group int64, shuffled, symmetric bool) synthetic {
 	return synthetic{name, func(out, in int64) checkpoint {
 		index, groups := make([]int32, in), (in+group-1)/group
 		for i := range index {
@@ -60,8 +60,12 @@ func syntheticGPTQ(name string, bits, group int64, shuffled bool) synthetic {
 		if shuffled {
 			rand.New(rand.NewPCG(1, 2)).Shuffle(len(index), func(i, j int) { index[i], index[j] = index[j], index[i] })
 		}
+		zeros := member("l.qzeros", "I32", groups, out*bits/32)
+		if symmetric {
+			clear(zeros.Raw.(blob.Bytes))
+		}
 		return quantized(fmt.Sprintf(`"quant_method": "gptq", "format": "gptq_v2", "bits": %d, "group_size": %d`, bits, group),
-			member("l.qweight", "I32", in*bits/32, out), member("l.qzeros", "I32", groups, out*bits/32),
+			member("l.qweight", "I32", in*bits/32, out), zeros,
 			member("l.scales", "F16", groups, out), holding("l.g_idx", codec.I32, index...))
 	}, func(m []array, out, in int64) float32 {
 		g := int64(m[3].at(0, in))
@@ -75,10 +79,12 @@ var synthetics = []synthetic{
 			member("l.weight", "F8_E4M3", out, in), member("l.weight_scale_inv", "F32", (out+127)/128, (in+127)/128))
 	}, func(m []array, out, in int64) float32 { return m[0].at(out, in) * m[1].at(out/128, in/128) }},
 
-	syntheticGPTQ("GPTQ", 4, 128, false),
-	syntheticGPTQ("GPTQ-3", 3, 128, false),
-	syntheticGPTQ("GPTQ-act-order", 4, 128, true),
-	syntheticGPTQ("GPTQ-act-order-32", 4, 32, true),
+	syntheticGPTQ("GPTQ", 4, 128, false, false),
+	syntheticGPTQ("GPTQ-3", 3, 128, false, false),
+	syntheticGPTQ("GPTQ-act-order", 4, 128, true, false),
+	syntheticGPTQ("GPTQ-act-order-symmetric", 4, 128, true, true),
+	syntheticGPTQ("GPTQ-act-order-32", 4, 32, true, false),
+	syntheticGPTQ("GPTQ-act-order-32-symmetric", 4, 32, true, true),
 
 	{"AWQ", func(out, in int64) checkpoint {
 		return quantized(`"quant_method": "awq", "bits": 4, "group_size": 128`, member("l.qweight", "I32", in, out/8),

@@ -22,7 +22,8 @@ func main() {
 		k.lookUpStream()
 		k.unpackWords()
 		k.scaleRuns()
-		k.scaleIndexed()
+		k.scaleIndexed("scaleIndexed", false)
+		k.scaleIndexed("scaleIndexedOneZero", true)
 	}
 	simd.Generate()
 }

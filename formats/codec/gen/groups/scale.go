@@ -31,42 +31,60 @@ func (k kernel) scaleRuns() {
 	simd.Return()
 }
 
+// A lookup emits the code that finds each lane's entry of a table.
+type lookup func(groups vec) Op
+
 // scaleIndexed takes each value's group from an index. No index leads outside the tables.
-func (k kernel) scaleIndexed() {
-	k.Begin("scaleIndexed", "func(values []float32, index []byte, scales, zeros []float32)")
+// Lookups are what it spends its time on, so there is a kernel for groups that share one zero.
+func (k kernel) scaleIndexed(name string, oneZero bool) {
+	k.Begin(name, "func(values []float32, index []byte, scales, zeros []float32)")
+	scales, zeros := base("scales"), base("zeros")
+	lookups := func(in func(table reg.Register) lookup) (scaleOf, zeroOf lookup) {
+		if !oneZero {
+			return in(scales), in(zeros)
+		}
+		zero := k.op(VBROADCASTSS, Mem{Base: zeros})
+		return in(scales), func(vec) Op { return zero }
+	}
 	if k.Level == simd.AVX512 {
-		k.scaleByPermuting()
+		k.scaleByPermuting(lookups)
 	} else {
-		k.scaleByGathering()
+		k.scaleByGathering(lookups)
 	}
 	simd.Return()
 }
 
-func (k kernel) scaleByGathering() {
-	values, index, scales, zeros := base("values"), base("index"), base("scales"), base("zeros")
+// lookupsFunc returns the lookups of scales and of zeros, given how to make one from a table's address.
+type lookupsFunc func(in func(table reg.Register) lookup) (scaleOf, zeroOf lookup)
+
+func (k kernel) scaleByGathering(lookups lookupsFunc) {
+	values, index := base("values"), base("index")
 	last := k.op(VPSUBD, k.each(1), k.op(VPBROADCASTD, simd.Into(XMM(), VMOVQ, length("scales"))))
-	// A gather faults if two of its registers are one, and avo would make them so.
-	groups, mask, scale, zero := reg.Y12, reg.Y13, reg.Y14, reg.Y15
-	k.loop(length("values"), func(at func(reg.Register) Mem) {
-		VPMINUD(at(index), last, groups)
-		gather := func(table reg.Register, into reg.VecPhysical) {
+	scaleOf, zeroOf := lookups(func(table reg.Register) lookup {
+		return func(groups vec) Op {
+			// A gather faults if two of its registers are one, and avo would make them so.
+			checked, mask, entries := reg.Y13, reg.Y14, reg.Y15
+			VPMINUD(groups, last, checked)
 			VPCMPEQD(last, last, mask)
-			VPXOR(last, last, into)
-			VGATHERDPS(mask, Mem{Base: table, Index: groups, Scale: 4}, into)
+			VPXOR(last, last, entries)
+			VGATHERDPS(mask, Mem{Base: table, Index: checked, Scale: 4}, entries)
+			return entries
 		}
-		gather(scales, scale)
-		gather(zeros, zero)
-		VMOVUPS(k.op(VMULPS, scale, k.op(VSUBPS, zero, k.op(VMOVUPS, at(values)))), at(values))
+	})
+	k.loop(length("values"), func(at func(reg.Register) Mem) {
+		groups := k.op(VMOVUPS, at(index))
+		centred := k.op(VSUBPS, zeroOf(groups), k.op(VMOVUPS, at(values)))
+		VMOVUPS(k.op(VMULPS, scaleOf(groups), centred), at(values))
 	})
 }
 
 // scaleByPermuting makes one pass for every 32 groups, whose tables fit in registers.
 // For the few hundred groups of a row, that is faster than gathering.
-func (k kernel) scaleByPermuting() {
+func (k kernel) scaleByPermuting(lookups lookupsFunc) {
 	const perPass = 32
-	values, index, count := base("values"), base("index"), length("values")
-	scales, zeros, groupsLeft := base("scales"), base("zeros"), length("scales")
-	firstGroup, width := k.each(0), k.each(perPass)
+	values, index, count, groupsLeft := base("values"), base("index"), length("values"), length("scales")
+	firstGroup, width, passed := k.each(0), k.each(perPass), GP64()
+	XORQ(passed, passed)
 
 	Label("pass")
 	n, present, lowHalf, highHalf := GP64(), GP64(), K(), K()
@@ -77,15 +95,15 @@ func (k kernel) scaleByPermuting() {
 	BZHIQ(n, present, present)
 	KMOVQ(present, lowHalf)
 	KSHIFTRQ(U8(16), lowHalf, highHalf)
-	table := func(at reg.Register) func(groups vec) vec {
-		low, high := k.op(VMOVUPS_Z, Mem{Base: at}, lowHalf), k.op(VMOVUPS_Z, Mem{Base: at, Disp: k.Bytes()}, highHalf)
-		return func(groups vec) vec {
+	scaleOf, zeroOf := lookups(func(table reg.Register) lookup {
+		at := Mem{Base: table, Index: passed, Scale: 4}
+		low, high := k.op(VMOVUPS_Z, at, lowHalf), k.op(VMOVUPS_Z, at.Offset(k.Bytes()), highHalf)
+		return func(groups vec) Op {
 			entries := k.op(VMOVUPS, groups)
 			VPERMI2PS(high, low, entries)
 			return entries
 		}
-	}
-	scaleOf, zeroOf := table(scales), table(zeros)
+	})
 	k.loop(count, func(at func(reg.Register) Mem) {
 		const lessThan = 1
 		groups, ours := k.op(VPSUBD, firstGroup, k.op(VMOVUPS, at(index))), K()
@@ -95,8 +113,7 @@ func (k kernel) scaleByPermuting() {
 		VMOVUPS(v, at(values))
 	})
 	VPADDD(width, firstGroup, firstGroup)
-	ADDQ(U32(4*perPass), scales)
-	ADDQ(U32(4*perPass), zeros)
+	ADDQ(U8(perPass), passed)
 	SUBQ(U8(perPass), groupsLeft)
 	JGT(LabelRef("pass"))
 }
