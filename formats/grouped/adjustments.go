@@ -11,14 +11,14 @@ import (
 // how an unknown scheme shows, or an unknown addition to a known one.
 type adjustments struct {
 	byPrefix map[string][]*tensor.Tensor
-	// scalesSmallFloats is whether some FP8 or FP4 weight has one.
-	scalesSmallFloats bool
+	// adjustedTypes are the types of the weights that have one.
+	adjustedTypes map[string]bool
 	// hasAbsmax is whether some weight is of bitsandbytes' 4-bit kind.
 	hasAbsmax bool
 }
 
 var (
-	adjustmentWords = []string{"scal", "zero", "offset", "absmax", "g_idx", "svdquant", "codebook"}
+	adjustmentWords = []string{"scal", "zero", "offset", "absmax", "g_idx", "svdquant", "codebook", "SCB"}
 	// What is applied to activations or to the attention cache leaves the weight as it is.
 	activationWords = []string{"input", "output", "activation", "_act", "act_"}
 	attentionScales = []string{"q_scale", "k_scale", "v_scale", "kv_scale", "prob_scale"}
@@ -31,7 +31,7 @@ func isAdjustment(role string) bool {
 }
 
 func findAdjustments(c *tensor.Container) adjustments {
-	found := adjustments{byPrefix: map[string][]*tensor.Tensor{}}
+	found := adjustments{byPrefix: map[string][]*tensor.Tensor{}, adjustedTypes: map[string]bool{}}
 	for _, t := range c.Tensors {
 		prefix, role := splitName(t.Name)
 		if !isAdjustment(role) {
@@ -39,9 +39,8 @@ func findAdjustments(c *tensor.Container) adjustments {
 		}
 		found.byPrefix[prefix] = append(found.byPrefix[prefix], t)
 		found.hasAbsmax = found.hasAbsmax || role == "absmax"
-		if !found.scalesSmallFloats {
-			weight, ok := c.Tensor(prefix + "weight")
-			found.scalesSmallFloats = ok && slices.Contains(smallFloats, weight.DType)
+		if weight, ok := c.Tensor(strings.TrimSuffix(prefix, "weight.") + "weight"); ok {
+			found.adjustedTypes[weight.DType] = true
 		}
 	}
 	return found

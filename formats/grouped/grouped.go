@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -102,10 +103,10 @@ func (l layer) join(s scheme) (*tensor.Tensor, error) {
 	joined.DType, joined.Raw, joined.Attrs = w.dtype, l.main.Raw, l.main.Attrs
 	joined.Members = append([]*tensor.Tensor{l.main}, w.others...)
 
-	layout := []byte(w.variant)
+	layout := append(make([]byte, 0, 256), w.variant...)
 	parts := make([]*tensor.Tensor, len(joined.Members))
 	for i, member := range joined.Members {
-		layout = fmt.Appendf(layout, "; %s%v%s", member.DType, member.Shape, member.Layout)
+		layout = appendStorage(layout, member)
 		if i > 0 {
 			joined.Extra = append(joined.Extra, member.Raw)
 		}
@@ -115,6 +116,18 @@ func (l layer) join(s scheme) (*tensor.Tensor, error) {
 	joined.Layout = string(layout)
 	joined.Parts, err = tensor.NewContainer(tensor.Container{Format: l.Format, Version: l.Version, Tensors: parts})
 	return joined, err
+}
+
+// appendStorage spells out how a member is stored. It runs for every tensor, so it does without fmt.
+func appendStorage(layout []byte, member *tensor.Tensor) []byte {
+	layout = append(append(layout, "; "...), member.DType...)
+	for _, dim := range member.Shape {
+		layout = strconv.AppendInt(append(layout, ' '), dim, 10)
+	}
+	if member.Layout != "" {
+		layout = append(append(append(layout, " ("...), member.Layout...), ')')
+	}
+	return layout
 }
 
 // roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.

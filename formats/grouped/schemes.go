@@ -66,12 +66,11 @@ func isUnexplained(l layer) bool {
 	if len(l.adjusters()) > 0 {
 		return true
 	}
-	isFloat := l.is(smallFloats...)
-	if len(l.main.Shape) < 2 || !isFloat && !l.isLayersWeight() {
+	if len(l.main.Shape) < 2 || !l.is(smallFloats...) && !l.isLayersWeight() {
 		return false
 	}
 	// A shard may end between a weight and its scale. Then only the others show that it has one.
-	return l.config().mayQuantize() || isFloat && l.isLayersWeight() && l.adjustments().scalesSmallFloats
+	return l.config().mayQuantize() || l.isLayersWeight() && l.adjustments().adjustedTypes[l.main.DType]
 }
 
 func refuseUnexplained(l layer) (*weight, error) {

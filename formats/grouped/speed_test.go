@@ -5,6 +5,9 @@ import (
 	"testing"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/grouped"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 )
 
 func BenchmarkRead(b *testing.B) {
@@ -20,5 +23,22 @@ func BenchmarkRead(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+func BenchmarkGroup(b *testing.B) {
+	for name, c := range map[string]checkpoint{
+		"plain": bare(manyLayers(100_000, list(member("l.weight", "BF16", 8, 8)))...),
+		"FP8":   quantized(blocks, manyLayers(50_000, fp8Blocks)...),
+		"GPTQ":  quantized(gptq4, manyLayers(25_000, and(gptqLayer, member("l.g_idx", "I32", 64)))...),
+	} {
+		b.Run(name+"/100000-tensors", func(b *testing.B) {
+			stored, _ := tensor.NewContainer(tensor.Container{Tensors: c.tensors, Siblings: source.Memory{"config.json": []byte(c.config)}})
+			for b.Loop() {
+				if _, err := grouped.Group(stored); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

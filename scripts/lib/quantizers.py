@@ -39,6 +39,16 @@ def save(folder: Path, tensors: Members, config: dict[str, Any] | None, name: st
         (folder / "config.json").write_text(json.dumps(config, indent=1) + "\n")
 
 
+def load(folder: Path) -> Members:
+    from safetensors.torch import load_file
+
+    return {name: member for file in folder.glob("*.safetensors") for name, member in load_file(file).items()}
+
+
+def members_of(tensors: Members, layer: str) -> Members:
+    return {name.removeprefix(f"{layer}."): member for name, member in tensors.items() if name.startswith(f"{layer}.")}
+
+
 def linear(weight: Any) -> Any:
     import torch
 
@@ -277,16 +287,18 @@ def mlx(bits: int, group_size: int, mode: str = "affine") -> Scheme:
     return Scheme("mlx", {"quantization": options, "quantization_config": options}, quantize, dequantize)
 
 
-def in_common_use() -> dict[str, Scheme]:
-    """Each scheme with its usual settings, but for groups of 64, which small models need."""
+def in_common_use(group_size: int) -> dict[str, Scheme]:
+    """The schemes for a plain matrix, with their usual settings."""
+    nvfp4 = {"type": "float", "num_bits": 4, "strategy": "tensor_group", "group_size": 16}
     return {
         "FP8 blocks": fp8((128, 128)),
         "FP8 rows": compressed_tensors("float-quantized", type="float", strategy="channel"),
-        "GPTQ": gptq(4, 64),
-        "GPTQ act-order": gptq(4, 64, desc_act=True),
-        "AWQ": awq(64),
-        "compressed-tensors INT4": compressed_tensors("pack-quantized", num_bits=4, group_size=64),
+        "GPTQ": gptq(4, group_size),
+        "GPTQ act-order": gptq(4, group_size, desc_act=True, sym=True),
+        "AWQ": awq(group_size),
+        "compressed-tensors INT4": compressed_tensors("pack-quantized", num_bits=4, group_size=group_size),
+        "compressed-tensors NVFP4": compressed_tensors("nvfp4-pack-quantized", **nvfp4),
+        "ModelOpt NVFP4": modelopt_nvfp4(),
         "bitsandbytes NF4": bitsandbytes4("nf4", nested=True),
-        "NVFP4": modelopt_nvfp4(),
         "MLX": mlx(4, 64),
     }
