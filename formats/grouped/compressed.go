@@ -41,7 +41,7 @@ func ctWeightsOf(s settings) []ctWeights {
 func (s ctWeights) grid(shape []int64, scale *tensor.Tensor) (grid, error) {
 	if s.block[0] > 0 && len(shape) >= 2 {
 		g := blocksOf(shape, s.block[0], s.block[1])
-		return g, cmp.Or(expectScale(scale), expect(scale, []string{scale.DType}, g.scaleShape(shape)...))
+		return g, expect(scale, blockScaleTypes, g.scaleShape(shape)...)
 	}
 	g, ok := leadingGrid(shape, scale)
 	if !ok {

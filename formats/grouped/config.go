@@ -90,7 +90,7 @@ func (c *config) unsupported() error {
 func readConfig(folder source.Store) *config {
 	found, err := readSettings(folder)
 	if err != nil {
-		return &config{err: err, unreadable: !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotQuantized)}
+		return &config{err: err, unreadable: !errors.Is(err, errNoConfig) && !errors.Is(err, errNotQuantized)}
 	}
 	c := &config{settings: found, method: methodOf(found)}
 	switch c.method {
@@ -117,7 +117,10 @@ func methodOf(s settings) string {
 	return "unnamed"
 }
 
-var errNotQuantized = errors.New(configName + " has no quantization_config")
+var (
+	errNoConfig     = errors.New("there is no " + configName + " beside the model")
+	errNotQuantized = errors.New(configName + " has no quantization_config")
+)
 
 // readSettings takes the settings in config.json, and fills them in from the file of their own
 // that GPTQ's and AWQ's tools write.
@@ -146,8 +149,11 @@ func readSettings(folder source.Store) (settings, error) {
 		own["quant_method"] = cmp.Or(own.text("quant_method"), side.method)
 		return own, nil
 	}
-	if len(found) == 0 {
-		return nil, cmp.Or(err, errNotQuantized)
+	switch {
+	case err != nil:
+		return nil, errNoConfig
+	case len(found) == 0:
+		return nil, errNotQuantized
 	}
 	return found, nil
 }

@@ -26,13 +26,13 @@ var eitherBytes = []string{"U8", "I8"}
 func fp4Levels(t *tensor.Tensor) blob.Blob { return widened(codec.F4, stored(t)) }
 
 // fp4Grid checks codes and their scales, and returns the weight's shape and grid.
-func (l layer) fp4Grid(block int64, scale *tensor.Tensor, scaleTypes []string) ([]int64, grid, error) {
+func (l layer) fp4Grid(block int64, scale *tensor.Tensor, dtypes []string) ([]int64, grid, error) {
 	if err := expectRank(l.main, eitherBytes, 2, tensor.MaxRank); err != nil {
 		return nil, grid{}, err
 	}
 	shape := withLast(l.main.Shape, 2*last(l.main.Shape))
 	g := blocksOf(shape, 1, block)
-	return shape, g, expect(scale, scaleTypes, g.scaleShape(shape)...)
+	return shape, g, expect(scale, dtypes, g.scaleShape(shape)...)
 }
 
 func (l layer) readMXFP4(name string, scale *tensor.Tensor) (*weight, error) {
@@ -81,7 +81,7 @@ func readModelOptFP4(l layer) (*weight, error) {
 		return nil, errComfyUI
 	}
 	scale, second := members[0], members[1]
-	shape, g, err := l.fp4Grid(nvBlock, scale, []string{"F8_E4M3"})
+	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
 	if err = cmp.Or(err, expectType(second, wideFloats)); err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func readPackedFP4(l layer) (*weight, error) {
 		return nil, err
 	}
 	global := members[1]
-	shape, g, err := l.fp4Grid(nvBlock, scale, scaleTypes)
+	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
 	if err = cmp.Or(err, expectType(global, wideFloats)); err != nil {
 		return nil, err
 	}

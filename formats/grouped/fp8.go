@@ -55,9 +55,13 @@ func readScaledFloats(l layer) (*weight, error) {
 // not follow from the shapes, unless the format fixes it.
 func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 	cfg, shape := l.config(), l.main.Shape
-	if block := cfg.pair("weight_block_size"); block[0] > 0 && len(shape) >= 2 {
+	block := cfg.pair("weight_block_size")
+	if _, stated := cfg.settings["weight_block_size"]; !stated && cfg.method == methodFP8 {
+		block = [2]int64{128, 128} // transformers' default
+	}
+	if block[0] > 0 && len(shape) >= 2 {
 		if g := blocksOf(shape, block[0], block[1]); slices.Equal(scale.Shape, g.scaleShape(shape)) {
-			return g, expectScale(scale)
+			return g, expectType(scale, blockScaleTypes)
 		}
 	}
 	// fbgemm's stacked experts are stored transposed, but not their scales.
@@ -72,19 +76,10 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 			return g, nil
 		}
 	}
-	misfit := fmt.Errorf("%q has shape %v, which is not a scale for the tensor, for each row or for each block of weight_block_size", scale.Name, scale.Shape)
 	if cfg.err != nil {
-		return grid{}, fmt.Errorf("%w, as %w", misfit, cfg.err)
+		return grid{}, fmt.Errorf("%q, of shape %v, needs the size of a block, but %w", scale.Name, scale.Shape, cfg.err)
 	}
-	return grid{}, misfit
-}
-
-// expectScale checks the type of a block's scale.
-func expectScale(scale *tensor.Tensor) error {
-	if scale.DType == "U8" {
-		return expectType(scale, powersOfTwo)
-	}
-	return expectType(scale, scaleTypes)
+	return grid{}, fmt.Errorf("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size", scale.Name, scale.Shape)
 }
 
 func (l layer) scaledWeight(dtype string, g grid, scale *tensor.Tensor) *weight {

@@ -96,6 +96,15 @@ func TestSettingsAsToolsAndPeopleWriteThem(t *testing.T) {
 	}
 }
 
+func TestFP8BlocksAre128UnlessStated(t *testing.T) {
+	layer := list(member("l.weight", "F8_E4M3", 130, 130), member("l.weight_scale_inv", "F32", 2, 2))
+	got := quantized(`"quant_method": "fp8"`, layer...).weight(t)
+	want := quantized(blocks+`, "weight_block_size": [128, 128]`, layer...).weight(t)
+	if !bytes.Equal(modeltest.Contents(t, got), modeltest.Contents(t, want)) {
+		t.Error("the values differ")
+	}
+}
+
 func TestMLXFindsALayersSettingsUnderAWrapper(t *testing.T) {
 	var wrapped []*tensor.Tensor
 	for _, t := range mlxLayer {

@@ -15,7 +15,10 @@ import (
 var (
 	wideFloats  = []string{"F32", "F16", "BF16"}
 	smallFloats = []string{"F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F4"}
-	scaleTypes  = []string{"F32", "F16", "BF16", "F8_E4M3", "F8_E8M0"}
+	scaleTypes  = []string{"F32", "F16", "BF16", "F8_E8M0"}
+	// blockScaleTypes and nvScaleTypes are for scales that are many enough to be worth shrinking.
+	blockScaleTypes = []string{"F32", "F16", "BF16", "F8_E8M0", "U8"}
+	nvScaleTypes    = []string{"F8_E4M3", "F32", "F16", "BF16"}
 	// powersOfTwo are scales that hold an exponent alone, which many writers call U8.
 	powersOfTwo = []string{"F8_E8M0", "U8"}
 	words       = []string{"I32", "U32"}

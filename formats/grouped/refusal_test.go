@@ -81,6 +81,7 @@ func TestCodesThatCannotBeDecodedAreRaw(t *testing.T) {
 		"FP8 with an offset":          {bare(and(fp8Rows, member("l.weight_offset", "F32", 1))...), "weight_offset"},
 		"FP8 with an empty scale":     {bare(fp8Codes, member("l.weight_scale", "F32", 32, 0)), "shape [32 0]"},
 		"FP8 with integer scales":     {quantized(blocks, fp8Codes, member("l.weight_scale_inv", "I32", 2, 4)), "type I32"},
+		"FP8 beside a cast parameter": {bare(fp8Codes, member("l.scale", "F8_E4M3", 32)), "type F8_E4M3"},
 		"FP8 that divides":            {quantized(blocks+`, "weight_scale_semantics": "inverse"`, fp8Blocks...), "divides"},
 		"FP8 without values":          {bare(member("l.weight", "F8_E4M3", 0, 4), member("l.weight_scale", "F32")), "no codes"},
 		"fbgemm's experts": {quantized(`"quant_method": "fbgemm_fp8"`,

@@ -28,7 +28,7 @@ def checkpoint(name: str) -> Path:
 
     def make(folder: Path) -> None:
         torch.manual_seed(0)
-        tensors = {}
+        tensors: q.Members = {}
         for layer, shape in SHAPES.items():
             weight = (torch.randn(shape) / 50).bfloat16()
             members = schemes()[name].quantize(weight.unflatten(0, (8, -1)) if name == EXPERTS else weight)

@@ -35,7 +35,8 @@ def quantize(name: str, original: Path, folder: Path) -> None:
         for i, (role, member) in enumerate(members.items()):
             shards[i % 2][key.removesuffix("weight") + role] = member
     shutil.copytree(original, folder, ignore=shutil.ignore_patterns("*.safetensors", "onnx"))
-    config, weight_map = json.loads((original / "config.json").read_text()) | scheme.config, {}
+    config = json.loads((original / "config.json").read_text()) | scheme.config
+    weight_map: dict[str, str] = {}
     for i, shard in enumerate(shards):
         file = f"model-{i + 1:05}-of-00002.safetensors"
         q.save(folder, shard, config, file)
@@ -77,7 +78,7 @@ def answer(folder: Path) -> tuple[Any, str]:
     model, report = transformers.AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
-    expect(not any(report.values()), f"transformers loads {folder.name[:8]}/ with no weight missing or unexpected")
+    expect(not any(report.values()), f"transformers loads the model with no weight missing or unexpected")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     question = [{"role": "user", "content": "What is the capital of France?"}]
     prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_tensors="pt", return_dict=True)
