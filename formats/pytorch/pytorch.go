@@ -59,7 +59,10 @@ func sniffZip(in source.Input, extension, first string, extra []byte) bool {
 		return named || record == pickleRecord
 	}
 	records, ok := findRecords(zip)
-	return ok && (named || extension == ".bin" || records.has("version") || records.has(".data/version"))
+	if !ok {
+		return named && !strings.HasSuffix(first, ".npy")
+	}
+	return named || extension == ".bin" || records.has("version") || records.has(".data/version")
 }
 
 // isTar recognises the form of the earliest releases, whose first member may follow a pax header.

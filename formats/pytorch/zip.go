@@ -57,7 +57,7 @@ func openZip(file blob.Blob) (*tensor.Container, error) {
 	}
 	r, ok := findRecords(zip)
 	if !ok {
-		return nil, errors.New("the zip archive has no data.pkl")
+		return nil, errors.New("the zip archive has no data.pkl, so saving it failed or it is a zip of other files; save it again or unzip it")
 	}
 	bigEndian, err := r.isBigEndian()
 	if err != nil {
