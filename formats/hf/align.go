@@ -71,11 +71,11 @@ type conversion struct {
 
 func (c *conversion) run() ([]*tensor.Tensor, error) {
 	stacks := map[string]map[int64]*tensor.Tensor{}
-	linear := hasLinearConv1D(c.original)
+	quantized, linear := slices.ContainsFunc(c.original.Tensors, isGrouped), hasLinearConv1D(c.original)
 	for _, t := range c.original.Tensors {
 		p, expert, known := c.inOriginal(t.Name)
 		switch name := p.ggufName(); {
-		case isBuffer(t.Name), isActivationScale(t.Name):
+		case isBuffer(t.Name), quantized && isActivationScale(t.Name):
 		case !known:
 			c.splitFused(t)
 		case p.change == stacked && stacks[name][expert] == nil:
@@ -85,7 +85,7 @@ func (c *conversion) run() ([]*tensor.Tensor, error) {
 			stacks[name][expert] = t
 		case p.change == stacked:
 			c.tensors = append(c.tensors, t)
-		case p.change == transposed && linear && len(t.Members) > 0:
+		case p.change == transposed && linear && isGrouped(t):
 			c.emit(name, t, t)
 		default:
 			c.emit(name, c.apply(p.change, t), t)

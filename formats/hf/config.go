@@ -132,6 +132,6 @@ func (c config) addTokenIDs(metadata meta.Map, vocabulary int64) {
 }
 
 func (c config) render() ([]byte, error) {
-	text, err := json.Marshal(c, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	text, err := json.Marshal(c, json.Deterministic(true), jsontext.WithIndent("  "))
 	return append(text, '\n'), err
 }

@@ -125,7 +125,7 @@ func TestSettings(t *testing.T) {
 		{"qwen2", []edit{set("qwen2.rope.scaling.yarn_beta_fast", 8)}, []string{`"beta_fast":8.0`}},
 		{"gemma2", []edit{unset("gemma2.attn_logit_softcapping"), unset("gemma2.attention.sliding_window")}, []string{`"attn_logit_softcapping":50.0`, `"sliding_window":4096`}},
 		{"gemma3", []edit{unset("gemma3.attention.sliding_window")}, []string{`"layer_types":["full_attention",`}},
-		{"gemma3", []edit{set("gemma3.final_logit_softcapping", 30)}, []string{`"final_logit_softcapping":30.0`}},
+		{"gemma3", []edit{set("gemma3.final_logit_softcapping", 30), set("gemma3.vision.block_count", 27)}, []string{`"final_logit_softcapping":30.0`}},
 	} {
 		text := must(blob.ReadAll(folderOf(t, edited(converted(t, c.family), c.edits...), nil)["config.json"]))
 		for _, want := range c.want {

@@ -79,7 +79,7 @@ func unstack(t *tensor.Tensor, name func(int64) string) ([]*tensor.Tensor, error
 	return parts, nil
 }
 
-// stack joins tensors of one shape along a new first axis. None may be nil.
+// stack joins tensors of one shape along a new first axis.
 func stack(name string, parts []*tensor.Tensor) (*tensor.Tensor, error) {
 	first := parts[0]
 	typ, _ := first.Data()

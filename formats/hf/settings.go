@@ -122,6 +122,11 @@ func (s *settings) only(key string, want float64) {
 	}
 }
 
+// isOfImages reports whether a key describes the projector that goes with a text model.
+func isOfImages(key string) bool {
+	return strings.HasPrefix(key, "vision.") || strings.HasPrefix(key, "mm.")
+}
+
 // finish accepts the keys that leave the logits as they are, and fails on any other that was not
 // asked for: it might change them.
 func (s *settings) finish() error {
@@ -130,7 +135,7 @@ func (s *settings) finish() error {
 	}
 	s.only("attention.causal", 1)
 	for key := range s.metadata.All() {
-		if key, ours := strings.CutPrefix(key, s.prefix); ours && !s.asked[key] {
+		if key, ours := strings.CutPrefix(key, s.prefix); ours && !s.asked[key] && !isOfImages(key) {
 			s.refuse(key, "a setting that modelfs cannot translate")
 			break
 		}

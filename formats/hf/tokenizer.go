@@ -3,6 +3,7 @@ package hf
 import (
 	"errors"
 	"strings"
+	"unicode/utf8"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/meta"
@@ -45,7 +46,7 @@ var errUndetermined = errors.New("the tokenizer is not determined")
 // tokenizerFiles returns what the metadata determines exactly of the tokenizer and the chat template.
 func tokenizerFiles(metadata meta.Map, positions int64) (map[string]blob.Blob, error) {
 	files := map[string]blob.Blob{}
-	template, isText := metadata.Get(chatTemplateKey).Text()
+	template, isText := exactText(metadata.Get(chatTemplateKey))
 	named := namedTemplates(metadata)
 	t, err := newTokenizer(metadata)
 	if err == nil {
@@ -78,15 +79,20 @@ func tokenizerFiles(metadata meta.Map, positions int64) (map[string]blob.Blob, e
 
 const chatTemplateKey = "tokenizer.chat_template"
 
+func exactText(value meta.Value) (string, bool) {
+	s, ok := value.Text()
+	return s, ok && utf8.ValidString(s)
+}
+
 // namedTemplates returns all the chat templates of a model that has more than a default one.
 func namedTemplates(metadata meta.Map) (templates []config) {
 	for key, value := range metadata.All() {
 		name, isNamed := strings.CutPrefix(key, chatTemplateKey+".")
-		if template, isText := value.Text(); isNamed && isText {
+		if template, isText := exactText(value); isNamed && isText && utf8.ValidString(name) {
 			templates = append(templates, config{"name": name, "template": template})
 		}
 	}
-	if template, isText := metadata.Get(chatTemplateKey).Text(); isText && len(templates) > 0 {
+	if template, isText := exactText(metadata.Get(chatTemplateKey)); isText && len(templates) > 0 {
 		templates = append(templates, config{"name": "default", "template": template})
 	}
 	return templates
@@ -96,7 +102,8 @@ func namedTemplates(metadata meta.Map) (templates []config) {
 type tokenizer struct {
 	pipeline
 	vocabularyLists
-	// special has the tokens with a role, such as "bos".
+	// special has the added tokens with a role, such as "bos". To give an ordinary token one would
+	// make it split the text.
 	special map[string]token
 	addsEOS bool
 }
@@ -126,7 +133,9 @@ func newTokenizer(metadata meta.Map) (*tokenizer, error) {
 			if err != nil {
 				return nil, err
 			}
-			t.special[role] = page[id%meta.PageLen]
+			if each := page[id%meta.PageLen]; each.isAdded() && utf8.ValidString(each.text) {
+				t.special[role] = each
+			}
 		}
 	}
 	if t.addsBOS && !t.special["bos"].isAdded() || t.addsEOS && !t.special["eos"].isAdded() {
@@ -143,9 +152,7 @@ func (t *tokenizer) settings() config {
 		"bos_token": nil, "eos_token": nil, "unk_token": nil, "pad_token": nil,
 	}
 	for role, each := range t.special {
-		if each.isAdded() { // to name an ordinary token would make it split the text
-			c[role+"_token"] = each.text
-		}
+		c[role+"_token"] = each.text
 	}
 	return c
 }

@@ -1,6 +1,7 @@
 package hf_test
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -94,5 +95,28 @@ func TestChatTemplates(t *testing.T) {
 	want := []any{object{"name": "tool_use", "template": "tools"}, object{"name": "default", "template": template}}
 	if got := files.object(t, "tokenizer_config.json")["chat_template"]; !reflect.DeepEqual(got, want) || files["chat_template.jinja"] != nil {
 		t.Errorf("got %v, want %v and no file", got, want)
+	}
+}
+
+func TestLongVocabulary(t *testing.T) {
+	const count = 3*meta.PageLen + 5
+	texts, kinds := make([]string, count), slices.Repeat([]int32{1}, count)
+	want := object{}
+	for id := range texts {
+		switch texts[id] = fmt.Sprintf("\"Ġ%d", id); {
+		case id < meta.PageLen+2: // a whole page of padding comes first
+			kinds[id] = 5
+			continue
+		case id == 2000 || id == count-1:
+			kinds[id] = 3
+		}
+		want[texts[id]] = float64(id)
+	}
+	got := folderOf(t, edited(converted(t, "gpt2"), func(d *draft) {
+		d.metadata.Set("tokenizer.ggml.tokens", meta.SliceOf(texts))
+		d.metadata.Set("tokenizer.ggml.token_type", meta.SliceOf(kinds))
+	}), nil).object(t, "tokenizer.json")
+	if !reflect.DeepEqual(got["model"].(object)["vocab"], want) || len(got["added_tokens"].([]any)) != 2 {
+		t.Errorf("got %.300v", got)
 	}
 }

@@ -3,7 +3,6 @@ package hf
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
@@ -29,7 +28,7 @@ func transpose(t *tensor.Tensor) (*tensor.Tensor, error) {
 	cut := strips{rows: t.Shape[rank-2], columns: t.Shape[rank-1], width: t.Shape[rank-1]}
 	cut.matrices = t.Elements() / (cut.rows * cut.columns)
 	switch blockLen := int64(data.Type.BlockLen); {
-	case isGrouped(t) && strings.HasSuffix(t.Members[0].Name, "_blocks"):
+	case isGrouped(t) && t.Members[0].Name == t.Name+"_blocks":
 		data, err = cut.decodeMXFP4(t)
 	case blockLen > 1:
 		if cut.columns%blockLen == 0 {

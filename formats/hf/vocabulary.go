@@ -3,10 +3,14 @@ package hf
 import (
 	"bytes"
 	"fmt"
-	"io"
+	"hash/maphash"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/meta"
@@ -17,6 +21,8 @@ const (
 	tokenizerPrefix = "tokenizer.ggml."
 	// maxTokens bounds the tokens and the merges. The largest real tokenizers have 500,000 of either.
 	maxTokens = 1 << 21
+	// maxTokenBytes bounds the text of either. Real ones have a few hundred bytes at most.
+	maxTokenBytes = 4096
 )
 
 // GGUF's types of token, as far as a byte-level BPE has them.
@@ -35,6 +41,15 @@ type token struct {
 
 // isAdded reports whether the token is matched in the text as it stands, before any splitting.
 func (t token) isAdded() bool { return t.kind == controlToken || t.kind == userToken }
+
+// appendMember starts a line of a JSON array or object with a token's or a merge's text.
+func appendMember(dst []byte, s string) ([]byte, error) {
+	dst, notUTF8 := jsontext.AppendQuote(append(dst, ",\n"...), s)
+	if notUTF8 != nil || s == "" || len(s) > maxTokenBytes {
+		return nil, errUndetermined
+	}
+	return dst, nil
+}
 
 type vocabularyLists struct{ tokens, kinds, merges *meta.List }
 
@@ -84,113 +99,122 @@ func (v vocabularyLists) page(number int) ([]token, error) {
 		if t.kind == userToken && t.text == "[PAD"+strconv.Itoa(t.id)+"]" {
 			t.kind = unusedToken
 		}
-		if t.kind != unusedToken && (t.kind != normalToken && !t.isAdded() || t.text == "" || !utf8.ValidString(t.text)) {
+		if t.kind != unusedToken && t.kind != normalToken && !t.isAdded() {
 			return nil, errUndetermined
 		}
 	}
 	return page, nil
 }
 
-type counter int64
-
-func (c *counter) Write(p []byte) (int, error) {
-	*c += counter(len(p))
-	return len(p), nil
-}
-
-// file returns tokenizer.json. It is only measured until it is read, which a reader of the weights never does.
+// file returns tokenizer.json, with a token or merge a line. The added tokens are in the
+// vocabulary too: only there do they keep their ids across a gap.
 func (t *tokenizer) file() (blob.Blob, error) {
-	var size counter
-	if err := t.write(&size); err != nil {
-		return nil, err
-	}
-	return blob.Deferred(int64(size), func() (blob.Blob, error) {
-		contents := bytes.NewBuffer(make([]byte, 0, size))
-		err := t.write(contents)
-		return blob.Bytes(contents.Bytes()), err
-	}), nil
-}
-
-// write renders tokenizer.json with a token or merge a line. w does not fail.
-func (t *tokenizer) write(w io.Writer) error {
 	stages, err := t.stages().render()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	fmt.Fprintf(w, "%s,\n  \"model\": {\n    \"type\": \"BPE\",\n    \"ignore_merges\": %t,\n    \"vocab\": {",
-		bytes.TrimSuffix(stages, []byte("\n}\n")), t.ignoreMerges)
-	added, err := t.writeTokens(&lines{w: w})
+	vocabulary, added, err := t.renderTokens()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	fmt.Fprint(w, "\n    },\n    \"merges\": [")
-	if err := t.writeMerges(&lines{w: w}); err != nil {
-		return err
+	merges, err := members(t.merges.Pages(), t.appendMerges)
+	if err != nil {
+		return nil, err
 	}
-	fmt.Fprint(w, "\n    ]\n  },\n  \"added_tokens\": [")
-	out := &lines{w: w}
-	for _, each := range added {
-		out.put(fmt.Appendf(out.start(),
-			`{"id": %d, "content": %s, "special": %t, "normalized": false, "single_word": false, "lstrip": false, "rstrip": false}`,
-			each.id, text.AppendJSON(nil, each.text), each.kind == controlToken))
-	}
-	_, err = io.WriteString(w, "\n  ]\n}\n")
-	return err
+	return blob.Concat(
+		blob.Bytes(bytes.TrimSuffix(stages, []byte("\n}\n"))),
+		blob.Bytes(",\n  \"added_tokens\": ["), added,
+		blob.Bytes(fmt.Sprintf("\n  ],\n  \"model\": {\n    \"type\": \"BPE\",\n    \"ignore_merges\": %t,", t.ignoreMerges)),
+		blob.Bytes("\n    \"vocab\": {"), vocabulary,
+		blob.Bytes("\n    },\n    \"merges\": ["), merges,
+		blob.Bytes("\n    ]\n  }\n}\n"),
+	), nil
 }
 
-// lines writes the members of a JSON array or object.
-type lines struct {
-	w    io.Writer
-	line []byte
-}
-
-func (l *lines) start() []byte {
-	if l.line == nil {
-		return []byte("\n")
+// members returns the inside of a JSON array or object, of which render appends a page with a
+// comma before each member. Pages are measured side by side and rendered again when they are
+// read, so that a reader of the weights waits little and no vocabulary stays in memory.
+func members(pages int, render func(dst []byte, page int, measuring bool) ([]byte, error)) (blob.Blob, error) {
+	parts := make([]blob.Blob, pages)
+	workers := min(runtime.GOMAXPROCS(0), pages)
+	var group errgroup.Group
+	for worker := range workers {
+		group.Go(func() (err error) {
+			var measured []byte
+			for page := worker; page < pages && err == nil; page += workers {
+				measured, err = render(measured[:0], page, true)
+				parts[page] = blob.Computed(int64(len(measured)), len(measured), func(dst []byte, _ int64, in *blob.Loans) error {
+					rendered, err := render(in.Scratch(len(dst))[:0], page, false)
+					copy(dst, rendered)
+					return err
+				})
+			}
+			return err
+		})
 	}
-	return append(l.line[:0], ",\n"...)
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	whole := blob.Concat(parts...)
+	comma := min(whole.Size(), 1)
+	return blob.Slice(whole, comma, whole.Size()-comma), nil
 }
 
-func (l *lines) put(line []byte) {
-	l.line = line
-	_, _ = l.w.Write(line)
-}
-
-// writeTokens includes the added tokens: only in the vocabulary do they keep their ids across a gap.
-func (v vocabularyLists) writeTokens(out *lines) (added []token, _ error) {
-	seen := make(map[string]struct{}, v.tokens.Len())
-	for number := range v.tokens.Pages() {
-		page, err := v.page(number)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range page {
+func (v vocabularyLists) renderTokens() (vocabulary, added blob.Blob, err error) {
+	// Equal hashes stand in for equal texts, which JSON could not tell apart.
+	seed, hashes := maphash.MakeSeed(), make([]uint64, v.tokens.Len())
+	hasAdded := make([]bool, v.tokens.Pages())
+	vocabulary, err = members(v.tokens.Pages(), func(dst []byte, page int, measuring bool) ([]byte, error) {
+		tokens, err := v.page(page)
+		for _, t := range tokens {
 			if t.kind == unusedToken {
 				continue
 			}
-			before := len(seen)
-			if seen[t.text] = struct{}{}; len(seen) == before {
-				return nil, errUndetermined
+			if measuring {
+				hashes[t.id], hasAdded[page] = maphash.String(seed, t.text), hasAdded[page] || t.isAdded()
 			}
-			if t.isAdded() {
-				added = append(added, t)
+			if dst, err = appendMember(dst, t.text); err != nil {
+				return nil, err
 			}
-			out.put(strconv.AppendInt(append(text.AppendJSON(out.start(), t.text), ": "...), int64(t.id), 10))
+			dst = strconv.AppendInt(append(dst, ": "...), int64(t.id), 10)
 		}
+		return dst, err
+	})
+	if err != nil {
+		return nil, nil, err
 	}
-	return added, nil
+	used := slices.DeleteFunc(hashes, func(hash uint64) bool { return hash == 0 })
+	hashes = nil // or the blob would keep them
+	if slices.Sort(used); len(slices.Compact(used)) < len(used) {
+		return nil, nil, errUndetermined
+	}
+	added, err = members(len(hasAdded), func(dst []byte, page int, _ bool) ([]byte, error) {
+		if !hasAdded[page] {
+			return dst, nil
+		}
+		tokens, err := v.page(page)
+		for _, t := range slices.DeleteFunc(tokens, func(t token) bool { return !t.isAdded() }) {
+			dst = fmt.Appendf(dst, ",\n"+`{"id": %d, "content": %s, "special": %t, "normalized": false, "single_word": false, "lstrip": false, "rstrip": false}`,
+				t.id, text.AppendJSON(nil, t.text), t.kind == controlToken)
+		}
+		return dst, err
+	})
+	return vocabulary, added, err
 }
 
-func (v vocabularyLists) writeMerges(out *lines) error {
-	for value, err := range v.merges.All() {
-		if err != nil {
-			return err
-		}
-		merge, _ := value.Text()
-		if strings.Count(merge, " ") != 1 || !utf8.ValidString(merge) {
-			return errUndetermined
-		}
-		out.put(text.AppendJSON(out.start(), merge))
+func (v vocabularyLists) appendMerges(dst []byte, page int, _ bool) ([]byte, error) {
+	merges, err := v.merges.Page(page)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	for _, value := range merges {
+		merge, _ := value.Text()
+		if strings.Count(merge, " ") != 1 {
+			return nil, errUndetermined
+		}
+		if dst, err = appendMember(dst, merge); err != nil {
+			return nil, err
+		}
+	}
+	return dst, nil
 }

@@ -11,6 +11,7 @@ import safetensors.torch
 import tokenizers
 import torch
 import transformers
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 from scripts.lib import families, models
 from scripts.lib.families import VARIANTS, Variant
@@ -147,6 +148,13 @@ def quantized_ggufs() -> None:
                 expect(same, f"{source.name}/{folder}: the weights are those of transformers' own loader, in {dtype}")
 
 
+def save_quantized(original: Path, folder: Path, stored: dict[str, Any], method: str) -> None:
+    config = json.loads((original / "config.json").read_text()) | {"quantization_config": {"quant_method": method}}
+    (folder / "config.json").write_text(json.dumps(config))
+    safetensors.torch.save_file(stored, folder / "new", {"format": "pt"})  # the old file may be mapped
+    (folder / "new").rename(folder / "model.safetensors")
+
+
 def fp8_checkpoint() -> None:
     """SmolLM2 with a scale for each row of each matrix, and one for its input."""
     original = models.download(models.SMOLLM)
@@ -161,11 +169,7 @@ def fp8_checkpoint() -> None:
     with scratch() as work:
         for path in original.glob("tokenizer*.json"):
             shutil.copy(path, work)
-        config = json.loads((original / "config.json").read_text()) | {
-            "quantization_config": {"quant_method": "fbgemm_fp8"}
-        }
-        (work / "config.json").write_text(json.dumps(config))
-        safetensors.torch.save_file(stored, work / "model.safetensors", {"format": "pt"})
+        save_quantized(original, work, stored, "fbgemm_fp8")
         with mounted(work / "model.safetensors") as point:
             expect(
                 torch.equal(logits(load(point / "hf", "FP8")), logits(model)),
@@ -174,12 +178,44 @@ def fp8_checkpoint() -> None:
             same_tokenizer("FP8", original, point / "hf")
 
 
+def gpt_oss_checkpoint() -> None:
+    """Random MXFP4 experts, against transformers' own decoding of them."""
+    settings = {"hidden_size": 64, "intermediate_size": 32, "head_dim": 8, "num_local_experts": 4, "sliding_window": 4}
+    with scratch() as work:
+        families.save_random(work, Variant("gpt_oss", "", settings), 300)
+        model, stored = load(work, dtype=torch.float32), safetensors.torch.load_file(work / "model.safetensors")
+        for key, weight in model.named_parameters():
+            if key.endswith(("experts.gate_up_proj", "experts.down_proj")):
+                experts, inputs, outputs = stored.pop(key).shape
+                blocks = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+                scales = torch.randint(120, 125, blocks.shape[:-1], dtype=torch.uint8)
+                stored[key + "_blocks"], stored[key + "_scales"] = blocks, scales
+                weight.data = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+        save_quantized(work, work, stored, "mxfp4")
+        with mounted(work / "model.safetensors") as point:
+            expect(
+                torch.equal(logits(load(point / "hf", "gpt-oss")), logits(model)), "gpt-oss: the logits are the same"
+            )
+
+
+def pytorch_checkpoints() -> None:
+    """torch.save keeps a tied head, which the converter drops."""
+    for name in ("llama3", "qwen3moe", "gpt2"):
+        with scratch() as work:
+            converted, model = families.make(work / name, VARIANTS[name]), load(work / name)
+            (work / name / "model.safetensors").unlink()
+            torch.save(model.state_dict(), work / name / "pytorch_model.bin")
+            modelfs("diff", work / name / "pytorch_model.bin", converted)
+            with mounted(work / name / "pytorch_model.bin") as point:
+                same = torch.equal(logits(load(point / "hf", f"{name} in PyTorch's format")), logits(model))
+            expect(same, f"{name} in PyTorch's format: the same logits, and no difference from the GGUF")
+
+
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    parts = {
-        part.__name__: part for part in (random_models, large_tokenizers, real_models, quantized_ggufs, fp8_checkpoint)
-    }
+    from_gguf = (random_models, large_tokenizers, real_models, quantized_ggufs)
+    parts = {part.__name__: part for part in (*from_gguf, fp8_checkpoint, gpt_oss_checkpoint, pytorch_checkpoints)}
     for name in sys.argv[1:] or parts:
         parts[name]()
 
