@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -85,16 +86,16 @@ func diffModels(cmd *cobra.Command, diff *findings.Diff, files *source.Set, stor
 	if diff.Pairs, err = selectByGlobs(compare.Match(a, b), globs, func(p *compare.Pair) string { return p.Name }); err != nil {
 		return err
 	}
+	var metadata sync.WaitGroup // two vocabularies take as long as a gigabyte of equal tensors
 	if !diff.Converted && len(globs) == 0 {
-		if diff.Metadata, err = compare.Metadata(a.Metadata, b.Metadata); err != nil {
-			return err
-		}
+		metadata.Go(func() { diff.Metadata, err = compare.Metadata(a.Metadata, b.Metadata) })
 		diff.MetadataCounts = a.Format == b.Format && diff.Tolerance == nil
 	}
 	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), compare.TotalBytes(diff.Pairs))
 	defer progress.Stop()
 	compare.Measure(progress, diff.Pairs)
-	return nil
+	metadata.Wait()
+	return err
 }
 
 func diffOutcome(diff *findings.Diff, selected bool) error {

@@ -248,7 +248,7 @@ func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	if f := totals.Figures(); totals.Changed.Len > 0 {
 		out.line("The changed ones: rel L2 %s, RMSE %s, max abs %s, cosine %s.",
 			digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), cosineText(f.Cosine))
-		out.line("%s of %s values changed.", percent(float64(totals.Changed.Changed)/float64(totals.Values)), term.Count(totals.Values))
+		out.line("%s of %s changed.", percent(float64(totals.Changed.Changed)/float64(totals.Values)), valuesText(totals.Values))
 	}
 	if d.Tolerance != nil {
 		out.line("%s beyond the tolerance of %g.", counted(d.beyond(), "tensor"), *d.Tolerance)

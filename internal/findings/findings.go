@@ -118,6 +118,14 @@ func counted[N int | int64](n N, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
+// valuesText writes a small number of values in full, and a large one as in "135 M values".
+func valuesText(n int64) string {
+	if n < 1e6 {
+		return counted(n, "value")
+	}
+	return term.Count(n) + " values"
+}
+
 // indexIn turns a flat index into one of the tensor's own shape.
 func indexIn(t *tensor.Tensor, flat int64) []int64 {
 	index := make([]int64, len(t.Shape))

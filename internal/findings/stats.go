@@ -19,9 +19,13 @@ type Stats []*stats.Result
 
 // WriteText writes a table for a person.
 func (s Stats) WriteText(w io.Writer) error {
+	spare := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
+	if !slices.ContainsFunc(s, (*stats.Result).Damaged) {
+		spare = append([]string{">INF", ">NAN"}, spare...)
+	}
 	table := wideTable{
 		headings: []string{"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM"},
-		spare:    []string{"SHAPE", "DTYPE", "HISTOGRAM"},
+		spare:    spare,
 		rows: linesOf(s, func(r *stats.Result) []string {
 			return append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)
 		}),

@@ -65,7 +65,7 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	if unchecked > 0 {
 		faults = append(faults, counted(unchecked, "tensor")+" not checked")
 	}
-	out.line("%s, %s values read: %s.", counted(len(v.Tensors), "tensor"), term.Count(values), strings.Join(faults, ", "))
+	out.line("%s, %s read: %s.", counted(len(v.Tensors), "tensor"), valuesText(values), strings.Join(faults, ", "))
 	return out.Flush()
 }
 
