@@ -120,7 +120,7 @@ func isBitsandbytes8(l layer) bool { return l.role == "weight" && l.is("I8") && 
 
 // readBitsandbytes8 reads LLM.int8(), where SCB is the largest magnitude in each row.
 func readBitsandbytes8(l layer) (*weight, error) {
-	if err := expectRank(l.main, eitherBytes, 2, 2); err != nil {
+	if err := expectMatrix(l.main, eitherBytes); err != nil {
 		return nil, err
 	}
 	members, count := []*tensor.Tensor{l.find("SCB")}, l.main.Elements()

@@ -73,7 +73,7 @@ func isPackedInts(l layer) bool { return l.role == "weight_packed" && l.is(words
 func readPackedInts(l layer) (*weight, error) {
 	cfg := l.config()
 	members, err := l.need("weight_scale", "weight_shape")
-	if err = cmp.Or(cfg.require(methodCompressedTensors), err, expectRank(l.main, words, 2, tensor.MaxRank)); err != nil {
+	if err = cmp.Or(cfg.require(methodCompressedTensors), err, expectMatrices(l.main, words)); err != nil {
 		return nil, err
 	}
 	shape, err := l.declaredShape(members[1])
@@ -173,7 +173,7 @@ func (l layer) zeroPoints(zeros *tensor.Tensor, s ctWeights, scale *tensor.Tenso
 		}
 		return numbers(zeros), nil
 	}
-	if err := expectRank(scale, scaleTypes, 2, 2); err != nil {
+	if err := expectMatrix(scale, scaleTypes); err != nil {
 		return nil, err
 	}
 	rows, groups := scale.Shape[0], scale.Shape[1]

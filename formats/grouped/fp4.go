@@ -27,7 +27,7 @@ func fp4Levels(t *tensor.Tensor) blob.Blob { return widened(codec.F4, stored(t))
 
 // fp4Grid checks codes and their scales, and returns the weight's shape and grid.
 func (l layer) fp4Grid(block int64, scale *tensor.Tensor, dtypes []string) ([]int64, grid, error) {
-	if err := expectRank(l.main, eitherBytes, 2, tensor.MaxRank); err != nil {
+	if err := expectMatrices(l.main, eitherBytes); err != nil {
 		return nil, grid{}, err
 	}
 	shape := withLast(l.main.Shape, 2*last(l.main.Shape))

@@ -94,12 +94,19 @@ func expect(t *tensor.Tensor, dtypes []string, shape ...int64) error {
 	return expectType(t, dtypes)
 }
 
-// expectRank checks a member from whose shape the others' follow.
-func expectRank(t *tensor.Tensor, dtypes []string, least, most int) error {
-	if len(t.Shape) < least || len(t.Shape) > most || t.Elements() == 0 {
-		return fmt.Errorf("%q cannot have shape %v", t.Name, t.Shape)
+// expectMatrices checks a member from whose shape the others' follow: a matrix, or a stack of them.
+func expectMatrices(t *tensor.Tensor, dtypes []string) error {
+	if len(t.Shape) < 2 || t.Elements() == 0 {
+		return fmt.Errorf("%q has shape %v, which holds no matrix", t.Name, t.Shape)
 	}
 	return expectType(t, dtypes)
+}
+
+func expectMatrix(t *tensor.Tensor, dtypes []string) error {
+	if len(t.Shape) > 2 {
+		return fmt.Errorf("%q has shape %v, but should be one matrix", t.Name, t.Shape)
+	}
+	return expectMatrices(t, dtypes)
 }
 
 // stored returns the bytes of a member that has been checked, row-major and little-endian.

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"modelfs/formats/codec"
-	"modelfs/formats/tensor"
 )
 
 // An mlxMode is one of MLX's modes whose codes are floats. Its scales are bytes of another type.
@@ -42,7 +41,7 @@ func (l layer) mlxSettings() settings {
 const maxWrappers = 2
 
 func readMLX(l layer) (*weight, error) {
-	if err := cmp.Or(l.config().require(methodMLX), expectRank(l.main, words, 2, tensor.MaxRank)); err != nil {
+	if err := cmp.Or(l.config().require(methodMLX), expectMatrices(l.main, words)); err != nil {
 		return nil, err
 	}
 	s := l.mlxSettings()

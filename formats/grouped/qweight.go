@@ -66,7 +66,7 @@ func readQweight(l layer) (*weight, error) {
 	}
 	format, err := formatOf(cfg, formats)
 	members, needErr := l.need("qzeros", "scales")
-	if err = cmp.Or(err, needErr, expectRank(l.main, words, 2, 2)); err != nil {
+	if err = cmp.Or(err, needErr, expectMatrix(l.main, words)); err != nil {
 		return nil, err
 	}
 	return onlyFit(cfg.packings, func(p packing) (*weight, error) { return read(p, format, members[0], members[1]) })

@@ -78,7 +78,7 @@ def answer(folder: Path) -> tuple[Any, str]:
     model, report = transformers.AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
-    expect(not any(report.values()), f"transformers loads the model with no weight missing or unexpected")
+    expect(not any(report.values()), "transformers loads the model with no weight missing or unexpected")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     question = [{"role": "user", "content": "What is the capital of France?"}]
     prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_tensors="pt", return_dict=True)
