@@ -35,11 +35,11 @@ func model(dataType, length int64, fields ...string) string {
 }
 
 func external(keysAndValues ...string) string {
-	fields := number(14, 1)
+	fields := []string{number(14, 1)}
 	for i := 0; i < len(keysAndValues); i += 2 {
-		fields += message(13, message(1, keysAndValues[i]), message(2, keysAndValues[i+1]))
+		fields = append(fields, message(13, message(1, keysAndValues[i]), message(2, keysAndValues[i+1])))
 	}
-	return fields
+	return strings.Join(fields, "")
 }
 
 var siblings = source.Memory{"data": []byte("abcdef")}

@@ -28,7 +28,7 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 	var magic, version, system, object, keys *pickle.Pickle
 	for _, next := range []**pickle.Pickle{&magic, &version, &system, &object, &keys} {
 		var err error
-		if *next, err = pickle.Load(c); err != nil {
+		if *next, err = pickle.Load(c, c.Left()); err != nil {
 			return nil, fmt.Errorf("the pickle: %w", err)
 		}
 	}

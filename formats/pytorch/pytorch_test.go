@@ -213,6 +213,13 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestCompressionDoesNotHideALongPickle(t *testing.T) {
+	file := modeltest.Zip(zip.Deflate, "m/data.pkl", "("+strings.Repeat("N", 1<<20)+"t.")
+	if _, err := modeltest.Read("m.pt", file, nil); err == nil || !strings.Contains(err.Error(), "opcodes") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEveryCutIsTruncated(t *testing.T) {
 	for _, name := range []string{"bare.pt", "module-legacy.pth"} {
 		file := modeltest.ReadFile(t, "testdata/"+name)

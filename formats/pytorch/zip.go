@@ -100,7 +100,8 @@ func (r records) addPickle(to *contents, name string, under []byte, bigEndian bo
 		return fmt.Errorf("the compressed pickle has %d bytes, more than the limit of %d MiB; zip the file without compression",
 			record.Size(), MaxCompressedPickleBytes>>20)
 	}
-	p, err := pickle.Load(blob.NewCursor(record.Blob, 0))
+	member, _ := r.zip.Member(r.top + name + ".pkl")
+	p, err := pickle.Load(blob.NewCursor(record.Blob, 0), member.StoredBytes())
 	if err != nil {
 		return fmt.Errorf("the pickle %s.pkl: %w", name, err)
 	}

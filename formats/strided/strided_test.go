@@ -69,6 +69,7 @@ func TestLargeViews(t *testing.T) {
 	checkView(t, 300_000, []int64{2, 3}, []int64{1, 2})
 	checkView(t, 4, []int64{70, 40_001}, []int64{1, 70})  // more than a band
 	checkView(t, 8, []int64{2, 1_100_000}, []int64{1, 2}) // a row is more than a band
+	checkView(t, 4, []int64{3, 1000}, []int64{1, 40})
 	checkView(t, 4, []int64{5, 7, 3}, []int64{5000, 30000, 0})
 }
 

@@ -17,10 +17,16 @@ const (
 // is transposed into a small stage, and goes from there to dst in whole cache lines.
 func transposeTiles(dst []byte, dstStride int, src []byte, srcStride, rows, columns, elemBytes int) bool {
 	hasKernel := cpulevel.Current() >= cpulevel.AVX2 && elemBytes <= 8 && elemBytes&(elemBytes-1) == 0
-	if !hasKernel || rows < min(laneBytes/elemBytes, maxTileRows) || columns*elemBytes < vectorBytes {
+	if !hasKernel || rows < min(laneBytes/elemBytes, maxTileRows) {
 		return false
 	}
-	if size := rows * elemBytes; size < vectorBytes || size <= pieceBytes && size == dstStride {
+	size, tileColumns := rows*elemBytes, vectorBytes/elemBytes
+	if columns < tileColumns {
+		// Far-apart rows are worth a whole tile for its prefetching, if src reaches that far.
+		if srcStride < lineBytes || size < vectorBytes || len(src) < (rows-1)*srcStride+vectorBytes {
+			return false
+		}
+	} else if size < vectorBytes || size <= pieceBytes && size == dstStride {
 		kernel(elemBytes, &dst[0], dstStride, &src[0], srcStride, rows, columns, rows*srcStride)
 		return true
 	}
@@ -34,7 +40,7 @@ func transposeTiles(dst []byte, dstStride int, src []byte, srcStride, rows, colu
 		for column := 0; column < columns; column += width {
 			// The last block overlaps the one before it.
 			row, column := min(row, rows-height), min(column, columns-width)
-			kernel(elemBytes, &stage[0], height*elemBytes, &src[row*srcStride+column*elemBytes], srcStride, height, width, ahead)
+			kernel(elemBytes, &stage[0], height*elemBytes, &src[row*srcStride+column*elemBytes], srcStride, height, max(width, tileColumns), ahead)
 			scatterAVX2(&dst[column*dstStride+row*elemBytes], dstStride, &stage[0], width, height*elemBytes)
 		}
 	}

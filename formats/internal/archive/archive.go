@@ -119,6 +119,9 @@ func (a *Archive) Member(name string) (Member, bool) {
 // Name returns the member's path in the archive.
 func (m Member) Name() string { return m.entry.Name }
 
+// StoredBytes returns the room that the member's data takes in the file.
+func (m Member) StoredBytes() int64 { return int64(m.entry.CompressedSize64) }
+
 // Compressed reports whether the member has to be inflated.
 func (m Member) Compressed() bool { return m.entry.Method != zip.Store }
 
@@ -139,7 +142,7 @@ func (m Member) contents() (blob.Blob, error) {
 	if err != nil || start < 0 {
 		return nil, errors.New("its header is not where the directory says; the archive is damaged or incomplete")
 	}
-	storedBytes, size := int64(m.entry.CompressedSize64), m.entry.UncompressedSize64
+	storedBytes, size := m.StoredBytes(), m.entry.UncompressedSize64
 	if start > m.file.Size()-storedBytes {
 		return nil, blob.Truncated("it", start+storedBytes, m.file.Size())
 	}

@@ -13,9 +13,11 @@ import (
 const (
 	// MaxOpcodes bounds a pickle. A tensor takes about thirty.
 	MaxOpcodes = 1 << 23
+	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first FreeOpcodes.
+	MaxOpcodesPerByte, FreeOpcodes = 16, 1 << 18
 	// MaxIntegerBytes bounds an integer.
 	MaxIntegerBytes = 1 << 10
-	// MaxHeldBytes bounds the strings that are read, together.
+	// MaxHeldBytes bounds the strings, names and large integers together.
 	MaxHeldBytes = 256 << 20
 	// maxShortBytes is the longest string that is read.
 	maxShortBytes = 1 << 10
@@ -66,12 +68,14 @@ type Pickle struct {
 	Bytes      int64
 }
 
-// Load reads the pickle at the cursor, and leaves the cursor just after it.
-func Load(c *blob.Cursor) (*Pickle, error) {
+// Load reads the pickle at the cursor, and leaves the cursor just after it. storedBytes is the
+// most room that the pickle takes in its file.
+func Load(c *blob.Cursor, storedBytes int64) (*Pickle, error) {
+	limit := int(min(FreeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), MaxOpcodes))
 	m, start := machine{Cursor: c}, c.Offset()
 	for opcodes := 1; c.Err() == nil; opcodes++ {
-		if opcodes > MaxOpcodes {
-			c.Failf("it has more than the limit of %d opcodes", MaxOpcodes)
+		if opcodes > limit {
+			c.Failf("it has more than the limit of %d opcodes for its %d stored bytes", limit, storedBytes)
 		}
 		m.at = c.Offset()
 		if opcode := c.U8(); opcode != opStop {

@@ -2,15 +2,17 @@ package pickle
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/big"
 	"math/bits"
 	"slices"
 	"strings"
 )
 
-// hold counts bytes that are kept in memory.
+// hold counts a value of n bytes that is kept in memory.
 func (m *machine) hold(n int) {
-	if m.heldBytes += n; m.heldBytes > MaxHeldBytes {
+	const overhead = 64
+	if m.heldBytes += overhead + n; m.heldBytes > MaxHeldBytes {
 		m.Failf("its strings and numbers take more than the limit of %d MiB", MaxHeldBytes>>20)
 	}
 }
@@ -18,6 +20,7 @@ func (m *machine) hold(n int) {
 func (m *machine) bigEndian64() uint64 { return bits.ReverseBytes64(m.U64()) }
 
 func (m *machine) span(length uint64, isText bool) *Span {
+	m.hold(0)
 	return &Span{m.Slice(m.Count("the length of a string", length, 1)), isText}
 }
 
@@ -52,6 +55,11 @@ func (m *machine) global(module, name string) Global {
 
 // binaryInteger reads two's complement, lowest byte first.
 func (m *machine) binaryInteger(length uint64) any {
+	if 0 < length && length <= 8 {
+		var word [8]byte
+		copy(word[8-length:], m.Bytes(int(length)))
+		return int64(binary.LittleEndian.Uint64(word[:])) >> (64 - 8*length)
+	}
 	digits := []byte(m.String("an integer", length, MaxIntegerBytes))
 	slices.Reverse(digits)
 	n := new(big.Int).SetBytes(digits)
@@ -76,9 +84,9 @@ func (m *machine) decimalInteger() any {
 }
 
 func (m *machine) integer(n *big.Int) any {
+	m.hold(2 * n.BitLen()) // far more than its size, since conversions are slow
 	if n.IsInt64() {
 		return n.Int64()
 	}
-	m.hold(2 * n.BitLen()) // far more than its size, since the conversion is slow
 	return BigInt(n.String())
 }
