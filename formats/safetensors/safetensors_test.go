@@ -92,6 +92,7 @@ func TestRefusals(t *testing.T) {
 		"truncated: the JSON stops":           file("{"+a, 2),
 		"more text follows":                   file(object(a)+"{}", 2),
 		"the JSON is damaged at its byte":     file("{"+a+",}", 2),
+		"arrays in the metadata are longer":   file(`{"__metadata__":{"a":[`+strings.Repeat(" ", 8<<20)+`]}}`, 0),
 		"invalid UTF-8":                       file("{\"\xff\":{}}", 0),
 		"not a start and an end":              file(object(entry("a", "U8", "0", 2, 0)), 2),
 		`found "-1" where a size belongs`:     file(object(entry("a", "U8", "-1", 0, 2)), 2),

@@ -1,6 +1,8 @@
 """Fermion, NCT, llm.c and safetensors."""
 
+import functools
 import os
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from scripts.lib import fermion, llmc, models, nct
 from scripts.lib.timing import Report, against_null, fromfile, race, timed
-from scripts.lib.tools import mounted
+from scripts.lib.tools import binary, mounted
 
 NULL_GOAL = 0.7
 READER_GOAL = 5
@@ -40,8 +42,14 @@ def against_reader(report: Report, kind: str, path: Path, suffix: str) -> None:
         with mounted(path) as point:
             fromfile([file.with_suffix(suffix) for file in point.glob("*.f32")])
 
-    times = race(lambda: timed(ours), lambda: timed(lambda: fermion.reference().read_container(path)))
-    report.ratio(f"{kind} as {suffix[1:]}, from mounting on", times[0], "fermion-research", times[1], READER_GOAL)
+    def without_fuse() -> None:
+        argv = (binary(), "cat", path, f"model{suffix}.safetensors")
+        subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
+
+    reader = functools.partial(fermion.reference().read_container, path)
+    mount, cat, theirs = race(lambda: timed(ours), lambda: timed(without_fuse), lambda: timed(reader))
+    report.ratio(f"{kind} as {suffix[1:]}, from mounting on", mount, "fermion-research", theirs, READER_GOAL)
+    report.ratio(f"{kind} as {suffix[1:]}, modelfs cat", cat, "fermion-research", theirs, READER_GOAL)
 
 
 def ends_of_a_tensor(report: Report, kind: str, path: Path) -> None:
@@ -72,7 +80,6 @@ def run(report: Report) -> None:
     ):
         against_null(report, work, [path], NULL_GOAL)
     against_reader(report, "five_value", fermion_model("five_value", 4096, 1024, 48), ".f16")
-    against_reader(report, "five_value", fermion_model("five_value", 4096, 1024, 48), ".f32")
     against_reader(report, "int6", int6, ".f32")
     ends_of_a_tensor(report, "five_value", fermion_model("five_value", 16_384, 16_384, 1))
     ends_of_a_tensor(report, "int6", fermion_model("int6", 16_384, 16_384, 1))

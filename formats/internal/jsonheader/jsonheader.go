@@ -26,6 +26,8 @@ import (
 const (
 	// MaxBytes bounds the JSON. A million tensors with long names take half of it.
 	MaxBytes = 256 << 20
+	// MaxArrayBytes bounds all arrays in the metadata, which take twenty times as much in memory.
+	MaxArrayBytes = 8 << 20
 	// LengthBytes is the size of the number in front of a header.
 	LengthBytes = 8
 
@@ -54,7 +56,10 @@ func Open(file blob.Blob) (dec *Decoder, dataStart int64, err error) {
 }
 
 // A Decoder reads JSON piece by piece. It leaves repeated keys to its caller, who has a map anyway.
-type Decoder struct{ *jsontext.Decoder }
+type Decoder struct {
+	*jsontext.Decoder
+	arrayBytes int
+}
 
 // NewDecoder returns a decoder of text.
 func NewDecoder(text blob.Blob) (*Decoder, error) {
@@ -62,7 +67,7 @@ func NewDecoder(text blob.Blob) (*Decoder, error) {
 		return nil, fmt.Errorf("its JSON is %d bytes long, more than the limit of %d", text.Size(), MaxBytes)
 	}
 	buffered := bufio.NewReaderSize(blob.Reader(text), int(min(text.Size(), readAhead)))
-	return &Decoder{jsontext.NewDecoder(buffered, jsontext.AllowDuplicateNames(true))}, nil
+	return &Decoder{Decoder: jsontext.NewDecoder(buffered, jsontext.AllowDuplicateNames(true))}, nil
 }
 
 // Document is [Decoder.Object] for the whole text.
@@ -163,6 +168,11 @@ func (d *Decoder) Into(metadata *meta.Map, key string) error {
 	raw, err := d.ReadValue()
 	if err != nil {
 		return err
+	}
+	if raw.Kind() == '[' {
+		if d.arrayBytes += len(raw); d.arrayBytes > MaxArrayBytes {
+			return fmt.Errorf("the arrays in the metadata are longer than the limit of %d bytes", MaxArrayBytes)
+		}
 	}
 	value, err := meta.FromJSON(raw)
 	if err != nil {
