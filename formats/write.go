@@ -72,9 +72,7 @@ func Save(ctx context.Context, path string, contents blob.Blob, options SaveOpti
 	file, err := atomicfile.Create(path, contents.Size(), options.Replace)
 	if err == nil {
 		defer file.Close()
-		// Linux writes to a file several times slower from a fresh mapping than from a buffer.
-		unmapped := struct{ blob.Blob }{contents}
-		if err = blob.Copy(ctx, reporting{file, options.Progress}, unmapped); err == nil {
+		if err = blob.Copy(ctx, reporting{file, options.Progress}, contents); err == nil {
 			err = file.Commit(func() error { return context.Cause(ctx) })
 		}
 	}

@@ -71,7 +71,7 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 	}
 	if root.Folder != nil {
 		first, _, nested := strings.Cut(name, "/")
-		if _, err := root.Folder.Lookup(first); err != nil || !nested || isModelFolder(models, source) {
+		if _, err := root.Folder.Lookup(first); err != nil || !nested {
 			root = catalog.Entry{}
 			if root.Model, err = models.One(source); err != nil {
 				return tree.FS{}, err
@@ -83,11 +83,6 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 		return tree.FS{}, err
 	}
 	return tree.FS{Root: shown.Root}, nil
-}
-
-func isModelFolder(models *catalog.Catalog, folder string) bool {
-	model, _ := models.Directory(folder)
-	return model != nil
 }
 
 func completeTreePath(flags *treeFlags, source, typed string) (names []string) {

@@ -112,6 +112,15 @@ func TestAFolderFollowsItsFiles(t *testing.T) {
 	})
 }
 
+func TestACopyOfAMountMountsAndFollowsItsFiles(t *testing.T) {
+	t.Parallel()
+	work := t.TempDir() + "/copy"
+	runShell(t, `cp -r "$1" "$2"`, mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(4))).Dir, work)
+	m := mounttest.Start(t, work)
+	runShell(t, `cp "$1/blocks.npy" "$2/added.npy"`, m.Dir, work)
+	mounttest.Eventually(t, "the new tensor shows", showsVersion(m.Path("added.f32"), 4))
+}
+
 func TestSnapshotsThatShareAnIndexKeepTheirOwnShards(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()

@@ -106,7 +106,7 @@ func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, er
 	}
 	// The members of a group are complete files in a directory, so its own format gets them back.
 	grouped := slices.ContainsFunc(c.Tensors, func(t *tensor.Tensor) bool { return len(t.Members) > 0 })
-	stored := storedFlag(grouped && c.Format == output.Name && isModelFolder(new(catalog.Catalog), from))
+	stored := storedFlag(grouped && c.Format == output.Name && isTensorDirectory(from))
 	if c, err = chain(edit, stored.transform)(c, files); err != nil {
 		return nil, fmt.Errorf("%s: %w", from, err)
 	}
@@ -116,6 +116,11 @@ func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, er
 	}
 	warnOfPackOddities(from, c)
 	return contents, nil
+}
+
+func isTensorDirectory(path string) bool {
+	model, err := new(catalog.Catalog).One(path)
+	return err == nil && model.IsDirectory
 }
 
 // warnOfPackOddities shows what OUT will lack, such as trailing bytes or a stray file.

@@ -68,6 +68,11 @@ func TestCompositionsReadAndLendTheirBytes(t *testing.T) {
 		if !bytes.Equal(modeltest.Contents(t, b), want) {
 			t.Fatal("wrong contents")
 		}
+		changed := append(bytes.Clone(want[:max(len(want)-1, 0)]), ^append([]byte{0}, want...)[len(want)])
+		same, _ := blob.Equal(b, blob.Bytes(want))
+		if sameAsChanged, _ := blob.Equal(b, blob.Bytes(changed)); !same || sameAsChanged {
+			t.Fatal("Equal is wrong")
+		}
 		off := random.IntN(len(want) + 1)
 		n := random.IntN(len(want) - off + 1)
 		err := blob.Borrow(func(in *blob.Loans) error {

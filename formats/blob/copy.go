@@ -15,7 +15,7 @@ const (
 )
 
 // Copy writes all of b to w in order. Workers take turns at w, so that one decodes while another
-// writes, and each writes from its own cache. After an error, what was written is void.
+// writes, and each writes from its own cache.
 func Copy(ctx context.Context, w io.Writer, b Blob) error {
 	chunks := (b.Size() + copyChunk - 1) / copyChunk
 	workers := min(int64(runtime.GOMAXPROCS(0)), maxCopyWorkers, chunks)
@@ -32,7 +32,10 @@ func Copy(ctx context.Context, w io.Writer, b Blob) error {
 		group.Go(func() error {
 			for off := worker * copyChunk; off < b.Size(); off += workers * copyChunk {
 				err := Borrow(func(in *Loans) error {
-					p, err := in.Get(b, off, int(min(copyChunk, b.Size()-off)))
+					// Not a loan: bytes are checked before they are written, and Linux writes
+					// several times slower from a fresh mapping than from a buffer.
+					p := in.Scratch(int(min(copyChunk, b.Size()-off)))
+					err := Fill(b, p, off)
 					if err != nil {
 						return err
 					}

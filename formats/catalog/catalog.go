@@ -57,6 +57,8 @@ type Model struct {
 	Variant string
 	// Place is the model's slash-separated path below the root, or "" if it lies outside.
 	Place string
+	// IsDirectory says that the model is a directory of tensor files, in the layout of a mount.
+	IsDirectory bool
 
 	// others are the further files that are known without parsing, such as shards.
 	others []string

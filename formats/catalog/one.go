@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -25,8 +24,8 @@ func (c *Catalog) One(path string) (*Model, error) {
 	if err != nil || root.Model != nil {
 		return root.Model, err
 	}
-	if model, err := c.Directory(path); model != nil || err != nil {
-		return model, err
+	if model := c.directory(path, "."); model != nil { // loose tensor files, without a metadata.json
+		return model, nil
 	}
 	models, err := c.mainModels(root.Folder)
 	if err != nil {
@@ -47,24 +46,20 @@ func (c *Catalog) One(path string) (*Model, error) {
 	return nil, fmt.Errorf("%s: the folder holds %d models, so name one: %s", path, len(models), text.Shorten(strings.Join(places, ", "), 200))
 }
 
-// Directory returns the model that a folder is if it is in the layout of a mount, else nil.
-func (c *Catalog) Directory(path string) (*Model, error) {
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
+// directory returns the model that a folder is if it is in the layout of a mount, else nil.
+func (c *Catalog) directory(path, place string) *Model {
 	files := c.Disk.NewSet()
 	defer files.Close()
-	if !layout.IsContainer(files.Folder(path), names) {
-		return nil, nil
+	if names, _ := files.List(path); !layout.IsContainer(files.Folder(path), names) {
+		return nil
 	}
-	return &Model{Path: path, Place: ".", load: func(files *source.Set) (*tensor.Container, error) {
+	return &Model{Path: path, Place: place, IsDirectory: true, load: func(files *source.Set) (*tensor.Container, error) {
+		names, err := files.List(path)
+		if err != nil {
+			return nil, err
+		}
 		return layout.Read(files.Folder(path), names)
-	}}, nil
+	}}
 }
 
 // mainModels returns the models in a folder or, if it has none, in the folders below it.

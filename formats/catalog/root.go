@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"modelfs/formats"
+	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
@@ -30,7 +31,7 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 		if err != nil {
 			return Entry{}, err
 		}
-		if entry.Model != nil {
+		if entry.Model != nil && !entry.Model.IsDirectory {
 			if err := c.refuseNonModel(path); err != nil {
 				return Entry{}, err
 			}
@@ -52,6 +53,11 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 		return Entry{}, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	}
 	if stamp.IsDir() {
+		if _, err := c.Disk.Stat(path + "/" + layout.IndexName); err == nil {
+			if model := c.directory(path, place); model != nil {
+				return Entry{Model: model}, nil
+			}
+		}
 		return Entry{Folder: storeOrFolder{&diskFolder{catalog: c, path: path, resolved: resolved, place: place}}}, nil
 	}
 	folder, _ := filepath.Split(path)

@@ -48,7 +48,7 @@ func open(in source.Input) (*tensor.Container, error) {
 		return nil, err
 	}
 	first := shards[0]
-	c := tensor.Container{Format: Name, Version: first.version, Metadata: first.metadata}
+	c := tensor.Container{Format: Name, Version: first.version, Metadata: wholeMetadata(first.metadata)}
 	foreign := foreignTypes(shards)
 	for _, shard := range shards {
 		tensors, err := shard.tensors(foreign)

@@ -71,6 +71,7 @@ func readHeader(in source.Input) (*header, error) {
 	if h.alignment, err = alignmentOf(metadata); err != nil {
 		return nil, err
 	}
+	h.table = make([]tableEntry, 0, tensors)
 	for i := range tensors {
 		entry := r.tableEntry()
 		if err := r.Err(); err != nil {

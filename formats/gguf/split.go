@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
 
@@ -39,12 +40,30 @@ func ParseShard(name string) (s Shard, ok bool) {
 // Name returns the name of the model's shard with that number.
 func (s Shard) Name(number int) string { return s.Prefix + fmt.Sprintf(shardSuffix, number, s.Count) }
 
+// isShard is false for what llama-gguf-split has merged, which keeps the keys with a count of 0.
+func isShard(metadata meta.Map) bool {
+	count, _ := metadata.Get(splitCountKey).Int()
+	return count > 1
+}
+
+// wholeMetadata returns the first shard's metadata without the keys that describe that one file.
+func wholeMetadata(first meta.Map) meta.Map {
+	if !isShard(first) {
+		return first
+	}
+	whole := first.Clone()
+	for _, key := range []string{splitNumberKey, splitCountKey, splitTensorsKey} {
+		whole.Delete(key)
+	}
+	return whole
+}
+
 // gatherShards returns the headers of the whole model of which named is one file, in order.
 func gatherShards(named *header) ([]*header, error) {
-	count, _ := named.metadata.Get(splitCountKey).Int()
-	if count <= 1 { // a merged model keeps the keys, with a count of 0
+	if !isShard(named.metadata) {
 		return []*header{named}, nil
 	}
+	count, _ := named.metadata.Get(splitCountKey).Int()
 	split, ok := ParseShard(named.in.Name)
 	if !ok || int64(split.Count) != count {
 		return nil, fmt.Errorf("it is one shard of %d, but the others are missing or cannot be found: the names must end like %s",
@@ -94,7 +113,7 @@ func readShard(beside *header, name string) (*header, error) {
 
 // blame names the shard in an error, unless it is the file that the caller names anyway.
 func (h *header) blame(err error, named *header) error {
-	if count, _ := h.metadata.Get(splitCountKey).Int(); count <= 1 || h == named {
+	if !isShard(h.metadata) || h == named {
 		return err
 	}
 	return fmt.Errorf("shard %s: %w", h.in.Name, err)

@@ -115,12 +115,13 @@ func (h *header) knownTensor(e *tableEntry, typ *codec.Type) (*tensor.Tensor, er
 	return t, nil
 }
 
-// oddities reports overlaps and trailing bytes. The entries' sizes must be settled.
+// oddities reports overlaps and trailing bytes. It needs the entries' sizes and reorders them,
+// so it comes after [header.tensors].
 func (h *header) oddities() (found []string) {
-	byOffset := slices.SortedStableFunc(slices.Values(h.table), func(a, b tableEntry) int { return cmp.Compare(a.offset, b.offset) })
+	slices.SortStableFunc(h.table, func(a, b tableEntry) int { return cmp.Compare(a.offset, b.offset) })
 	var end int64
 	var endsLast string
-	for _, e := range byOffset {
+	for _, e := range h.table {
 		if e.size == 0 {
 			continue
 		}

@@ -137,3 +137,15 @@ func (a *storedArray) Page(first, count int) ([]meta.Value, error) {
 	}
 	return page, r.Err()
 }
+
+var _ meta.ComparablePager = (*storedArray)(nil)
+
+// StoredAlike implements [meta.ComparablePager].
+func (a *storedArray) StoredAlike(other meta.Pager) bool {
+	b, ok := other.(*storedArray)
+	if !ok || a.elem != b.elem || a.order != b.order || a.lengthSize != b.lengthSize {
+		return false
+	}
+	same, _ := blob.Equal(a.elements, b.elements) // decoding meets any error again
+	return same
+}

@@ -15,7 +15,10 @@ import (
 // Keys and tensors keep their order and nothing is added, so a file that llama.cpp wrote comes out
 // byte for byte. A split model comes out as the file that was split.
 func Write(c *tensor.Container) (blob.Blob, error) {
-	metadata := withoutSplit(c.Metadata)
+	metadata := c.Metadata
+	if isShard(metadata) {
+		return nil, fmt.Errorf("%s is above 1, which would send a reader looking for other shards; unset it", splitCountKey)
+	}
 	alignment, err := alignmentOf(metadata)
 	if err != nil {
 		return nil, err
@@ -47,18 +50,6 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 
 func appendPadded(parts []blob.Blob, part blob.Blob, alignment int64) []blob.Blob {
 	return append(parts, part, blob.Zeros(padded(part.Size(), alignment)-part.Size()))
-}
-
-// withoutSplit drops the keys that would send a reader looking for other shards.
-func withoutSplit(metadata meta.Map) meta.Map {
-	if count, _ := metadata.Get(splitCountKey).Int(); count <= 1 {
-		return metadata
-	}
-	metadata = metadata.Clone()
-	for _, key := range []string{splitNumberKey, splitCountKey, splitTensorsKey} {
-		metadata.Delete(key)
-	}
-	return metadata
 }
 
 // An encoder builds a header out of new bytes and slices of the source.

@@ -31,6 +31,12 @@ type Pager interface {
 	Page(first, count int) ([]Value, error)
 }
 
+// A ComparablePager spares [Equal] the decoding of two lists that are stored alike.
+type ComparablePager interface {
+	// StoredAlike reports whether other has the same bytes in the same encoding.
+	StoredAlike(other Pager) bool
+}
+
 // NewArray returns an array of elements that all have the kind elem, or any kind if elem is JSON.
 func NewArray(elem Kind, elements []Value) Value {
 	return Value{kind: Array, list: &List{elem: elem, length: len(elements), held: elements}}
@@ -115,6 +121,9 @@ func (l *List) typeName() string {
 func equalLists(a, b *List) (bool, error) {
 	if a.elem != b.elem || a.length != b.length {
 		return false, nil
+	}
+	if pager, ok := a.pager.(ComparablePager); ok && pager.StoredAlike(b.pager) {
+		return true, nil
 	}
 	for i := range a.Pages() {
 		left, err := a.Page(i)

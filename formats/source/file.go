@@ -18,6 +18,8 @@ import (
 // clockTick is the longest step of the clock that Linux stamps files with.
 const clockTick = 10 * time.Millisecond
 
+var errIsFolder = errors.New("is a folder, not a file")
+
 // A file is one version of a file on disk. It is read with pread and, on a local disk, also lent
 // from a mapping. Elsewhere it is never mapped: a goroutine that waits in a page fault stalls the
 // garbage collector, and with it every other reader.
@@ -46,7 +48,7 @@ var _ blob.Lender = (*file)(nil)
 func openFile(disk *Disk, path string, seen Stamp) (*file, error) {
 	switch {
 	case seen.IsDir():
-		return nil, errors.New("is a folder, not a file")
+		return nil, errIsFolder
 	case !seen.IsRegular():
 		return nil, errors.New("is not a regular file; a model is read at random offsets, so save it to a file first")
 	}

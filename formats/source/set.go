@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -39,6 +40,20 @@ func (s *Set) Open(path string) (Input, error) { return s.open(path, path) }
 
 // Folder returns the store of the files below path.
 func (s *Set) Folder(path string) Store { return folder{s, path + "/"} }
+
+// List returns the names in a folder, sorted. A later change to them makes the set stale.
+func (s *Set) List(path string) ([]string, error) {
+	stamp, _ := s.disk.Stat(path)
+	s.mu.Lock()
+	s.consulted[path] = consulted{stamp: stamp, err: errIsFolder}
+	s.mu.Unlock()
+	entries, err := os.ReadDir(path)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
 
 type folder struct {
 	set    *Set

@@ -44,7 +44,7 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	os.Setenv(binaryVariable, Binary)
-	os.Setenv("XDG_STATE_HOME", folder)
+	os.Setenv("XDG_STATE_HOME", filepath.Join(folder, "state"))
 	os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 	return m.Run()
 }
