@@ -30,9 +30,9 @@ func differences(t *testing.T, original, result *tensor.Container) (found []stri
 		switch {
 		case !paired:
 			found = append(found, "-"+left.Name)
-		case undecodable != nil || !sameValues(t, left, right):
+		case undecodable != nil || !sameValues(left, right):
 			found = append(found, left.Name)
-		case left.RawIsComplete() && left.DType == right.DType && !bytes.Equal(modeltest.Contents(t, left.Raw), modeltest.Contents(t, right.Raw)):
+		case left.RawIsComplete() && left.DType == right.DType && !bytes.Equal(must(blob.ReadAll(left.Raw)), must(blob.ReadAll(right.Raw))):
 			t.Errorf("%s: its stored bytes do not go with its values", left.Name)
 		}
 	}
@@ -68,7 +68,7 @@ func TestQuantizedOriginalsAlign(t *testing.T) {
 					continue
 				}
 				if linear && family == "gpt2" {
-					each = transposedByHand(t, each)
+					each = transposedByHand(each)
 				}
 				c = edited(c, put(asGrouped(each)))
 			}
@@ -120,7 +120,7 @@ func TestHeadThatTheConverterRepeated(t *testing.T) {
 
 func TestLostEmbeddingsAreADifference(t *testing.T) {
 	result := converted(t, "gemma3")
-	short := fromFloats("token_embd.weight", floatsOf(t, get(result, "token_embd.weight"))[:275*8], 275, 8)
+	short := fromFloats("token_embd.weight", floatsOf(get(result, "token_embd.weight"))[:275*8], 275, 8)
 	if got := differences(t, original(t, "gemma3"), edited(result, put(short))); !slices.Equal(got, []string{short.Name}) {
 		t.Error(got)
 	}
@@ -133,7 +133,7 @@ func TestFusedExpertsAlign(t *testing.T) {
 		for expert := range 3 {
 			for _, matrix := range matrices {
 				part := fmt.Sprintf("model.layers.1.mlp.experts.%d.%s_proj.weight", expert, matrix)
-				values = append(values, floatsOf(t, get(c, part))...)
+				values = append(values, floatsOf(get(c, part))...)
 				c = edited(c, drop(part))
 			}
 		}

@@ -1,6 +1,7 @@
 package hf
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,8 +17,11 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// maxJSONBytes bounds config.json and an index of shards. The largest real index has about 20 MB.
-const maxJSONBytes = 64 << 20
+// Limits on the files beside a checkpoint, well above the largest real ones.
+const (
+	maxConfigBytes = 16 << 20
+	maxIndexBytes  = 64 << 20
+)
 
 // companionNames are the files of tokenizers and processors. A store cannot be listed.
 var companionNames = [...]string{
@@ -41,7 +45,7 @@ func shardIndexName(format string) string {
 
 // fromCheckpoint takes a model that is in transformers' terms already, and undoes its quantization.
 func fromCheckpoint(c *tensor.Container) (*model, error) {
-	text, err := readSibling(c.Siblings, configName)
+	text, err := readSibling(c.Siblings, configName, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no %s beside the model", configName)
 	} else if err != nil {
@@ -83,16 +87,16 @@ func siblings(store source.Store, names ...string) (map[string]blob.Blob, error)
 	return files, nil
 }
 
-func readSibling(store source.Store, name string) ([]byte, error) {
+func readSibling(store source.Store, name string, limit int64) ([]byte, error) {
 	in, err := store.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	if in.Size() > maxJSONBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxJSONBytes>>20)
+	if in.Size() > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
 	}
 	text, err := blob.ReadAll(in.Blob)
-	return []byte(strings.TrimPrefix(string(text), "\ufeff")), err
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }
 
 // checkIsTheModel tells the weights that config.json describes from what else lies in such
@@ -123,7 +127,7 @@ func checkIsTheModel(c *tensor.Container, modelType string) error {
 }
 
 func checkShards(store source.Store, indexName string, present map[string]bool) error {
-	text, err := readSibling(store, indexName)
+	text, err := readSibling(store, indexName, maxIndexBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -54,7 +54,7 @@ func TestQuantizedCheckpoint(t *testing.T) {
 	files, want := folderOf(t, quantizedLlama(t, scales...), nil), original(t, "llama")
 	got := files.weights(t)
 	for _, each := range got.Tensors {
-		if w, ok := want.Tensor(each.Name); !ok || !sameValues(t, each, w) {
+		if w, ok := want.Tensor(each.Name); !ok || !sameValues(each, w) {
 			t.Errorf("%s is not the original's", each.Name)
 		}
 	}
@@ -89,13 +89,13 @@ func TestConfigKeepsWhatItCan(t *testing.T) {
 }
 
 func TestQuantizedMatricesGetTheFloatModelsLayout(t *testing.T) {
-	values := floatsOf(t, get(original(t, "llama"), "lm_head.weight"))
+	values := floatsOf(get(original(t, "llama"), "lm_head.weight"))
 	for modelType, stored := range map[string]*tensor.Tensor{
 		"gpt_oss": fromFloats("model.layers.0.mlp.experts.down_proj", values[:3*20*32], 3, 20, 32),
 		"gpt2":    fromFloats("transformer.h.0.attn.c_attn.weight", values[:48*16], 48, 16),
 	} {
 		c := beside(edited(original(t, "llama"), put(asGrouped(stored))), `{"model_type": "`+modelType+`"}`)
-		if !sameValues(t, get(folderOf(t, c, nil).weights(t), stored.Name), transposedByHand(t, stored)) {
+		if !sameValues(get(folderOf(t, c, nil).weights(t), stored.Name), transposedByHand(stored)) {
 			t.Errorf("%s is not transposed", stored.Name)
 		}
 	}
@@ -118,6 +118,8 @@ func TestCheckpointRefusals(t *testing.T) {
 		"is F8_E4M3":              must(quantizedLlama(t).Stored()),
 		"is I32":                  quantizedLlama(t, put(zeros("model.layers.1.mlp.up_proj.codes", codec.I32, 4))),
 		"a quantized layer":       quantizedLlama(t, put(zeros(upProjection+".pre_quant_scale", codec.F32, 16))),
+		"v_input.weight":          quantizedLlama(t, put(zeros(upProjection+".v_input.weight", codec.F32, 16, 16))),
+		"limit of 16 MiB":         beside(plain, strings.Repeat(" ", 16<<20)+"{}"),
 		"cannot be decoded":       quantizedLlama(t, put(tensor.Opaque("x.qweight", "I32", nil, blob.Zeros(4), errors.New("unknown")))),
 		"transform_config":        beside(quantizedLlama(t), `{"quantization_config": {"transform_config": {"config_groups": {}}}}`),
 		"MLX may have":            edited(beside(plain, `{"model_type": "mixtral"}`), set("format", "mlx")),

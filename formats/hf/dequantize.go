@@ -73,10 +73,11 @@ func checkUnquantized(t *tensor.Tensor, quantizedLayers map[string]bool) error {
 	if !isFloat && !isIndex && !isBuffer(t.Name) {
 		return fmt.Errorf("tensor %.100q is %s and part of no decoded weight, so the model's quantization is not undone", t.Name, t.DType)
 	}
-	for at, char := range t.Name {
-		if char == '.' && quantizedLayers[t.Name[:at]] && t.Name[at:] != ".bias" {
-			return fmt.Errorf("tensor %.100q belongs to a quantized layer, and a float model has no place for it", t.Name)
-		}
+	layer := parent(t.Name)
+	if quantizedLayers[layer] && t.Name != layer+".bias" || quantizedLayers[parent(layer)] {
+		return fmt.Errorf("tensor %.100q belongs to a quantized layer, and a float model has no place for it", t.Name)
 	}
 	return nil
 }
+
+func parent(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }

@@ -27,7 +27,7 @@ func TestWeightsAreTheOriginals(t *testing.T) {
 			}
 			for _, w := range want.Tensors {
 				g := get(got, w.Name)
-				expected := floatsOf(t, w)
+				expected := floatsOf(w)
 				same := func(a, b float32) bool { return a == b }
 				switch {
 				case family == "gemma3" && w.Name == "model.embed_tokens.weight":
@@ -38,7 +38,7 @@ func TestWeightsAreTheOriginals(t *testing.T) {
 				case !slices.Equal(g.Shape, w.Shape):
 					t.Errorf("%s has shape %v, want %v", w.Name, g.Shape, w.Shape)
 				}
-				if !slices.EqualFunc(floatsOf(t, g), expected, same) {
+				if !slices.EqualFunc(floatsOf(g), expected, same) {
 					t.Errorf("%s differs from the original", w.Name)
 				}
 				if strings.HasSuffix(w.Name, "proj.weight") && g.DType != w.DType {
@@ -58,7 +58,7 @@ func TestQuantizedWeightsAreThoseOfTransformersLoader(t *testing.T) {
 			narrow := folderOf(t, c, typ)
 			want := must(lossless.Cast(typ))
 			for _, got := range narrow.weights(t).Tensors {
-				if got.DType != typ.Name || !sameValues(t, got, get(want, got.Name)) {
+				if got.DType != typ.Name || !sameValues(got, get(want, got.Name)) {
 					t.Errorf("%s: %s is not the weight in %s", fixture.Name, got.Name, typ.Name)
 				}
 			}

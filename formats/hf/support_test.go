@@ -105,19 +105,17 @@ func asGrouped(t *tensor.Tensor) *tensor.Tensor {
 	return weight
 }
 
-func floatsOf(tb testing.TB, t *tensor.Tensor) []float32 {
-	tb.Helper()
-	return codec.Floats(modeltest.Contents(tb, must(t.As(codec.F32))))
+func floatsOf(t *tensor.Tensor) []float32 {
+	return codec.Floats(must(blob.ReadAll(must(t.As(codec.F32)))))
 }
 
-func sameValues(tb testing.TB, a, b *tensor.Tensor) bool {
-	tb.Helper()
-	return slices.Equal(a.Shape, b.Shape) && bytes.Equal(codec.Bytes(floatsOf(tb, a)), codec.Bytes(floatsOf(tb, b)))
+func sameValues(a, b *tensor.Tensor) bool {
+	return slices.Equal(a.Shape, b.Shape) && bytes.Equal(codec.Bytes(floatsOf(a)), codec.Bytes(floatsOf(b)))
 }
 
 // transposedByHand swaps the last two axes one value at a time.
-func transposedByHand(tb testing.TB, t *tensor.Tensor) *tensor.Tensor {
-	values, shape := floatsOf(tb, t), slices.Clone(t.Shape)
+func transposedByHand(t *tensor.Tensor) *tensor.Tensor {
+	values, shape := floatsOf(t), slices.Clone(t.Shape)
 	slices.Reverse(shape[len(shape)-2:])
 	rows, columns := int(shape[len(shape)-1]), int(shape[len(shape)-2])
 	out := make([]float32, len(values))

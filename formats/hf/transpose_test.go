@@ -1,6 +1,7 @@
 package hf_test
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/grouped"
 	"modelfs/formats/tensor"
+	"modelfs/internal/modeltest"
 )
 
 // noise returns a tensor whose bytes are below 0x38, so that any scale in them is a small number.
@@ -45,11 +47,20 @@ func gpt2Of(tb testing.TB, typeName string, width int64) *tensor.Container {
 	})
 }
 
+// writtenOnce reads the weights of a model that is too large to be read at many offsets.
+func writtenOnce(t *testing.T, c *tensor.Container) *tensor.Container {
+	var file bytes.Buffer
+	if err := blob.Copy(t.Context(), &file, folderOf(t, c, nil)["model.safetensors"]); err != nil {
+		t.Fatal(err)
+	}
+	return must(modeltest.Read("model.safetensors", file.Bytes(), nil))
+}
+
 func TestBlocksAreTransposed(t *testing.T) {
 	for typeName, width := range map[string]int64{"Q4_K": 512, "Q5_0": 96} { // several strips, and one
 		c := gpt2Of(t, typeName, width)
-		got := get(folderOf(t, c, nil).weights(t), "transformer.h.0.mlp.c_proj.weight")
-		if !sameValues(t, got, transposedByHand(t, get(c, "blk.0.ffn_down.weight"))) {
+		got := get(writtenOnce(t, c), "transformer.h.0.mlp.c_proj.weight")
+		if !sameValues(got, transposedByHand(get(c, "blk.0.ffn_down.weight"))) {
 			t.Errorf("%s: wrong values", typeName)
 		}
 	}
@@ -72,7 +83,7 @@ const expertsName = "mlp.experts.down_proj"
 func TestExpertsAreTransposed(t *testing.T) {
 	for _, rows := range []int64{5, 4200} { // one strip, and several
 		c := gptOSSOf(t, 2, rows, 128)
-		if !sameValues(t, get(folderOf(t, c, nil).weights(t), expertsName), transposedByHand(t, get(c, expertsName))) {
+		if !sameValues(get(writtenOnce(t, c), expertsName), transposedByHand(get(c, expertsName))) {
 			t.Errorf("%d rows: wrong values", rows)
 		}
 	}
