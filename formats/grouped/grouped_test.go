@@ -105,6 +105,15 @@ func TestFP8BlocksAre128UnlessStated(t *testing.T) {
 	}
 }
 
+func TestMXFP8NeedsNoSettings(t *testing.T) {
+	fixture := modeltest.Fixtures(t, "testdata/ct-mxfp8")[0]
+	stored, err := modeltest.Open(t, fixture.Source).Stored()
+	if err != nil {
+		t.Fatal(err)
+	}
+	fixture.Check(t, bare(stored.Tensors...).group(t))
+}
+
 func TestMLXFindsALayersSettingsUnderAWrapper(t *testing.T) {
 	var wrapped []*tensor.Tensor
 	for _, t := range mlxLayer {

@@ -1,6 +1,7 @@
 package grouped_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -86,8 +87,9 @@ func TestCodesThatCannotBeDecodedAreRaw(t *testing.T) {
 		"FP8 without values":          {bare(member("l.weight", "F8_E4M3", 0, 4), member("l.weight_scale", "F32")), "no codes"},
 		"fbgemm's experts": {quantized(`"quant_method": "fbgemm_fp8"`,
 			member("e.down_proj", "F8_E4M3", 2, 8, 8), member("e.down_proj_scale", "F32", 2, 8, 1)), "shape [2 8 1]"},
-		"ComfyUI's MXFP8": {bare(fp8Codes, member("l.weight_scale", "U8", 32, 2), member("l.comfy_quant", "U8", 9)), "ComfyUI"},
-		"ComfyUI's NVFP4": {bare(and(nvfp4Layer, member("l.comfy_quant", "U8", 9))...), "ComfyUI"},
+		"FP8 experts with zero points": {bare(member("e.up", "F8_E4M3", 2, 8, 8), member("e.up_scale", "F32", 2), member("e.up_zero_point", "F32", 2)), "up_zero_point"},
+		"ComfyUI's MXFP8":              {bare(fp8Codes, member("l.weight_scale", "U8", 32, 2), member("l.comfy_quant", "U8", 9)), "ComfyUI"},
+		"ComfyUI's NVFP4":              {bare(and(nvfp4Layer, member("l.comfy_quant", "U8", 9))...), "ComfyUI"},
 
 		"GPTQ without config":      {bare(gptqLayer...), "config.json"},
 		"GPTQ in a float's config": {checkpoint{`{"quantization_config": null}`, gptqLayer}, "has no quantization_config"},
@@ -162,6 +164,25 @@ func TestCodesThatCannotBeDecodedAreRaw(t *testing.T) {
 				t.Errorf("the stored tensors are not those of the file (error: %v)", err)
 			}
 		})
+	}
+}
+
+func TestPastALimitAWeightIsRaw(t *testing.T) {
+	var overrides []string
+	for i := range 64 {
+		overrides = append(overrides, fmt.Sprintf(`"layer%d": {"group_size": %d}`, i, 100+i))
+	}
+	empty := func(name string, typ *codec.Type, shape ...int64) *tensor.Tensor {
+		return tensor.New(name, typ, shape, blob.Zeros(typ.Size(shape[0]*shape[len(shape)-1])))
+	}
+	const inputs = 1<<20 + 8
+	for limit, c := range map[string]checkpoint{
+		"limit of 16 MiB": quantized(gptq4+strings.Repeat(" ", 16<<20), gptqLayer...),
+		"limit of 64":     quantized(gptq4+`, "dynamic": {`+strings.Join(overrides, ",")+"}", gptqLayer...),
+		"limit of 1048576": quantized(gptq4+`, "group_size": -1`, empty("l.qweight", codec.I32, inputs/8, 8), empty("l.qzeros", codec.I32, 1, 1),
+			empty("l.scales", codec.F16, 1, 8), tensor.New("l.g_idx", codec.I32, []int64{inputs}, blob.Zeros(4*inputs))),
+	} {
+		expectUndecoded(t, c.group(t), c.tensors[0], limit)
 	}
 }
 
