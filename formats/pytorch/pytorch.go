@@ -46,7 +46,8 @@ func sniff(in source.Input, head []byte) (bool, error) {
 func sniffZip(in source.Input, extension, first string, extra []byte) bool {
 	const paddingField = "FB" // with which PyTorch's own writer aligns each member
 	_, record, inFolder := strings.Cut(first, "/")
-	if record == pickleRecord && bytes.HasPrefix(extra, []byte(paddingField)) {
+	padded := bytes.HasPrefix(extra, []byte(paddingField))
+	if record == pickleRecord && padded {
 		return true
 	}
 	named := slices.Contains(extensions, extension)
@@ -56,7 +57,7 @@ func sniffZip(in source.Input, extension, first string, extra []byte) bool {
 	}
 	zip, err := archive.Open(in.Blob)
 	if err != nil {
-		return named || record == pickleRecord
+		return named || padded || record == pickleRecord
 	}
 	records, ok := findRecords(zip)
 	if !ok {

@@ -198,6 +198,7 @@ func TestRefusals(t *testing.T) {
 		{"}" + strings.Repeat("\x85", 100_000), "nested deeper"},
 		{dict(text(strings.Repeat("k", 70_000)), "N"), "longer than"},
 		{strings.Repeat("N0", 1<<22+1), "opcodes"},
+		{strings.Repeat("N", 1<<21+1), "stacks up"},
 		{"\x8b\x00\x08\x00\x00" + strings.Repeat("1", 2048), "limit"},
 		{"\x8e\xff\xff\xff\xff\xff\xff\xff\x7f", "truncated"},
 		{"Nr\xff\xff\xff\xff", "memo"},

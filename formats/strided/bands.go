@@ -1,6 +1,10 @@
 package strided
 
 import (
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/cache"
 )
@@ -29,10 +33,10 @@ func (v *view) bandBytes(inMemory bool) int64 {
 	size := min(v.interleaved(), cache.BandBytes)
 	// A row is one step along the axis that is innermost in the source.
 	row := v.axes[v.bySource[0]].to
-	if inMemory {
-		if v.cell >= piece || row > size/2 {
-			return 0
-		}
+	switch {
+	case v.cell >= piece && (inMemory || size < cache.BandBytes), inMemory && row > size/2:
+		return 0
+	case inMemory:
 		size = min(size, piece/v.cell*row)
 	}
 	if size <= blob.MaxFill {
@@ -47,26 +51,30 @@ func (v *view) bandBytes(inMemory bool) int64 {
 	return size
 }
 
+// plan decides how the view is read. A band takes long enough to share out, and its reader waits
+// for it. A source that does not lend may be a stream, so that is left to one worker.
+func (v *view) plan(inMemory bool) {
+	const maxWorkers = 4
+	v.band, v.workers = v.bandBytes(inMemory), 1
+	if inMemory {
+		v.workers = int64(min(runtime.GOMAXPROCS(0), maxWorkers))
+	}
+}
+
 // fill is the view's [blob.FillFunc], with granules of one byte.
 func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
-	lent := in.InPlace(v.src, 0, int(v.src.Size()))
-	v.planOnce.Do(func() { v.band = v.bandBytes(lent != nil) })
-	band := v.band
-	if band == 0 {
-		return v.gather(dst, off, lent, in)
+	v.planOnce.Do(func() { v.plan(v.lend(in) != nil) })
+	if v.band == 0 {
+		return v.gather(dst, off, whole, in)
 	}
 	for len(dst) > 0 {
-		start := off - off%band
-		part := dst[:min(int64(len(dst)), start+band-off)]
-		key := cache.Key{Owner: v.owner, Index: start}
-		served, err := cache.Bands.Load(key, part, int(off-start), func(buffer []byte) error {
-			// A loan of its own, because a band may be kept only once the source is known to be unchanged.
-			return blob.Borrow(func(in *blob.Loans) error {
-				return v.gather(buffer[:min(band, v.size-start)], start, in.InPlace(v.src, 0, len(lent)), in)
-			})
+		start := off - off%v.band
+		part := dst[:min(int64(len(dst)), start+v.band-off)]
+		served, err := cache.Bands.Load(cache.Key{Owner: v.owner, Index: start}, part, int(off-start), func(buffer []byte) error {
+			return v.fillBand(buffer[:min(v.band, v.size-start)], start)
 		})
 		if !served && err == nil {
-			err = v.gather(part, off, lent, in)
+			err = v.gather(part, off, whole, in)
 		}
 		if err != nil {
 			return err
@@ -74,4 +82,15 @@ func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
 		dst, off = dst[len(part):], off+int64(len(part))
 	}
 	return nil
+}
+
+// fillBand ends its own loans, because a band may be kept only once the source is known to be unchanged.
+func (v *view) fillBand(band []byte, off int64) error {
+	var workers errgroup.Group
+	for i := range v.workers {
+		workers.Go(func() error {
+			return blob.Borrow(func(in *blob.Loans) error { return v.gather(band, off, share{i, v.workers}, in) })
+		})
+	}
+	return workers.Wait()
 }

@@ -3,7 +3,6 @@ package strided_test
 import (
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
@@ -15,14 +14,14 @@ import (
 	"modelfs/internal/modeltest"
 )
 
-func threadTime() time.Duration {
+func processTime() time.Duration {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now)
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now)
 	return time.Duration(now.Nano())
 }
 
 // BenchmarkGather reads views of a file a mebibyte at a time, from a mapping and with pread.
-// It counts the thread's own time, which other processes disturb less.
+// It also counts processor time, which other processes disturb less.
 func BenchmarkGather(b *testing.B) {
 	files := source.NewSet()
 	defer files.Close()
@@ -56,9 +55,7 @@ func BenchmarkGather(b *testing.B) {
 			blob.Blob
 		}{{"mapped", file.Blob}, {"pread", blob.Reader(file.Blob)}} {
 			b.Run(fmt.Sprint(from.name, view.shape, view.elemBytes), func(b *testing.B) {
-				runtime.LockOSThread()
-				defer runtime.UnlockOSThread()
-				buffer, done, start := make([]byte, 1<<20), int64(0), threadTime()
+				buffer, done, start := make([]byte, 1<<20), int64(0), processTime()
 				for b.Loop() {
 					values := strided.Gather(from.Blob, view.elemBytes, view.shape, view.strides)
 					for off := int64(0); off < values.Size(); off += int64(len(buffer)) {
@@ -66,7 +63,7 @@ func BenchmarkGather(b *testing.B) {
 					}
 					done += values.Size()
 				}
-				b.ReportMetric(float64(done)/float64(threadTime()-start), "GB/cpu-s")
+				b.ReportMetric(float64(done)/float64(processTime()-start), "GB/cpu-s")
 			})
 		}
 	}

@@ -44,18 +44,18 @@ func (v *view) fetch(dst []byte, b box, scratch []byte) error {
 
 // fetchHalves splits a box along one of its axes, between two tiles where it can.
 func (v *view) fetchHalves(dst []byte, b box, along *axis, scratch []byte) error {
-	whole := along.length
-	half := whole / 2
+	length := along.length
+	half := length / 2
 	if half > lineBytes {
 		half -= half % lineBytes
 	}
 	along.length = half
 	err := v.fetch(dst, b, scratch)
 	if err == nil {
-		along.length, b.from = whole-half, b.from+half*along.from
+		along.length, b.from = length-half, b.from+half*along.from
 		err = v.fetch(dst[half*along.to:], b, scratch)
 	}
-	along.length = whole
+	along.length = length
 	return err
 }
 

@@ -96,6 +96,7 @@ type view struct {
 
 	planOnce sync.Once // at the first read, which shows whether the source lends
 	band     int64
+	workers  int64
 }
 
 func newView(src blob.Blob, elemBytes int64, shape, strides []int64) *view {
@@ -145,19 +146,35 @@ func (v *view) boxAt(off, limit int64, room []axis) (b box, size int64) {
 	return b, size
 }
 
-// gather computes the result from byte off. lent is the whole source, or nil if that must be read.
-func (v *view) gather(dst []byte, off int64, lent []byte, in *blob.Loans) error {
+// lend returns the whole source, or nil if it has to be read.
+func (v *view) lend(in *blob.Loans) []byte { return in.InPlace(v.src, 0, int(v.src.Size())) }
+
+// A share is one of several parts of each row, for one of as many workers.
+type share struct{ index, of int64 }
+
+var whole = share{0, 1}
+
+// gather computes a share of the result from byte off.
+func (v *view) gather(dst []byte, off int64, part share, in *blob.Loans) error {
 	var room [maxAxes]axis
+	lent := v.lend(in)
 	var scratch []byte
 	if lent == nil {
 		scratch = in.Scratch(scratchBytes)
 	}
 	for len(dst) > 0 {
 		b, size := v.boxAt(off, int64(len(dst)), room[:0])
-		if lent != nil {
-			copyBox(dst, lent[b.from:], b.cell, b.axes)
-		} else if err := v.fetch(dst, b, scratch); err != nil {
-			return err
+		row := &b.axes[0]
+		first, end := row.length*part.index/part.of, row.length*(part.index+1)/part.of
+		row.length, b.from = end-first, b.from+first*row.from
+		switch {
+		case first == end:
+		case lent != nil:
+			copyBox(dst[first*row.to:], lent[b.from:], b.cell, b.axes)
+		default:
+			if err := v.fetch(dst[first*row.to:], b, scratch); err != nil {
+				return err
+			}
 		}
 		dst, off = dst[size:], off+size
 	}

@@ -15,6 +15,8 @@ const (
 	MaxOpcodes = 1 << 23
 	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first FreeOpcodes.
 	MaxOpcodesPerByte, FreeOpcodes = 16, 1 << 18
+	// MaxStack bounds the values that wait to be put into a container.
+	MaxStack = 1 << 21
 	// MaxIntegerBytes bounds an integer.
 	MaxIntegerBytes = 1 << 10
 	// MaxHeldBytes bounds the strings, names and large integers together.

@@ -6,7 +6,12 @@ const maxMemoGap = 1
 // unset marks a gap in the memo.
 type unset struct{}
 
-func (m *machine) push(value any) { m.stack = grown(m.stack, value) }
+func (m *machine) push(value any) {
+	if len(m.stack) == MaxStack {
+		m.Failf("it stacks up more than the limit of %d values", MaxStack)
+	}
+	m.stack = grown(m.stack, value)
+}
 
 // grown is append with doubling at every size, which keeps a long stack or memo from being copied often.
 func grown(values []any, value any) []any {
