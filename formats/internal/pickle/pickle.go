@@ -13,8 +13,9 @@ import (
 const (
 	// MaxOpcodes bounds a pickle. A tensor takes about thirty.
 	MaxOpcodes = 1 << 23
-	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first FreeOpcodes.
-	MaxOpcodesPerByte, FreeOpcodes = 16, 1 << 18
+	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
+	MaxOpcodesPerByte = 16
+	freeOpcodes       = 1 << 18
 	// MaxStack bounds the values that wait to be put into a container.
 	MaxStack = 1 << 21
 	// MaxIntegerBytes bounds an integer.
@@ -73,7 +74,7 @@ type Pickle struct {
 // Load reads the pickle at the cursor, and leaves the cursor just after it. storedBytes is the
 // most room that the pickle takes in its file.
 func Load(c *blob.Cursor, storedBytes int64) (*Pickle, error) {
-	limit := int(min(FreeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), MaxOpcodes))
+	limit := int(min(freeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), MaxOpcodes))
 	m, start := machine{Cursor: c}, c.Offset()
 	for opcodes := 1; c.Err() == nil; opcodes++ {
 		if opcodes > limit {
