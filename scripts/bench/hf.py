@@ -11,11 +11,11 @@ import numpy as np
 
 from scripts.lib import models
 from scripts.lib.families import real_gguf
-from scripts.lib.timing import Report, against_null, race, timed
+from scripts.lib.timing import MIB, Reader, Report, in_pieces, null_server, race, timed
 from scripts.lib.tools import mounted
 from scripts.lib.tools import run as run_program
 
-WEIGHTS = ["hf/model.safetensors"]
+WEIGHTS = "hf/model.safetensors"
 
 # Loads a model in a fresh process, and prints the seconds from after the imports until every weight has been read.
 LOADER = """
@@ -49,22 +49,34 @@ def page_faults(paths: Sequence[Path]) -> None:
         np.memmap(path, np.uint8, "r")[:: mmap.PAGESIZE].sum()
 
 
+def reading(report: Report, work: str, source: Path, read: Reader) -> None:
+    """The first pass over the weights in a fresh mount. The first stat, a fixed cost, has a row of its own."""
+    sizes = {}
+
+    def ours() -> float:
+        with mounted(source) as point:
+            sizes["weights"] = (point / WEIGHTS).stat().st_size
+            return timed(lambda: read([point / WEIGHTS]))
+
+    def null() -> float:
+        with null_server(sizes, "direct") as point:
+            return timed(lambda: read([point / "weights"]))
+
+    our_time, null_time = race(ours, null)
+    report.ratio(f"`hf/` of {work}", our_time, "null server, direct", null_time, 0.5, sizes["weights"])
+
+
 def first_stat(source: Path) -> float:
     with mounted(source) as point:
-        return timed((point / WEIGHTS[0]).stat)
+        return timed((point / WEIGHTS).stat)
 
 
 def run(report: Report) -> None:
-    smollm = real_gguf(models.SMOLLM, "Q4_K_M")
+    smollm, gpt2 = (real_gguf(repository, "Q4_K_M") for repository in (models.SMOLLM, models.GPT2))
     loading(report, "SmolLM2 135M in Q4_K_M", smollm)
-    for work, source in (
-        ("1 B llama in Q4_K_M", models.large_q4_k_m()),
-        ("GPT-2 in Q4_K_M, transposed", real_gguf(models.GPT2, "Q4_K_M")),
-        ("GPT-2 in F16, transposed", real_gguf(models.GPT2, "f16")),
-        ("GPT-2 in F32, transposed", real_gguf(models.GPT2, "f32")),
-    ):
-        against_null(report, f"`hf/` of {work}", [source], 0.5, names=WEIGHTS)
-        if "Q4_K_M, transposed" in work:
-            against_null(report, f"`hf/` of {work}, mapped", [source], 0.5, names=WEIGHTS, reader=page_faults)
+    reading(report, "a 1 B llama in Q4_K_M", models.large_q4_k_m(), in_pieces(MIB))
+    for kind in ("Q4_K_M", "f16", "f32"):
+        reading(report, f"GPT-2 in {kind.upper()}, transposed", real_gguf(models.GPT2, kind), in_pieces(MIB))
+    reading(report, "GPT-2 in Q4_K_M, transposed, through `mmap`", gpt2, page_faults)
     (seconds,) = race(lambda: first_stat(smollm))
-    report.limit("First `stat` in `hf/`, with the tokenizer measured", seconds * 1e3, "ms", 100)
+    report.limit("First `stat` in `hf/`, which measures a tokenizer of 49,152 tokens", seconds * 1e3, "ms", 100)
