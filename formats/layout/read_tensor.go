@@ -84,7 +84,7 @@ func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
 		if e.dtype == vectorQuantized {
 			instead += ", or NAME.parts"
 		}
-		return nil, fmt.Errorf("these stored bytes are not complete (raw_is_complete is false): they do not determine the values; in their place, copy %s", instead)
+		return nil, fmt.Errorf("these stored bytes are not complete (raw_is_complete is false): they do not determine the values; in their place, copy %s, or remove the tensor", instead)
 	}
 	if typ, ok := codec.ByName(e.dtype); ok {
 		return plain(e, typ, raw)

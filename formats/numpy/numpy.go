@@ -6,6 +6,7 @@ package numpy
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/meta"
@@ -69,7 +70,7 @@ func (h *header) addTo(c *tensor.Container, name string, file blob.Blob, compres
 		return nil
 	}
 	t := tensor.Opaque(name, opaqueDType, h.shape, array.Raw, fmt.Errorf("modelfs decodes no NumPy type %.100s", h.descr))
-	t.Layout = array.Layout()
+	t.Layout = strings.TrimSuffix("descr "+h.descr+", "+array.Layout(), ", ")
 	c.Tensors = append(c.Tensors, t)
 	c.Metadata.Set(name+".descr", meta.Of(h.descr))
 	return nil

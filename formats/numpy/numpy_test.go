@@ -74,6 +74,21 @@ func TestOtherTypesAreOpaque(t *testing.T) {
 	}
 }
 
+func TestOpaqueTypesDifferInLayout(t *testing.T) {
+	seen := map[string]string{}
+	for _, descr := range []string{"'<M8[s]'", "'<M8[ms]'", "'<m8[s]'", "'|S8'", "'<U2'", "[('a', '<f8')]", "[('a', '<i8')]"} {
+		c, err := modeltest.Read("a.npy", []byte(npy(dict(descr, "(1,)"), "abcdefgh")), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		layout := c.Tensors[0].Layout
+		if other, taken := seen[layout]; taken {
+			t.Errorf("%s and %s both have the layout %q", other, descr, layout)
+		}
+		seen[layout] = descr
+	}
+}
+
 func TestHeadersOfOtherWriters(t *testing.T) {
 	for _, header := range []string{
 		`{"shape":(2,3),"fortran_order":False,"descr":"u1"}`,

@@ -138,9 +138,13 @@ func TestExternalLengthMayBeLeftOut(t *testing.T) {
 }
 
 func TestUnknownTypeIsOpaque(t *testing.T) {
-	w := read(t, model(99, 4, message(9, "abc"))).Tensors[0]
-	if _, err := w.Data(); err == nil || string(modeltest.Contents(t, w.Raw)) != "abc" {
-		t.Errorf("want the raw bytes and an error, got %v", err)
+	layouts := map[string]bool{}
+	for _, field := range []protowire.Number{4, 5, 7, 9, 10, 11} {
+		w := read(t, model(99, 4, message(field, "abcdefgh"))).Tensors[0]
+		if _, err := w.Data(); err == nil || string(modeltest.Contents(t, w.Raw)) != "abcdefgh" || layouts[w.Layout] {
+			t.Errorf("field %d: want its bytes, a layout of its own and an error, got %q and %v", field, w.Layout, err)
+		}
+		layouts[w.Layout] = true
 	}
 }
 

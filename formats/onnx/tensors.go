@@ -95,14 +95,21 @@ func (p *tensorProto) shape(elem elemType) ([]int64, error) {
 
 // opaque returns a tensor of an unknown type, with whatever it has for data.
 func (p *tensorProto) opaque(name string, siblings source.Store) (t *tensor.Tensor, err error) {
-	raw := p.raw
+	raw, layout := p.raw, fmt.Sprint("data type ", p.dataType)
 	if p.external {
 		raw, err = p.externalData(siblings, toEnd)
 	} else if raw == nil {
-		raw = p.typedData(tensorInt32Data)
+		var fields []blob.Blob
+		for field, numbers := range p.typed {
+			if numbers != nil {
+				data := numbers.all()
+				fields, layout = append(fields, data), fmt.Sprintf("%s, %d bytes of field %d", layout, data.Size(), field)
+			}
+		}
+		raw = blob.Concat(fields...)
 	}
 	t = tensor.Opaque(name, "", p.dims, raw, fmt.Errorf("modelfs decodes no ONNX data type %d", p.dataType))
-	t.Layout = fmt.Sprint("data type ", p.dataType)
+	t.Layout = layout
 	return t, err
 }
 
