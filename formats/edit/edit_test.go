@@ -64,6 +64,12 @@ func TestSetAndUnset(t *testing.T) {
 		"moved", uint32(2), "eps", float32(1e-5), "words", []string{"a,b"}, "text", `{"a": 1}`, "empty", "", "file", "7\r\n", "c:d", uint8(1)))
 }
 
+func TestAByteOrderMarkIsNoPartOfAString(t *testing.T) {
+	for _, saved := range []string{"é\n", "\ufeffé\n", "\xff\xfe\xe9\x00\n\x00"} {
+		wantEdited(t, keys("s", "old"), edit.Edits{Set: []edit.Setting{{Key: "s", Value: saved, FromFile: true}}}, keys("s", "é\n"))
+	}
+}
+
 func TestANewKeyForSafetensorsIsText(t *testing.T) {
 	c, err := edit.Edits{For: "safetensors", Set: []edit.Setting{{Key: "version", Value: "1.10"}}}.Apply(open(t, mt.GGUF{}))
 	if err != nil || c.Metadata.Get("version") != meta.Of("1.10") {

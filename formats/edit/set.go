@@ -16,7 +16,7 @@ type Setting struct {
 	Key string
 	// Value is a string as it is, a number or a bool plainly, and anything else as JSON.
 	Value string
-	// FromFile says that Value is a file's contents, which make a new key a string.
+	// FromFile says that Value is a file's contents, as an editor saved them. They make a new key a string.
 	FromFile bool
 }
 
@@ -37,7 +37,7 @@ func (s Setting) apply(metadata *meta.Map, format string) error {
 		return err
 	}
 	given := s.Value
-	if s.FromFile && typ.Kind() != meta.String {
+	if s.FromFile {
 		given = string(text.FromEditor([]byte(given)))
 	}
 	value, err := typ.ParseText(given)

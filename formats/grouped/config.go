@@ -18,6 +18,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/source"
+	"modelfs/internal/text"
 )
 
 const (
@@ -183,13 +184,13 @@ func readJSON(folder source.Store, name string) (found settings, err error) {
 	if file.Size() > maxConfigBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, maxConfigBytes>>20)
 	}
-	text, err := blob.ReadAll(file)
+	saved, err := blob.ReadAll(file)
 	if err != nil {
 		return nil, err
 	}
-	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	if bytes.Contains(text, []byte("NaN")) || bytes.Contains(text, []byte("Infinity")) {
-		text = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|-?Infinity|NaN`).ReplaceAllFunc(text, func(token []byte) []byte {
+	plain := text.FromEditor(saved)
+	if bytes.Contains(plain, []byte("NaN")) || bytes.Contains(plain, []byte("Infinity")) {
+		plain = regexp.MustCompile(`"(?:[^"\\]|\\.)*"?|-?Infinity|NaN`).ReplaceAllFunc(plain, func(token []byte) []byte {
 			if token[0] == '"' {
 				return token
 			}
@@ -197,7 +198,7 @@ func readJSON(folder source.Store, name string) (found settings, err error) {
 		})
 	}
 	var object map[string]any
-	if err := json.Unmarshal(text, &object, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+	if err := json.Unmarshal(plain, &object, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 		return nil, fmt.Errorf("%s cannot be read: %w", name, err)
 	}
 	return object, nil

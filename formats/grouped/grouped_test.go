@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"modelfs/formats/blob"
@@ -80,6 +81,7 @@ func TestSettingsAsToolsAndPeopleWriteThem(t *testing.T) {
 	want := modeltest.Contents(t, quantized(awq4, awqLayer...).weight(t))
 	for name, files := range map[string]map[string]string{
 		"byte-order mark":  {"config.json": "\uFEFF{\r\n\"quantization_config\": " + settings + "}\r\n"},
+		"UTF-16":           {"config.json": "\xfe\xff" + strings.ReplaceAll(`{"quantization_config": `+settings+"}", "", "\x00") + "\n"},
 		"Python's numbers": {"config.json": `{"a\"NaN": [NaN, Infinity, -Infinity], "b": "\\", "quantization_config": ` + settings + `}`},
 		"text_config":      {"config.json": `{"text_config": {"quantization_config": ` + settings + `}}`},
 		"upper case":       {"config.json": `{"quantization_config": {"quant_method": "AWQ", "version": "GEMM", "bits": 4.0, "group_size": 32}}`},
