@@ -29,8 +29,8 @@ func WriteCanonical(w io.Writer, v Values) {
 	defer tileSpaces.Put(space)
 	for first := 0; first < v.Len; first += tileLen {
 		tile := v.tile(first)
-		if tile.isNarrow() {
-			writeNarrow(w, tile.floats(space), space)
+		if floats, exact := tile.floats(space); exact {
+			writeNarrow(w, floats, space)
 			continue
 		}
 		numbers := tile.numbers(space)

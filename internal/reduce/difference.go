@@ -69,23 +69,49 @@ func (d *Difference) Cosine() float64 {
 }
 
 func compareTiles(a, b Values, spaceA, spaceB *tileSpace) Difference {
-	if a.suitsKernels() && b.suitsKernels() {
-		x := a.floats(spaceA)
-		y := x
-		if a.Type != b.Type || !bytes.Equal(a.Stored, b.Stored) {
-			y = b.floats(spaceB)
+	if a.fillsLanes() {
+		if d, ok := compareFloats(a, b, spaceA, spaceB); ok {
+			return d
 		}
-		if d := compareFloats(x, y, &spaceA.differences); isFinite(d.dd.x) {
+		if d, ok := compareDoubles(a, b, spaceA, spaceB); ok {
 			return d
 		}
 	}
 	return compareNumbers(a.numbers(spaceA), b.numbers(spaceB))
 }
 
-func compareFloats(a, b []float32, l *differenceLanes) Difference {
-	kernels().difference(l, a, b)
+func compareFloats(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok bool) {
+	x, ok := a.floats(spaceA)
+	y := x
+	if ok && (a.Type != b.Type || !bytes.Equal(a.Stored, b.Stored)) {
+		y, ok = b.floats(spaceB)
+	}
+	if !ok {
+		return d, false
+	}
+	kernels().difference(&spaceA.differences, x, y)
+	d = spaceA.differences.result(a.Len)
+	return d, isFinite(d.dd.x)
+}
+
+func compareDoubles(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok bool) {
+	if a.isNarrow() && b.isNarrow() { // so one is not finite
+		return d, false
+	}
+	x, okA := a.doubles(spaceA)
+	y, okB := b.doubles(spaceB)
+	if !okA || !okB {
+		return d, false
+	}
+	differencePortable(&spaceA.differences, x, y)
+	d = spaceA.differences.result(a.Len)
+	return d, isModerate(d.aa.x) && isModerate(d.bb.x) && (d.Changed == 0 || isModerate(d.dd.x))
+}
+
+// result joins the lanes of a kernel that took n values.
+func (l *differenceLanes) result(n int) Difference {
 	d := Difference{
-		Len: int64(len(a)), finite: int64(len(a)), Changed: total(&l.changed),
+		Len: int64(n), finite: int64(n), Changed: total(&l.changed),
 		aa: scaled{x: total(&l.aa)}, bb: scaled{x: total(&l.bb)}, ab: scaled{x: total(&l.ab)}, dd: scaled{x: total(&l.dd)},
 	}
 	for lane, peak := range l.peak {

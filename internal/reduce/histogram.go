@@ -35,8 +35,8 @@ func (h *Histogram) Width() float64 { return math.Ldexp(1, h.exp) }
 // binOf returns floor(x * perWidth).
 func binOf(x float64, perWidth powerOfTwo) int64 {
 	bin := int64(math.Floor(perWidth.times(x)))
-	if x < 0 { // even if the product is too small to keep its sign
-		return min(bin, -1)
+	if bin == 0 && x < 0 { // the product is too small to keep its sign
+		return -1
 	}
 	return bin
 }
@@ -78,6 +78,13 @@ func (h *Histogram) addNumbers(values []Number) {
 	perWidth := twoToThe(-h.exp)
 	for _, x := range values {
 		h.counts[binOf(x.Re, perWidth)-h.first]++
+	}
+}
+
+func (h *Histogram) addDoubles(values []float64) {
+	perWidth := twoToThe(-h.exp)
+	for _, x := range values {
+		h.counts[binOf(x, perWidth)-h.first]++
 	}
 }
 

@@ -35,13 +35,19 @@ type kernelSet struct {
 	bins func(out []byte, values []float32, factor float64)
 }
 
-var portableKernels = kernelSet{differencePortable, momentsPortable, binsPortable}
+var portableKernels = kernelSet{differencePortable[float32], momentsPortable[float32], binsPortable}
 
 var kernelsByLevel = [...]kernelSet{cpulevel.Portable: portableKernels, cpulevel.AVX2: portableKernels, cpulevel.AVX512: portableKernels}
 
 func kernels() *kernelSet { return &kernelsByLevel[cpulevel.Current()] }
 
-func differencePortable(out *differenceLanes, a, b []float32) {
+type float interface{ float32 | float64 }
+
+// isModerate reports whether a sum of squares of float64 is far from overflowing, and so far from
+// vanishing that the terms which did vanish do not count.
+func isModerate(squares float64) bool { return 0x1p-600 < squares && squares < 0x1p600 }
+
+func differencePortable[F float](out *differenceLanes, a, b []F) {
 	b = b[:len(a)]
 	for lane := range lanes {
 		var aa, bb, ab, dd, peak float64
@@ -49,8 +55,7 @@ func differencePortable(out *differenceLanes, a, b []float32) {
 		for i := lane; i < len(a); i += lanes {
 			x, y := float64(a[i]), float64(b[i])
 			d := math.Abs(x - y)
-			// Products of two float32 are exact, so only the last would change by being fused.
-			aa, bb, ab, dd = aa+x*x, bb+y*y, ab+x*y, dd+float64(d*d)
+			aa, bb, ab, dd = aa+float64(x*x), bb+float64(y*y), ab+float64(x*y), dd+float64(d*d)
 			if d > peak {
 				peak, peakAt = d, i
 			}
@@ -63,7 +68,7 @@ func differencePortable(out *differenceLanes, a, b []float32) {
 	}
 }
 
-func momentsPortable(out *momentLanes, values []float32, origin float64) {
+func momentsPortable[F float](out *momentLanes, values []F, origin float64) {
 	for lane := range lanes {
 		var sum, offsets, squares float64
 		least, most, zeros := origin, origin, int64(0)
@@ -77,7 +82,7 @@ func momentsPortable(out *momentLanes, values []float32, origin float64) {
 			if x > most {
 				most = x
 			}
-			if math.Float32bits(values[i])<<1 == 0 {
+			if math.Float64bits(x)<<1 == 0 {
 				zeros++
 			}
 		}

@@ -30,6 +30,17 @@ func floats(typ *codec.Type, values []float64) reduce.Values {
 	if typ == codec.F64 {
 		return of(typ, values...)
 	}
+	if typ.Class != codec.Float {
+		whole := reduce.Values{Type: typ, Len: len(values)}
+		for i, x := range values {
+			if typ.Class == codec.Unsigned {
+				x = math.Abs(x)
+			}
+			values[i] = math.Trunc(x)
+			whole.Stored = binary.LittleEndian.AppendUint64(whole.Stored, uint64(int64(x)))[:(i+1)*typ.BlockBytes]
+		}
+		return whole
+	}
 	narrow := make([]float32, len(values))
 	for i, x := range values {
 		narrow[i] = float32(x)
@@ -77,6 +88,19 @@ func TestFiguresAgreeWithExactArithmetic(t *testing.T) {
 		{"subnormal", codec.F32, around(0, 1e-44)},
 		{"large mean", codec.F32, around(-1e7, 2)},
 		{"outlier first", codec.F32, func(i int) float64 { return map[bool]float64{true: 1e20, false: random.Float64()}[i == 0] }},
+		{"tokens", codec.U32, around(64_000, 64_000)},
+		{"past float32", codec.U32, around(1<<24, 20)},
+		{"any", codec.U32, around(1<<31, 1<<31-1)},
+		{"small", codec.I32, around(0, 1<<24)},
+		{"past float32", codec.I32, around(-1<<24, 20)},
+		{"any", codec.I32, around(0, 1<<31-1)},
+		{"small", codec.I64, around(0, 1000)},
+		{"large mean", codec.I64, around(-1<<52, 1000)},
+		{"large", codec.I64, around(0, 1<<62)},
+		{"usual", codec.F64, around(0, 1)},
+		{"usual mean", codec.F64, around(1e12, 1)},
+		{"squares overflow", codec.F64, around(0, 1e153)},
+		{"squares vanish", codec.F64, around(0, 1e-160)},
 		{"large", codec.F64, around(0, 1e300)},
 		{"largest", codec.F64, around(0, math.MaxFloat64)},
 		{"small", codec.F64, around(0, 1e-300)},
@@ -206,6 +230,13 @@ func TestEqualityIsByExactValue(t *testing.T) {
 		{of(codec.C128, 1+0x1p-60i), of[float32](codec.F32, 1), 0x1p-60},
 		{of(codec.C128, 3+0i), of[int16](codec.I16, 3), 0},
 		{reduce.Values{Type: codec.F4, Stored: []byte{0x22, 0x72}, Len: 3}, of[float32](codec.F32, 1, 1, 1), 0},
+	}
+	for _, c := range cases { // and again, long enough for the kernels
+		if c.a.Type.BlockLen == 1 {
+			c.a.Stored, c.b.Stored = bytes.Repeat(c.a.Stored, 8), bytes.Repeat(c.b.Stored, 8)
+			c.a.Len, c.b.Len = 8*c.a.Len, 8*c.b.Len
+			cases = append(cases, c)
+		}
 	}
 	for _, c := range cases {
 		d, same := reduce.Compare(c.a, c.b), c.gap == 0

@@ -91,18 +91,10 @@ func (s *Summary) Mean() float64 { return s.sum.over(count(s.Finite)).float() }
 func (s *Summary) Std() float64 { return s.squares.over(count(s.Finite)).sqrt().float() }
 
 func (s *Summary) appendTile(v Values, space *tileSpace, binned bool) {
-	var tile Summary
-	if v.suitsKernels() {
-		values := v.floats(space)
-		if tile.ofFloats(values, &space.moments); isFinite(tile.sum.x) {
-			if s.appendFigures(&tile); binned {
-				s.Histogram.cover(s.Min.Re, s.Max.Re)
-				s.Histogram.addFloats(values, tile.Min.Re, tile.Max.Re, space.bins[:len(values)])
-			}
-			return
-		}
+	if v.fillsLanes() && (s.appendFloats(v, space, binned) || s.appendDoubles(v, space, binned)) {
+		return
 	}
-	tile = Summary{}
+	var tile Summary
 	finite := tile.ofNumbers(v.numbers(space), v.Type.Class == codec.Complex)
 	if s.appendFigures(&tile); binned && len(finite) > 0 {
 		s.Histogram.cover(s.Min.Re, s.Max.Re)
@@ -110,10 +102,48 @@ func (s *Summary) appendTile(v Values, space *tileSpace, binned bool) {
 	}
 }
 
-func (s *Summary) ofFloats(values []float32, l *momentLanes) {
-	s.origin.Re = float64(values[0])
-	kernels().moments(l, values, s.origin.Re)
-	s.Len, s.Finite, s.Zeros = int64(len(values)), int64(len(values)), total(&l.zeros)
+// appendFloats, like appendDoubles, reports false and changes nothing if the tile does not suit it.
+func (s *Summary) appendFloats(v Values, space *tileSpace, binned bool) bool {
+	values, exact := v.floats(space)
+	if !exact {
+		return false
+	}
+	var tile Summary
+	kernels().moments(&space.moments, values, float64(values[0]))
+	if tile.ofLanes(&space.moments, v.Len, float64(values[0])); !isFinite(tile.sum.x) {
+		return false
+	}
+	if s.appendFigures(&tile); binned {
+		s.Histogram.cover(s.Min.Re, s.Max.Re)
+		s.Histogram.addFloats(values, tile.Min.Re, tile.Max.Re, space.bins[:v.Len])
+	}
+	return true
+}
+
+func (s *Summary) appendDoubles(v Values, space *tileSpace, binned bool) bool {
+	if v.isNarrow() { // so it is not finite
+		return false
+	}
+	values, exact := v.doubles(space)
+	if !exact {
+		return false
+	}
+	if momentsPortable(&space.moments, values, values[0]); !isModerate(total(&space.moments.squares)) {
+		return false
+	}
+	var tile Summary
+	tile.ofLanes(&space.moments, v.Len, values[0])
+	if s.appendFigures(&tile); binned {
+		s.Histogram.cover(s.Min.Re, s.Max.Re)
+		s.Histogram.addDoubles(values)
+	}
+	return true
+}
+
+// ofLanes joins the lanes of a kernel that took n values.
+func (s *Summary) ofLanes(l *momentLanes, n int, origin float64) {
+	s.origin.Re = origin
+	s.Len, s.Finite, s.Zeros = int64(n), int64(n), total(&l.zeros)
 	s.Min.Re, s.Max.Re = slices.Min(l.least[:]), slices.Max(l.most[:])
 	s.setMoments(total(&l.sum), total(&l.offsets), total(&l.squares), 0)
 }

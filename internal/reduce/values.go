@@ -2,10 +2,11 @@
 // [Difference] of two, or a canonical encoding to hash. It does no I/O.
 //
 // Values are decoded a tile at a time, into the first-level cache. A tile of finite values that
-// float32 holds exactly goes through vector kernels, which sum in float64. Any other tile is widened
-// to [Number], which loses nothing of any type, and summed at a scale of its own, so that no square
-// overflows or vanishes. Kernels add in the same lanes and order at every CPU level, and products are
-// rounded before they are added, so results are the same bits everywhere.
+// float32 holds exactly goes through vector kernels, which sum in float64, and one of moderate float64
+// values through their portable twins. Any other tile is widened to [Number], which loses nothing of
+// any type, and summed at a scale of its own, so that no square overflows or vanishes. Kernels add in
+// the same lanes and order at every CPU level, and products are rounded before they are added, so
+// results are the same bits everywhere.
 package reduce
 
 //go:generate go run -C ../../formats/codec/gen ./reduce -pkg reduce -out ../../../internal/reduce/kernels_amd64.s -stubs ../../../internal/reduce/kernels_amd64.go
@@ -31,6 +32,7 @@ type Values struct {
 // A tileSpace is the memory that one tile is decoded into.
 type tileSpace struct {
 	floats  [tileLen]float32
+	doubles [tileLen]float64
 	numbers [tileLen]Number
 	bins    [tileLen]byte
 	// The kernels are called through variables, so their results would escape from a stack.
@@ -52,12 +54,65 @@ func (v Values) isNarrow() bool {
 	return v.Type.Class == codec.Quantized || v.Type.BlockBytes <= 2 || v.Type == codec.F32
 }
 
-// suitsKernels reports whether the kernels can take a tile, should its values be finite.
-func (v Values) suitsKernels() bool { return v.isNarrow() && v.Len%lanes == 0 }
+// fillsLanes reports whether the kernels can take a tile of this length.
+func (v Values) fillsLanes() bool { return v.Len%lanes == 0 }
 
-func (v Values) floats(space *tileSpace) []float32 {
-	v.Type.Decode(space.floats[:len(v.Stored)/v.Type.BlockBytes*v.Type.BlockLen], v.Stored)
-	return space.floats[:v.Len]
+// floats returns the values as float32, and reports false if that might have changed one.
+func (v Values) floats(space *tileSpace) ([]float32, bool) {
+	if v.isNarrow() {
+		v.Type.Decode(space.floats[:len(v.Stored)/v.Type.BlockBytes*v.Type.BlockLen], v.Stored)
+		return space.floats[:v.Len], true
+	}
+	dst := space.floats[:v.Len]
+	return dst, integers(dst, v, 24)
+}
+
+// doubles is [Values.floats] for float64.
+func (v Values) doubles(space *tileSpace) ([]float64, bool) {
+	dst := space.doubles[:v.Len]
+	switch {
+	case v.Type == codec.F64:
+		for i := range dst {
+			dst[i] = math.Float64frombits(binary.LittleEndian.Uint64(v.Stored[8*i:][:8]))
+		}
+	case v.isNarrow():
+		floats, _ := v.floats(space)
+		for i, x := range floats {
+			dst[i] = float64(x)
+		}
+	default:
+		return dst, integers(dst, v, 53)
+	}
+	return dst, true
+}
+
+// integers fills dst from integers of 32 or 64 bits, such as tokens. It reports false for any other
+// type, and at the first value that needs more than so many bits besides its sign.
+func integers[F float](dst []F, v Values, bits int) bool {
+	le, most, least := binary.LittleEndian, int64(1)<<bits, int64(0)
+	if v.Type.Class == codec.Signed {
+		least = -most
+	}
+	switch v.Type {
+	case codec.I32, codec.U32:
+		keep := int64(math.MaxUint32) | least>>63 // the extended sign, if it is one
+		for i := range dst {
+			n := int64(int32(le.Uint32(v.Stored[4*i:][:4]))) & keep
+			if dst[i] = F(n); n < least || n > most {
+				return false
+			}
+		}
+	case codec.I64, codec.U64:
+		for i := range dst {
+			n := int64(le.Uint64(v.Stored[8*i:][:8]))
+			if dst[i] = F(n); n < least || n > most {
+				return false
+			}
+		}
+	default:
+		return false
+	}
+	return true
 }
 
 func (v Values) numbers(space *tileSpace) []Number {
@@ -95,7 +150,8 @@ func (v Values) numbers(space *tileSpace) []Number {
 			dst[i] = Number{Re: math.Float64frombits(le.Uint64(v.Stored[16*i:])), Im: math.Float64frombits(le.Uint64(v.Stored[16*i+8:]))}
 		}
 	default:
-		for i, x := range v.floats(space) {
+		floats, _ := v.floats(space)
+		for i, x := range floats {
 			dst[i] = Number{Re: float64(x)}
 		}
 	}
