@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"encoding/json"
 	"math"
 	"os"
@@ -177,6 +178,25 @@ func TestVerify(t *testing.T) {
 	wantAnalysisJSON(t, mounttest.Run(t, "verify", "--json", filepath.Dir(cut)), exitFound, `{"ok": false, "tensors": {}}`)
 	for _, path := range []string{cut + ".missing", t.TempDir(), os.DevNull, analysisFile(t, "notes.txt", []byte("not a model"))} {
 		wantRefusal(t, mounttest.Run(t, "verify", path), path)
+	}
+}
+
+func TestVerifyChecksTheCRCsOfStoredMembers(t *testing.T) {
+	storage := "(U\x07storagectorch\nByteStorage\nU\x010U\x03cpuK\x06tQ"
+	array := mounttest.Output(t, "cat", analysisModel(t, "a", mt.F32Tensor("w", 1, 2)), "w.npy")
+	checkpoint := mt.Zip(zip.Store, "m/data.pkl", "}U\x06weight"+storage+"s.", "m/data/0", "abcdef")
+	for _, c := range []struct {
+		name, old, with string
+		file            []byte
+	}{
+		{"data.pt", "abcdef", "abcdeg", checkpoint},
+		{"pickle.pt", "weight", "weighu", checkpoint},
+		{"data.npz", "\x80\x3f", "\x81\x3f", mt.Zip(zip.Store, "w.npy", array)},
+	} {
+		wantAnalysis(t, mounttest.Run(t, "verify", analysisFile(t, c.name, c.file)), exitFine)
+		flipped := analysisFile(t, c.name, []byte(strings.Replace(string(c.file), c.old, c.with, 1)))
+		wantAnalysis(t, mounttest.Run(t, "verify", flipped), exitFound, "its CRC is")
+		wantAnalysis(t, mounttest.Run(t, "stats", flipped), exitFine)
 	}
 }
 

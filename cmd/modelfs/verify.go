@@ -18,7 +18,7 @@ func newVerifyCommand() *cobra.Command {
 		Use:   "verify MODEL [TENSOR-GLOB]...",
 		Short: "Read a whole model, and report damage, NaN and Inf",
 		Long: `Read every tensor. Report faults of structure such as overlaps and trailing bytes,
-tensors that cannot be read, and NaN or Inf with the index of the first.
+tensors that cannot be read or fail a CRC, and NaN or Inf with the index of the first.
 
 The exit status is 1 if there is any of these, or the model is too damaged to open.`,
 		Example: `  modelfs verify model.gguf

@@ -3,6 +3,7 @@ package pytorch
 import (
 	"fmt"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/internal/naming"
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/meta"
@@ -17,19 +18,23 @@ const loneKey = "value"
 type contents struct {
 	tensor.Container
 	names, keys naming.Space
+	fileBytes   int64
 	// repeated counts the values that expanded tensors have beyond their storage.
 	repeated int64
 	// arrays holds the NumPy arrays that were met, since making one may take some decoding.
 	arrays map[any]*tensor.Tensor
 }
 
-func newContents() *contents {
-	return &contents{Container: tensor.Container{Format: Name}, names: naming.Space{}, keys: naming.Space{}, arrays: map[any]*tensor.Tensor{}}
+func newContents(file blob.Blob) *contents {
+	return &contents{
+		Container: tensor.Container{Format: Name}, fileBytes: file.Size(),
+		names: naming.Space{}, keys: naming.Space{}, arrays: map[any]*tensor.Tensor{},
+	}
 }
 
 // add turns a pickle into tensors and metadata. under is the path of its top, as in a [leaf].
 func (c *contents) add(p *pickle.Pickle, under []byte, locate locator) error {
-	leaves, err := listLeaves(p, under)
+	leaves, err := listLeaves(p, under, c.fileBytes)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	contents := newContents()
+	contents := newContents(file)
 	if c.Left() > 0 {
 		contents.Oddities = []string{fmt.Sprintf("%d bytes follow the last storage", c.Left())}
 	}

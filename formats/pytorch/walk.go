@@ -21,6 +21,9 @@ const (
 	MaxValues = meta.MaxHeldElements
 	// MaxLeaves bounds the tensors and metadata keys together.
 	MaxLeaves = tensor.MaxKeys
+	// A file has at most one tensor for every BytesPerTensor of its size, or one key for every
+	// BytesPerKey, counting FreeLeafBytes more than it has. torch.save takes twice that for a new view.
+	BytesPerTensor, BytesPerKey, FreeLeafBytes = 32, 8, 1 << 20
 	// MaxExtraTextBytes is how much longer than the pickle the names and metadata may be together.
 	MaxExtraTextBytes = 64 << 20
 	// MaxTextBytes bounds the names and metadata together.
@@ -43,15 +46,18 @@ type walker struct {
 	// inside holds the containers that are being walked.
 	inside                map[any]bool
 	valuesLeft, bytesLeft int64
-	err                   error
+	// roomLeft is what the leaves so far leave of the file's size.
+	roomLeft int64
+	err      error
 }
 
-func listLeaves(p *pickle.Pickle, under []byte) ([]leaf, error) {
+func listLeaves(p *pickle.Pickle, under []byte, fileBytes int64) ([]leaf, error) {
 	w := walker{
 		path:       under,
 		inside:     map[any]bool{},
 		valuesLeft: int64(min(p.Opcodes+MaxExtraValues, MaxValues)),
 		bytesLeft:  min(p.Bytes+MaxExtraTextBytes, MaxTextBytes),
+		roomLeft:   fileBytes + FreeLeafBytes,
 	}
 	w.walk(p.Value)
 	return w.leaves, w.err
@@ -68,6 +74,8 @@ func (w *walker) spend(values int, bytes int64) bool {
 		w.err = fmt.Errorf("the names and metadata exceed the limit of %d MiB more than the pickle, or %d MiB in all", MaxExtraTextBytes>>20, MaxTextBytes>>20)
 	case len(w.leaves) > MaxLeaves:
 		w.err = fmt.Errorf("the pickle has more than the limit of %d tensors and metadata keys", MaxLeaves)
+	case w.roomLeft < 0:
+		w.err = fmt.Errorf("the pickle expands to more names than the limit for the file's size: a tensor for every %d bytes, or a key for every %d", BytesPerTensor, BytesPerKey)
 	case len(w.inside) > MaxDepth:
 		w.err = fmt.Errorf("the pickle is nested deeper than the limit of %d", MaxDepth)
 	case len(w.path) > tensor.MaxNameBytes:
@@ -77,6 +85,11 @@ func (w *walker) spend(values int, bytes int64) bool {
 }
 
 func (w *walker) emit(value any) {
+	if isTensor(value) {
+		w.roomLeft -= BytesPerTensor
+	} else {
+		w.roomLeft -= BytesPerKey
+	}
 	w.leaves = append(w.leaves, leaf{string(w.path), value})
 	w.spend(0, int64(len(w.path))+textBytes(value))
 }

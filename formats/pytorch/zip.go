@@ -8,6 +8,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/archive"
 	"modelfs/formats/internal/pickle"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
@@ -19,6 +20,9 @@ const (
 
 	// MaxCompressedPickleBytes bounds a pickle that has to be inflated, even where it is only skipped.
 	MaxCompressedPickleBytes = 256 << 20
+	// maxCheckedPickleBytes bounds a stored pickle whose CRC is tested at open. A larger one is mostly
+	// arrays, which opening must not read.
+	maxCheckedPickleBytes = 8 << 20
 )
 
 // records are the members of a zip under its one top folder.
@@ -63,7 +67,7 @@ func openZip(file blob.Blob) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	contents := newContents()
+	contents := newContents(file)
 	if err := r.addPickle(contents, "data", nil, bigEndian); err != nil {
 		return nil, err
 	}
@@ -104,6 +108,13 @@ func (r records) addPickle(to *contents, name string, under []byte, bigEndian bo
 	p, err := pickle.Load(blob.NewCursor(record.Blob, 0), member.StoredBytes())
 	if err != nil {
 		return fmt.Errorf("the pickle %s.pkl: %w", name, err)
+	}
+	if record.Size() <= maxCheckedPickleBytes {
+		if err := blob.Check(record.Blob); source.IsTransient(err) {
+			return err
+		} else if err != nil {
+			to.Oddities = append(to.Oddities, err.Error())
+		}
 	}
 	if list, ok := p.Value.(*pickle.List); ok && under != nil && len(list.Items) == 0 {
 		return nil

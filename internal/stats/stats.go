@@ -22,7 +22,7 @@ func Describe(progress stream.Progress, tensors []*tensor.Tensor) []*Result {
 	return scan(progress, tensors, false)
 }
 
-// Verify leaves out the histograms, but also reads the stored bytes of what cannot be decoded.
+// Verify leaves out the histograms, but also tests checksums and reads the bytes of what cannot be decoded.
 func Verify(progress stream.Progress, tensors []*tensor.Tensor) []*Result {
 	return scan(progress, tensors, true)
 }
@@ -41,6 +41,9 @@ func scan(progress stream.Progress, tensors []*tensor.Tensor, verifying bool) []
 				j = summarising(data, t.Elements(), !verifying)
 			} else if verifying {
 				j = reading(stream.Stored(t))
+			}
+			if verifying {
+				j = checking(t, j)
 			}
 			j.Bytes, j.Merge, j.Finish = t.Raw.Size(), r.Append, r.finish
 			if !yield(j) {
@@ -65,6 +68,22 @@ func summarising(data tensor.Data, elements int64, binned bool) job {
 		}
 		return reduce.Summarise(values, binned), nil
 	}}
+}
+
+// checking makes a job's first piece test the checksums of the tensor's stored bytes.
+func checking(t *tensor.Tensor, j job) job {
+	measure := j.Measure
+	j.Measure = func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
+		if first == 0 {
+			for _, stored := range append([]blob.Blob{t.Raw}, t.Extra...) {
+				if err := blob.Check(stored); err != nil {
+					return reduce.Summary{}, err
+				}
+			}
+		}
+		return measure(in, first, n)
+	}
+	return j
 }
 
 // reading copies the bytes: borrowing those of a mapped file would not touch the disk.

@@ -1,7 +1,8 @@
 // Package archive presents the members of a zip file as blobs.
 //
-// A stored member is a slice of the file. A deflated one is inflated as it is read: once if it is
-// read in about its own order, and otherwise from the nearest point that package cache still holds.
+// A stored member is a slice of the file, whose CRC only [blob.Check] tests. A deflated one is
+// inflated as it is read: once if it is read in about its own order, and otherwise from the nearest
+// point that package cache still holds.
 package archive
 
 import (
@@ -153,7 +154,10 @@ func (m Member) contents() (blob.Blob, error) {
 	case method != zip.Store && method != zip.Deflate:
 		return nil, fmt.Errorf("it uses compression method %d; zip it again with deflate or without compression", method)
 	case method == zip.Store && size == uint64(storedBytes):
-		return stored, nil
+		if m.entry.CRC32 == 0 { // what a writer that computes none leaves
+			return stored, nil
+		}
+		return blob.WithCRC(stored, m.Name(), m.entry.CRC32), nil
 	case method == zip.Store, size/maxExpansion > uint64(storedBytes):
 		return nil, fmt.Errorf("its %d stored bytes cannot hold the %d that it declares; the archive is damaged", storedBytes, size)
 	}

@@ -12,7 +12,7 @@ import (
 
 const (
 	// MaxOpcodes bounds a pickle. A tensor takes about thirty.
-	MaxOpcodes = 1 << 23
+	MaxOpcodes = 1 << 22
 	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
 	MaxOpcodesPerByte = 16
 	freeOpcodes       = 1 << 18
