@@ -13,7 +13,6 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/jsonheader"
-	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
@@ -37,8 +36,7 @@ func (e entry) alignment() int64 { return max(bitsPerValue(e.dtype)/8, 1) }
 // Write is the [tensor.Writer] of safetensors. Plain types that the format has are kept; quantized
 // and grouped weights become F32. A file that the reference library wrote comes out as it was.
 //
-// Metadata that is not a string is written as its JSON text. Long arrays, such as vocabularies, are
-// left out: the file's size would depend on decoding them.
+// Metadata that is not a string is written as its JSON text.
 func Write(c *tensor.Container) (blob.Blob, error) {
 	entries := make([]entry, len(c.Tensors))
 	for i, t := range c.Tensors {
@@ -159,9 +157,6 @@ func appendMetadata(dst []byte, c *tensor.Container) ([]byte, error) {
 		dst = appendString(appendKey(dst, frameworkKey), "pt")
 	}
 	for key, value := range c.Metadata.All() {
-		if _, long := layout.LongArray(value); long {
-			continue
-		}
 		if !utf8.ValidString(key) {
 			return nil, fmt.Errorf("metadata key %q is not UTF-8, which safetensors requires", key)
 		}

@@ -138,6 +138,7 @@ func TestMetadataBecomesText(t *testing.T) {
 		got[key], _ = value.Text()
 	}
 	want := map[string]string{"format": "pt", "text": `a "b"`, "eps": "1e-05", "list": `["a", "b"]`, "bytes": `{"base64": "/w=="}`}
+	want["vocabulary"] = `[""` + strings.Repeat(`, ""`, 1024) + "]"
 	if !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
