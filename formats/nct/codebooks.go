@@ -1,7 +1,6 @@
 package nct
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 
@@ -30,7 +29,7 @@ func (s *codebookSet) add(layer int, book *codebook) (err error) {
 	}
 	same := known.part == book.part
 	if !same && known.centroids == book.centroids && known.dim == book.dim {
-		if same, err = sameBytes(known.values, book.values); err != nil {
+		if same, err = blob.Equal(known.values, book.values); err != nil {
 			return err
 		}
 	}
@@ -69,20 +68,4 @@ func (s *codebookSet) describe(layer int, from fieldSource) error {
 		return nil
 	}
 	return cmp.Or(check(countField, book.centroids), check(dimField, book.dim))
-}
-
-// sameBytes compares two blobs of one size.
-func sameBytes(a, b blob.Blob) (same bool, err error) {
-	const chunk = 1 << 20
-	same = true
-	for off := int64(0); off < a.Size() && same && err == nil; off += chunk {
-		err = blob.Borrow(func(in *blob.Loans) error {
-			n := int(min(chunk, a.Size()-off))
-			left, leftErr := in.Get(a, off, n)
-			right, rightErr := in.Get(b, off, n)
-			same = bytes.Equal(left, right)
-			return cmp.Or(leftErr, rightErr)
-		})
-	}
-	return same, err
 }

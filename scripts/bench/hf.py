@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from scripts.lib import models
-from scripts.lib.families import real_gguf
+from scripts.lib.models import real_gguf
 from scripts.lib.timing import MIB, Reader, Report, in_pieces, null_server, race, timed
 from scripts.lib.tools import mounted
 from scripts.lib.tools import run as run_program

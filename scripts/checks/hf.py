@@ -106,7 +106,7 @@ def random_models() -> None:
 
 def real_models() -> None:
     for repository in (models.SMOLLM, models.GPT2):
-        same_model(repository, models.download(repository), families.real_gguf(repository, "f32"))
+        same_model(repository, models.download(repository), models.real_gguf(repository, "f32"))
 
 
 def large_tokenizers() -> None:
@@ -134,7 +134,7 @@ def large_tokenizers() -> None:
 
 def quantized_ggufs() -> None:
     for repository in (models.SMOLLM, models.GPT2):
-        source = families.real_gguf(repository, "Q4_K_M")
+        source = models.real_gguf(repository, "Q4_K_M")
         want = transformers.AutoModelForCausalLM.from_pretrained(
             source.parent, gguf_file=source.name, dtype=torch.float32
         )

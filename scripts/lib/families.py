@@ -4,7 +4,6 @@ import functools
 import importlib.util
 import io
 import logging
-import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import safetensors.torch
 import sentencepiece
 import tokenizers
 import torch
@@ -20,7 +18,7 @@ import transformers
 from transformers.models.qwen2.tokenization_qwen2 import Qwen2Tokenizer
 
 from scripts.lib import models
-from scripts.lib.tools import LLAMA, llama, scratch
+from scripts.lib.tools import LLAMA
 
 # Its tokenizer is Llama 3's without the first token, and its licence asks for no account.
 SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
@@ -169,23 +167,3 @@ def make(folder: Path, variant: Variant, outtype: str = "") -> Path:
     out = folder.with_name(folder.name + ".gguf")
     convert(folder, out, outtype or variant.dtype, variant.pre)
     return out
-
-
-def real_gguf(repository: str, kind: str) -> Path:
-    """As models.real_gguf. The converter stops at GPT-2's mask buffers, so it gets a copy without them."""
-
-    def without_masks(out: Path) -> None:
-        with scratch() as work:
-            copy = shutil.copytree(models.download(repository), work / "gpt2")
-            stored = safetensors.torch.load_file(copy / "model.safetensors")
-            (copy / "model.safetensors").unlink()
-            weights = {name: value for name, value in stored.items() if not name.endswith(".attn.bias")}
-            safetensors.torch.save_file(weights, copy / "model.safetensors")
-            convert(copy, out, kind)
-
-    if repository != models.GPT2:
-        return models.real_gguf(repository, kind)
-    name = f"gpt2-without-masks-{kind}.gguf"
-    if kind in ("f32", "f16", "bf16"):
-        return models.cached(name, without_masks)
-    return models.cached(name, lambda out: llama("llama-quantize", real_gguf(repository, "f16"), out, kind))

@@ -1,6 +1,7 @@
 """Models for checks and benchmarks. Each is made once and kept under the work folder."""
 
 import fcntl
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -10,8 +11,9 @@ from typing import Any
 import gguf
 import huggingface_hub
 import numpy as np
+import safetensors.numpy
 
-from scripts.lib.tools import LLAMA, WORK, llama, run
+from scripts.lib.tools import LLAMA, WORK, llama, run, scratch
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "openai-community/gpt2"
@@ -42,11 +44,23 @@ def convert(folder: Path, out: Path, outtype: str) -> None:
     run(sys.executable, LLAMA / "bin/convert_hf_to_gguf.py", folder, "--outfile", out, "--outtype", outtype)
 
 
+def convert_download(repository: str, out: Path, outtype: str) -> None:
+    """The converter stops at GPT-2's mask buffers, so it gets a copy without any."""
+    with scratch() as work:
+        copy = shutil.copytree(download(repository), work / repository.split("/")[1], copy_function=os.symlink)
+        if repository == GPT2:
+            stored = safetensors.numpy.load_file(copy / "model.safetensors")
+            (copy / "model.safetensors").unlink()
+            weights = {name: value for name, value in stored.items() if not name.endswith(".attn.bias")}
+            safetensors.numpy.save_file(weights, copy / "model.safetensors")
+        convert(copy, out, outtype)
+
+
 def real_gguf(repository: str, kind: str) -> Path:
     """A real model converted by llama.cpp: kind is f32, f16, bf16 or a quantization such as Q4_K_M."""
     name = f"{repository.split('/')[1]}-{kind}.gguf"
     if kind in ("f32", "f16", "bf16"):
-        return cached(name, lambda out: convert(download(repository), out, kind))
+        return cached(name, lambda out: convert_download(repository, out, kind))
     return cached(name, lambda out: llama("llama-quantize", real_gguf(repository, "f16"), out, kind))
 
 
