@@ -1,6 +1,9 @@
 package pytorch
 
 import (
+	"fmt"
+	"slices"
+
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/numpy"
 	"modelfs/formats/tensor"
@@ -22,7 +25,9 @@ type numpyArray struct {
 	descr   string
 	shape   []int64
 	fortran bool
-	data    pickledBytes
+	// axes, if any, transpose the array as numpy.transpose does.
+	axes []int64
+	data pickledBytes
 }
 
 func numpyArrayOf(value any) (a numpyArray, ok bool) {
@@ -32,7 +37,11 @@ func numpyArrayOf(value any) (a numpyArray, ok bool) {
 		state := tupleOf(value.(*pickle.Object).State)
 		shape, dtype, a.fortran, data = state.at(1), state.at(2), state.at(3) == true, state.at(4)
 	case "numpy.core.numeric._frombuffer", "numpy._core.numeric._frombuffer": // protocol 5
-		if order := args.at(3); order != "C" && order != "F" {
+		if order := args.at(3); order == "K" {
+			if a.axes, ok = dimensions(args.at(4)); !ok {
+				return a, false
+			}
+		} else if order != "C" && order != "F" {
 			return a, false
 		}
 		data, dtype, shape, a.fortran = args.at(0), args.at(1), args.at(2), args.at(3) == "F"
@@ -58,5 +67,28 @@ func (a numpyArray) tensor() (*tensor.Tensor, error) {
 	if array.Raw, err = a.data.contents(array.Type.Size(elements)); err != nil {
 		return nil, err
 	}
+	if a.axes != nil {
+		if !isPermutation(a.axes, len(a.shape)) {
+			return nil, fmt.Errorf("%v is no order of its %d axes; the file is damaged", a.axes, len(a.shape))
+		}
+		array.Shape, array.Strides = permuted(array.Shape, a.axes), permuted(array.Strides, a.axes)
+	}
 	return array.Tensor(""), nil
+}
+
+func isPermutation(axes []int64, rank int) bool {
+	for axis := range int64(rank) {
+		if !slices.Contains(axes, axis) {
+			return false
+		}
+	}
+	return len(axes) == rank
+}
+
+func permuted(numbers, axes []int64) []int64 {
+	result := make([]int64, len(axes))
+	for i, axis := range axes {
+		result[i] = numbers[axis]
+	}
+	return result
 }

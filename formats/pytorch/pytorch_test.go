@@ -154,11 +154,12 @@ func TestPython2AndStorageViews(t *testing.T) {
 	modeltest.CheckEnd(t, c, "w", 2, "de")
 }
 
+var byteType = call("numpy", "dtype", text("u1")) + tuple("K\x03", text("|")) + "b"
+
 // pickledArray is a NumPy array of bytes as protocol 2 has it.
 func pickledArray(count int64, latin1 []rune) string {
-	dtype := call("numpy", "dtype", text("u1")) + tuple("K\x03", text("|")) + "b"
 	data := call("_codecs", "encode", text(string(latin1)), text("latin1"))
-	return call("numpy.core.multiarray", "_reconstruct") + tuple("K\x01", integers(count), dtype, "\x89", data) + "b"
+	return call("numpy.core.multiarray", "_reconstruct") + tuple("K\x01", integers(count), byteType, "\x89", data) + "b"
 }
 
 func TestLongNumPyArray(t *testing.T) {
@@ -192,10 +193,11 @@ func TestRefusals(t *testing.T) {
 		{view(storage("ByteStorage", "1", 6), 0, integers(), integers()), `"m/data/1" is missing`},
 		{view(storage("FloatStorage", "0", 2), 0, integers(), integers()), "truncated"},
 		{pickledArray(1, []rune{'Ā'}), "not the 1 values"},
+		{call("numpy._core.numeric", "_frombuffer", "C\x01a", byteType, integers(1, 1), text("K"), integers(0, 2)), "no order of its 2 axes"},
 		{doubling("}"), "expands"},
 		{doubling(view(sixBytes, 0, integers(), integers())), "expands"},
 		{tuple(sixBytes, strings.Repeat("2", 40_000)), "for the file's size"},
-		{tuple("C\x01a", strings.Repeat("2", 160_000)), "for the file's size"},
+		{tuple("C\x01a", strings.Repeat("2", 400_000)), "for the file's size"},
 		{doubling(text(strings.Repeat("x", 100_000))), "names and metadata"},
 		{"}" + strings.Repeat("\x85", 100_000), "nested deeper"},
 		{dict(text(strings.Repeat("k", 70_000)), "N"), "longer than"},

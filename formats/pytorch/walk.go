@@ -21,9 +21,11 @@ const (
 	MaxValues = meta.MaxHeldElements
 	// MaxLeaves bounds the tensors and metadata keys together.
 	MaxLeaves = tensor.MaxKeys
-	// A file has at most one tensor for every BytesPerTensor of its size, or one key for every
-	// BytesPerKey, counting FreeLeafBytes more than it has. torch.save takes twice that for a new view.
-	BytesPerTensor, BytesPerKey, FreeLeafBytes = 32, 8, 1 << 20
+	// BytesPerTensor and BytesPerKey are what each leaf takes of the file's size plus FreeLeafBytes.
+	// torch.save needs more than that even for a view of another tensor, or a small number in a dict.
+	BytesPerTensor = 32
+	BytesPerKey    = 4
+	FreeLeafBytes  = 1 << 20
 	// MaxExtraTextBytes is how much longer than the pickle the names and metadata may be together.
 	MaxExtraTextBytes = 64 << 20
 	// MaxTextBytes bounds the names and metadata together.
