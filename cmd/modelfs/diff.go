@@ -84,6 +84,9 @@ func diffModels(cmd *cobra.Command, diff *findings.Diff, files *source.Set, stor
 		warn(fmt.Errorf("tensors are paired by their own names: %w", err))
 	}
 	if diff.Pairs, err = selectByGlobs(compare.Match(a, b), globs, func(p *compare.Pair) string { return p.Name }); err != nil {
+		if diff.Converted {
+			return fmt.Errorf("%w; against a GGUF conversion the names are GGUF's, such as blk.0.attn_q.weight", err)
+		}
 		return err
 	}
 	var metadata sync.WaitGroup // two vocabularies take as long as a gigabyte of equal tensors

@@ -5,6 +5,7 @@ package edit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"modelfs/formats/codec"
 	"modelfs/formats/gguf"
@@ -21,6 +22,7 @@ type Edits struct {
 	// Stored shows grouped weights as their members. A pattern may then also match a member alone.
 	Stored bool
 	// Type, if not nil, converts float, quantized and grouped tensors to F32, F16 or BF16.
+	// With Stored, the members of grouped weights keep their types.
 	Type *codec.Type
 	// Unset removes keys.
 	Unset []string
@@ -36,7 +38,10 @@ func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
 	format := cmp.Or(e.For, c.Format)
 	c, err := e.editTensors(c)
 	if err == nil && e.Type != nil {
-		c, err = cast(c, e.Type, format)
+		c, err = e.cast(c, format)
+	}
+	if err == nil && e.Stored {
+		c, err = c.Stored()
 	}
 	if err != nil || len(e.Unset)+len(e.Set) == 0 {
 		return c, err
@@ -56,14 +61,27 @@ func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
 	return c.With(metadata, c.Tensors)
 }
 
-func cast(c *tensor.Container, to *codec.Type, format string) (_ *tensor.Container, err error) {
+// cast leaves alone the groups that are to be shown as stored: codes in a float type would pass
+// for the weight, and scales in a narrower one would change it.
+func (e Edits) cast(c *tensor.Container, format string) (*tensor.Container, error) {
+	stays := func(t *tensor.Tensor) bool { return e.Stored && len(t.Members) > 0 }
+	others, err := c.With(c.Metadata, slices.DeleteFunc(slices.Clone(c.Tensors), stays))
+	if err != nil {
+		return nil, err
+	}
 	if format == gguf.Name {
-		c, err = gguf.Cast(c, to)
+		others, err = gguf.Cast(others, e.Type)
 	} else {
-		c, err = c.Cast(to)
+		others, err = others.Cast(e.Type)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return c.With(gguf.WithFileType(c.Metadata, to), c.Tensors)
+	tensors := slices.Clone(c.Tensors)
+	for i, t := range tensors {
+		if !stays(t) {
+			tensors[i], _ = others.Tensor(t.Name)
+		}
+	}
+	return c.With(gguf.WithFileType(c.Metadata, e.Type), tensors)
 }

@@ -109,6 +109,12 @@ func TestTakeAndDrop(t *testing.T) {
 	}
 }
 
+func TestTypeLeavesStoredMembersAlone(t *testing.T) {
+	scale := mt.F32Tensor("x.scale", 1e-9)
+	half := mt.GGUFTensor{Name: "a", Shape: []uint64{1}, TypeID: 1, Data: []byte{0x00, 0x3c}}
+	wantEdited(t, tensors(nvfp4(1), mt.F32Tensor("a", 1), scale), edit.Edits{Stored: true, Type: codec.F16}, tensors(nvfp4(1), half, scale))
+}
+
 func TestTypeLeavesAModelThatRuns(t *testing.T) {
 	c := mt.Open(t, "../gguf/testdata/tiny-llama.gguf")
 	for format, wantNorms := range map[string]string{"gguf": "F32", "safetensors": "BF16"} {

@@ -20,7 +20,7 @@ type Take struct {
 // changes leads from a tensor, or a member of a grouped weight, to its replacement or to nil.
 type changes map[*tensor.Tensor]*tensor.Tensor
 
-func (e Edits) editTensors(c *tensor.Container) (_ *tensor.Container, err error) {
+func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 	changed := changes{}
 	for _, take := range e.Take {
 		if err := e.take(changed, c, take); err != nil {
@@ -36,15 +36,10 @@ func (e Edits) editTensors(c *tensor.Container) (_ *tensor.Container, err error)
 			changed[t] = nil
 		}
 	}
-	if len(changed) > 0 {
-		if c, err = c.With(c.Metadata, changed.apply(c.Tensors)); err != nil {
-			return nil, err
-		}
+	if len(changed) == 0 {
+		return c, nil
 	}
-	if e.Stored {
-		return c.Stored()
-	}
-	return c, nil
+	return c.With(c.Metadata, changed.apply(c.Tensors))
 }
 
 // matching returns the tensors that match and, of the grouped weights that do not, the members that do.
