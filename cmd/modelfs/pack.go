@@ -18,6 +18,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
 	"modelfs/formats/codec"
+	"modelfs/formats/layout"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/internal/term"
@@ -104,6 +105,9 @@ func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, er
 	if err != nil {
 		return nil, err
 	}
+	if c.Format == layout.NPYSuffix && isFolder(from) && !isTensorDirectory(from) {
+		return nil, fmt.Errorf("%s has more in it than .npy files, and only one array would be packed; name that file, or put the arrays in one folder of their own", from)
+	}
 	// The members of a group are complete files in a directory, so its own format gets them back.
 	grouped := slices.ContainsFunc(c.Tensors, func(t *tensor.Tensor) bool { return len(t.Members) > 0 })
 	stored := storedFlag(grouped && c.Format == output.Name && isTensorDirectory(from))
@@ -116,6 +120,11 @@ func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, er
 	}
 	warnOfPackOddities(from, c)
 	return contents, nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func isTensorDirectory(path string) bool {

@@ -55,11 +55,11 @@ func refusedAsDamaged(path string, refusal error) bool {
 	if source.IsTransient(refusal) || errors.Is(refusal, tensor.ErrNotModel) {
 		return false
 	}
-	info, err := os.Stat(path)
-	if err == nil && info.IsDir() {
-		_, err = new(catalog.Catalog).One(path)
+	if isFolder(path) {
+		_, err := new(catalog.Catalog).One(path)
 		return err == nil
 	}
+	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }
 

@@ -95,11 +95,14 @@ func (r reader) container(index *index, l *listing) (*tensor.Container, error) {
 		entries = append(entries, e)
 	}
 	for _, e := range entries {
-		t, err := r.tensor(e)
+		t, oddities, err := r.tensor(e)
 		if err != nil {
 			return nil, err
 		}
 		c.Tensors = append(c.Tensors, t)
+		for _, oddity := range oddities {
+			c.Oddities = append(c.Oddities, e.file+": "+oddity)
+		}
 	}
 	for _, name := range l.strangers {
 		c.Oddities = append(c.Oddities, fmt.Sprintf("%s is left out: it is not named like a tensor's file, such as NAME.npy or NAME.f32", name))

@@ -18,27 +18,34 @@ const maxHeldFiles = 480
 
 const vectorQuantized = "NCT_VQ"
 
-func (r reader) tensor(e entry) (t *tensor.Tensor, err error) {
+// tensor also returns the oddities of the entry's file.
+func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error) {
 	_, suffix := splitSuffix(e.file)
 	if e.shape == nil && suffix != NPYSuffix {
-		return nil, fmt.Errorf(`%s has no shape; give tensor %q a "shape" in %s`, e.file, e.name, IndexName)
+		return nil, nil, fmt.Errorf(`%s has no shape; give tensor %q a "shape" in %s`, e.file, e.name, IndexName)
 	}
 	if suffix == PartsSuffix {
 		t, err = r.fromParts(e)
 	} else {
 		var in source.Input
 		if in, err = r.open(e.file); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		t, err = fromFile(e, suffix, in)
+		if typ, ok := typeOfSuffix(suffix); ok {
+			t, err = plain(e, typ, in.Blob)
+		} else if suffix == RawSuffix {
+			t, err = fromRaw(e, in.Blob)
+		} else {
+			t, oddities, err = fromNPY(e, in)
+		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", e.file, err)
+		return nil, nil, fmt.Errorf("%s: %w", e.file, err)
 	}
 	if t.Attrs.Len() == 0 {
 		t.Attrs = e.attrs
 	}
-	return t, nil
+	return t, oddities, nil
 }
 
 func (r reader) open(name string) (source.Input, error) {
@@ -48,29 +55,26 @@ func (r reader) open(name string) (source.Input, error) {
 	return r.folder.Open(name)
 }
 
-func fromFile(e entry, suffix string, in source.Input) (*tensor.Tensor, error) {
-	if typ, ok := typeOfSuffix(suffix); ok {
-		return plain(e, typ, in.Blob)
-	}
-	if suffix == RawSuffix {
-		return fromRaw(e, in.Blob)
-	}
+func fromNPY(e entry, in source.Input) (*tensor.Tensor, []string, error) {
 	c, err := numpy.NPY.Open(in)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if len(c.Tensors) != 1 {
-		return nil, fmt.Errorf("it holds %d arrays, not one", len(c.Tensors))
+		return nil, nil, fmt.Errorf("it holds %d arrays, not one", len(c.Tensors))
 	}
 	t := c.Tensors[0]
 	if e.shape != nil && !slices.Equal(e.shape, t.Shape) {
-		return nil, fmt.Errorf("it has shape %v, but %s gives %v; if the array is right, change the shape there", t.Shape, IndexName, e.shape)
+		return nil, nil, fmt.Errorf("it has shape %v, but %s gives %v; if the array is right, change the shape there", t.Shape, IndexName, e.shape)
 	}
-	return t.Renamed(e.name), nil
+	return t.Renamed(e.name), c.Oddities, nil
 }
 
 func plain(e entry, typ *codec.Type, data blob.Blob) (*tensor.Tensor, error) {
 	t := tensor.New(e.name, typ, e.shape, data)
+	if typ.Class == codec.Quantized && t.Elements()%int64(typ.BlockLen) != 0 {
+		return nil, fmt.Errorf("shape %v does not fill whole blocks of %s, which hold %d values; correct its line in %s", e.shape, typ.Name, typ.BlockLen, IndexName)
+	}
 	if want := typ.Size(t.Elements()); data.Size() != want {
 		return nil, fmt.Errorf("its size is %d bytes, but shape %v in %s takes %d; copy it again, or correct its suffix or its line in %s",
 			data.Size(), e.shape, typ.Name, want, IndexName)

@@ -233,6 +233,7 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		`"name": the layout has no such section`:    inIndex(`"version": 3`, `"name": 3`),
 		"z.weight.raw: these stored bytes are not":  inIndex(`68}`, `68, "raw_is_complete": false}`),
 		"z.weight.raw: its size is 68 bytes, but s": inIndex(`Q8_0`, `Q4_0`),
+		"does not fill whole blocks":                inIndex(`[2, 32]`, `[63]`),
 		`"ids": "shape": shape [-5]`:                inIndex(`[5]`, `[-5]`),
 		`give tensor "ids" a "shape"`:               inIndex(`"shape": [5]`, `"size": [5]`),
 		"must end in its type":                      inIndex(`ids.raw`, `ids.bin`),
@@ -243,6 +244,14 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		if _, err := d.read(); err == nil || !strings.Contains(err.Error(), want) || !layout.IsContainer(source.Memory(d), d.names()) {
 			t.Errorf("want %q, got %v", want, err)
 		}
+	}
+}
+
+func TestAnArraySavedBehindAnotherIsAnOddity(t *testing.T) {
+	array := copied(t, "testdata/first/npy")["ids.npy"]
+	c := directory{"ids.npy": slices.Concat(array, array)}.mustRead(t)
+	if len(c.Oddities) != 1 || !strings.HasPrefix(c.Oddities[0], "ids.npy: 148 bytes follow") {
+		t.Errorf("the oddities are %q", c.Oddities)
 	}
 }
 
