@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"modelfs/formats/catalog"
+	"modelfs/formats/source"
 )
 
 const withoutFUSE = "modelfs cat reads the same files without FUSE"
@@ -52,23 +54,32 @@ func Mounts() (mounts []Mounted, err error) {
 func resolvePoint(point string) (string, error) {
 	const maxLinks = 40
 	for range maxLinks {
-		absolute, err := filepath.Abs(point)
+		parent, name, err := splitPoint(point)
+		if err == nil {
+			parent, err = filepath.EvalSymlinks(parent)
+		}
 		if err != nil {
 			return "", err
 		}
-		parent, err := filepath.EvalSymlinks(filepath.Dir(absolute))
-		if err != nil {
-			return "", err
-		}
-		resolved := filepath.Join(parent, filepath.Base(absolute))
+		resolved := filepath.Join(parent, name)
 		if point, err = os.Readlink(resolved); err != nil {
 			return resolved, nil
 		}
 		if !filepath.IsAbs(point) {
-			point = filepath.Join(parent, point)
+			point = parent + "/" + point
 		}
 	}
 	return "", fmt.Errorf("%s: %w", point, unix.ELOOP)
+}
+
+// splitPoint returns the absolute folder that holds point, and its name there.
+func splitPoint(point string) (parent, name string, err error) {
+	absolute, err := source.Absolute(point)
+	for strings.HasSuffix(absolute, "/") || strings.HasSuffix(absolute, "/.") {
+		absolute = absolute[:len(absolute)-1]
+	}
+	parent, name = filepath.Split(absolute)
+	return cmp.Or(parent, "/"), name, err
 }
 
 // mountedAt resolves point, and reports whether a modelfs mount is there.
@@ -108,7 +119,11 @@ func Unmount(point string, lazy bool) error {
 // PreparePoint makes point an empty directory to mount on, and returns its absolute path without
 // links. It creates the directory if need be, and clears a dead daemon's mount from it.
 func PreparePoint(point string) (string, error) {
-	if err := os.MkdirAll(filepath.Dir(filepath.Clean(point)), 0o777); err != nil {
+	parent, _, err := splitPoint(point)
+	if err == nil {
+		err = os.MkdirAll(parent, 0o777)
+	}
+	if err != nil {
 		return "", err
 	}
 	mount, occupied, err := mountedAt(point)

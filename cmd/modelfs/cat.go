@@ -55,6 +55,9 @@ does not exist, cat says why.`,
 			}
 			files = append(files, file.Blob)
 		}
+		if term.Width(cmd.OutOrStdout()) > 0 {
+			return term.CopyText(cmd.OutOrStdout(), blob.Reader(blob.Concat(files...)))
+		}
 		return blob.Copy(cmd.Context(), cmd.OutOrStdout(), blob.Concat(files...))
 	}
 	return cmd

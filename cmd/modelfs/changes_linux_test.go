@@ -190,3 +190,17 @@ func TestAStalledSourceHoldsUpNoOther(t *testing.T) {
 		t.Error("the stalled reader did not get its values in the end")
 	}
 }
+
+func TestAFolderThatBecomesAWayIntoTheMountIsNotEntered(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir() + "/models"
+	noErrors(t, os.Mkdir(root, 0o755))
+	m := mounttest.Start(t, root)
+	m.ExpectLog("leads back into the mount")
+	noErrors(t, os.Remove(root), os.Symlink(m.Dir, root))
+	// Only aborting the connection ends a daemon that waits for itself.
+	defer time.AfterFunc(20*time.Second, func() { _ = syscall.Unmount(m.Dir, syscall.MNT_FORCE) }).Stop()
+	if _, err := os.ReadDir(m.Dir); !errors.Is(err, syscall.EIO) {
+		t.Errorf("want EIO, got %v", err)
+	}
+}

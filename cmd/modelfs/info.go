@@ -67,11 +67,7 @@ func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
 		}
 		s = string(encoded) + "\n"
 	case term.Width(out) > 0:
-		lines := strings.Split(strings.TrimSuffix(s, "\n"), "\n")
-		for i, line := range lines {
-			lines[i] = text.Printable(line)
-		}
-		s = strings.Join(lines, "\n") + "\n"
+		return term.CopyText(out, strings.NewReader(s))
 	}
 	_, err := io.WriteString(out, s)
 	return err

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,7 +24,7 @@ func TestMountRefusals(t *testing.T) {
 	folder := t.TempDir()
 	cut := mt.WriteFile(t, folder+"/cut\x1b.gguf", mt.ReadFile(t, tinyLlama)[:100_000])
 	notes := mt.WriteFile(t, folder+"/notes.txt", []byte("hello"))
-	point := folder + "/mnt"
+	point, empty := folder+"/mnt", t.TempDir()
 	for cause, args := range map[string][]string{
 		`cut\x1b.gguf: truncated`: {cut, point},
 		"no such file":            {folder + "/absent.gguf", point},
@@ -32,6 +33,8 @@ func TestMountRefusals(t *testing.T) {
 		"not a directory":         {tinyLlama, notes},
 		`no view "f8"`:            {"--view", "f8", tinyLlama, point},
 		`no I/O mode "fast"`:      {"--io", "fast", tinyLlama, point},
+		"both a source and":       {empty + "/.", empty},
+		"a path is empty":         {"", point},
 		"usage:":                  {tinyLlama},
 		"is already mounted":      {tinyLlama, mounttest.Start(t, tinyLlama).Dir},
 	} {
@@ -53,6 +56,25 @@ func TestRelativeAndAwkwardPaths(t *testing.T) {
 	}
 	noErrors(t, replaceFile(`a, b\c.gguf`, stampedModel(2)))
 	mounttest.Eventually(t, "the daemon finds the new source from its own directory", showsVersion(m.Path("plain.f32"), 2))
+}
+
+func TestDotsMeanWhatTheyDoToTheShell(t *testing.T) {
+	mounttest.RequireFUSE(t)
+	model := mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(1))
+	runShell(t, `cd "$1"; mkdir -p real/deep; ln -s real/deep link; cd link
+		"$2" mount "$3" ../new/m; trap '"$2" umount ../new/m/.' EXIT; test -f ../new/m/plain.f32`, t.TempDir(), mounttest.Binary, model)
+}
+
+func TestADeadMountIsClearedFromInside(t *testing.T) {
+	m := mounttest.Start(t, tinyLlama)
+	runShell(t, `cd "$1"; kill -9 $2; while stat --cached=never . &>/dev/null; do sleep 0.05; done; "$3" umount .`, m.Dir, strconv.Itoa(m.PID()), mounttest.Binary)
+}
+
+func TestNohupKeepsTheMount(t *testing.T) {
+	mounttest.RequireFUSE(t)
+	runShell(t, `nohup "$1" mount -f "$2" "$3" & trap 'kill $!; wait' EXIT
+		until test -f "$3/metadata.json"; do kill -0 $!; sleep 0.05; done
+		kill -HUP $!; sleep 0.3; test -f "$3/metadata.json"`, mounttest.Binary, tinyLlama, t.TempDir())
 }
 
 func TestForegroundUnmountsOnSignals(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -58,21 +59,30 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 			DType       *string    `json:"dtype"`
 			Shape       []int64    `json:"shape"`
 			StoredBytes int64      `json:"stored_bytes"`
+			Error       string     `json:"error,omitempty"`
 		}
 		rows := make([]row, len(c.Tensors))
 		for i, t := range c.Tensors {
-			rows[i] = row{meta.Of(t.Name), layout.Stem(t.Name) + "." + view.Usual(t).Suffix, nil, append([]int64{}, t.Shape...), t.Raw.Size()}
+			rows[i] = row{meta.Of(t.Name), layout.Stem(t.Name) + "." + view.Usual(t).Suffix, nil, append([]int64{}, t.Shape...), t.Raw.Size(), undecodable(t)}
 			if t.DType != "" {
 				rows[i].DType = &t.DType
 			}
 		}
 		return term.WriteJSON(out, rows)
 	}
-	table := term.NewTable("TENSOR", "DTYPE", "SHAPE", ">STORED")
+	table := term.NewTable("TENSOR", "DTYPE", "SHAPE", ">STORED", "")
 	for _, t := range c.Tensors {
-		table.Add(t.Name, dtypeName(t), term.Shape(t.Shape), term.Size(t.Raw.Size()))
+		table.Add(t.Name, dtypeName(t), term.Shape(t.Shape), term.Size(t.Raw.Size()), undecodable(t))
 	}
 	return table.Write(out)
+}
+
+// undecodable says why a tensor has only its stored bytes, or nothing if it has values.
+func undecodable(t *tensor.Tensor) string {
+	if _, err := t.Data(); err != nil {
+		return "cannot be decoded: " + errors.Unwrap(err).Error()
+	}
+	return ""
 }
 
 func dtypeName(t *tensor.Tensor) string { return cmp.Or(t.DType, "unknown") }

@@ -6,7 +6,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"modelfs/formats/catalog"
+	"modelfs/formats/source"
 	"modelfs/fusefs"
 	"modelfs/internal/daemon"
 	"modelfs/internal/text"
@@ -30,8 +30,8 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if options.IO, err = fusefs.ParseIOMode(f.io); err != nil {
 		return err
 	}
-	for i, source := range sources {
-		if sources[i], err = absolute(source); err != nil {
+	for i, path := range sources {
+		if sources[i], err = absolute(path); err != nil {
 			return err
 		}
 	}
@@ -48,8 +48,17 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if point, err = fusefs.PreparePoint(point); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(sources, func(path string) bool {
+		resolved, _, _ := models.Disk.Resolve(path)
+		return resolved == point
+	}) {
+		return fmt.Errorf("%s is both a source and the mount point; choose another mount point", point)
+	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads any more must not end the mount
 	server, err := fusefs.Mount(point, shown.Root, options)
 	if err != nil {
@@ -123,17 +132,8 @@ func waitForEnd(server *fusefs.Server, signals <-chan os.Signal) error {
 	return nil
 }
 
-// absolute does not clean the path: after a link, ".." is not the folder that the text suggests.
-func absolute(path string) (string, error) {
-	if slices.Contains(strings.Split(path, "/"), "..") && !filepath.IsAbs(path) {
-		cwd, err := syscall.Getwd()
-		return cwd + "/" + path, err
-	}
-	if filepath.IsAbs(path) {
-		return path, nil
-	}
-	return filepath.Abs(path)
-}
+// absolute readies a path for the daemon, which leaves its working directory.
+func absolute(path string) (string, error) { return source.Absolute(path) }
 
 // mountTableName fits the sources into the page that the kernel allows for a mount's options.
 func mountTableName(sources []string) string {

@@ -30,7 +30,7 @@ func TestAllowOtherAdmitsWhomTheSourceAdmits(t *testing.T) {
 	}
 	runShell(t, `cp ../../formats/gguf/testdata/split-0* "$1"; cd "$1"
 		chmod 600 private alices split-00002*; chown 1001 alices; chmod 640 staffs; chgrp 2000 staffs
-		setfacl -m u:1002:- listed; chmod 700 closed hidden; ln -s hidden/target linked`, folder+"/models")
+		chown 1001 listed; setfacl -m u:1002:- listed; chmod 700 closed hidden; ln -s hidden/target linked`, folder+"/models")
 	shared, private := mounttest.StartAt(t, folder+"/shared", "--allow-other", folder+"/models"), mounttest.StartAt(t, folder+"/private", folder+"/models")
 	readableBy := func(m *mounttest.Mount, uid, gid string) string {
 		return strings.Join(strings.Fields(runShell(t, asUser+`

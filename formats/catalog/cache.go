@@ -56,6 +56,13 @@ type Lease[T Weighed] struct {
 	checked   check
 	parseTime time.Duration
 
+	access struct {
+		sync.Mutex
+		source.Access
+		checked check
+		version uint64 // of the files that it covers
+	}
+
 	// These are guarded by the cache's lock.
 	holders int
 	idleAt  *list.Element
@@ -118,6 +125,20 @@ func (l *Lease[T]) refresh(model *Model) (good bool) {
 		l.checked = checkedSince(start)
 	}
 	return true
+}
+
+// Access returns who can read all the files that have been consulted so far. It is remembered for
+// a moment, since it takes a walk to each shard and is asked for each tensor.
+func (l *Lease[T]) Access() source.Access {
+	a := &l.access
+	a.Lock()
+	defer a.Unlock()
+	if version := l.Files.Tally().Version; version != a.version || a.checked.due() {
+		start := time.Now()
+		a.Access = l.Files.Access(l.key.path)
+		a.version, a.checked = version, checkedSince(start)
+	}
+	return a.Access
 }
 
 // Release ends one holder's use.

@@ -86,6 +86,7 @@ func TestFolders(t *testing.T) {
 		"cut.gguf! empty.GGUF! no-extension sub/a.gguf weights.bin!": {
 			"no-extension": model(), "sub/a.gguf": model(), "cut.gguf": model("name", "x")[:30], "empty.GGUF": nil, "weights.bin": []byte(pointer),
 			"README.md": []byte("# hi"), "empty.txt": nil, "photo.png": []byte(pointer), "._a.gguf": []byte("\x00\x05"), ".git/lfs/objects/ab": model(),
+			".no_exist/revision/model.safetensors": nil,
 		},
 		"split-00001-of-00003.gguf":  splitModel(t, "", 1, 2, 3),
 		"split-00002-of-00003.gguf!": splitModel(t, "", 2, 3),

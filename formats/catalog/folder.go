@@ -1,9 +1,9 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -64,11 +64,10 @@ func (l *listing) has(name string) bool {
 
 func (f *diskFolder) list() (*listing, error) {
 	return aboutFolder(f.catalog, "listing", f.path, func() (*listing, int, error) {
-		entries, err := os.ReadDir(f.path)
+		entries, err := f.catalog.Disk.ReadDir(f.path)
 		l := &listing{folders: map[string]bool{}, shardsOf: map[string][]string{}}
 		for _, entry := range entries {
-			// macOS leaves a ._ companion beside each file, and .git holds a second copy of each.
-			if name := entry.Name(); !strings.HasPrefix(name, "._") && name != ".git" {
+			if name := entry.Name(); !isBookkeeping(name) {
 				l.names = append(l.names, name)
 				if entry.IsDir() {
 					l.folders[name] = true
@@ -79,11 +78,12 @@ func (f *diskFolder) list() (*listing, error) {
 		covered := map[string]bool{}
 		// The Hugging Face cache shows each file of blobs under its real name in snapshots.
 		covered["blobs"] = l.folders["blobs"] && l.folders["snapshots"]
+		splits := splitsAmong(l.names)
 		for _, name := range l.names {
 			if covered[name] {
 				continue
 			}
-			for _, shard := range f.catalog.shardsOf(f.pathOf(name)) {
+			for _, shard := range slices.Concat(splits[name], f.catalog.indexedBy(f.pathOf(name))) {
 				covered[shard] = shard != name
 				l.shardsOf[name] = append(l.shardsOf[name], f.pathOf(shard))
 			}
@@ -94,19 +94,47 @@ func (f *diskFolder) list() (*listing, error) {
 	})
 }
 
-// shardsOf names the files beside path that belong to its model.
-func (c *Catalog) shardsOf(path string) (names []string) {
-	name := filepath.Base(path)
-	if split, ok := gguf.ParseShard(name); ok {
-		for number := 1; number <= split.Count; number++ {
-			names = append(names, split.Name(number))
+// isBookkeeping knows what only looks like models: macOS leaves a ._ companion beside each file,
+// .git holds a second copy of each, and the Hugging Face cache keeps an empty file in .no_exist
+// for each one that a repository lacks.
+func isBookkeeping(name string) bool {
+	return strings.HasPrefix(name, "._") || name == ".git" || name == ".no_exist"
+}
+
+// splitsAmong returns the shards of each split GGUF among sorted paths, by the first of them.
+// It takes those that are there, since a name can claim 99,999.
+func splitsAmong(paths []string) map[string][]string {
+	firsts, splits := map[gguf.Shard]string{}, map[string][]string{}
+	for _, path := range paths {
+		if split, ok := gguf.ParseShard(path); ok {
+			split.Number = 0
+			first := cmp.Or(firsts[split], path)
+			firsts[split], splits[first] = first, append(splits[first], path)
 		}
 	}
-	if !shards.IsIndex(name) {
-		return names
+	return splits
+}
+
+// shardsOf names the files beside path that belong to its model, absent ones too.
+func (c *Catalog) shardsOf(path string) []string {
+	split, ok := gguf.ParseShard(filepath.Base(path))
+	if !ok {
+		return c.indexedBy(path)
+	}
+	names := make([]string, split.Count)
+	for i := range names {
+		names[i] = split.Name(i + 1)
+	}
+	return names
+}
+
+// indexedBy names the shards that path lists, if it is an index.
+func (c *Catalog) indexedBy(path string) []string {
+	if !shards.IsIndex(filepath.Base(path)) {
+		return nil
 	}
 	stamp, _ := c.Disk.Stat(path)
-	names, _ = aboutFile(c, "shards", path, stamp, func(in source.Input) ([]string, int, error) {
+	names, _ := aboutFile(c, "shards", path, stamp, func(in source.Input) ([]string, int, error) {
 		names := shards.Files(in)
 		return names, textBytes(names), nil
 	})

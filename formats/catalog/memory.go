@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -27,6 +28,8 @@ func (c check) due() bool { return time.Since(c.at)-c.took >= min(100*c.took, Re
 
 const (
 	memoryBudget = 16 << 20
+	// minFacts fit the budget whatever their size.
+	minFacts = 4
 	// factOverhead is the size of a fact apart from its path and its value's own allocations.
 	factOverhead = 400
 )
@@ -68,7 +71,8 @@ func (m *memory) resize(key factKey, f *fact, valueBytes int) {
 	if held, _ := m.facts.Peek(key); held != f {
 		return
 	}
-	bytes := factOverhead + len(key.path) + valueBytes
+	// A listing that outweighed the budget would be dropped at once, and read again for each of its names.
+	bytes := min(factOverhead+len(key.path)+valueBytes, memoryBudget/minFacts)
 	m.bytes += bytes - f.bytes
 	f.bytes = bytes
 	for m.bytes > memoryBudget {
@@ -99,7 +103,13 @@ func recall[V any](m *memory, key factKey, stamp source.Stamp, expires bool, com
 
 // aboutFile answers a question about a file's contents, once for each version of the file.
 func aboutFile[V any](c *Catalog, question, path string, stamp source.Stamp, read func(source.Input) (V, int, error)) (V, error) {
-	return recall(&c.memory, factKey{question, path}, stamp, false, func() (none V, _ int, _ error) {
+	return recall(&c.memory, factKey{question, path}, stamp, false, func() (none V, _ int, err error) {
+		// This runs on goroutines of our own, where a parser's panic would end the daemon.
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("%s: %v", path, cause)
+			}
+		}()
 		files := c.Disk.NewSet()
 		defer files.Close()
 		in, err := files.Open(path)

@@ -3,8 +3,6 @@ package catalog
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -23,6 +21,7 @@ const (
 	ollamaBlobs          = "blobs"
 	ollamaModelLayer     = "application/vnd.ollama.image.model"
 	ollamaProjectorLayer = "application/vnd.ollama.image.projector"
+	manifestDepth        = 4
 	maxManifestBytes     = 4 << 20
 )
 
@@ -58,16 +57,14 @@ func (f storeOrFolder) Lookup(name string) (Entry, error) {
 
 func (f *diskFolder) readOllamaStore() (_ Folder, bytes int, _ error) {
 	root := f.pathOf(ollamaManifests)
-	manifests, _ := fs.Glob(os.DirFS(root), "*/*/*/*") // the pattern is valid
 	store := newVirtualFolder(root)
-	for _, manifest := range manifests {
-		path := root + "/" + manifest
+	for _, path := range f.catalog.pathsBelow(root, manifestDepth) {
 		stamp, _ := f.catalog.Disk.Stat(path)
-		if !stamp.IsRegular() || strings.Contains("/"+manifest, "/.") {
+		if !stamp.IsRegular() {
 			continue
 		}
 		layers, _ := aboutFile(f.catalog, "manifest", path, stamp, readManifest)
-		name := ollamaName(manifest)
+		name := ollamaName(path[len(root)+1:])
 		model := f.ollamaLayer(path, ollamaModelLayer, layers)
 		model.Place = f.placeOf(name)
 		if layers[ollamaProjectorLayer] != "" {
@@ -81,6 +78,20 @@ func (f *diskFolder) readOllamaStore() (_ Folder, bytes int, _ error) {
 		return f, 0, nil
 	}
 	return store, bytes, nil
+}
+
+// pathsBelow returns the paths that lie depth names below a folder, without hidden ones.
+func (c *Catalog) pathsBelow(folder string, depth int) (paths []string) {
+	if depth == 0 {
+		return []string{folder}
+	}
+	entries, _ := c.Disk.ReadDir(folder) // what cannot be read holds no models
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			paths = append(paths, c.pathsBelow(folder+"/"+entry.Name(), depth-1)...)
+		}
+	}
+	return paths
 }
 
 // ollamaName returns what ollama list calls the model of a manifest.

@@ -10,6 +10,7 @@ import (
 	"modelfs/formats"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
@@ -26,6 +27,11 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 	}
 	root := newVirtualFolder("")
 	var models []*Model
+	key := strings.Join(paths, "\x00")
+	projectors := func() ([]candidate, int, error) {
+		found := c.projectorsAmong(models)
+		return found, len(found) * factOverhead, nil
+	}
 	for i, path := range paths {
 		entry, err := c.named(path, places[i])
 		if err != nil {
@@ -37,7 +43,8 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 			}
 			models = append(models, entry.Model)
 			entry.Model.pair = func(metadata meta.Map) (Pairing, bool) {
-				return choose(identify(filepath.Base(path), metadata), c.projectorsAmong(models))
+				candidates, _ := aboutFolder(c, "named projectors", key, projectors)
+				return choose(identify(filepath.Base(path), metadata), candidates)
 			}
 		}
 		if !root.add(places[i], entry) {
@@ -48,6 +55,9 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 }
 
 func (c *Catalog) named(path, place string) (Entry, error) {
+	if _, err := source.Absolute(path); err != nil {
+		return Entry{}, err
+	}
 	resolved, stamp, err := c.Disk.Resolve(path)
 	if err != nil {
 		return Entry{}, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
@@ -87,10 +97,11 @@ func (c *Catalog) place(paths []string) (kept, places []string, err error) {
 	byAbsolute := map[string]string{}
 	var absolutes []string
 	for _, path := range paths {
-		absolute, err := filepath.Abs(path)
+		absolute, err := source.Absolute(path)
 		if err != nil {
 			return nil, nil, err
 		}
+		absolute = filepath.Clean(absolute)
 		byAbsolute[absolute], absolutes = path, append(absolutes, absolute)
 	}
 	slices.Sort(absolutes)

@@ -36,7 +36,10 @@ func (a Access) Perm(search bool) fs.FileMode {
 
 // Access returns who can read every one of paths, counting each folder on the way to them.
 // It errs towards refusing: whatever mode bits do not settle is for this process's user alone.
-func (d *Disk) Access(paths ...string) Access {
+func (d *Disk) Access(paths ...string) Access { return d.access(paths, nil) }
+
+// access also refuses when a path has ceased to lead to the file that was opened through it.
+func (d *Disk) access(paths []string, opened map[string]consulted) Access {
 	const read, search = 0o4, 0o1
 	type step struct {
 		Stamp
@@ -49,7 +52,7 @@ func (d *Disk) Access(paths ...string) Access {
 		resolved, stamp, err := d.walk(path, func(folder string, stamp Stamp) {
 			steps[folder] = step{stamp, steps[folder].need | search}
 		})
-		if err != nil {
+		if err != nil || opened != nil && opened[path].stamp != stamp {
 			return private
 		}
 		need := uint32(read)
@@ -69,7 +72,7 @@ func (d *Disk) Access(paths ...string) Access {
 		grants := func(shift int) bool { return s.Mode>>shift&s.need == s.need }
 		plain := !modeIsIncomplete(path)
 		everyone := plain && grants(3) && grants(0)
-		owner = owner && (everyone || s.UID == first.UID && grants(6))
+		owner = owner && (everyone || s.UID == first.UID && grants(6) && plain)
 		group = group && (everyone || s.GID == first.GID && grants(3) && plain)
 		others = others && everyone
 	}

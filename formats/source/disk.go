@@ -2,9 +2,11 @@ package source
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -73,6 +75,34 @@ func (d *Disk) Resolve(path string) (string, Stamp, error) {
 	return d.walk(path, func(string, Stamp) {})
 }
 
+// ReadDir is [os.ReadDir] that stops at the fence.
+func (d *Disk) ReadDir(path string) ([]fs.DirEntry, error) {
+	if _, err := d.Stat(path); err != nil {
+		return nil, err
+	}
+	return os.ReadDir(path)
+}
+
+// Absolute returns a path that leads to the same place from any working directory. Unlike
+// [filepath.Abs] it keeps "..", which after a link is not the folder that the text suggests, and
+// it asks nothing of the working directory, which may be on a dead mount.
+func Absolute(path string) (string, error) {
+	switch {
+	case path == "":
+		return "", errors.New("a path is empty; write . for the working directory")
+	case filepath.IsAbs(path):
+		return path, nil
+	}
+	cwd, err := syscall.Getwd()
+	if err != nil {
+		return "", fmt.Errorf("%s: the working directory: %w", path, err)
+	}
+	if slices.Contains(strings.Split(path, "/"), "..") {
+		return cwd + "/" + path, nil
+	}
+	return filepath.Join(cwd, path), nil
+}
+
 // walk resolves path a component at a time, as the kernel would, stopping short of the fence.
 // It reports each folder in which it looks a name up.
 func (d *Disk) walk(path string, searched func(folder string, stamp Stamp)) (string, Stamp, error) {
@@ -80,7 +110,7 @@ func (d *Disk) walk(path string, searched func(folder string, stamp Stamp)) (str
 	if !filepath.IsAbs(path) {
 		cwd, err := syscall.Getwd()
 		if err != nil {
-			return "", Stamp{}, err
+			return "", Stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
 		}
 		rest = cwd + "/" + path
 	}

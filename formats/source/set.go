@@ -5,7 +5,6 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -47,7 +46,7 @@ func (s *Set) List(path string) ([]string, error) {
 	s.mu.Lock()
 	s.consulted[path] = consulted{stamp: stamp, err: errIsFolder}
 	s.mu.Unlock()
-	entries, err := os.ReadDir(path)
+	entries, err := s.disk.ReadDir(path)
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
@@ -155,17 +154,13 @@ func (s *Set) Holds(path string) bool {
 
 // Access returns who can read main and all the other files of the set, as [Disk.Access] does.
 func (s *Set) Access(main string) Access {
-	paths := []string{main}
-	for path, c := range s.snapshot() {
+	paths, opened := []string{main}, s.snapshot()
+	for path, c := range opened {
 		if c.stamp != (Stamp{}) {
 			paths = append(paths, path)
 		}
 	}
-	access := s.disk.Access(paths...)
-	if s.Stale() { // then the paths say nothing about the files that are open
-		return s.disk.Access()
-	}
-	return access
+	return s.disk.access(paths, opened)
 }
 
 // Close releases the descriptors and mappings, each as soon as the reads in progress on it end.

@@ -71,11 +71,23 @@ func (s fileSet) lookup(name string) (item, error) {
 	return nil, absent(fmt.Errorf("no such file among %s", strings.Join(slices.Sorted(maps.Keys(s)), ", ")))
 }
 
-// damagedDirectory shows why a model cannot be opened. Its metadata.json fails to read, so that
+// A damagedDirectory shows why a model cannot be opened. Its metadata.json fails to read, so that
 // no script takes it for a model without tensors.
-func damagedDirectory(cause error) directory {
-	message := blob.Bytes(text.Printable(cause.Error()) + "\n")
+type damagedDirectory struct{ cause error }
+
+func (d damagedDirectory) files() fileSet {
+	message := blob.Bytes(text.Printable(d.cause.Error()) + "\n")
 	// With a size of 0 the kernel would answer a read by itself.
-	unreadable := blob.Deferred(message.Size(), func() (blob.Blob, error) { return nil, cause })
+	unreadable := blob.Deferred(message.Size(), func() (blob.Blob, error) { return nil, d.cause })
 	return fileSet{"error.txt": message, layout.IndexName: unreadable}
+}
+
+func (d damagedDirectory) list() ([]Entry, error) { return d.files().list() }
+
+// lookup does not call a tensor absent when the source could not be read to tell.
+func (d damagedDirectory) lookup(name string) (item, error) {
+	if file, ok := d.files()[name]; ok {
+		return file, nil
+	}
+	return nil, absent(d.cause)
 }

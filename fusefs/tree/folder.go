@@ -69,9 +69,9 @@ func (t *Tree) statDir(paths ...string) Info {
 	return newInfo(fs.ModeDir, access, modTime)
 }
 
-func (t *Tree) access(files *source.Set, model *catalog.Model) source.Access {
+func (t *Tree) access(l *lease) source.Access {
 	if t.options.Shared {
-		return files.Access(model.Path)
+		return l.Access()
 	}
 	return source.OwnAccess()
 }

@@ -36,7 +36,7 @@ type lease = catalog.Lease[*containerDirectory]
 
 func contentsOf(l *lease) directory {
 	if l.Err != nil {
-		return damagedDirectory(l.Err)
+		return damagedDirectory{l.Err}
 	}
 	return l.Value
 }
@@ -79,13 +79,18 @@ func (d *modelDir) Lookup(name string) (Node, error) {
 		return nil, err
 	}
 	// The set is asked only now, because finding the item may have opened more files.
-	access := d.tree.access(l.Files, d.model)
+	access := d.tree.access(l)
 	file, ok := found.(blob.Blob)
 	if !ok {
 		return &modelDir{d.tree, d.model, below, newInfo(fs.ModeDir, access, l.ModTime)}, nil
 	}
 	info := newInfo(0, access, l.ModTime)
-	info.Size, info.Version = file.Size(), versionOf(l, file)
+	info.Size = file.Size()
+	if l.Err != nil {
+		info.Version = maphash.String(versionSeed, l.Err.Error())
+		return report{info, file}, nil
+	}
+	info.Version = versionOf(l, file)
 	return &modelFile{d.tree, d.model, below, info}, nil
 }
 
@@ -96,8 +101,7 @@ func versionOf(l *lease, file blob.Blob) uint64 {
 	return maphash.Comparable(versionSeed, struct {
 		sources uint64
 		size    int64
-		damaged bool
-	}{l.Files.Tally().Version, file.Size(), l.Err != nil})
+	}{l.Files.Tally().Version, file.Size()})
 }
 
 func (d *modelDir) lookupProjector(l *lease, name string) (Node, error) {
@@ -122,6 +126,16 @@ type link struct {
 func (l link) Stat() Info     { return l.info }
 func (l link) Target() string { return l.target }
 
+// A report is a file of a damaged model. It holds its contents, because a download in progress has
+// a new version at every look, and so would always be stale by the time it is opened.
+type report struct {
+	info     Info
+	contents blob.Blob
+}
+
+func (r report) Stat() Info            { return r.info }
+func (r report) Open() (Handle, error) { return Handle{r.contents, closer(func() {})}, nil }
+
 // A modelFile is a file in one version of a model.
 type modelFile struct {
 	tree  *Tree
@@ -136,7 +150,7 @@ func (f *modelFile) Open() (Handle, error) {
 	l := f.tree.models.Acquire(f.model)
 	found, _ := descend(contentsOf(l), f.path)
 	file, ok := found.(blob.Blob)
-	if !ok || versionOf(l, file) != f.info.Version {
+	if !ok || l.Err != nil || versionOf(l, file) != f.info.Version {
 		l.Release()
 		return Handle{}, ErrStale
 	}

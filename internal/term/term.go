@@ -3,6 +3,7 @@
 package term
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -32,6 +33,23 @@ func Width(w io.Writer) int {
 // HasColour reports whether w is a terminal whose user wants colour.
 func HasColour(w io.Writer) bool {
 	return Width(w) > 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+// CopyText shows text from a file as whole lines, with whatever a terminal would act on escaped.
+func CopyText(w io.Writer, r io.Reader) error {
+	in, out := bufio.NewReader(r), bufio.NewWriter(w)
+	for {
+		line, err := in.ReadString('\n')
+		if line != "" {
+			_, _ = out.WriteString(text.Printable(strings.TrimSuffix(line, "\n")) + "\n") // Flush reports any error
+		}
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a source that ended early
+			return out.Flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // WriteJSON writes the --json form of a command's result.

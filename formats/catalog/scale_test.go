@@ -1,0 +1,64 @@
+package catalog
+
+import (
+	"fmt"
+	"testing"
+
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	mt "modelfs/internal/modeltest"
+)
+
+func wantFewAllocations(t *testing.T, limit float64, work func()) {
+	t.Helper()
+	if got := testing.AllocsPerRun(1, work); got > limit {
+		t.Errorf("%v allocations, want at most %v", got, limit)
+	}
+}
+
+func TestAClaimOfManyShardsCostsNothing(t *testing.T) {
+	folder := t.TempDir()
+	mt.WriteFile(t, folder+"/m-00001-of-99999.gguf", nil)
+	wantFewAllocations(t, 5000, func() {
+		if _, err := new(Catalog).One(folder); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestNamedModelsShareOneSearchForProjectors(t *testing.T) {
+	const count = 200
+	folder := t.TempDir()
+	var paths []string
+	for i := range count {
+		paths = append(paths, mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", folder, i), mt.GGUF{}.Bytes()))
+	}
+	root, err := new(Catalog).Root(paths...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantFewAllocations(t, 2*count*count, func() {
+		Walk(root.Folder, func(m *Model, _ error) { m.Projector(&tensor.Container{Format: "gguf"}) })
+	})
+}
+
+func TestAFactAboveTheBudgetIsKept(t *testing.T) {
+	var m memory
+	computed := 0
+	for _, question := range []string{"large", "small", "large", "small"} {
+		_, _ = recall(&m, factKey{question: question}, source.Stamp{}, false, func() (bool, int, error) {
+			computed++
+			return true, map[string]int{"large": 2 * memoryBudget}[question], nil
+		})
+	}
+	if computed != 2 {
+		t.Errorf("two facts were computed %d times", computed)
+	}
+}
+
+func TestAPanicWhileSniffingIsAnError(t *testing.T) {
+	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", nil)
+	if _, err := aboutFile(new(Catalog), "", path, source.Stamp{}, func(source.Input) (bool, int, error) { panic("a bug") }); err == nil {
+		t.Error("no error")
+	}
+}
