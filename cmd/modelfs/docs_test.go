@@ -48,12 +48,12 @@ func TestTranscripts(t *testing.T) {
 	t.Setenv("LC_ALL", "C")
 	t.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	for path, page := range docPages(t) {
-		var transcript string
+		var transcript strings.Builder
 		for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(page, -1) {
-			transcript += block[1]
+			transcript.WriteString(block[1])
 		}
-		if transcript != "" {
-			t.Run(filepath.Base(path), func(t *testing.T) { replayTranscript(t, transcript) })
+		if transcript.Len() > 0 {
+			t.Run(filepath.Base(path), func(t *testing.T) { replayTranscript(t, transcript.String()) })
 		}
 	}
 }
