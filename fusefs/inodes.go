@@ -19,9 +19,17 @@ type inodeTable struct {
 	trimming bool
 }
 
-func (t *inodeTable) addFile(n *node) {
+// noteLookup makes a file the newest, also one that was trimmed but is looked up again before the
+// kernel has forgotten it.
+func (t *inodeTable) noteLookup(n *node) {
+	if n.IsDir() {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if n.inTable != nil {
+		t.files.Remove(n.inTable)
+	}
 	n.inTable = t.files.PushBack(n)
 	if t.files.Len() > maxFileInodes && !t.trimming {
 		t.trimming = true

@@ -58,6 +58,7 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	if known := n.GetChild(name); known != nil && known.Mode() == typeBits(info.Mode) {
 		if child := known.Operations().(*node); known.IsDir() || child.shown().Stat().Version == info.Version {
 			child.latest.Store(&found)
+			n.server.inodes.noteLookup(child)
 			return known, 0
 		}
 	}
@@ -66,9 +67,7 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	id := fs.StableAttr{Mode: typeBits(info.Mode), Ino: n.childNumber(name), Gen: n.server.inodes.generation.Add(1)}
 	child := n.server.newNode(found)
 	inode := n.NewInode(ctx, child, id)
-	if !inode.IsDir() {
-		n.server.inodes.addFile(child)
-	}
+	n.server.inodes.noteLookup(child)
 	return inode, 0
 }
 
@@ -135,7 +134,7 @@ func (n *node) errno(name string, err error) syscall.Errno {
 	switch {
 	case errors.Is(err, tree.ErrStale):
 		return syscall.ESTALE // the kernel looks the name up again and retries
-	case errors.Is(err, iofs.ErrNotExist):
+	case errors.Is(err, iofs.ErrNotExist), errors.Is(err, syscall.ENOTDIR): // a file has taken a folder's place
 		return syscall.ENOENT
 	case errors.Is(err, iofs.ErrPermission):
 		return syscall.EACCES

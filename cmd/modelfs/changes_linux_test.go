@@ -204,3 +204,12 @@ func TestAFolderThatBecomesAWayIntoTheMountIsNotEntered(t *testing.T) {
 		t.Errorf("want EIO, got %v", err)
 	}
 }
+
+func TestAFolderThatBecomesAModelIsGoneForAShellInIt(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	noErrors(t, os.Mkdir(root+"/m.gguf", 0o755))
+	m := mounttest.Start(t, root)
+	runShell(t, `cd "$1/m.gguf"; rmdir "$2/m.gguf"; cp "$3" "$2/m.gguf"; ls; sleep 1; test -f "$1/m.gguf/metadata.json"`,
+		m.Dir, root, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(1)))
+}

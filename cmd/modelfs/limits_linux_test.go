@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -59,42 +58,34 @@ func TestErrorTxtOpensDuringADownload(t *testing.T) {
 	}
 }
 
-// inPageCache tells whether the kernel still has a small file's contents, which go with its inode.
-func inPageCache(t *testing.T, path string) bool {
-	file, err := os.Open(path)
+// kernelHandle names the inode that the kernel has for a path. One that it forgot comes back under another name.
+func kernelHandle(t *testing.T, path string) string {
+	handle, _, err := unix.NameToHandleAt(unix.AT_FDCWD, path, 0)
+	mounttest.Require(t, !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.ENOTSUP), "name_to_handle_at")
 	noErrors(t, err)
-	defer file.Close()
-	page, err := unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_READ, unix.MAP_SHARED)
-	noErrors(t, err)
-	var state byte
-	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&page[0])), 1, uintptr(unsafe.Pointer(&state)))
-	if noErrors(t, unix.Munmap(page)); errno != 0 {
-		t.Fatal(errno)
-	}
-	return state&1 != 0
+	return string(handle.Bytes())
 }
 
 func TestTheKernelIsMadeToForgetOldFiles(t *testing.T) {
 	t.Parallel()
-	const files = 1<<16 + 100
+	const files = 1<<16 + 2000
 	var model mt.GGUF
 	for i := range files {
-		model.Tensors = append(model.Tensors, mt.F32Tensor(fmt.Sprint(i), float32(i)))
+		model.Tensors = append(model.Tensors, mt.F32Tensor(fmt.Sprint(i), float32(i+1)))
 	}
 	m := mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", model.Bytes()))
-	oldest := m.Path("0.f32")
-	if mt.ReadFile(t, oldest); !inPageCache(t, oldest) {
-		t.Fatal("a file that was just read is not cached")
-	}
-	held, err := os.Open(m.Path("1.f32"))
+	file := func(i int) string { return m.Path(fmt.Sprint(i, ".f32")) }
+	held, err := os.Open(file(0))
 	noErrors(t, err)
 	defer held.Close()
-	for i := 2; i < files; i++ {
-		noErrors(t, unix.Access(m.Path(fmt.Sprint(i, ".f32")), unix.F_OK))
+	handles := make([]string, files)
+	for i := range handles {
+		handles[i] = kernelHandle(t, file(i))
 	}
-	mounttest.Eventually(t, "the oldest inode is dropped", func() bool { return !inPageCache(t, oldest) })
+	probe := 0 // looking at a file makes it new again, so each try takes another
+	mounttest.Eventually(t, "the oldest inodes are dropped", func() bool { probe++; return kernelHandle(t, file(probe)) != handles[probe] })
 	value := make([]byte, 4)
-	if _, err := held.Read(value); err != nil || string(value) != string(model.Tensors[1].Data) {
+	if _, err := held.Read(value); err != nil || string(value) != string(model.Tensors[0].Data) {
 		t.Errorf("a file that was open meanwhile reads %x: %v", value, err)
 	}
 }

@@ -135,7 +135,10 @@ func (l *Lease[T]) Access() source.Access {
 	defer a.Unlock()
 	if version := l.Files.Tally().Version; version != a.version || a.checked.due() {
 		start := time.Now()
-		a.Access = l.Files.Access(l.key.path)
+		// The paths of replaced files say nothing about them, so until the lease is retired the last answer stands.
+		if now := l.Files.Access(l.key.path); version != a.version || a.checked == (check{}) || now != a.Access && !l.Files.Stale() {
+			a.Access = now
+		}
 		a.version, a.checked = version, checkedSince(start)
 	}
 	return a.Access

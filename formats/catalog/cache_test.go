@@ -1,10 +1,13 @@
 package catalog_test
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
@@ -66,5 +69,26 @@ func TestIdleModelsAreClosedAndHeldOnesAreNot(t *testing.T) {
 		if _, err := blob.ReadAll(raws[i]); (err == nil) != wantOpen {
 			t.Errorf("model %d: want open %v, got %v", i, wantOpen, err)
 		}
+	}
+}
+
+func TestAReplacedSourceKeepsTheReadersThatItHad(t *testing.T) {
+	root := folderOf(t, map[string][]byte{"m.gguf": model(), "new": model("name", "new")})
+	if err := errors.Join(os.Chmod(root, 0o755), os.Chmod(root+"/..", 0o755), os.Chmod(root+"/m.gguf", 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	cache, _ := countingCache()
+	lease := cache.Acquire(&catalog.Model{Path: root + "/m.gguf"})
+	defer lease.Release()
+	before := lease.Access()
+	if err := os.Rename(root+"/new", root+"/m.gguf"); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(catalog.Recheck)
+	if after := lease.Access(); after != before {
+		t.Errorf("was %+v, is %+v", before, after)
+	}
+	if lease.Files.Access(root + "/m.gguf").Others {
+		t.Error("the new file's permissions were taken for those of the old one")
 	}
 }

@@ -28,10 +28,6 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 	root := newVirtualFolder("")
 	var models []*Model
 	key := strings.Join(paths, "\x00")
-	projectors := func() ([]candidate, int, error) {
-		found := c.projectorsAmong(models)
-		return found, len(found) * factOverhead, nil
-	}
 	for i, path := range paths {
 		entry, err := c.named(path, places[i])
 		if err != nil {
@@ -43,7 +39,10 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 			}
 			models = append(models, entry.Model)
 			entry.Model.pair = func(metadata meta.Map) (Pairing, bool) {
-				candidates, _ := aboutFolder(c, "named projectors", key, projectors)
+				candidates, _ := aboutFolder(c, "named projectors", key, func() ([]candidate, int, error) {
+					found := c.projectorsAmong(models)
+					return found, len(found) * factOverhead, nil
+				})
 				return choose(identify(filepath.Base(path), metadata), candidates)
 			}
 		}

@@ -43,7 +43,7 @@ func CopyText(w io.Writer, r io.Reader) error {
 		if line != "" {
 			_, _ = out.WriteString(text.Printable(strings.TrimSuffix(line, "\n")) + "\n") // Flush reports any error
 		}
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a source that ended early
+		if err == io.EOF {
 			return out.Flush()
 		}
 		if err != nil {
