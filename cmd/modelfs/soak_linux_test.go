@@ -129,7 +129,8 @@ func soakRead(point string) {
 				switch err := soakFile(path, random); {
 				case err == nil:
 					fmt.Print(".")
-				case model == 0 || !errors.Is(err, syscall.EIO) && !errors.Is(err, syscall.ENOENT):
+				// The kernel retries an open once, so one that two changes overtake gives ESTALE.
+				case model == 0 || !errors.Is(err, syscall.EIO) && !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.ESTALE):
 					faults <- fmt.Errorf("%s: %w", path, err)
 				}
 			}
