@@ -45,13 +45,14 @@ type Options struct {
 
 // A Server serves one mount.
 type Server struct {
-	point  string
-	device uint64
-	log    *log.Logger
-	policy *ioPolicy
-	inodes inodeTable
-	chunks readahead.Pool
-	fuse   *fuse.Server
+	point   string
+	device  uint64
+	log     *log.Logger
+	policy  *ioPolicy
+	inodes  inodeTable
+	retries retries
+	chunks  readahead.Pool
+	fuse    *fuse.Server
 }
 
 // Mount mounts root on the empty directory point, and returns once the mount works.

@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -30,13 +31,19 @@ var (
 )
 
 func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, syscall.Errno) {
-	file, err := n.shown().(tree.File).Open()
-	if err != nil {
-		return nil, 0, n.errno("", err)
+	thread := callingThread(ctx)
+	file, kept := n.server.retries.finish(thread, n)
+	if !kept {
+		var err error
+		if file, err = n.shown().(tree.File).Open(); errors.Is(err, tree.ErrStale) {
+			n.server.retries.expect(thread)
+			return nil, 0, syscall.ESTALE
+		} else if err != nil {
+			return nil, 0, n.errno("", err)
+		}
 	}
-	caller, _ := fuse.FromContext(ctx)
 	h, flags := &handle{node: n, file: file}, uint32(fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE)
-	if n.server.policy.wantsDirect(caller.Pid, file.Size()) {
+	if n.server.policy.wantsDirect(thread, file.Size()) {
 		h.ahead, flags = n.server.chunks.NewStream(file.Blob), flags|fuse.FOPEN_DIRECT_IO
 	}
 	return h, flags, 0

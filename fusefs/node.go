@@ -49,26 +49,47 @@ func (s *Server) newNode(shown tree.Node) *node {
 func (n *node) shown() tree.Node { return *n.latest.Load() }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
-	found, err := n.shown().(tree.Dir).Lookup(name)
+	dir, thread := n.shown().(tree.Dir), callingThread(ctx)
+	var found tree.Node
+	var opened *tree.Handle
+	var err error
+	if n.server.retries.isExpected(thread) {
+		found, opened, err = lookupAndOpen(dir, name)
+	} else {
+		found, err = dir.Lookup(name)
+	}
 	if err != nil {
 		return nil, n.errno(name, err)
 	}
 	info := found.Stat()
 	setAttr(&out.Attr, info)
+	child := n.child(ctx, name, found, info)
+	n.server.inodes.noteLookup(child)
+	if opened != nil {
+		n.server.retries.keep(thread, child, *opened)
+	}
+	return &child.Inode, 0
+}
+
+func callingThread(ctx context.Context) uint32 {
+	caller, _ := fuse.FromContext(ctx)
+	return caller.Pid
+}
+
+// child returns the inode that a name already has if it is of the version found, else a new one.
+func (n *node) child(ctx context.Context, name string, found tree.Node, info tree.Info) *node {
 	if known := n.GetChild(name); known != nil && known.Mode() == typeBits(info.Mode) {
 		if child := known.Operations().(*node); known.IsDir() || child.shown().Stat().Version == info.Version {
 			child.latest.Store(&found)
-			n.server.inodes.noteLookup(child)
-			return known, 0
+			return child
 		}
 	}
 	// go-fuse takes nodes with equal StableAttr for one. The generation keeps them apart whatever
 	// the hash does, while the number stays the same for a name across the kernel's forgetting it.
 	id := fs.StableAttr{Mode: typeBits(info.Mode), Ino: n.childNumber(name), Gen: n.server.inodes.generation.Add(1)}
 	child := n.server.newNode(found)
-	inode := n.NewInode(ctx, child, id)
-	n.server.inodes.noteLookup(child)
-	return inode, 0
+	n.NewInode(ctx, child, id)
+	return child
 }
 
 func (n *node) OnForget() { n.server.inodes.forget(n) }
@@ -132,8 +153,6 @@ func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 // errno translates a failure at the name below n, and logs the cause of an EIO.
 func (n *node) errno(name string, err error) syscall.Errno {
 	switch {
-	case errors.Is(err, tree.ErrStale):
-		return syscall.ESTALE // the kernel looks the name up again and retries
 	case errors.Is(err, iofs.ErrNotExist), errors.Is(err, syscall.ENOTDIR): // a file has taken a folder's place
 		return syscall.ENOENT
 	case errors.Is(err, iofs.ErrPermission):

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -68,6 +70,33 @@ func TestAnOpenFileIsOfOneVersion(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOpensSucceedHoweverOftenTheSourceIsReplaced(t *testing.T) {
+	version := func(n float32) []byte { return mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", n, n)}}.Bytes() }
+	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", version(0))
+	m := mounttest.Start(t, path)
+	var replacing atomic.Bool
+	var readers sync.WaitGroup
+	replacing.Store(true)
+	for range 4 {
+		readers.Go(func() {
+			for replacing.Load() {
+				if data, err := os.ReadFile(m.Path("w.f32")); err != nil || len(data) != 8 || string(data[:4]) != string(data[4:]) {
+					t.Errorf("read %x: %v", data, err)
+					return
+				}
+			}
+		})
+	}
+	for n := range 500 {
+		if err := replaceFile(path, version(float32(n))); err != nil {
+			t.Error(err)
+		}
+		time.Sleep(time.Duration(n%8) * time.Millisecond / 2)
+	}
+	replacing.Store(false)
+	readers.Wait()
 }
 
 func TestAFolderFollowsItsFiles(t *testing.T) {

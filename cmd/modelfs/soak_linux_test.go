@@ -129,8 +129,7 @@ func soakRead(point string) {
 				switch err := soakFile(path, random); {
 				case err == nil:
 					fmt.Print(".")
-				// The kernel retries an open once, so one that two changes overtake gives ESTALE.
-				case model == 0 || !errors.Is(err, syscall.EIO) && !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.ESTALE):
+				case model == 0 || !errors.Is(err, syscall.EIO) && !errors.Is(err, syscall.ENOENT):
 					faults <- fmt.Errorf("%s: %w", path, err)
 				}
 			}
