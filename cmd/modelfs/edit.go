@@ -56,7 +56,7 @@ func (f *editFlags) transform() (transform, error) {
 		if path == "" {
 			return nil, fmt.Errorf("--take %q: write GLOB=MODEL, as in 'blk.0.*=other.gguf'", arg)
 		}
-		path, err := absolute(editExpandHome(path))
+		path, err := source.Absolute(editExpandHome(path))
 		if err != nil {
 			return nil, err
 		}

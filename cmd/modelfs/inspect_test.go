@@ -85,6 +85,10 @@ func TestCatFindsFilesInFolders(t *testing.T) {
 	wantRefusal(t, mounttest.Run(t, "cat", root, "w.f32", "w"), "add a view, as in w.f32")
 }
 
+func TestAPipeIsRefusedAsOne(t *testing.T) {
+	wantRefusal(t, mounttest.RunProgram(t, "bash", "-c", `"$0" info <(true)`, mounttest.Binary), "not a regular file")
+}
+
 func TestUsageErrorsAreOneLine(t *testing.T) {
 	wantRefusal(t, mounttest.Run(t, "mont"), "did you mean mount?")
 	wantRefusal(t, mounttest.Run(t, "info"), "usage: modelfs info MODEL")

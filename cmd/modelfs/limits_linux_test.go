@@ -58,14 +58,6 @@ func TestErrorTxtOpensDuringADownload(t *testing.T) {
 	}
 }
 
-// kernelHandle names the inode that the kernel has for a path. One that it forgot comes back under another name.
-func kernelHandle(t *testing.T, path string) string {
-	handle, _, err := unix.NameToHandleAt(unix.AT_FDCWD, path, 0)
-	mounttest.Require(t, !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.ENOTSUP), "name_to_handle_at")
-	noErrors(t, err)
-	return string(handle.Bytes())
-}
-
 func TestTheKernelIsMadeToForgetOldFiles(t *testing.T) {
 	t.Parallel()
 	const files = 1<<16 + 2000
@@ -78,12 +70,15 @@ func TestTheKernelIsMadeToForgetOldFiles(t *testing.T) {
 	held, err := os.Open(file(0))
 	noErrors(t, err)
 	defer held.Close()
-	handles := make([]string, files)
-	for i := range handles {
-		handles[i] = kernelHandle(t, file(i))
+	for i := 1; i < files; i++ {
+		_, err := os.Stat(file(i))
+		noErrors(t, err)
 	}
-	probe := 0 // looking at a file makes it new again, so each try takes another
-	mounttest.Eventually(t, "the oldest inodes are dropped", func() bool { probe++; return kernelHandle(t, file(probe)) != handles[probe] })
+	// The kernel never drops the name of an open file by itself, however short of memory it is.
+	mounttest.Eventually(t, "the oldest name is dropped", func() bool {
+		name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", held.Fd()))
+		return strings.HasSuffix(name, "(deleted)")
+	})
 	value := make([]byte, 4)
 	if _, err := held.Read(value); err != nil || string(value) != string(model.Tensors[0].Data) {
 		t.Errorf("a file that was open meanwhile reads %x: %v", value, err)

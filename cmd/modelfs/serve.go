@@ -31,7 +31,7 @@ func (f *mountFlags) serve(sources []string, point string) error {
 		return err
 	}
 	for i, path := range sources {
-		if sources[i], err = absolute(path); err != nil {
+		if sources[i], err = source.Absolute(path); err != nil {
 			return err
 		}
 	}
@@ -131,9 +131,6 @@ func waitForEnd(server *fusefs.Server, signals <-chan os.Signal) error {
 	}
 	return nil
 }
-
-// absolute readies a path for the daemon, which leaves its working directory.
-func absolute(path string) (string, error) { return source.Absolute(path) }
 
 // mountTableName fits the sources into the page that the kernel allows for a mount's options.
 func mountTableName(sources []string) string {

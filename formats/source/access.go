@@ -60,6 +60,10 @@ func (d *Disk) access(paths []string, opened map[string]consulted) Access {
 			need |= search
 		}
 		steps[resolved] = step{stamp, need}
+		// The walk went by path, so a folder swapped for a link behind it could have led it elsewhere.
+		if !descends(resolved, func(path string, found Stamp) bool { return found.SameFile(steps[path].Stamp) }) {
+			return private
+		}
 		if i == 0 {
 			first = stamp
 		}

@@ -72,7 +72,13 @@ func (d *Disk) Stat(path string) (Stamp, error) {
 
 // Resolve is [Disk.Stat] that also returns the absolute path without links.
 func (d *Disk) Resolve(path string) (string, Stamp, error) {
-	return d.walk(path, func(string, Stamp) {})
+	resolved, stamp, err := d.walk(path, func(string, Stamp) {})
+	// The links in /dev/fd lead to pipes and deleted files that their text does not name.
+	var st unix.Stat_t
+	if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(path, "/dev/") && unix.Stat(path, &st) == nil {
+		return path, stampOf(&st), nil
+	}
+	return resolved, stamp, err
 }
 
 // ReadDir is [os.ReadDir] that stops at the fence.

@@ -17,3 +17,6 @@ func isLocal(fd int) bool {
 
 // modeIsIncomplete is always true: the access lists of macOS cannot be read without cgo.
 func modeIsIncomplete(string) bool { return true }
+
+// descends is false, since [modeIsIncomplete] leaves everything private anyway.
+func descends(string, func(string, Stamp) bool) bool { return false }

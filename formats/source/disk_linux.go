@@ -2,6 +2,8 @@ package source
 
 import (
 	"errors"
+	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,4 +41,21 @@ func modeIsIncomplete(path string) bool {
 	// A FUSE file system may admit only the user who mounted it, whatever its modes say.
 	var st unix.Statfs_t
 	return unix.Statfs(path, &st) != nil || st.Type == unix.FUSE_SUPER_MAGIC
+}
+
+// descends opens each component of an absolute path from the descriptor of the one before,
+// following no link, and reports whether expected is true of them all.
+func descends(path string, expected func(path string, found Stamp) bool) bool {
+	fd, here := unix.AT_FDCWD, ""
+	defer func() { unix.Close(fd) }()
+	for _, name := range append([]string{"/"}, strings.FieldsFunc(path, func(r rune) bool { return r == '/' })...) {
+		next, err := unix.Openat(fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		unix.Close(fd)
+		fd, here = next, filepath.Join(here, name)
+		var st unix.Stat_t
+		if err != nil || unix.Fstat(fd, &st) != nil || !expected(here, stampOf(&st)) {
+			return false
+		}
+	}
+	return true
 }
