@@ -122,8 +122,8 @@ func Detect(in source.Input) (tensor.Format, error) {
 	return tensor.Format{}, unrecognised(in.Name, head, standIn)
 }
 
-// NamedLikeModel reports whether a file's extension promises a model.
+// NamedLikeModel reports whether a file's name promises a model.
 func NamedLikeModel(name string) bool {
 	extension := strings.ToLower(filepath.Ext(name))
-	return slices.ContainsFunc(all(), func(f tensor.Format) bool { return slices.Contains(f.Extensions, extension) })
+	return shards.IsIndex(name) || slices.ContainsFunc(all(), func(f tensor.Format) bool { return slices.Contains(f.Extensions, extension) })
 }

@@ -83,9 +83,9 @@ func TestFolders(t *testing.T) {
 		return []byte(`{"layers": [` + strings.Join(layers, ",") + `]}`)
 	}
 	for want, files := range map[string]map[string][]byte{
-		"cut.gguf! empty.GGUF! no-extension sub/a.gguf weights.bin!": {
+		"cut.gguf! empty.GGUF! model.safetensors.index.json! no-extension sub/a.gguf weights.bin!": {
 			"no-extension": model(), "sub/a.gguf": model(), "cut.gguf": model("name", "x")[:30], "empty.GGUF": nil, "weights.bin": []byte(pointer),
-			"README.md": []byte("# hi"), "empty.txt": nil, "photo.png": []byte(pointer), "._a.gguf": []byte("\x00\x05"), ".git/lfs/objects/ab": model(),
+			"model.safetensors.index.json": nil, "README.md": []byte("# hi"), "empty.txt": nil, "photo.png": []byte(pointer), "._a.gguf": []byte("\x00\x05"), ".git/lfs/objects/ab": model(),
 			".no_exist/revision/model.safetensors": nil,
 		},
 		"split-00001-of-00003.gguf":  splitModel(t, "", 1, 2, 3),

@@ -125,17 +125,39 @@ type storedArray struct {
 
 // Page implements [meta.Pager].
 func (a *storedArray) Page(first, count int) ([]meta.Value, error) {
-	start := int64(first * a.elem.Size())
-	if a.elem == meta.String {
-		start = a.pageStarts[first/meta.PageLen]
-	}
-	r := &reader{Cursor: blob.NewCursor(a.elements, start), lengthSize: a.lengthSize}
-	r.Order = a.order
 	page := make([]meta.Value, count)
+	if a.elem == meta.String {
+		return page, a.readStrings(page, first/meta.PageLen)
+	}
+	r := a.readerAt(int64(first * a.elem.Size()))
 	for i := range page {
 		page[i] = r.value(a.elem, 0)
 	}
 	return page, r.Err()
+}
+
+func (a *storedArray) readerAt(off int64) *reader {
+	r := &reader{Cursor: blob.NewCursor(a.elements, off), lengthSize: a.lengthSize}
+	r.Order = a.order
+	return r
+}
+
+// readStrings makes one allocation for all the text of a page.
+func (a *storedArray) readStrings(page []meta.Value, number int) error {
+	start, end := a.pageStarts[number], a.elements.Size()
+	if number+1 < len(a.pageStarts) {
+		end = a.pageStarts[number+1]
+	}
+	r := a.readerAt(start)
+	text := string(r.Peek(int(end - start)))
+	for i := range page {
+		length := int64(r.length())
+		if r.Skip(length); r.Err() != nil {
+			break
+		}
+		page[i] = meta.Of(text[r.Offset()-start-length:][:length])
+	}
+	return r.Err()
 }
 
 var _ meta.ComparablePager = (*storedArray)(nil)
