@@ -61,7 +61,9 @@ func open(in source.Input) (*tensor.Container, error) {
 		}
 	}
 	for _, t := range c.Tensors {
-		restoreComfyShape(t, c.Metadata)
+		if err := restoreComfyShape(t, c.Metadata); err != nil {
+			return nil, err
+		}
 	}
 	return tensor.NewContainer(c)
 }

@@ -108,8 +108,8 @@ func hasWireType(v meta.Value) bool {
 		return v.Kind() != meta.JSON
 	}
 	if list.Elem() == meta.Array {
-		for inner := range list.All() {
-			if !hasWireType(inner) {
+		for inner, err := range list.All() {
+			if err != nil || !hasWireType(inner) {
 				return false
 			}
 		}

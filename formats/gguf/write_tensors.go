@@ -90,25 +90,21 @@ func recordOf(t *tensor.Tensor, metadata meta.Map) (r record, err error) {
 
 // storedShape returns the shape to put in the table so that a reader shows t's own.
 func storedShape(t *tensor.Tensor, metadata meta.Map) ([]int64, error) {
-	readsBack := func(shape []int64) bool {
-		probe := tensor.Tensor{Name: t.Name, Shape: shape}
-		restoreComfyShape(&probe, metadata)
-		return slices.Equal(probe.Shape, t.Shape)
+	asStored, err := shapeFrom(t.Attrs.Get(attrStoredShape), t.Elements())
+	if err != nil {
+		return nil, err
 	}
-	if list, ok := t.Attrs.Get(attrStoredShape).List(); ok {
-		var shape []int64
-		for v := range list.All() {
-			dim, _ := v.Int()
-			shape = append(shape, dim)
+	candidates := [][]int64{t.Shape}
+	if asStored != nil {
+		candidates = [][]int64{asStored, t.Shape}
+	}
+	for _, shape := range candidates {
+		readBack := tensor.Tensor{Name: t.Name, Shape: shape}
+		if err := restoreComfyShape(&readBack, metadata); err != nil || slices.Equal(readBack.Shape, t.Shape) {
+			return shape, err
 		}
-		if _, err := tensor.CheckShape(shape); err == nil && readsBack(shape) {
-			return shape, nil
-		}
 	}
-	if !readsBack(t.Shape) {
-		return nil, fmt.Errorf("tensor %q has shape %v, but the key comfy.gguf.orig_shape.%[1]s gives it another; change or remove that key", t.Name, t.Shape)
-	}
-	return t.Shape, nil
+	return nil, fmt.Errorf("tensor %q has shape %v, but the key comfy.gguf.orig_shape.%[1]s gives it another; change or remove that key", t.Name, t.Shape)
 }
 
 // widened returns the values of a tensor that GGUF cannot store as it is, in a type that holds them all.

@@ -54,7 +54,7 @@ func TestTheIndexDecides(t *testing.T) {
 	}
 	got := []string{c.Format}
 	for _, each := range c.Tensors {
-		got = append(got, fmt.Sprint(each.Name, modeltest.Contents(t, each.Raw)))
+		got = append(got, fmt.Sprintf("%s%d", each.Name, modeltest.Contents(t, each.Raw)))
 	}
 	for key, value := range c.Metadata.All() {
 		text, _ := value.AppendJSON(nil)
