@@ -3,7 +3,6 @@ package fusefs
 import (
 	"context"
 	"errors"
-	"io"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -44,28 +43,30 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 	}
 	h, flags := &handle{node: n, file: file}, uint32(fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE)
 	if n.server.policy.wantsDirect(thread, file.Size()) {
-		h.ahead, flags = n.server.chunks.NewStream(file.Blob), flags|fuse.FOPEN_DIRECT_IO
+		h.ahead, flags = n.server.chunks.NewStream(file.Blob, thread), flags|fuse.FOPEN_DIRECT_IO
 	}
 	return h, flags, 0
 }
 
-// Read decodes straight into the reply, or replies with what was decoded ahead. It ignores cancellation: any signal to the reader causes
-// one, and a read is short.
-func (h *handle) Read(_ context.Context, reply []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	if h.ahead != nil {
-		if piece, ok := h.ahead.Take(off, len(reply)); ok {
-			return newPieceReply(piece), 0
+// Read ignores cancellation: any signal to the reader causes one, and a read is short.
+func (h *handle) Read(_ context.Context, buffer []byte, off int64) (result fuse.ReadResult, _ syscall.Errno) {
+	r := replies.Get().(*reply)
+	defer func() {
+		if result == nil { // after a panic too
+			r.Done()
 		}
+	}()
+	if h.ahead != nil && h.ahead.Take(&r.Reply, off, len(buffer)) {
+		return r, 0
 	}
-	n, err := h.file.ReadAt(reply, off)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a source that ended early
+	if err := h.node.server.chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
 		cause := err.Error()
 		if last := h.lastFailure.Swap(&cause); last == nil || *last != cause {
 			h.node.logFailure("", err)
 		}
 		return nil, syscall.EIO
 	}
-	return fuse.ReadResultData(reply[:n]), 0
+	return r, 0
 }
 
 func (h *handle) Release(context.Context) syscall.Errno {
@@ -75,28 +76,21 @@ func (h *handle) Release(context.Context) syscall.Errno {
 	return fs.ToErrno(h.file.Close())
 }
 
-// A pieceReply sends bytes from where they were decoded, and gives them back once they are sent.
-type pieceReply struct{ piece readahead.Piece }
+// A reply sends bytes from where they were decoded, and gives them back once they are sent.
+type reply struct{ readahead.Reply }
 
-var pieceReplies = sync.Pool{New: func() any { return new(pieceReply) }}
+var replies = sync.Pool{New: func() any { return new(reply) }}
 
-func newPieceReply(piece readahead.Piece) *pieceReply {
-	reply := pieceReplies.Get().(*pieceReply)
-	reply.piece = piece
-	return reply
-}
-
-func (r *pieceReply) Size() int { return len(r.piece.Parts[0]) + len(r.piece.Parts[1]) }
+func (r *reply) Size() int { return len(r.Parts[0]) + len(r.Parts[1]) }
 
 // Slices is what go-fuse prefers to Bytes, and passes to writev.
-func (r *pieceReply) Slices() ([][]byte, fuse.Status) { return r.piece.Parts[:], fuse.OK }
+func (r *reply) Slices() ([][]byte, fuse.Status) { return r.Parts[:], fuse.OK }
 
-func (r *pieceReply) Bytes(buffer []byte) ([]byte, fuse.Status) {
-	return append(append(buffer[:0], r.piece.Parts[0]...), r.piece.Parts[1]...), fuse.OK
+func (r *reply) Bytes(buffer []byte) ([]byte, fuse.Status) {
+	return append(append(buffer[:0], r.Parts[0]...), r.Parts[1]...), fuse.OK
 }
 
-func (r *pieceReply) Done() {
-	r.piece.Release()
-	*r = pieceReply{}
-	pieceReplies.Put(r)
+func (r *reply) Done() {
+	r.Release()
+	replies.Put(r)
 }

@@ -21,8 +21,9 @@ var contents = sync.OnceValue(func() []byte {
 
 // take reads as the mount does, checks the bytes, and reports whether they were read ahead.
 func take(t *testing.T, s *Stream, off, n int) bool {
-	piece, ok := s.Take(int64(off), n)
+	var piece Reply
 	defer piece.Release()
+	ok := s.Take(&piece, int64(off), n)
 	if ok && !bytes.Equal(slices.Concat(piece.Parts[:]...), contents()[off:min(off+n, len(contents()))]) {
 		t.Errorf("wrong %d bytes at %d", n, off)
 	}
@@ -31,7 +32,7 @@ func take(t *testing.T, s *Stream, off, n int) bool {
 
 func TestSequentialReadsAreServedAhead(t *testing.T) {
 	for _, sizes := range [][]int{{chunkBytes}, {chunkBytes - 16, 16}, {chunkBytes - 1}, {10240}} {
-		s := new(Pool).NewStream(blob.Bytes(contents()))
+		s := new(Pool).NewStream(blob.Bytes(contents()), 1)
 		for off, i := 0, 0; off < len(contents()); i++ {
 			n := sizes[i%len(sizes)]
 			if !take(t, s, off, n) && off >= 2*chunkBytes {
@@ -49,11 +50,11 @@ func TestARowIsNotReadAround(t *testing.T) {
 	s := pool.NewStream(blob.Computed(1<<30, 1, func([]byte, int64, *blob.Loans) error {
 		fills.Add(1)
 		return nil
-	}))
+	}), 1)
 	for row := range int64(100) {
-		s.Take(row<<20, 64<<10)
+		s.Take(new(Reply), row<<20, 64<<10)
 	}
-	if fills.Load() != 0 || pool.inUse.Load() != 0 {
+	if fills.Load() != 0 || pool.isMapped() {
 		t.Error("scattered rows were read ahead")
 	}
 }
@@ -63,7 +64,7 @@ func TestFailuresAreLeftToTheCaller(t *testing.T) {
 		func() (blob.Blob, error) { return nil, errors.New("damage") },
 		func() (blob.Blob, error) { panic("bug") },
 	} {
-		s := new(Pool).NewStream(blob.Concat(blob.Bytes(contents()[:2*chunkBytes]), blob.Deferred(1, fail)))
+		s := new(Pool).NewStream(blob.Concat(blob.Bytes(contents()[:2*chunkBytes]), blob.Deferred(1, fail)), 1)
 		take(t, s, 0, chunkBytes)
 		if !take(t, s, chunkBytes, chunkBytes) || take(t, s, 2*chunkBytes, chunkBytes) {
 			t.Error("want the good chunk and not the bad one")
@@ -71,15 +72,15 @@ func TestFailuresAreLeftToTheCaller(t *testing.T) {
 	}
 }
 
-func TestManyReadersStayWithinTheBudgetAndGiveItBack(t *testing.T) {
+func TestManyReadersGetTheirOwnBytesAndGiveTheMemoryBack(t *testing.T) {
 	pool := new(Pool)
-	shared := pool.NewStream(blob.Bytes(contents()))
+	shared := pool.NewStream(blob.Bytes(contents()), 1)
 	var readers sync.WaitGroup
 	for reader := range uint64(24) {
 		readers.Go(func() {
 			random, s := rand.New(rand.NewPCG(reader, 0)), shared
 			if reader > 4 {
-				s = pool.NewStream(blob.Bytes(contents())) // abandoned without Close, as an idle file is
+				s = pool.NewStream(blob.Bytes(contents()), 1) // abandoned without Close, as an idle file is
 			}
 			for range 3 {
 				off := random.IntN(len(contents()))
@@ -92,8 +93,49 @@ func TestManyReadersStayWithinTheBudgetAndGiveItBack(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	if held := pool.inUse.Load(); held > budgetChunks {
-		t.Errorf("%d chunks are held", held)
+	mounttest.Eventually(t, "idle streams give their chunks back, and the pool its memory", func() bool { return !pool.isMapped() })
+}
+
+func (p *Pool) isMapped() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.arena != nil
+}
+
+func TestReadsBeyondTheBudgetUseTheCallersBuffer(t *testing.T) {
+	pool, replies := new(Pool), make([]Reply, 2*budgetChunks)
+	offset := func(i int) int { return len(contents()) - i*chunkBytes/4 }
+	for i := range replies {
+		if err := pool.Read(&replies[i], blob.Bytes(contents()), make([]byte, chunkBytes), int64(offset(i))); err != nil {
+			t.Fatal(err)
+		}
 	}
-	mounttest.Eventually(t, "idle streams give their chunks back", func() bool { return pool.inUse.Load() == 0 })
+	for i := range replies {
+		if want := contents()[offset(i):]; !bytes.Equal(replies[i].Parts[0], want[:min(len(want), chunkBytes)]) {
+			t.Errorf("reply %d is wrong", i)
+		}
+		if len(replies[i].Parts[0]) == 0 && replies[i].chunks[0] != nil {
+			t.Error("an empty reply holds a chunk")
+		}
+		replies[i].Release()
+	}
+}
+
+func TestNothingIsReadAheadWithoutASpareCore(t *testing.T) {
+	pool := new(Pool)
+	var last *Stream
+	for thread := range uint32(cores()) {
+		last = pool.NewStream(blob.Bytes(contents()), thread)
+		defer last.Close()
+		take(t, last, 0, chunkBytes)
+	}
+	if take(t, last, chunkBytes, chunkBytes) {
+		t.Error("a chunk was read ahead although every core has a reader")
+	}
+}
+
+// The tests must not depend on the machine's own number of cores.
+func TestMain(m *testing.M) {
+	cores = func() int { return 2 }
+	m.Run()
 }

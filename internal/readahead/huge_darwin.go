@@ -1,0 +1,3 @@
+package readahead
+
+func adviseHugePages([]byte) {}

@@ -1,0 +1,36 @@
+package readahead
+
+import "modelfs/formats/blob"
+
+// minPooledRead is the size from which a reply gains from huge pages.
+const minPooledRead = 128 << 10
+
+// A Reply is bytes that lie in one place or two. They are valid until Release.
+type Reply struct {
+	Parts  [2][]byte
+	chunks [2]*chunk
+}
+
+// Release gives the bytes back.
+func (r *Reply) Release() {
+	for _, c := range r.chunks {
+		if c != nil {
+			c.release()
+		}
+	}
+	*r = Reply{}
+}
+
+// Read makes the empty reply r the bytes of file at off, as many as buffer holds or up to the
+// file's end. They may be in buffer itself. The caller releases r whatever happens; only one of no
+// bytes, which go-fuse never gives back, holds nothing.
+func (p *Pool) Read(r *Reply, file blob.Blob, buffer []byte, off int64) error {
+	buffer, _ = blob.Clip(buffer, off, file.Size())
+	if minPooledRead <= len(buffer) && len(buffer) <= chunkBytes {
+		if r.chunks[0] = p.take(int64(len(buffer))); r.chunks[0] != nil {
+			buffer = r.chunks[0].data
+		}
+	}
+	r.Parts[0] = buffer
+	return blob.Fill(file, buffer, off)
+}
