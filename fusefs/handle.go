@@ -18,7 +18,8 @@ import (
 type handle struct {
 	node *node
 	file tree.Handle
-	// ahead is nil in the page cache, where the kernel reads ahead by itself.
+	// ahead is nil in the page cache, where the kernel reads ahead by itself, and for remote storage,
+	// whose client starts a new download for each read that comes out of order.
 	ahead *readahead.Stream
 	// lastFailure keeps a reader that retries from filling the log.
 	lastFailure atomic.Pointer[string]
@@ -43,7 +44,10 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 	}
 	h, flags := &handle{node: n, file: file}, uint32(fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE)
 	if n.server.policy.wantsDirect(thread, file.Size()) {
-		h.ahead, flags = n.server.chunks.NewStream(file.Blob, thread), flags|fuse.FOPEN_DIRECT_IO
+		flags |= fuse.FOPEN_DIRECT_IO
+		if !file.Remote {
+			h.ahead = n.server.chunks.NewStream(file.Blob, thread)
+		}
 	}
 	return h, flags, 0
 }

@@ -197,6 +197,29 @@ func TestIdleModelsGiveBackTheirFiles(t *testing.T) {
 	mounttest.Eventually(t, "all are given back", func() bool { return m.Holds(root) == 0 })
 }
 
+func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
+	t.Parallel()
+	storage := mounttest.Start(t, "--io", "direct", mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(2)))
+	file, err := os.Open(mounttest.Start(t, "--io", "direct", storage.Path("model.gguf")).Path("plain.f32"))
+	noErrors(t, err)
+	defer file.Close()
+	served := func() (bytes int) {
+		var read int
+		_, err := fmt.Sscanf(string(mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", storage.PID()))), "rchar: %d\nwchar: %d", &read, &bytes)
+		noErrors(t, err)
+		return bytes
+	}
+	const wanted, overhead = 3 << 19, 8 << 10
+	before := served()
+	_, err = io.ReadFull(file, make([]byte, wanted))
+	noErrors(t, err)
+	mounttest.Eventually(t, "the bytes are counted", func() bool { return served()-before >= wanted })
+	time.Sleep(200 * time.Millisecond) // for any reading ahead to show
+	if fetched := served() - before; fetched > wanted+overhead {
+		t.Errorf("%d bytes were fetched for a read of %d", fetched, wanted)
+	}
+}
+
 func TestAStalledSourceHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	local := mt.WriteFile(t, t.TempDir()+"/local.gguf", stampedModel(1))

@@ -94,6 +94,7 @@ func (s *Set) file(path string) (*file, error) {
 	if stamp != (Stamp{}) && stamp != earlier.stamp {
 		s.tally.add(stamp)
 	}
+	s.tally.Remote = s.tally.Remote || f != nil && !f.local
 	s.consulted[path] = consulted{stamp, f, err}
 	return f, err
 }
@@ -119,6 +120,8 @@ type Tally struct {
 	Files   int
 	Bytes   int64
 	ModTime time.Time // the latest
+	// Remote says that one of them is not on a local disk.
+	Remote bool
 	// Version differs when any file does. It has meaning within one process only.
 	Version uint64
 }

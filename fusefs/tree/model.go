@@ -134,7 +134,7 @@ type report struct {
 }
 
 func (r report) Stat() Info            { return r.info }
-func (r report) Open() (Handle, error) { return Handle{r.contents, closer(func() {})}, nil }
+func (r report) Open() (Handle, error) { return Handle{Blob: r.contents, Closer: closer(func() {})}, nil }
 
 // A modelFile is a file in one version of a model.
 type modelFile struct {
@@ -154,7 +154,7 @@ func (f *modelFile) Open() (Handle, error) {
 		l.Release()
 		return Handle{}, ErrStale
 	}
-	return Handle{file, closer(sync.OnceFunc(l.Release))}, nil
+	return Handle{file, closer(sync.OnceFunc(l.Release)), l.Files.Tally().Remote}, nil
 }
 
 type closer func()

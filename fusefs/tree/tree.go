@@ -79,6 +79,9 @@ type File interface {
 type Handle struct {
 	blob.Blob
 	io.Closer
+	// Remote says that a source is not on a local disk, so it should be read in order and no
+	// further than is asked.
+	Remote bool
 }
 
 // A Link is a relative symbolic link.

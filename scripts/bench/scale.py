@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import re
 import signal
+import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import gguf
@@ -18,6 +18,8 @@ from scripts.lib.tools import mounted, scratch
 from scripts.lib.tools import run as run_program
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
+# As docs/mounting.md recommends.
+RCLONE_FLAGS = ("--read-only", "--buffer-size=0", "--vfs-read-chunk-size=1M", "--vfs-read-chunk-size-limit=64M")
 
 
 def sparse_model(tensors: int, rows: int, columns: int, shards: int = 1) -> Path:
@@ -58,9 +60,14 @@ def huge_tensor(report: Report) -> None:
 
 
 @contextlib.contextmanager
-def started(*argv: str | Path) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
+def rclone(*args: str | Path, until: Callable[[], bool]) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(["rclone", "--config=", "--quiet", *args]) as process:
         try:
+            deadline = time.monotonic() + 20
+            while not until():
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"rclone {args[0]} did not start")
+                time.sleep(0.05)
             yield process
         finally:
             process.send_signal(signal.SIGCONT)
@@ -68,22 +75,22 @@ def started(*argv: str | Path) -> Iterator[subprocess.Popen[str]]:
 
 
 @contextlib.contextmanager
-def over_rclone(folder: Path, point: Path) -> Iterator[subprocess.Popen[str]]:
+def over_rclone(folder: Path, point: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Serves a folder over HTTP on loopback and mounts that with rclone. Yields the server."""
-    with started("rclone", "serve", "http", "--config=", "--addr=127.0.0.1:0", "-v", folder) as server:
-        assert server.stderr
-        url = next(found[0] for line in server.stderr if (found := re.search(r"http://127.0.0.1:\d+", line)))
-        with started("rclone", "mount", "--config=", *RCLONE_FLAGS, f"--http-url={url}", ":http:", point):
-            deadline = time.monotonic() + 20
-            while not point.is_mount():
-                if time.monotonic() > deadline:
-                    raise RuntimeError("rclone did not mount")
-                time.sleep(0.05)
-            yield server
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        host, port = unused.getsockname()
 
+    def listens() -> bool:
+        with socket.socket() as client:
+            return client.connect_ex((host, port)) == 0
 
-# As docs/mounting.md recommends.
-RCLONE_FLAGS = ("--read-only", "--buffer-size=0", "--vfs-read-chunk-size=1M", "--vfs-read-chunk-size-limit=64M")
+    with (
+        rclone("serve", "http", f"--addr={host}:{port}", folder, until=listens) as server,
+        rclone("mount", *RCLONE_FLAGS, f"--http-url=http://{host}:{port}", ":http:", point, until=point.is_mount),
+    ):
+        yield server
+        # rclone cannot unmount while the daemon that has just been unmounted still has its file open.
+        run_program("fusermount3", "-uz", point)
 
 
 def bytes_read(pid: int) -> int:
@@ -92,30 +99,33 @@ def bytes_read(pid: int) -> int:
 
 def remote(report: Report) -> None:
     local = large_q4_k_m()
-    with scratch() as work:
-        (work / "served").mkdir()
-        (work / "remote").mkdir()
-        os.link(local, work / "served/remote.gguf")
+    with scratch() as folder:
+        (folder / "served").mkdir()
+        (folder / "remote").mkdir()
+        os.link(local, folder / "served/remote.gguf")
         with (
-            over_rclone(work / "served", work / "remote") as server,
-            mounted(local, work / "remote/remote.gguf") as point,
+            over_rclone(folder / "served", folder / "remote") as server,
+            mounted(local, folder / "remote/remote.gguf") as point,
         ):
-            name = "blk.9.ffn_up.weight.f32"
-            if (point / "remote.gguf" / name).read_bytes() != (point / local.name / name).read_bytes():
-                raise RuntimeError("the remote tensor differs")
+            name = "token_embd.weight"
             reader = gguf.GGUFReader(local)
-            needed = reader.data_offset + next(int(t.n_bytes) for t in reader.tensors if name.startswith(t.name))
-            work_done = f"rclone: fetched for a header and a tensor of {needed / MIB:.0f} MiB together"
-            report.limit(work_done, bytes_read(server.pid) / MIB, "MiB", round(2 * needed / MIB))
+            needed = reader.data_offset + next(int(t.n_bytes) for t in reader.tensors if t.name == name)
+            counters = {"modelfs asks rclone for": daemon_pid(point), "rclone's server reads": server.pid}
+            before = {work: bytes_read(pid) for work, pid in counters.items()}
+            in_pieces(MIB)([point / f"remote.gguf/{name}.f32"])
+            for (work, pid), most in zip(counters.items(), (1.01, 2), strict=True):
+                share = (bytes_read(pid) - before[work]) / needed
+                report.limit(f"for a header and a tensor of {needed / MIB:.0f} MiB, {work}", share, "times that", most)
+            run_program("cmp", *(point / model / "blk.9.ffn_up.weight.f32" for model in (local.name, "remote.gguf")))
 
             def local_model() -> float:
-                folder = point / local.name
-                return timed(lambda: in_pieces(MIB)([folder / name for name in tensor_files(folder)]))
+                model = point / local.name
+                return timed(lambda: in_pieces(MIB)([model / name for name in tensor_files(model)]))
 
             undisturbed = min(local_model() for _ in range(3))
             server.send_signal(signal.SIGSTOP)
             with subprocess.Popen(
-                ["cat", point / "remote.gguf/token_embd.weight.f32"], stdout=subprocess.DEVNULL
+                ["cat", point / "remote.gguf/blk.1.ffn_up.weight.f32"], stdout=subprocess.DEVNULL
             ) as stuck:
                 beside = min(local_model() for _ in range(3))
                 stalled = stuck.poll() is None

@@ -13,7 +13,7 @@ import numpy as np
 
 from scripts.lib.tools import Arg, binary, go_program, modelfs, mounted, run
 
-ROUNDS = 3
+ROUNDS = 5
 MIB = 1 << 20
 
 # A reader takes the paths of some files and reads them.
