@@ -13,7 +13,7 @@ import gguf
 
 from scripts.lib.models import cached, large_q4_k_m
 from scripts.lib.sparse import add_hole, write_headers
-from scripts.lib.timing import MIB, Report, in_pieces, mount_time, race, tensor_files, timed
+from scripts.lib.timing import MIB, Report, daemon_pid, in_pieces, mount_time, race, tensor_files, timed
 from scripts.lib.tools import mounted, scratch
 from scripts.lib.tools import run as run_program
 
