@@ -86,7 +86,10 @@ func TestVocabularyAcrossPagesAndWindows(t *testing.T) {
 	c := mustRead(t, mt.GGUF{Keys: []mt.Key{{Name: "tokens", Value: tokens}, {Name: "after", Value: "in step"}}})
 	list, _ := c.Metadata.Get("tokens").List()
 	var got []string
-	for value := range list.All() {
+	for value, err := range list.All() {
+		if err != nil {
+			t.Fatal(err)
+		}
 		token, _ := value.Text()
 		got = append(got, token)
 	}

@@ -133,8 +133,10 @@ type report struct {
 	contents blob.Blob
 }
 
-func (r report) Stat() Info            { return r.info }
-func (r report) Open() (Handle, error) { return Handle{Blob: r.contents, Closer: closer(func() {})}, nil }
+func (r report) Stat() Info { return r.info }
+func (r report) Open() (Handle, error) {
+	return Handle{Blob: r.contents, Closer: closer(func() {})}, nil
+}
 
 // A modelFile is a file in one version of a model.
 type modelFile struct {
