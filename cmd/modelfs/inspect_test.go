@@ -45,6 +45,10 @@ func TestLsListsModels(t *testing.T) {
 	}
 }
 
+func TestLsTakesACheckpointsArchitectureFromItsConfig(t *testing.T) {
+	wantLines(t, mounttest.Output(t, "ls", "../../formats/hf/testdata/families/llama"), `model.safetensors +safetensors +llama .*`)
+}
+
 func TestInfoIsShortAndInert(t *testing.T) {
 	const hostile = "\x1b]0;title\x07\u009b2J"
 	template := strings.Repeat("{{ a }}\r\n", 1000) + hostile

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"modelfs/formats/hf"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -30,6 +31,7 @@ func summarise(c *tensor.Container, files *source.Set) *summary {
 		Parameters:   c.Parameters(),
 		Bytes:        files.Tally().Bytes,
 	}
+	s.Architecture = cmp.Or(s.Architecture, hf.ModelType(c)) // only now, or config.json would count as the model's bytes
 	if shares := dtypeShares(c); len(shares) > 0 {
 		s.DType = shares[0].DType
 	}

@@ -1,7 +1,6 @@
 package hf
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/internal/text"
 )
 
 // Limits on the files beside a checkpoint, well above the largest real ones.
@@ -43,17 +43,37 @@ func shardIndexName(format string) string {
 	return ""
 }
 
-// fromCheckpoint takes a model that is in transformers' terms already, and undoes its quantization.
-func fromCheckpoint(c *tensor.Container) (*model, error) {
-	text, err := readSibling(c.Siblings, configName, maxConfigBytes)
+func readConfig(folder source.Store) (*storedConfig, error) {
+	file, err := readSibling(folder, configName, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no %s beside the model", configName)
 	} else if err != nil {
 		return nil, err
 	}
-	original, err := parseConfig(text)
+	config, err := parseConfig(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", configName, err)
+	}
+	return config, nil
+}
+
+// ModelType returns the model_type in the config.json beside a checkpoint, or "".
+func ModelType(c *tensor.Container) string {
+	if shardIndexName(c.Format) == "" {
+		return ""
+	}
+	config, err := readConfig(c.Siblings)
+	if err != nil {
+		return ""
+	}
+	return config.modelType
+}
+
+// fromCheckpoint takes a model that is in transformers' terms already, and undoes its quantization.
+func fromCheckpoint(c *tensor.Container) (*model, error) {
+	original, err := readConfig(c.Siblings)
+	if err != nil {
+		return nil, err
 	}
 	if err := checkIsTheModel(c, original.modelType); err != nil {
 		return nil, err
@@ -95,8 +115,8 @@ func readSibling(store source.Store, name string, limit int64) ([]byte, error) {
 	if in.Size() > limit {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
 	}
-	text, err := blob.ReadAll(in.Blob)
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+	saved, err := blob.ReadAll(in.Blob)
+	return text.FromEditor(saved), err
 }
 
 // checkIsTheModel tells the weights that config.json describes from what else lies in such

@@ -10,7 +10,7 @@ import (
 )
 
 // maxColumn keeps one very long cell from widening every row.
-const maxColumn = 100
+const maxColumn = 160
 
 // A Table aligns rows of text. It escapes every cell.
 type Table struct {
