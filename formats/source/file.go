@@ -44,6 +44,20 @@ type file struct {
 
 var _ blob.Lender = (*file)(nil)
 
+// openPresent opens whatever file is at path, also while one replacement follows another.
+func openPresent(disk *Disk, path string) (f *file, stamp Stamp, err error) {
+	const attempts = 100
+	for range attempts {
+		if stamp, err = disk.Stat(path); err == nil {
+			f, err = openFile(disk, path, stamp)
+		}
+		if !errors.Is(err, blob.ErrChanged) {
+			break
+		}
+	}
+	return f, stamp, err
+}
+
 // openFile opens the regular file that was just seen at path with the given stamp.
 func openFile(disk *Disk, path string, seen Stamp) (*file, error) {
 	switch {
@@ -60,7 +74,7 @@ func openFile(disk *Disk, path string, seen Stamp) (*file, error) {
 	f := &file{disk: disk, path: path, handle: handle, fd: int(handle.Fd()), size: seen.Size}
 	f.users.Store(1)
 	f.known.Store(&seen)
-	if now, err := f.stat(); err != nil || !now.SameFile(seen) {
+	if now, err := f.stat(); err != nil || now != seen {
 		f.close()
 		return nil, blob.ErrChanged
 	}
@@ -148,7 +162,7 @@ func (f *file) acceptRelabelling(was Stamp) bool {
 	if err != nil || now.Size != was.Size || now.mtime != was.mtime {
 		return false
 	}
-	if was.ctime = now.ctime; was == now {
+	if was.ctime = now.ctime; was == now && now.links > 0 {
 		if atPath, _ := f.disk.Stat(f.path); atPath.SameFile(now) {
 			return false
 		}

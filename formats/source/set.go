@@ -86,11 +86,7 @@ func (s *Set) file(path string) (*file, error) {
 	if again && !IsTransient(earlier.err) {
 		return earlier.file, earlier.err
 	}
-	var f *file
-	stamp, err := s.disk.Stat(path)
-	if err == nil {
-		f, err = openFile(s.disk, path, stamp)
-	}
+	f, stamp, err := openPresent(s.disk, path)
 	if stamp != (Stamp{}) && stamp != earlier.stamp {
 		s.tally.add(stamp)
 	}

@@ -2,6 +2,7 @@ package source_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
@@ -84,6 +86,32 @@ func TestAFileThatLostItsNameStaysReadable(t *testing.T) {
 				t.Error("want the old bytes, and a stale set")
 			}
 		})
+	}
+}
+
+func TestAFileOpensWhileItIsBeingReplaced(t *testing.T) {
+	path := modeltest.WriteFile(t, t.TempDir()+"/model", original)
+	replaced := make(chan error)
+	go func() {
+		var err error
+		for i := 0; i < 3000 && err == nil; i++ {
+			// The old time spares each open its wait for recent writers.
+			err = errors.Join(os.WriteFile(path+"2", nil, 0o644), os.Chtimes(path+"2", time.Time{}, time.Unix(int64(i), 0)), os.Rename(path+"2", path))
+		}
+		replaced <- err
+	}()
+	var failure error
+	for {
+		select {
+		case err := <-replaced:
+			must(t, err, failure)
+			return
+		default:
+			files := source.NewSet()
+			_, err := files.Open(path)
+			failure = cmp.Or(failure, err)
+			files.Close()
+		}
 	}
 }
 
