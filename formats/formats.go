@@ -10,39 +10,12 @@ package formats
 
 import (
 	"fmt"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"modelfs/formats/blob"
-	"modelfs/formats/fermion"
-	"modelfs/formats/gguf"
-	"modelfs/formats/llmc"
-	"modelfs/formats/nct"
-	"modelfs/formats/numpy"
-	"modelfs/formats/onnx"
-	"modelfs/formats/pytorch"
-	"modelfs/formats/safetensors"
-	"modelfs/formats/shards"
+	"modelfs/formats/internal/shards"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
-
-// all lists the formats in the order they are tried: those with a magic number first.
-func all() []tensor.Format {
-	return []tensor.Format{
-		gguf.Format,
-		nct.Format,
-		llmc.Format,
-		numpy.NPY,
-		pytorch.Format,
-		numpy.NPZ,
-		fermion.Format,
-		safetensors.Format,
-		shards.Format(readStored),
-		onnx.Format,
-	}
-}
 
 // A Model is an open container together with its files.
 type Model struct {
@@ -80,50 +53,44 @@ func Load(files *source.Set, path string) (*tensor.Container, error) {
 
 // Read parses a model from any source. Its errors do not name the input.
 func Read(in source.Input) (*tensor.Container, error) {
-	format, c, err := parse(in)
-	if err != nil || format.Group == nil {
-		return c, err
+	c, err := parse(in)
+	if err != nil {
+		return nil, err
 	}
-	return format.Group(c)
+	if group := Of(c).Group; group != nil {
+		return group(c)
+	}
+	return c, nil
 }
 
-func readStored(in source.Input) (*tensor.Container, error) {
-	_, c, err := parse(in)
-	return c, err
-}
-
-func parse(in source.Input) (tensor.Format, *tensor.Container, error) {
+func parse(in source.Input) (*tensor.Container, error) {
 	format, err := Detect(in)
 	if err != nil {
-		return format, nil, err
+		return nil, err
 	}
-	c, err := format.Open(in)
+	c, err := format.Parse(in)
 	if err == nil {
 		c.Siblings = in.Siblings
 	}
-	return format, c, err
+	return c, err
 }
+
+func parseIndex(in source.Input) (*tensor.Container, error) { return shards.Join(in, parse) }
 
 // Detect tells a file's format from its first bytes. The error says what the file is instead, and
 // wraps [tensor.ErrNotModel] unless it was meant to be a model.
-func Detect(in source.Input) (tensor.Format, error) {
+func Detect(in source.Input) (Format, error) {
 	head, err := blob.ReadAll(blob.Slice(in.Blob, 0, min(in.Size(), tensor.HeadBytes)))
 	if err != nil {
-		return tensor.Format{}, err
+		return Format{}, err
 	}
 	standIn := failedDownload(head)
 	if standIn == nil {
-		for _, format := range all() {
+		for _, format := range All() {
 			if ok, err := format.Sniff(in, head); ok || err != nil {
 				return format, err
 			}
 		}
 	}
-	return tensor.Format{}, unrecognised(in.Name, head, standIn)
-}
-
-// NamedLikeModel reports whether a file's name promises a model.
-func NamedLikeModel(name string) bool {
-	extension := strings.ToLower(filepath.Ext(name))
-	return shards.IsIndex(name) || slices.ContainsFunc(all(), func(f tensor.Format) bool { return slices.Contains(f.Extensions, extension) })
+	return Format{}, unrecognised(in.Name, head, standIn)
 }

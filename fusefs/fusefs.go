@@ -18,8 +18,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/formats/source"
+	"modelfs/fusefs/internal/readahead"
 	"modelfs/fusefs/tree"
-	"modelfs/internal/readahead"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"modelfs/fusefs/internal/readahead"
 	"modelfs/fusefs/tree"
-	"modelfs/internal/readahead"
 )
 
 // A handle is one open file.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/analysis/pieces"
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
-	"modelfs/internal/stream"
-	"modelfs/internal/term"
 )
 
 // This file holds what diff, stats, verify and hash share.
@@ -53,12 +53,12 @@ func selectByGlobs[T any](items []T, globs []string, name func(T) string) ([]T, 
 }
 
 // analyseTensors runs analyse on the tensors that the globs choose, showing its progress.
-func analyseTensors[R any](cmd *cobra.Command, c *tensor.Container, globs []string, analyse func(stream.Progress, []*tensor.Tensor) []R) ([]R, error) {
+func analyseTensors[R any](cmd *cobra.Command, c *tensor.Container, globs []string, analyse func(pieces.Progress, []*tensor.Tensor) []R) ([]R, error) {
 	tensors, err := selectByGlobs(c.Tensors, globs, func(t *tensor.Tensor) string { return t.Name })
 	if err != nil {
 		return nil, err
 	}
-	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), stream.TotalBytes(tensors))
+	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), pieces.TotalBytes(tensors))
 	defer progress.Stop()
 	return analyse(progress, tensors), nil
 }

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
 	"modelfs/fusefs/tree"
-	"modelfs/internal/term"
 	"modelfs/internal/text"
 )
 

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"modelfs/formats/hf"
+	"modelfs/cmd/modelfs/internal/analysis/compare"
+	"modelfs/cmd/modelfs/internal/analysis/heatmap"
+	"modelfs/cmd/modelfs/internal/analysis/report"
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/source"
-	"modelfs/internal/compare"
-	"modelfs/internal/findings"
-	"modelfs/internal/heatmap"
-	"modelfs/internal/term"
+	"modelfs/formats/transform/hf"
 )
 
 func newDiffCommand() *cobra.Command {
@@ -30,7 +30,7 @@ With globs or --tolerance, it depends on the tensors alone.`,
   modelfs diff original/ converted.gguf --tolerance 1e-3`,
 		Args: wants(cobra.MinimumNArgs(2)),
 	}
-	var diff findings.Diff
+	var diff report.Diff
 	flags := cmd.Flags()
 	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
 	flags.IntVar(&diff.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
@@ -67,7 +67,7 @@ With globs or --tolerance, it depends on the tensors alone.`,
 }
 
 // diffModels fills in the findings of diff.
-func diffModels(cmd *cobra.Command, diff *findings.Diff, files *source.Set, stored *storedFlag, globs []string) error {
+func diffModels(cmd *cobra.Command, diff *report.Diff, files *source.Set, stored *storedFlag, globs []string) error {
 	a, err := openModel(files, diff.PathA, stored.transform)
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func diffModels(cmd *cobra.Command, diff *findings.Diff, files *source.Set, stor
 	return err
 }
 
-func diffOutcome(diff *findings.Diff, selected bool) error {
+func diffOutcome(diff *report.Diff, selected bool) error {
 	if err := firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) }); err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (f *diffPlotFlag) Set(path string) (err error) {
 	return err
 }
 
-func (f *diffPlotFlag) write(diff *findings.Diff, sources *source.Set) error {
+func (f *diffPlotFlag) write(diff *report.Diff, sources *source.Set) error {
 	if f.path == "" {
 		return nil
 	}

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/analysis/digest"
+	"modelfs/cmd/modelfs/internal/analysis/pieces"
+	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/internal/digest"
-	"modelfs/internal/findings"
-	"modelfs/internal/stream"
 )
 
 func newHashCommand() *cobra.Command {
@@ -32,7 +32,7 @@ order of the tensors, the sharding, the file's name or the metadata.`,
 		if err != nil {
 			return err
 		}
-		results, err := analyseTensors(cmd, c, args[1:], func(progress stream.Progress, tensors []*tensor.Tensor) []*digest.Result {
+		results, err := analyseTensors(cmd, c, args[1:], func(progress pieces.Progress, tensors []*tensor.Tensor) []*digest.Result {
 			return digest.Tensors(progress, tensors, *byValue)
 		})
 		if err != nil {
@@ -41,7 +41,7 @@ order of the tensors, the sharding, the file's name or the metadata.`,
 		if err := firstFailure(results, func(r *digest.Result) error { return r.Undecodable }); err != nil {
 			warn(fmt.Errorf("hashed as stored: %w", err))
 		}
-		if err := writeAnalysis(cmd, findings.Hashes(results), *asJSON); err != nil {
+		if err := writeAnalysis(cmd, report.Hashes(results), *asJSON); err != nil {
 			return err
 		}
 		return firstFailure(results, func(r *digest.Result) error { return unreadableTensor(r.Name, r.Err) })

@@ -10,7 +10,7 @@ import (
 	"modelfs/internal/mounttest"
 )
 
-const hfFamilies = "../../formats/hf/testdata/families/"
+const hfFamilies = "../../formats/transform/hf/testdata/families/"
 
 func TestHFThroughTheMount(t *testing.T) {
 	m := mounttest.Start(t, hfFamilies+"gpt2.gguf")

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"modelfs/formats/hf"
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/internal/term"
+	"modelfs/formats/transform/hf"
 	"modelfs/internal/text"
 )
 

@@ -46,7 +46,7 @@ func TestLsListsModels(t *testing.T) {
 }
 
 func TestLsTakesACheckpointsArchitectureFromItsConfig(t *testing.T) {
-	wantLines(t, mounttest.Output(t, "ls", "../../formats/hf/testdata/families/llama"), `model.safetensors +safetensors +llama .*`)
+	wantLines(t, mounttest.Output(t, "ls", "../../formats/transform/hf/testdata/families/llama"), `model.safetensors +safetensors +llama .*`)
 }
 
 func TestInfoIsShortAndInert(t *testing.T) {

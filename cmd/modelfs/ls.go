@@ -7,13 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
-	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/fusefs/view"
-	"modelfs/internal/term"
+	"modelfs/fusefs/tree"
 )
 
 func newLsCommand() *cobra.Command {
@@ -63,7 +62,7 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 		}
 		rows := make([]row, len(c.Tensors))
 		for i, t := range c.Tensors {
-			rows[i] = row{meta.Of(t.Name), layout.Stem(t.Name) + "." + view.Usual(t).Suffix, nil, append([]int64{}, t.Shape...), t.Raw.Size(), undecodable(t)}
+			rows[i] = row{meta.Of(t.Name), tree.ListedFile(t), nil, append([]int64{}, t.Shape...), t.Raw.Size(), undecodable(t)}
 			if t.DType != "" {
 				rows[i].DType = &t.DType
 			}

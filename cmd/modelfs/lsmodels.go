@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
-	"modelfs/internal/term"
 	"modelfs/internal/text"
 )
 

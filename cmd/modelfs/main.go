@@ -35,10 +35,10 @@ func main() {
 		root = newMountHelperCommand()
 	}
 	root.SilenceErrors, root.SilenceUsage = true, true
-	os.Exit(report(root.Execute()))
+	os.Exit(exitStatus(root.Execute()))
 }
 
-func report(err error) int {
+func exitStatus(err error) int {
 	switch {
 	case err == nil:
 		return exitFine

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/daemon"
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/fusefs"
-	"modelfs/internal/daemon"
-	"modelfs/internal/term"
 )
 
 type mountFlags struct {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
@@ -21,7 +22,6 @@ import (
 	"modelfs/formats/layout"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/internal/term"
 )
 
 var packTypes = []string{"f16", "bf16", "f32"}
@@ -71,18 +71,18 @@ OUT appears only when it is whole and on the disk.`,
 	return cmd
 }
 
-func (f *packFlags) output(out string) (formats.Output, error) {
+func (f *packFlags) output(out string) (formats.Format, error) {
 	choices := strings.Join(formats.OutputNames(), ", ")
 	if f.format != "" {
 		if output, ok := formats.OutputNamed(f.format); ok {
 			return output, nil
 		}
-		return formats.Output{}, fmt.Errorf("pack does not write %q: choose from %s", f.format, choices)
+		return formats.Format{}, fmt.Errorf("pack does not write %q: choose from %s", f.format, choices)
 	}
 	if output, ok := formats.OutputFor(out); ok {
 		return output, nil
 	}
-	return formats.Output{}, fmt.Errorf("%s: its extension names no format that pack writes; add --format with one of %s", out, choices)
+	return formats.Format{}, fmt.Errorf("%s: its extension names no format that pack writes; add --format with one of %s", out, choices)
 }
 
 func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, error) {

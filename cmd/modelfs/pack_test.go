@@ -139,7 +139,7 @@ func TestPackRebuildsTokenShards(t *testing.T) {
 }
 
 func TestPackOfGroupedWeights(t *testing.T) {
-	fixture := mt.Fixtures(t, "../../formats/grouped/testdata/awq")[0]
+	fixture := mt.Fixtures(t, "../../formats/transform/grouped/testdata/awq")[0]
 	fixture.Check(t, mt.Open(t, packedFile(t, fixture.Source, "values.gguf")))
 	folder := packCopy(t, mounttest.Start(t, "--view", "raw", fixture.Source))
 	wantRefusal(t, mounttest.Run(t, "pack", folder, t.TempDir()+"/codes.gguf"), "config.json")

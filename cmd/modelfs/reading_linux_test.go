@@ -26,7 +26,7 @@ import (
 var ioModes = []string{"auto", "direct", "cache"}
 
 func TestEveryFixtureThroughCatAndTheMount(t *testing.T) {
-	for _, fixture := range mt.Fixtures(t, "../../formats/*/testdata/*") {
+	for _, fixture := range mt.AllFixtures(t) {
 		t.Run(filepath.Base(filepath.Dir(filepath.Dir(fixture.Source)))+"/"+fixture.Name, func(t *testing.T) {
 			m := mounttest.Start(t, fixture.Source)
 			cat, all := []string{"cat", "--", fixture.Source, layout.IndexName}, mt.ReadFile(t, m.Path(layout.IndexName))

@@ -13,10 +13,10 @@ import (
 	"syscall"
 	"time"
 
+	"modelfs/cmd/modelfs/internal/daemon"
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
 	"modelfs/fusefs"
-	"modelfs/internal/daemon"
 	"modelfs/internal/text"
 )
 

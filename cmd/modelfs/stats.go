@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/analysis/report"
+	"modelfs/cmd/modelfs/internal/analysis/stats"
 	"modelfs/formats/source"
-	"modelfs/internal/findings"
-	"modelfs/internal/stats"
 )
 
 func newStatsCommand() *cobra.Command {
@@ -32,7 +32,7 @@ cover the finite values.`,
 		if err != nil {
 			return err
 		}
-		if err := writeAnalysis(cmd, findings.Stats(results), *asJSON); err != nil {
+		if err := writeAnalysis(cmd, report.Stats(results), *asJSON); err != nil {
 			return err
 		}
 		return firstFailure(results, func(r *stats.Result) error { return unreadableTensor(r.Name, r.Err) })

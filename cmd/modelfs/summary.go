@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"modelfs/formats/hf"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf"
 )
 
 // A summary is what ls and info say of a whole model.

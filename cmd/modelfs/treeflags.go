@@ -9,7 +9,6 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/layout"
 	"modelfs/fusefs/tree"
-	"modelfs/fusefs/view"
 )
 
 // treeFlags are the flags that decide what the tree shows, for mount and cat alike.
@@ -21,8 +20,8 @@ type treeFlags struct {
 
 func addTreeFlags(cmd *cobra.Command) *treeFlags {
 	f := &treeFlags{stored: addStoredFlag(cmd), edits: addEditFlags(cmd)}
-	cmd.Flags().StringSliceVar(&f.views, "view", nil, "list these `views` of each tensor: "+strings.Join(view.Suffixes(), ", "))
-	completeFrom(cmd, "view", view.Suffixes()...)
+	cmd.Flags().StringSliceVar(&f.views, "view", nil, "list these `views` of each tensor: "+strings.Join(tree.Views(), ", "))
+	completeFrom(cmd, "view", tree.Views()...)
 	return f
 }
 
@@ -33,13 +32,10 @@ func completeFrom(cmd *cobra.Command, flag string, choices ...string) {
 func (f *treeFlags) newTree(models *catalog.Catalog, root catalog.Entry, shared bool) (*tree.Tree, error) {
 	options := tree.Options{Shared: shared}
 	for _, suffix := range f.views {
-		chosen, err := view.BySuffix(strings.TrimSpace(suffix))
-		if err != nil {
-			return nil, err
-		}
-		options.Views = append(options.Views, chosen)
+		suffix = strings.TrimSpace(suffix)
+		options.Views = append(options.Views, suffix)
 		// A group's .raw is its main member alone, so a listing of .raw files would lose the others.
-		*f.stored = *f.stored || chosen.Suffix == layout.RawSuffix
+		*f.stored = *f.stored || suffix == layout.RawSuffix
 	}
 	if f.edits.any() && root.Model == nil {
 		return nil, errors.New("edits apply to one model; name its file")

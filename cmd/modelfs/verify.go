@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/analysis/report"
+	"modelfs/cmd/modelfs/internal/analysis/stats"
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/internal/findings"
-	"modelfs/internal/stats"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -29,7 +29,7 @@ The exit status is 1 if there is any of these, or the model is too damaged to op
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		files := source.NewSet()
 		defer files.Close()
-		var verdict findings.Verdict
+		var verdict report.Verdict
 		switch c, err := openModel(files, args[0], stored.transform); {
 		case err == nil:
 			verdict.Oddities = c.Oddities
@@ -64,7 +64,7 @@ func refusedAsDamaged(path string, refusal error) bool {
 }
 
 // verifyOutcome takes a source that changed or a failing disk for trouble: it says nothing of the model.
-func verifyOutcome(verdict *findings.Verdict) error {
+func verifyOutcome(verdict *report.Verdict) error {
 	err := firstFailure(verdict.Tensors, func(r *stats.Result) error {
 		if source.IsTransient(r.Err) {
 			return unreadableTensor(r.Name, r.Err)

@@ -15,8 +15,8 @@ import (
 
 	"modelfs/formats"
 	"modelfs/formats/gguf"
+	"modelfs/formats/internal/shards"
 	"modelfs/formats/meta"
-	"modelfs/formats/shards"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )

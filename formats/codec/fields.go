@@ -1,6 +1,6 @@
 package codec
 
-//go:generate go run -C gen ./groups -pkg codec -out ../groups_amd64.s -stubs ../groups_amd64.go
+//go:generate go run -C ../../internal/kernelgen ./groups -pkg codec -out ../../formats/codec/groups_amd64.s -stubs ../../formats/codec/groups_amd64.go
 
 import "modelfs/internal/cpulevel"
 

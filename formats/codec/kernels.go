@@ -2,7 +2,7 @@ package codec
 
 import "modelfs/internal/cpulevel"
 
-//go:generate go run -C gen ./blocks -pkg codec -out ../blocks_amd64.s -stubs ../blocks_amd64.go -index ../blocks_index_amd64.go
+//go:generate go run -C ../../internal/kernelgen ./blocks -pkg codec -out ../../formats/codec/blocks_amd64.s -stubs ../../formats/codec/blocks_amd64.go -index ../../formats/codec/blocks_index_amd64.go
 
 // A kernel converts all of src, a whole number of steps, and trusts dst to have room.
 type kernel func(dst, src []byte)

@@ -6,7 +6,7 @@ import (
 	"modelfs/internal/cpulevel"
 )
 
-//go:generate go run -C gen ./vq -pkg codec -out ../vq_amd64.s -stubs ../vq_amd64.go
+//go:generate go run -C ../../internal/kernelgen ./vq -pkg codec -out ../../formats/codec/vq_amd64.s -stubs ../../formats/codec/vq_amd64.go
 
 var (
 	gatherKernels    byLevel[func(dst, table, indices []byte, rowBytes, rows int) int]

@@ -24,21 +24,19 @@ import (
 const Name = "fermion"
 
 const (
-	extension    = ".fermion"
+	// Extension promises a file of this format.
+	Extension    = ".fermion"
 	formatKey    = "format"
 	indexKey     = "index"
 	formatPrefix = "fermion-"
 	formatV1     = formatPrefix + "five-value-parakeet-v1"
 )
 
-// Format reads fermion containers.
-var Format = tensor.Format{Extensions: []string{extension}, Sniff: sniff, Open: open}
-
 var errDecided = errors.New("decided")
 
-// sniff tells fermion from safetensors, which starts the same way. It reads on only until the
+// Sniff tells fermion from safetensors, which starts the same way. It reads on only until the
 // first sign of either: the format's name, a record of the index, or a safetensors key.
-func sniff(in source.Input, head []byte) (bool, error) {
+func Sniff(in source.Input, head []byte) (bool, error) {
 	if !jsonheader.Starts(head) {
 		return false, nil
 	}
@@ -52,7 +50,7 @@ func sniff(in source.Input, head []byte) (bool, error) {
 	case source.IsTransient(err):
 		return false, err
 	}
-	return strings.HasSuffix(strings.ToLower(in.Name), extension), nil
+	return strings.HasSuffix(strings.ToLower(in.Name), Extension), nil
 }
 
 // recognise ends with errDecided if it met a sign. It ignores the header's stated length, so that
@@ -110,7 +108,8 @@ func readRecord(dec *jsonheader.Decoder) (r record, err error) {
 	return r, err
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads the index of a fermion container.
+func Parse(in source.Input) (*tensor.Container, error) {
 	dec, offset, err := jsonheader.Open(in)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,7 @@ import (
 	"modelfs/internal/cpulevel"
 )
 
-//go:generate go run -C ../codec/gen ./fermion -pkg fermion -out ../../fermion/vector_amd64.s -stubs ../../fermion/vector_amd64.go
+//go:generate go run -C ../../internal/kernelgen ./fermion -pkg fermion -out ../../formats/fermion/vector_amd64.s -stubs ../../formats/fermion/vector_amd64.go
 
 // A five_value weight is decoded by way of a code of one byte: its base-3 digit, which is its sign
 // plus one, and isHi if its magnitude is hi.

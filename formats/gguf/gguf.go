@@ -24,13 +24,11 @@ const (
 // Name is the [tensor.Container.Format] of a GGUF model.
 const Name = "gguf"
 
-// Format reads GGUF.
-var Format = tensor.Format{Extensions: []string{".gguf"}, Sniff: sniff, Open: open, Group: Group}
-
 // predecessors are the formats that llama.cpp used before GGUF, by their magic as it is stored.
 var predecessors = map[string]string{"lmgg": "ggml", "fmgg": "ggmf", "tjgg": "ggjt"}
 
-func sniff(_ source.Input, head []byte) (bool, error) {
+// Sniff reports whether a file is a GGUF file.
+func Sniff(_ source.Input, head []byte) (bool, error) {
 	if name, ok := predecessors[string(head[:min(len(head), len(magic))])]; ok {
 		return false, fmt.Errorf("%w that modelfs reads: the legacy %s format predates GGUF; convert the model again with a current llama.cpp",
 			tensor.ErrNotModel, name)
@@ -38,7 +36,8 @@ func sniff(_ source.Input, head []byte) (bool, error) {
 	return bytes.HasPrefix(head, []byte(magic)), nil
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads the headers of a GGUF model, with all its shards.
+func Parse(in source.Input) (*tensor.Container, error) {
 	named, err := readHeader(in)
 	if err != nil {
 		return nil, err

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"modelfs/formats/gguf"
-	"modelfs/formats/grouped"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
 )
 
 // IsContainer cheaply reports whether a folder with these entries is a container in this layout.

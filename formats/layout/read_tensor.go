@@ -56,7 +56,7 @@ func (r reader) open(name string) (source.Input, error) {
 }
 
 func fromNPY(e entry, in source.Input) (*tensor.Tensor, []string, error) {
-	c, err := numpy.NPY.Open(in)
+	c, err := numpy.ParseNPY(in)
 	if err != nil {
 		return nil, nil, err
 	}

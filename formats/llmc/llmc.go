@@ -39,9 +39,6 @@ const (
 	modelLlama3 = "llama-3"
 )
 
-// Format reads llm.c's files. Their extension, .bin, promises nothing.
-var Format = tensor.Format{Sniff: sniff, Open: open}
-
 // A header is the start of a file: 32-bit words, of which the first two are the magic and the version.
 type header []byte
 
@@ -60,7 +57,8 @@ func (h header) checkVersion(kind string, known ...int) error {
 	return nil
 }
 
-func sniff(_ source.Input, head []byte) (bool, error) {
+// Sniff reports whether a file is one of llm.c's files.
+func Sniff(_ source.Input, head []byte) (bool, error) {
 	h := header(head)
 	if !h.has(0) {
 		return false, nil
@@ -86,7 +84,8 @@ func sniff(_ source.Input, head []byte) (bool, error) {
 	return false, fmt.Errorf("%w: it is llm.c's %s; open the checkpoint beside it", tensor.ErrNotModel, relative)
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads a checkpoint, a file of tokens or an evaluation set.
+func Parse(in source.Input) (*tensor.Container, error) {
 	h, err := readHeader(in, headerBytes)
 	if err != nil {
 		return nil, err

@@ -29,10 +29,8 @@ const (
 	headerBytes = 42
 )
 
-// Format reads NCT.
-var Format = tensor.Format{Extensions: []string{".nct"}, Sniff: sniff, Open: open}
-
-func sniff(_ source.Input, head []byte) (bool, error) {
+// Sniff reports whether a file is an NCT file.
+func Sniff(_ source.Input, head []byte) (bool, error) {
 	return bytes.HasPrefix(head, []byte(magic)), nil
 }
 
@@ -52,7 +50,8 @@ type storedCodebook struct {
 	used      bool
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads the sections of an NCT file.
+func Parse(in source.Input) (*tensor.Container, error) {
 	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), container: tensor.Container{Format: Name, Version: version}}
 	bounds, err := r.header(in.Size())
 	if err != nil {

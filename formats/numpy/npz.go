@@ -19,11 +19,11 @@ const (
 	MaxLongHeaderBytes = 4 << 20
 )
 
-// NPZ reads a zip archive of arrays.
-var NPZ = tensor.Format{Extensions: []string{".npz"}, Sniff: sniffNPZ, Open: openNPZ}
+// NPZName is the [tensor.Container.Format] of a zip archive of arrays.
+const NPZName = "npz"
 
-// sniffNPZ takes a zip under another name only if it holds nothing but arrays.
-func sniffNPZ(in source.Input, head []byte) (bool, error) {
+// SniffNPZ takes a zip under another name only if it holds nothing but arrays.
+func SniffNPZ(in source.Input, head []byte) (bool, error) {
 	isZip, first, _ := archive.Sniff(head)
 	if !isZip || strings.EqualFold(path.Ext(in.Name), ".npz") {
 		return isZip, nil
@@ -38,12 +38,13 @@ func sniffNPZ(in source.Input, head []byte) (bool, error) {
 	return !slices.ContainsFunc(zip.Members, func(m archive.Member) bool { return !strings.HasSuffix(m.Name(), memberSuffix) }), nil
 }
 
-func openNPZ(in source.Input) (*tensor.Container, error) {
+// ParseNPZ reads a zip archive of arrays.
+func ParseNPZ(in source.Input) (*tensor.Container, error) {
 	zip, err := archive.Open(in.Blob)
 	if err != nil {
 		return nil, err
 	}
-	c := tensor.Container{Format: "npz"}
+	c := tensor.Container{Format: NPZName}
 	var longHeaders int64
 	for _, member := range zip.Members {
 		name, isArray := strings.CutSuffix(member.Name(), memberSuffix)

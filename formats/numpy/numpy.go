@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/strided"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
-	"modelfs/formats/strided"
 	"modelfs/formats/tensor"
 )
 
@@ -23,19 +23,21 @@ const (
 	opaqueDType = "OPAQUE"
 )
 
-// NPY reads a file that holds one array.
-var NPY = tensor.Format{Extensions: []string{".npy"}, Sniff: sniffNPY, Open: openNPY}
+// NPYName is the [tensor.Container.Format] of a file of one array.
+const NPYName = "npy"
 
-func sniffNPY(_ source.Input, head []byte) (bool, error) {
+// SniffNPY reports whether a file is a file of one array.
+func SniffNPY(_ source.Input, head []byte) (bool, error) {
 	return bytes.HasPrefix(head, []byte(magic)), nil
 }
 
-func openNPY(in source.Input) (*tensor.Container, error) {
+// ParseNPY reads a file that holds one array.
+func ParseNPY(in source.Input) (*tensor.Container, error) {
 	h, err := readHeader(blob.Reader(in.Blob))
 	if err != nil {
 		return nil, err
 	}
-	c := tensor.Container{Format: "npy", Version: h.version}
+	c := tensor.Container{Format: NPYName, Version: h.version}
 	if err := h.addTo(&c, LoneName, in.Blob, false); err != nil {
 		return nil, err
 	}

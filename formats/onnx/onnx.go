@@ -19,16 +19,20 @@ import (
 	"modelfs/formats/tensor"
 )
 
-const extension = ".onnx"
+const (
+	// Name is the [tensor.Container.Format] of an ONNX model.
+	Name = "onnx"
+	// Extension is all that tells an ONNX file.
+	Extension = ".onnx"
+)
 
-// Format reads ONNX, which has no magic number and is known by its extension.
-var Format = tensor.Format{Extensions: []string{extension}, Sniff: sniff, Open: open}
-
-func sniff(in source.Input, _ []byte) (bool, error) {
-	return strings.EqualFold(path.Ext(in.Name), extension), nil
+// Sniff reports whether a file is named as an ONNX model, which has no magic number.
+func Sniff(in source.Input, _ []byte) (bool, error) {
+	return strings.EqualFold(path.Ext(in.Name), Extension), nil
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads the tensors of an ONNX model's graph.
+func Parse(in source.Input) (*tensor.Container, error) {
 	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), file: in.Blob}
 	m := r.model()
 	if err := r.Err(); err != nil {
@@ -37,7 +41,7 @@ func open(in source.Input) (*tensor.Container, error) {
 	if m.graph == nil {
 		return nil, errors.New("it has no graph, so it is truncated or not an ONNX model")
 	}
-	c := contents{Container: tensor.Container{Format: "onnx", Siblings: in.Siblings}, names: naming.Space{}, keys: naming.Space{}}
+	c := contents{Container: tensor.Container{Format: Name, Siblings: in.Siblings}, names: naming.Space{}, keys: naming.Space{}}
 	for _, property := range m.properties {
 		c.addValue(property.key, property.value)
 	}

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"modelfs/formats/grouped"
 	"modelfs/formats/internal/archive"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -23,12 +22,11 @@ import (
 // Name is the [tensor.Container.Format] of a PyTorch checkpoint.
 const Name = "pytorch"
 
-var extensions = []string{".pt", ".pth", ".ckpt"}
+// Extensions returns those that promise a checkpoint. Anything may be called .bin.
+func Extensions() []string { return []string{".pt", ".pth", ".ckpt"} }
 
-// Format reads PyTorch checkpoints.
-var Format = tensor.Format{Extensions: extensions, Sniff: sniff, Open: open, Group: grouped.Group}
-
-func sniff(in source.Input, head []byte) (bool, error) {
+// Sniff reports whether a file is a PyTorch checkpoint.
+func Sniff(in source.Input, head []byte) (bool, error) {
 	extension := strings.ToLower(path.Ext(in.Name))
 	if isZip, first, extra := archive.Sniff(head); isZip {
 		return sniffZip(in, extension, first, extra), nil
@@ -50,7 +48,7 @@ func sniffZip(in source.Input, extension, first string, extra []byte) bool {
 	if record == pickleRecord && padded {
 		return true
 	}
-	named := slices.Contains(extensions, extension)
+	named := slices.Contains(Extensions(), extension)
 	startsRight := strings.HasPrefix(record, "data") || strings.HasPrefix(record, ".") || record == "version" || record == orderRecord
 	if !named && !startsRight && (!inFolder || record != "") && extension != ".bin" {
 		return false
@@ -73,7 +71,8 @@ func isTar(head []byte) bool {
 	return at(magicAt, "ustar") && (at(0, first) || at(afterPaxHeader, first))
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads a checkpoint without running anything in it.
+func Parse(in source.Input) (*tensor.Container, error) {
 	head := make([]byte, tensor.HeadBytes)
 	n, err := in.ReadAt(head, 0)
 	if source.IsTransient(err) {

@@ -8,7 +8,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/pickle"
-	"modelfs/formats/strided"
+	"modelfs/formats/internal/strided"
 	"modelfs/formats/tensor"
 )
 

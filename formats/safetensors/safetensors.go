@@ -14,7 +14,6 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
-	"modelfs/formats/grouped"
 	"modelfs/formats/internal/jsonheader"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -25,12 +24,10 @@ import (
 const Name = "safetensors"
 
 const (
-	extension   = ".safetensors"
+	// Extension promises a file of this format.
+	Extension   = ".safetensors"
 	metadataKey = "__metadata__"
 )
-
-// Format reads one safetensors file.
-var Format = tensor.Format{Extensions: []string{extension}, Sniff: sniff, Open: open, Group: grouped.Group}
 
 // bitsPerValue returns the width of one of the format's types, and 0 for any other word.
 func bitsPerValue(dtype string) int64 {
@@ -51,13 +48,13 @@ func bitsPerValue(dtype string) int64 {
 	return 0
 }
 
-// sniff asks for one of the format's own words as well, since others put a length before JSON too.
-func sniff(in source.Input, head []byte) (bool, error) {
+// Sniff asks for one of the format's own words as well, since others put a length before JSON too.
+func Sniff(in source.Input, head []byte) (bool, error) {
 	if !jsonheader.Starts(head) {
 		return false, nil
 	}
 	json := head[jsonheader.LengthBytes:]
-	return strings.HasSuffix(strings.ToLower(in.Name), extension) || string(bytes.TrimSpace(json)) == "{}" ||
+	return strings.HasSuffix(strings.ToLower(in.Name), Extension) || string(bytes.TrimSpace(json)) == "{}" ||
 		bytes.Contains(json, []byte(`"data_offsets"`)) || bytes.Contains(json, []byte(`"`+metadataKey+`"`)), nil
 }
 
@@ -74,7 +71,8 @@ type reader struct {
 	extents   []extent
 }
 
-func open(in source.Input) (*tensor.Container, error) {
+// Parse reads the header of one safetensors file.
+func Parse(in source.Input) (*tensor.Container, error) {
 	dec, dataStart, err := jsonheader.Open(in)
 	if err != nil {
 		return nil, err

@@ -66,6 +66,20 @@ func (f folder) Open(name string) (Input, error) {
 	return f.set.open(f.prefix+filepath.Clean(name), name)
 }
 
+func (f folder) List(name string) ([]Entry, error) {
+	if err := checkLocal(name); err != nil {
+		return nil, err
+	}
+	path := f.prefix + filepath.Clean(name)
+	names, err := f.set.List(path)
+	entries := make([]Entry, len(names))
+	for i, name := range names {
+		stamp, _ := f.set.disk.Stat(path + "/" + name)
+		entries[i] = Entry{Name: name, IsDir: stamp.IsDir()}
+	}
+	return entries, err
+}
+
 func (s *Set) open(path, shownAs string) (Input, error) {
 	f, err := s.file(path)
 	if err != nil {

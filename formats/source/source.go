@@ -12,6 +12,8 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"modelfs/formats/blob"
@@ -32,6 +34,15 @@ type Store interface {
 	// refused; an absent file gives an error that matches [fs.ErrNotExist]. Errors name the file.
 	// The store owns the result, and opening a name again costs nothing.
 	Open(name string) (Input, error)
+	// List returns what is in a folder below this one, or with "." in this one, sorted by name.
+	List(name string) ([]Entry, error)
+}
+
+// An Entry is a name in a folder.
+type Entry struct {
+	Name string
+	// IsDir is true for a folder, and for a link to one.
+	IsDir bool
 }
 
 // checkLocal looks at the text alone: in the Hugging Face cache every file is a link to elsewhere.
@@ -55,6 +66,25 @@ func (m Memory) Open(name string) (Input, error) {
 		return Input{}, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 	}
 	return Input{Blob: blob.Bytes(data), Name: path.Base(name), Siblings: m}, nil
+}
+
+// List implements [Store].
+func (m Memory) List(name string) (entries []Entry, _ error) {
+	if err := checkLocal(name); err != nil {
+		return nil, err
+	}
+	prefix := strings.TrimPrefix(path.Clean(name)+"/", "./")
+	for file := range m {
+		if below, ok := strings.CutPrefix(file, prefix); ok {
+			first, _, nested := strings.Cut(below, "/")
+			entries = append(entries, Entry{Name: first, IsDir: nested})
+		}
+	}
+	if len(entries) == 0 && prefix != "" {
+		return nil, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Compact(entries), nil
 }
 
 // IsTransient reports whether an error comes from the storage or the moment rather than from a

@@ -12,13 +12,12 @@ import (
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
-	"modelfs/fusefs/view"
 )
 
 // A containerDirectory shows one container. Everything in it is made when it is first asked for.
 type containerDirectory struct {
 	container *tensor.Container
-	views     []view.Tensor
+	views     []tensorView
 
 	// escaped and arrays index the tensors whose stem is not their name, and the long arrays.
 	escaped func() map[string]*tensor.Tensor
@@ -34,7 +33,7 @@ type costlyItem struct {
 	made item
 }
 
-func newContainerDirectory(c *tensor.Container, views []view.Tensor) *containerDirectory {
+func newContainerDirectory(c *tensor.Container, views []tensorView) *containerDirectory {
 	d := &containerDirectory{container: c, views: views}
 	d.escaped = sync.OnceValue(func() map[string]*tensor.Tensor {
 		escaped := map[string]*tensor.Tensor{}
@@ -72,7 +71,7 @@ func (d *containerDirectory) list() ([]Entry, error) {
 		if _, err := d.tensor(stem); err != nil {
 			return nil, err
 		}
-		for _, suffix := range view.Listed(t, d.views) {
+		for _, suffix := range listedSuffixes(t, d.views) {
 			entries = append(entries, Entry{Name: stem + "." + suffix})
 		}
 	}
@@ -80,13 +79,13 @@ func (d *containerDirectory) list() ([]Entry, error) {
 }
 
 func (d *containerDirectory) lookup(name string) (item, error) {
-	if write, ok := view.Files[name]; ok {
+	if write, ok := fileViews[name]; ok {
 		return d.once(name, func() (item, error) {
 			file, err := write(d.container)
 			return file, absent(err)
 		})
 	}
-	if folder, ok := view.Folders[name]; ok {
+	if folder, ok := folderViews[name]; ok {
 		return d.once(name, func() (item, error) {
 			files, err := folder(d.container)
 			return fileSet(files), absent(err)
@@ -102,7 +101,7 @@ func (d *containerDirectory) lookup(name string) (item, error) {
 }
 
 func (d *containerDirectory) listedFile(t *tensor.Tensor) string {
-	return layout.Stem(t.Name) + "." + view.Listed(t, d.views)[0]
+	return layout.Stem(t.Name) + "." + listedSuffixes(t, d.views)[0]
 }
 
 // once makes an item a single time however many callers come, or again after a failure.
@@ -163,9 +162,9 @@ func (d *containerDirectory) tensorView(name string) (item, error) {
 		}
 		return newContainerDirectory(t.Parts, d.views), nil
 	}
-	chosen := view.Usual(t)
+	chosen := usualView(t)
 	if suffix != chosen.Suffix {
-		if chosen, err = view.BySuffix(suffix); err != nil {
+		if chosen, err = viewBySuffix(suffix); err != nil {
 			return nil, absent(err)
 		}
 	}

@@ -17,6 +17,7 @@ type Tree struct {
 	catalog *catalog.Catalog
 	models  *catalog.Cache[*containerDirectory]
 	options Options
+	views   []tensorView
 	started time.Time
 }
 
@@ -24,6 +25,13 @@ type Tree struct {
 // single model is parsed at once and refused if it is damaged; in a folder nothing is read yet.
 func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error) {
 	t := &Tree{catalog: c, options: options, started: time.Now()}
+	for _, suffix := range options.Views {
+		view, err := viewBySuffix(suffix)
+		if err != nil {
+			return nil, err
+		}
+		t.views = append(t.views, view)
+	}
 	t.models = catalog.NewCache(c, t.load)
 	t.Root = t.dir(root)
 	if root.Model == nil {
@@ -44,7 +52,7 @@ func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirector
 			return nil, fmt.Errorf("%s: %w", model.Path, err)
 		}
 	}
-	return newContainerDirectory(c, t.options.Views), nil
+	return newContainerDirectory(c, t.views), nil
 }
 
 func (t *Tree) dir(entry catalog.Entry) Dir {

@@ -15,7 +15,6 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/fusefs/view"
 )
 
 // ErrStale reports a file node whose source has changed. A new lookup finds the new version.
@@ -23,8 +22,8 @@ var ErrStale = errors.New("the source has changed")
 
 // Options say how containers are shown.
 type Options struct {
-	// Views are the views to list for each tensor, instead of its usual one.
-	Views []view.Tensor
+	// Views are the suffixes to list for each tensor, instead of its usual one. See [Views].
+	Views []string
 	// Transform, if set, changes each container after it is parsed. Whatever else it reads it must
 	// open through files, so that a change there makes a new version too.
 	Transform func(c *tensor.Container, files *source.Set) (*tensor.Container, error)

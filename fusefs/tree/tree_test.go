@@ -11,7 +11,6 @@ import (
 
 	"modelfs/formats/catalog"
 	"modelfs/fusefs/tree"
-	"modelfs/fusefs/view"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
 )
@@ -32,11 +31,7 @@ var sample = mt.GGUF{
 
 func treeOf(t testing.TB, path string, views ...string) tree.FS {
 	t.Helper()
-	var options tree.Options
-	for _, suffix := range views {
-		chosen, _ := view.BySuffix(suffix)
-		options.Views = append(options.Views, chosen)
-	}
+	options := tree.Options{Views: views}
 	models := new(catalog.Catalog)
 	root, err := models.Root(path)
 	if err != nil {

@@ -54,6 +54,27 @@ func Fixtures(t testing.TB, pattern string) (fixtures []Fixture) {
 	return fixtures
 }
 
+// AllFixtures returns the fixtures of every package.
+func AllFixtures(t testing.TB) []Fixture {
+	t.Helper()
+	root := ModuleRoot(t)
+	return append(Fixtures(t, root+"/formats/*/testdata/*"), Fixtures(t, root+"/formats/*/*/testdata/*")...)
+}
+
+// ModuleRoot returns the folder that holds go.mod.
+func ModuleRoot(t testing.TB) string {
+	t.Helper()
+	folder, err := os.Getwd()
+	for err == nil && folder != "/" {
+		if _, err := os.Stat(folder + "/go.mod"); err == nil {
+			return folder
+		}
+		folder = filepath.Dir(folder)
+	}
+	t.Fatalf("there is no go.mod above the working directory (error: %v)", err)
+	return ""
+}
+
 // CheckFixtures checks every fixture in testdata through the Go API.
 func CheckFixtures(t *testing.T) {
 	for _, fixture := range Fixtures(t, "testdata/*") {

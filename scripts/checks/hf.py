@@ -27,7 +27,7 @@ TEXTS = [
     "我想在apple工作1314151天～ こんにちは 한국어 нещо на Български កាន់តែពិសេស",
     "🚀 😶\u200d🌫️ 🦙🦙 \x00\x7f\u00a0\u2028\ufeff",
     "<|endoftext|>a<|im_start|> b <|im_end|>\n<think><|begin_of_text|><|im_ [PAD277] [PAD49151]",
-    *(path.read_text() for path in (ROOT / "LICENSE", ROOT / "formats/hf/families.go", Path(__file__))),
+    *(path.read_text() for path in (ROOT / "LICENSE", ROOT / "formats/transform/hf/families.go", Path(__file__))),
 ]
 CHAT = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "4"}]
 

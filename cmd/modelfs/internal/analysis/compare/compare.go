@@ -1,0 +1,160 @@
+// Package compare finds what differs between two models, and by how much.
+package compare
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+
+	"modelfs/cmd/modelfs/internal/analysis/pieces"
+	"modelfs/cmd/modelfs/internal/analysis/reduce"
+	"modelfs/formats/blob"
+	"modelfs/formats/tensor"
+)
+
+// A Status is the outcome for one name.
+type Status string
+
+// The statuses, as --json spells them.
+const (
+	Same       Status = "same"
+	Changed    Status = "changed"
+	Shape      Status = "shape"
+	OnlyA      Status = "only_a"
+	OnlyB      Status = "only_b"
+	Unreadable Status = "unreadable"
+)
+
+// A Pair is the tensors of one name in models A and B. One of them may be nil.
+type Pair struct {
+	Name   string
+	A, B   *tensor.Tensor
+	Status Status
+	// Difference is set for a changed pair whose values could be compared.
+	Difference *reduce.Difference
+	// Undecodable says why a pair was compared by its stored bytes alone.
+	Undecodable error
+	// Err says why a pair is unreadable.
+	Err error
+}
+
+// Match pairs tensors by name, in A's order and then B's. The pairs whose values have to be read
+// get their status from [Measure].
+func Match(a, b *tensor.Container) []*Pair {
+	pairs := make([]*Pair, 0, len(a.Tensors))
+	for _, t := range a.Tensors {
+		p := &Pair{Name: t.Name, A: t}
+		if other, ok := b.Tensor(t.Name); !ok {
+			p.Status = OnlyA
+		} else if p.B = other; !slices.Equal(t.Shape, other.Shape) {
+			p.Status = Shape
+		}
+		pairs = append(pairs, p)
+	}
+	for _, t := range b.Tensors {
+		if _, ok := a.Tensor(t.Name); !ok {
+			pairs = append(pairs, &Pair{Name: t.Name, B: t, Status: OnlyB})
+		}
+	}
+	return pairs
+}
+
+// TotalBytes returns the progress that [Measure] will add up to.
+func TotalBytes(pairs []*Pair) (total int64) {
+	for _, p := range pairs {
+		if p.Status == "" {
+			total += p.bytes()
+		}
+	}
+	return total
+}
+
+func (p *Pair) bytes() int64 { return p.A.Raw.Size() + p.B.Raw.Size() }
+
+// Measure gives every pair its status. It first compares the bytes of those that are stored the
+// same way, each up to its first difference, and then decodes only what that left open.
+func Measure(progress pieces.Progress, pairs []*Pair) {
+	pieces.Run(progress, func(yield func(pieces.Job[struct{}]) bool) {
+		var a, b []byte
+		for _, p := range pairs {
+			if p.Status != "" {
+				continue
+			}
+			a, b = pieces.AppendDescription(a[:0], p.A), pieces.AppendDescription(b[:0], p.B)
+			_, errA := p.A.Data()
+			_, errB := p.B.Data()
+			p.Undecodable = cmp.Or(errA, errB)
+			if bytes.Equal(a, b) && !yield(p.compareBytes(progress)) {
+				return
+			}
+		}
+	})
+	pieces.Run(progress, func(yield func(pieces.Job[reduce.Difference]) bool) {
+		for _, p := range pairs {
+			switch {
+			case p.Status != "":
+			case p.Undecodable != nil:
+				p.Status = Changed
+				progress.Add(p.bytes())
+			case !yield(p.compareValues()):
+				return
+			}
+		}
+	})
+}
+
+var errBytesDiffer = errors.New("the stored bytes differ")
+
+func (p *Pair) compareBytes(progress pieces.Progress) pieces.Job[struct{}] {
+	a, b := pieces.Stored(p.A), pieces.Stored(p.B)
+	return pieces.Job[struct{}]{
+		Length: a.Size(), Step: pieces.PieceBytes, Bytes: p.bytes(),
+		Measure: func(in *blob.Loans, first int64, n int) (_ struct{}, err error) {
+			x, errA := in.Get(a, first, n)
+			y, errB := in.Get(b, first, n)
+			if err = cmp.Or(errA, errB); err == nil && !bytes.Equal(x, y) {
+				err = errBytesDiffer
+			}
+			return struct{}{}, err
+		},
+		Finish: func(err error) {
+			switch {
+			case err == nil:
+				p.Status = Same
+			case errors.Is(err, errBytesDiffer):
+				progress.Add(-p.bytes()) // the work is still to come
+			default:
+				p.Status, p.Err = Unreadable, err
+			}
+		},
+	}
+}
+
+func (p *Pair) compareValues() pieces.Job[reduce.Difference] {
+	a, _ := p.A.Data()
+	b, _ := p.B.Data()
+	d := new(reduce.Difference)
+	return pieces.Job[reduce.Difference]{
+		Length: p.A.Elements(), Step: pieces.PieceValues, Bytes: p.bytes(),
+		Measure: func(in *blob.Loans, first int64, n int) (reduce.Difference, error) {
+			x, errA := pieces.Values(in, a, first, n)
+			y, errB := pieces.Values(in, b, first, n)
+			if err := cmp.Or(errA, errB); err != nil {
+				return reduce.Difference{}, err
+			}
+			return reduce.Compare(x, y), nil
+		},
+		Merge: d.Append,
+		Finish: func(err error) {
+			switch {
+			case err != nil:
+				p.Status, p.Err = Unreadable, err
+			case d.Changed == 0:
+				p.Status = Same
+			default:
+				p.Status, p.Difference = Changed, d
+			}
+		},
+	}
+}

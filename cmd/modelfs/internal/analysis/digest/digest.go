@@ -1,0 +1,110 @@
+// Package digest hashes tensors and models by their contents.
+//
+// A tensor's digest is the SHA-256 of a header and of the SHA-256 of each piece of its data, so one
+// tensor keeps every core busy. docs/analysis.md defines it to the byte, and users keep digests:
+// nothing that goes into one may change, the sizes of pieces and tiles included.
+package digest
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"modelfs/cmd/modelfs/internal/analysis/pieces"
+	"modelfs/cmd/modelfs/internal/analysis/reduce"
+	"modelfs/formats/blob"
+	"modelfs/formats/tensor"
+)
+
+// A Sum is a SHA-256 digest.
+type Sum [sha256.Size]byte
+
+func (s Sum) String() string { return hex.EncodeToString(s[:]) }
+
+// A Result is one tensor's digest.
+type Result struct {
+	*tensor.Tensor
+	Sum Sum
+	// Undecodable says why a tensor was hashed as stored although its values were asked for.
+	Undecodable error
+	// Err says why there is no digest.
+	Err error
+}
+
+// Tensors returns the digests of the tensors as they are stored or, with byValue, of their shapes
+// and values. They are sorted by name.
+func Tensors(progress pieces.Progress, tensors []*tensor.Tensor, byValue bool) []*Result {
+	results := make([]*Result, len(tensors))
+	pieces.Run(progress, func(yield func(pieces.Job[Sum]) bool) {
+		for i, t := range tensors { // in the order of the file, which is best for the disk
+			results[i] = &Result{Tensor: t}
+			if !yield(results[i].job(byValue)) {
+				return
+			}
+		}
+	})
+	slices.SortFunc(results, func(a, b *Result) int { return strings.Compare(a.Name, b.Name) })
+	return results
+}
+
+func (r *Result) job(byValue bool) pieces.Job[Sum] {
+	header, job := ofStored(r.Tensor)
+	if byValue {
+		var data tensor.Data
+		if data, r.Undecodable = r.Data(); r.Undecodable == nil {
+			header, job = ofValues(r.Tensor, data)
+		}
+	}
+	whole := sha256.New()
+	whole.Write(header)
+	job.Bytes = r.Raw.Size()
+	job.Merge = func(piece Sum) { whole.Write(piece[:]) }
+	job.Finish = func(err error) {
+		if r.Err = err; err == nil {
+			whole.Sum(r.Sum[:0])
+		}
+	}
+	return job
+}
+
+func ofStored(t *tensor.Tensor) (header []byte, job pieces.Job[Sum]) {
+	stored := pieces.Stored(t)
+	return pieces.AppendText(pieces.AppendText(nil, "modelfs stored 1"), string(pieces.AppendDescription(nil, t))), pieces.Job[Sum]{
+		Length: stored.Size(), Step: pieces.PieceBytes,
+		Measure: func(in *blob.Loans, first int64, n int) (Sum, error) {
+			piece, err := in.Get(stored, first, n)
+			return sha256.Sum256(piece), err
+		},
+	}
+}
+
+func ofValues(t *tensor.Tensor, data tensor.Data) (header []byte, job pieces.Job[Sum]) {
+	return pieces.AppendNumbers(pieces.AppendText(nil, "modelfs values 1"), t.Shape), pieces.Job[Sum]{
+		Length: t.Elements(), Step: pieces.PieceValues,
+		Measure: func(in *blob.Loans, first int64, n int) (sum Sum, err error) {
+			values, err := pieces.Values(in, data, first, n)
+			if err == nil {
+				piece := sha256.New()
+				reduce.WriteCanonical(piece, values)
+				piece.Sum(sum[:0])
+			}
+			return sum, err
+		},
+	}
+}
+
+// Model returns the digest of the names and digests that [Tensors] gave, unless one is missing.
+func Model(results []*Result) (sum Sum, ok bool) {
+	whole := sha256.New()
+	entry := pieces.AppendText(nil, "modelfs model 1")
+	whole.Write(entry)
+	for _, r := range results {
+		if r.Err != nil {
+			return Sum{}, false
+		}
+		entry = append(pieces.AppendText(entry[:0], r.Name), r.Sum[:]...)
+		whole.Write(entry)
+	}
+	return Sum(whole.Sum(nil)), true
+}

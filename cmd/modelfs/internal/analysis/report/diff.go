@@ -1,0 +1,256 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"modelfs/cmd/modelfs/internal/analysis/compare"
+	"modelfs/cmd/modelfs/internal/analysis/heatmap"
+	"modelfs/cmd/modelfs/internal/term"
+)
+
+// topOnTerminal is how many of a long list of changed tensors are shown above a heat map.
+const topOnTerminal = 12
+
+// A Diff is a finished comparison, and what to show of it.
+type Diff struct {
+	PathA, PathB string
+	// Converted says that one model was brought to the other's names and layout.
+	Converted bool
+	Pairs     []*compare.Pair
+	Metadata  []compare.KeyChange
+	// MetadataCounts says that a difference in metadata alone makes the models differ.
+	MetadataCounts bool
+	// Tolerance is nil if none was given.
+	Tolerance *float64
+
+	// Order is empty if none was asked for. Top, unless 0, limits the changed tensors shown.
+	Order compare.Order
+	Top   int
+	// All also shows a person the tensors that are the same.
+	All bool
+}
+
+// beyond counts the pairs that are neither the same nor within the tolerance.
+func (d *Diff) beyond() (n int) {
+	tolerance := *cmp.Or(d.Tolerance, new(0.0))
+	for _, p := range d.Pairs {
+		if !p.Within(tolerance) {
+			n++
+		}
+	}
+	return n
+}
+
+// Differs reports whether the models count as different.
+func (d *Diff) Differs() bool { return d.beyond() > 0 || d.MetadataCounts && len(d.Metadata) > 0 }
+
+// Disjoint reports whether both models have tensors, but no name is in both.
+func (d *Diff) Disjoint() bool {
+	count := compare.Total(d.Pairs).Count
+	return count[compare.OnlyA] > 0 && count[compare.OnlyB] > 0 && count[compare.OnlyA]+count[compare.OnlyB] == len(d.Pairs)
+}
+
+// shown returns the pairs in order. A limit keeps that many changed ones, and none that is the same.
+func (d *Diff) shown(top int) []*compare.Pair {
+	if top == 0 {
+		return cmp.Or(d.Order, compare.ByFile).Sorted(d.Pairs)
+	}
+	changed := 0
+	return slices.DeleteFunc(cmp.Or(d.Order, compare.ByRelL2).Sorted(d.Pairs), func(p *compare.Pair) bool {
+		if p.Status == compare.Changed {
+			changed++
+			return changed > top
+		}
+		return p.Status == compare.Same
+	})
+}
+
+// WriteText writes the comparison for a person.
+func (d *Diff) WriteText(w io.Writer) error {
+	out, totals := newPage(w), compare.Total(d.Pairs)
+	top, heat := d.Top, d.heatMap(w, totals)
+	if heat != nil && top == 0 && d.Order == "" && !d.All && totals.Count[compare.Changed] > 2*topOnTerminal {
+		top = topOnTerminal // the map shows the rest
+	}
+	shown := d.shown(top)
+	d.writeChanged(out, shown, totals)
+	if !d.Disjoint() || d.All {
+		writeUnmatched(out, shown)
+		d.writeMetadata(out)
+	}
+	if heat != nil {
+		out.paragraph()
+		_, _ = out.WriteString(strings.Join(heat, "\n") + "\n")
+	}
+	d.writeTotals(out, totals)
+	return out.Flush()
+}
+
+// heatMap returns the lines of the map, or nil if w is no terminal or there is nothing to see.
+func (d *Diff) heatMap(w io.Writer, totals *compare.Totals) []string {
+	width := term.Width(w)
+	if width == 0 || totals.Count[compare.Changed] == 0 {
+		return nil
+	}
+	if entries := d.errors(); heatmap.HasLayers(entries) {
+		return heatmap.Terminal(entries, width, term.HasColour(w))
+	}
+	return nil
+}
+
+// Plot returns the heat map as a picture.
+func (d *Diff) Plot(format string) ([]byte, error) {
+	return heatmap.Plot(d.errors(), filepath.Base(d.PathB)+" against "+filepath.Base(d.PathA), format)
+}
+
+func (d *Diff) errors() []heatmap.Entry {
+	entries := make([]heatmap.Entry, len(d.Pairs))
+	for i, p := range d.Pairs {
+		entries[i].Name = p.Name
+		if e := p.Figures().RelL2; math.IsNaN(e) {
+			entries[i].Error = math.Inf(1)
+		} else if p.Status != compare.Same {
+			entries[i].Error = max(e, math.SmallestNonzeroFloat64)
+		}
+	}
+	return entries
+}
+
+func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.Totals) {
+	var listed []*compare.Pair
+	left := totals.Count[compare.Changed]
+	for _, p := range shown {
+		if p.Status == compare.Changed {
+			left--
+		} else if p.Status != compare.Same || !d.All {
+			continue
+		}
+		listed = append(listed, p)
+	}
+	table := wideTable{
+		headings: []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
+		spare:    []string{"AT", ">RMSE", ">COSINE"},
+		rows: linesOf(listed, func(p *compare.Pair) []string {
+			return append([]string{p.Name, dtypeText(p.A), dtypeText(p.B)}, d.figureCells(p)...)
+		}),
+	}
+	if len(listed) > 0 {
+		out.table(table.fitted(out.width))
+	}
+	if left > 0 {
+		more := fmt.Sprintf("… and %d more", left)
+		if d.Top == 0 {
+			more += "; --all lists every tensor"
+		}
+		out.line("%s", more)
+	}
+}
+
+func (d *Diff) figureCells(p *compare.Pair) []string {
+	switch {
+	case p.Undecodable != nil && p.Status == compare.Same:
+		return []string{"same bytes"}
+	case p.Undecodable != nil:
+		return []string{"stored differently, and cannot be decoded: " + cause(p.Undecodable)}
+	case p.Status == compare.Same:
+		return []string{"same"}
+	}
+	f, note := p.Figures(), ""
+	if n := p.Difference.NonFinite.Count; n > 0 {
+		note = fmt.Sprintf("NaN or Inf in %s; rel L2 %s elsewhere", counted(n, "place"), digits(p.Difference.RelL2()))
+	} else if d.Tolerance != nil && !p.Within(*d.Tolerance) {
+		note = "beyond tolerance"
+	}
+	return []string{
+		digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), term.Shape(indexIn(p.A, f.MaxAt)),
+		cosineText(f.Cosine), percent(f.Share), note,
+	}
+}
+
+func cosineText(cosine float64) string {
+	if math.IsNaN(cosine) {
+		return "-"
+	}
+	return strconv.FormatFloat(cosine, 'f', 6, 64)
+}
+
+// statusWords are the statuses for a person, in the order of the totals.
+var statusWords = []struct {
+	status compare.Status
+	words  string
+}{
+	{compare.Changed, "changed"}, {compare.Same, "same"}, {compare.Shape, "of another shape"},
+	{compare.OnlyA, "only in A"}, {compare.OnlyB, "only in B"}, {compare.Unreadable, "unreadable"},
+}
+
+func writeUnmatched(out *page, shown []*compare.Pair) {
+	table, listed := term.NewTable("", "", ""), 0
+	for _, status := range []compare.Status{compare.OnlyA, compare.OnlyB, compare.Shape, compare.Unreadable} {
+		for _, p := range shown {
+			if p.Status != status {
+				continue
+			}
+			listed++
+			switch status {
+			case compare.OnlyA:
+				table.Add("only in A", p.Name, dtypeText(p.A)+" "+term.Shape(p.A.Shape))
+			case compare.OnlyB:
+				table.Add("only in B", p.Name, dtypeText(p.B)+" "+term.Shape(p.B.Shape))
+			case compare.Shape:
+				table.Add("shape", p.Name, fmt.Sprintf("%s %s → %s %s", dtypeText(p.A), term.Shape(p.A.Shape), dtypeText(p.B), term.Shape(p.B.Shape)))
+			default:
+				table.Add("unreadable", p.Name, p.Err.Error())
+			}
+		}
+	}
+	if listed > 0 {
+		out.table(table)
+	}
+}
+
+func (d *Diff) writeMetadata(out *page) {
+	table := term.NewTable("METADATA", "")
+	for _, change := range d.Metadata {
+		where := map[compare.Status]string{compare.OnlyA: "only in A: ", compare.OnlyB: "only in B: "}
+		table.Add(change.Key, where[change.Status]+change.Summary)
+	}
+	if len(d.Metadata) > 0 {
+		out.table(table)
+	}
+}
+
+func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
+	out.paragraph()
+	if d.Converted {
+		out.line("Paired as llama.cpp's converter names and arranges tensors; metadata is not compared.")
+	}
+	var counts []string
+	for _, s := range statusWords {
+		if n := totals.Count[s.status]; n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", s.words))
+		}
+	}
+	summary := counted(len(d.Pairs), "tensor")
+	if len(counts) > 0 {
+		summary += ": " + strings.Join(counts, ", ")
+	}
+	if len(d.Metadata) > 0 {
+		summary += "; " + counted(len(d.Metadata), "difference") + " in metadata"
+	}
+	out.line("%s.", summary)
+	if f := totals.Figures(); totals.Changed.Len > 0 {
+		out.line("The changed ones: rel L2 %s, RMSE %s, max abs %s, cosine %s.",
+			digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), cosineText(f.Cosine))
+		out.line("%s of %s changed.", percent(float64(totals.Changed.Changed)/float64(totals.Values)), valuesText(totals.Values))
+	}
+	if d.Tolerance != nil {
+		out.line("%s beyond the tolerance of %g.", counted(d.beyond(), "tensor"), *d.Tolerance)
+	}
+}

@@ -1,0 +1,99 @@
+package report
+
+import (
+	"io"
+
+	"modelfs/cmd/modelfs/internal/analysis/compare"
+	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/meta"
+)
+
+type figuresJSON struct {
+	RelL2  figure `json:"rel_l2"`
+	RMSE   figure `json:"rmse"`
+	MaxAbs figure `json:"max_abs"`
+	Cosine figure `json:"cosine"`
+}
+
+func newFiguresJSON(f compare.Figures) figuresJSON {
+	return figuresJSON{figure(f.RelL2), figure(f.RMSE), figure(f.MaxAbs), figure(f.Cosine)}
+}
+
+type pairJSON struct {
+	Status compare.Status `json:"status"`
+	DTypeA meta.Value     `json:"dtype_a"`
+	DTypeB meta.Value     `json:"dtype_b"`
+	ShapeA *[]int64       `json:"shape_a"`
+	ShapeB *[]int64       `json:"shape_b"`
+	figuresJSON
+	MaxAbsIndex     *[]int64     `json:"max_abs_index"`
+	Changed         *int64       `json:"changed"`
+	ChangedShare    figure       `json:"changed_share"`
+	NonFinite       int64        `json:"nonfinite,omitzero"`
+	Finite          *figuresJSON `json:"finite,omitzero"`
+	WithinTolerance *bool        `json:"within_tolerance,omitzero"`
+	Undecodable     string       `json:"undecodable,omitzero"`
+	Error           string       `json:"error,omitzero"`
+}
+
+func (d *Diff) pairRow(p *compare.Pair) (string, any) {
+	f := p.Figures()
+	row := pairJSON{
+		Status: p.Status, DTypeA: dtypeJSON(p.A), DTypeB: dtypeJSON(p.B), ShapeA: shapeJSON(p.A), ShapeB: shapeJSON(p.B),
+		figuresJSON: newFiguresJSON(f), ChangedShare: figure(f.Share), Undecodable: cause(p.Undecodable), Error: message(p.Err),
+	}
+	if p.Status == compare.Same {
+		row.Changed = new(int64)
+	}
+	if p.Difference != nil {
+		row.MaxAbsIndex, row.Changed = new(indexIn(p.A, f.MaxAt)), &p.Difference.Changed
+		if row.NonFinite = p.Difference.NonFinite.Count; row.NonFinite > 0 {
+			row.Finite = new(newFiguresJSON(compare.FiniteFigures(p.Difference)))
+		}
+	}
+	if d.Tolerance != nil {
+		row.WithinTolerance = new(p.Within(*d.Tolerance))
+	}
+	return p.Name, row
+}
+
+func keyRow(change compare.KeyChange) (string, any) {
+	// side leaves out what metadata.json would move to a file of its own.
+	side := func(v meta.Value, absent bool) any {
+		if list, ok := v.List(); ok && list.Len() > meta.PageLen {
+			return map[string]int{"count": list.Len()}
+		} else if absent {
+			return nil
+		}
+		return v
+	}
+	return change.Key, struct {
+		Status  compare.Status `json:"status"`
+		A       any            `json:"a,omitzero"`
+		B       any            `json:"b,omitzero"`
+		Summary string         `json:"summary"`
+	}{change.Status, side(change.A, change.Status == compare.OnlyB), side(change.B, change.Status == compare.OnlyA), change.Summary}
+}
+
+// WriteJSON writes the comparison for a script.
+func (d *Diff) WriteJSON(w io.Writer) error {
+	totals := compare.Total(d.Pairs)
+	counts := term.Object{}
+	for _, s := range statusWords {
+		counts = append(counts, term.Member{Name: string(s.status), Value: totals.Count[s.status]})
+	}
+	return writeJSON(w, term.Object{
+		{Name: "a", Value: meta.Of(d.PathA)},
+		{Name: "b", Value: meta.Of(d.PathB)},
+		{Name: "differs", Value: d.Differs()},
+		{Name: "converted", Value: d.Converted},
+		{Name: "tensors", Value: rowsOf(d.shown(d.Top), d.pairRow)},
+		{Name: "metadata", Value: rowsOf(d.Metadata, keyRow)},
+		{Name: "totals", Value: struct {
+			Tensors       term.Object `json:"tensors"`
+			Values        int64       `json:"values"`
+			ChangedValues int64       `json:"changed_values"`
+			figuresJSON
+		}{counts, totals.Values, totals.Changed.Changed, newFiguresJSON(totals.Figures())}},
+	})
+}

@@ -1,0 +1,136 @@
+package report
+
+import (
+	"io"
+	"math"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"modelfs/cmd/modelfs/internal/analysis/reduce"
+	"modelfs/cmd/modelfs/internal/analysis/stats"
+	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/codec"
+	"modelfs/formats/meta"
+)
+
+// Stats is the result of the stats command.
+type Stats []*stats.Result
+
+// WriteText writes a table for a person.
+func (s Stats) WriteText(w io.Writer) error {
+	spare := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
+	if !slices.ContainsFunc(s, (*stats.Result).Damaged) {
+		spare = append([]string{">INF", ">NAN"}, spare...)
+	}
+	table := wideTable{
+		headings: []string{"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM"},
+		spare:    spare,
+		rows: linesOf(s, func(r *stats.Result) []string {
+			return append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)
+		}),
+	}
+	return table.fitted(term.Width(w)).Write(w)
+}
+
+func statsCells(r *stats.Result) []string {
+	switch {
+	case r.Err != nil:
+		return []string{"unreadable: " + r.Err.Error()}
+	case r.Undecodable != nil:
+		return []string{"cannot be decoded: " + cause(r.Undecodable)}
+	case r.Len == 0:
+		return []string{"empty"}
+	}
+	extreme := func(x reduce.Number) string {
+		if r.Finite > 0 && holdsIntegers(r) {
+			return x.Int().String()
+		}
+		return digits(float64(extremeFigure(r, x)))
+	}
+	return []string{
+		extreme(r.Min), extreme(r.Max), digits(r.Mean()), digits(r.Std()), percent(zeroShare(r)),
+		humanize.Comma(r.NaN.Count), humanize.Comma(r.Inf.Count), sparkline(r.Histogram.Counts()),
+	}
+}
+
+func holdsIntegers(r *stats.Result) bool {
+	data, err := r.Data()
+	return err == nil && !data.IsFloat() && data.Type.Class != codec.Complex
+}
+
+func extremeFigure(r *stats.Result, x reduce.Number) figure {
+	if r.Finite == 0 {
+		return figure(math.NaN())
+	}
+	return figure(x.Re + 0) // which turns -0 into 0
+}
+
+func zeroShare(r *stats.Result) float64 { return float64(r.Zeros) / float64(r.Len) }
+
+// sparkline draws counts on a logarithmic scale, on which the tails of weights can be seen.
+// Only an empty bin is blank.
+func sparkline(counts []int64) string {
+	bars, line := []rune("▁▂▃▄▅▆▇█"), make([]rune, len(counts))
+	for i, n := range counts {
+		if line[i] = ' '; n > 0 {
+			height := math.Log1p(float64(n)) / math.Log1p(float64(slices.Max(counts)))
+			line[i] = bars[int(math.Ceil(height*float64(len(bars))))-1]
+		}
+	}
+	return string(line)
+}
+
+type tensorJSON struct {
+	DType       meta.Value `json:"dtype"`
+	Shape       *[]int64   `json:"shape"`
+	Undecodable string     `json:"undecodable,omitzero"`
+	Error       string     `json:"error,omitzero"`
+}
+
+func newTensorJSON(r *stats.Result) tensorJSON {
+	return tensorJSON{dtypeJSON(r.Tensor), shapeJSON(r.Tensor), cause(r.Undecodable), message(r.Err)}
+}
+
+type histogramJSON struct {
+	Start  figure  `json:"start"`
+	Width  figure  `json:"width"`
+	Counts []int64 `json:"counts"`
+}
+
+func statsRow(r *stats.Result) (string, any) {
+	if r.Err != nil || r.Undecodable != nil {
+		return r.Name, newTensorJSON(r)
+	}
+	extreme := func(x reduce.Number) any {
+		if r.Finite > 0 && holdsIntegers(r) {
+			return x.Int()
+		}
+		return extremeFigure(r, x)
+	}
+	var histogram *histogramJSON
+	if h := &r.Histogram; r.Finite > 0 {
+		histogram = &histogramJSON{figure(h.Start()), figure(h.Width()), h.Counts()}
+	}
+	return r.Name, struct {
+		tensorJSON
+		Count     int64          `json:"count"`
+		Min       any            `json:"min"`
+		Max       any            `json:"max"`
+		Mean      figure         `json:"mean"`
+		Std       figure         `json:"std"`
+		Zeros     int64          `json:"zeros"`
+		ZeroShare figure         `json:"zero_share"`
+		NaN       int64          `json:"nan"`
+		Inf       int64          `json:"inf"`
+		Histogram *histogramJSON `json:"histogram"`
+	}{
+		newTensorJSON(r), r.Len, extreme(r.Min), extreme(r.Max), figure(r.Mean()), figure(r.Std()),
+		r.Zeros, figure(zeroShare(r)), r.NaN.Count, r.Inf.Count, histogram,
+	}
+}
+
+// WriteJSON writes the figures for a script.
+func (s Stats) WriteJSON(w io.Writer) error {
+	return writeJSON(w, term.Object{{Name: "tensors", Value: rowsOf(s, statsRow)}})
+}

@@ -1,0 +1,123 @@
+package shards
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/jsonheader"
+	"modelfs/formats/meta"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+)
+
+const (
+	// MaxShards is above the five digits that shard names are numbered with.
+	MaxShards = 100_000
+
+	weightMapKey  = "weight_map"
+	byteOrderMark = "\ufeff"
+)
+
+// isShardExtension leaves out the indexes of Flax and TensorFlow, whose shards cannot be read.
+func isShardExtension(word string) bool {
+	return slices.Contains([]string{"safetensors", "bin", "pt", "pth"}, word)
+}
+
+// IsIndex reports whether a file is named like an index of shards: model.safetensors.index.json,
+// pytorch_model.bin.index.json, or a variant such as model.safetensors.index.fp16.json.
+func IsIndex(name string) bool {
+	stem, isJSON := strings.CutSuffix(strings.ToLower(name), ".json")
+	if !isJSON {
+		return false
+	}
+	words := strings.Split(stem, ".")[1:]
+	return slices.Contains(words, "index") && slices.ContainsFunc(words, isShardExtension)
+}
+
+// SniffIndex trusts the name, so that a half-written index is a damaged model. Under another name, the
+// weight map must begin within head.
+func SniffIndex(in source.Input, head []byte) (bool, error) {
+	if IsIndex(in.Name) {
+		return true, nil
+	}
+	if !strings.HasSuffix(in.Name, ".json") || !bytes.Contains(head, []byte(weightMapKey)) {
+		return false, nil
+	}
+	partial, _ := readIndex(blob.Bytes(head))
+	return len(partial.places) > 0 && isShardExtension(strings.TrimPrefix(path.Ext(partial.places[0].file), ".")), nil
+}
+
+// Files returns the names of the shards that an index lists, or nothing if it cannot be read.
+func Files(in source.Input) []string {
+	index, err := readIndex(in)
+	if err != nil {
+		return nil
+	}
+	return index.sortedFiles()
+}
+
+type place struct{ tensor, file string }
+
+type index struct {
+	places []place
+	// files maps each name to itself, so that all places in a file share one string.
+	files    map[string]string
+	metadata meta.Map
+}
+
+func (x *index) sortedFiles() []string { return slices.Sorted(maps.Keys(x.files)) }
+
+// readIndex returns what it could read, even with an error.
+func readIndex(file blob.Blob) (*index, error) {
+	x := &index{files: map[string]string{}}
+	start, err := readStart(file, int64(len(byteOrderMark)))
+	if err != nil {
+		return x, err
+	}
+	if skip := int64(len(start)); string(start) == byteOrderMark {
+		file = blob.Slice(file, skip, file.Size()-skip)
+	}
+	dec, err := jsonheader.NewDecoder(file)
+	if err != nil {
+		return x, err
+	}
+	err = dec.Document(func(key string) error {
+		switch key {
+		case "metadata":
+			return dec.Metadata(&x.metadata)
+		case weightMapKey:
+			return dec.Object(func(name string) error { return x.readPlace(dec, name) })
+		}
+		return dec.SkipValue()
+	})
+	if err == nil && len(x.places) == 0 {
+		err = errors.New("the index lists no tensors: its weight_map is missing or empty")
+	}
+	return x, err
+}
+
+func (x *index) readPlace(dec *jsonheader.Decoder, name string) error {
+	file, err := dec.Text()
+	if err != nil {
+		return fmt.Errorf("the shard of tensor %.100q: %w", name, err)
+	}
+	file = path.Clean(file)
+	if _, known := x.files[file]; !known {
+		x.files[file] = file
+	}
+	x.places = append(x.places, place{name, x.files[file]})
+	if len(x.places) > tensor.MaxTensors || len(x.files) > MaxShards {
+		return fmt.Errorf("the index lists more than the limit of %d tensors or %d shards", tensor.MaxTensors, MaxShards)
+	}
+	return nil
+}
+
+func readStart(file blob.Blob, n int64) ([]byte, error) {
+	return blob.ReadAll(blob.Slice(file, 0, min(file.Size(), n)))
+}

@@ -1,0 +1,151 @@
+package formats
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"modelfs/formats/fermion"
+	"modelfs/formats/gguf"
+	"modelfs/formats/internal/shards"
+	"modelfs/formats/llmc"
+	"modelfs/formats/nct"
+	"modelfs/formats/numpy"
+	"modelfs/formats/onnx"
+	"modelfs/formats/pytorch"
+	"modelfs/formats/safetensors"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
+)
+
+// A Format is one row of the table of formats. Other packages ask the row for what they need to
+// know, and never test a format's name.
+type Format struct {
+	// Name is the [tensor.Container.Format] of its models.
+	Name string
+	// Extensions are those that promise a model, in lower case with the dot. A file that has one
+	// but that no format recognises is a damaged model.
+	Extensions []string
+	// Runtime is the library by whose conventions its models are read.
+	Runtime Runtime
+
+	// Sniff looks at a file cheaply; head is its first [tensor.HeadBytes]. It reports whether the
+	// file is of this format, even if damaged. For a relative of the format that is no model, such
+	// as a tokenizer, its error wraps [tensor.ErrNotModel] and says what the file is.
+	Sniff func(in source.Input, head []byte) (bool, error)
+	// Parse validates the headers and returns the tensors as stored. Its errors need not name the file.
+	Parse func(in source.Input) (*tensor.Container, error)
+	// Group, if set, joins the stored tensors that together make one weight.
+	Group func(c *tensor.Container) (*tensor.Container, error)
+
+	// Write is nil for a format that is only read.
+	Write tensor.Writer
+	// File is the name under which a mount offers what Write makes. Its extension tells pack the format.
+	File string
+}
+
+// A Runtime is a library whose conventions give a model's names and settings their meaning.
+type Runtime int
+
+// The zero Runtime is none.
+const (
+	// LlamaCpp keeps settings and vocabulary in the metadata, and pairs models with projectors.
+	LlamaCpp Runtime = iota + 1
+	// Transformers keeps them in files beside the weights, such as config.json.
+	Transformers
+)
+
+// All returns the formats in the order they are tried: those with a magic number first.
+func All() []Format {
+	return []Format{
+		{
+			Name: gguf.Name, Extensions: []string{".gguf"}, Runtime: LlamaCpp,
+			Sniff: gguf.Sniff, Parse: gguf.Parse, Group: gguf.Group,
+			Write: gguf.Write, File: "model.gguf",
+		},
+		{
+			Name: nct.Name, Extensions: []string{".nct"},
+			Sniff: nct.Sniff, Parse: nct.Parse,
+			Write: nct.Write, File: "model.nct",
+		},
+		{ // also reads llm.c's checkpoints and evaluation sets, which have names of their own
+			Name:  llmc.TokensName,
+			Sniff: llmc.Sniff, Parse: llmc.Parse,
+			Write: llmc.WriteTokens, File: "tokens.bin",
+		},
+		{
+			Name: numpy.NPYName, Extensions: []string{".npy"},
+			Sniff: numpy.SniffNPY, Parse: numpy.ParseNPY,
+		},
+		{
+			Name: pytorch.Name, Extensions: pytorch.Extensions(), Runtime: Transformers,
+			Sniff: pytorch.Sniff, Parse: pytorch.Parse, Group: grouped.Group,
+		},
+		{
+			Name: numpy.NPZName, Extensions: []string{".npz"},
+			Sniff: numpy.SniffNPZ, Parse: numpy.ParseNPZ,
+		},
+		{
+			Name: fermion.Name, Extensions: []string{fermion.Extension},
+			Sniff: fermion.Sniff, Parse: fermion.Parse,
+		},
+		{
+			Name: safetensors.Name, Extensions: []string{safetensors.Extension}, Runtime: Transformers,
+			Sniff: safetensors.Sniff, Parse: safetensors.Parse, Group: grouped.Group,
+			Write: safetensors.Write, File: "model.safetensors",
+		},
+		{ // an index of shards, whose model has the format of its shards
+			Name:  "index",
+			Sniff: shards.SniffIndex, Parse: parseIndex,
+		},
+		{
+			Name: onnx.Name, Extensions: []string{onnx.Extension},
+			Sniff: onnx.Sniff, Parse: onnx.Parse,
+		},
+	}
+}
+
+// Of returns the row of a container's format, or an empty row if it has none.
+func Of(c *tensor.Container) Format {
+	format, _ := find(func(f Format) bool { return f.Name == c.Format })
+	return format
+}
+
+// OutputNames returns the names of the formats that can be written.
+func OutputNames() (names []string) {
+	for _, format := range All() {
+		if format.Write != nil {
+			names = append(names, format.Name)
+		}
+	}
+	return names
+}
+
+// OutputNamed returns the format of that name, if it can be written.
+func OutputNamed(name string) (Format, bool) {
+	return find(func(f Format) bool { return f.Write != nil && strings.EqualFold(f.Name, name) })
+}
+
+// OutputFor returns the format that a path's extension asks for, if it can be written.
+func OutputFor(path string) (Format, bool) {
+	return find(func(f Format) bool {
+		return f.Write != nil && strings.EqualFold(filepath.Ext(f.File), filepath.Ext(path))
+	})
+}
+
+// NamedLikeModel reports whether a file's name promises a model.
+func NamedLikeModel(name string) bool {
+	extension := strings.ToLower(filepath.Ext(name))
+	_, promised := find(func(f Format) bool { return slices.Contains(f.Extensions, extension) })
+	return promised || shards.IsIndex(name)
+}
+
+func find(is func(Format) bool) (Format, bool) {
+	for _, format := range All() {
+		if is(format) {
+			return format, true
+		}
+	}
+	return Format{}, false
+}

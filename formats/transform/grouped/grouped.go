@@ -1,0 +1,170 @@
+// Package grouped joins the tensors in which a quantized checkpoint stores one weight, such as
+// FP8 codes and their scales, into one tensor with the weight's name, shape and values.
+//
+// Unscaled codes are never passed off as a weight. Codes that cannot be decoded, for whatever
+// reason, become an opaque tensor that says why, and the rest of the container is unaffected.
+//
+// Each scheme is a row of the table in schemes.go and a function that checks its members. Its
+// values are a chain of the few blobs in values.go. Grouping takes time in proportion to the number
+// of tensors, and opens config.json only once it has met something that looks like codes.
+package grouped
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
+)
+
+// Group joins the weights of a safetensors or PyTorch checkpoint.
+// It fails only if a file changes meanwhile.
+func Group(c *tensor.Container) (*tensor.Container, error) {
+	m := &model{
+		Container:   c,
+		config:      sync.OnceValue(func() *config { return readConfig(c.Siblings) }),
+		adjustments: sync.OnceValue(func() adjustments { return findAdjustments(c) }),
+		taken:       map[string]bool{},
+	}
+	var weights []*tensor.Tensor
+	for _, t := range c.Tensors {
+		if !mayHoldCodes(t) || m.taken[t.Name] {
+			continue
+		}
+		l := m.layerOf(t)
+		row := slices.IndexFunc(schemes, func(s scheme) bool { return s.claims(l) })
+		if row < 0 {
+			continue
+		}
+		joined, err := l.join(schemes[row])
+		if errors.Is(err, blob.ErrChanged) {
+			return nil, err
+		} else if err != nil {
+			joined = undecoded(t, err)
+		}
+		m.taken[joined.Name] = true
+		for _, member := range joined.Members {
+			m.taken[member.Name] = true
+		}
+		weights = append(weights, joined)
+	}
+	return c.Grouped(weights)
+}
+
+// A model is a container while it is being grouped.
+type model struct {
+	*tensor.Container
+	config      func() *config
+	adjustments func() adjustments
+	// taken holds the names of the weights so far, and of their members.
+	taken map[string]bool
+}
+
+// mayHoldCodes is the one test that a tensor of an ordinary model costs.
+func mayHoldCodes(t *tensor.Tensor) bool {
+	switch t.DType {
+	case "F32", "F16", "BF16":
+		return isColumn(t) // bitsandbytes may store its bytes under a float type
+	case "F64", "BOOL", "C64", "C128":
+		return false
+	}
+	return true
+}
+
+// A weight is what a scheme makes of a layer.
+type weight struct {
+	name, dtype string
+	shape       []int64
+	// variant spells out the scheme and its settings.
+	variant string
+	// others are the members besides the main one, in an order that the variant fixes.
+	others []*tensor.Tensor
+	values blob.Blob
+}
+
+// join returns the tensor that stands for the layer's members.
+func (l layer) join(s scheme) (*tensor.Tensor, error) {
+	if l.main.Elements() == 0 {
+		return nil, errors.New("it holds no codes")
+	}
+	w, err := s.read(l)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.checkAlone(w); err != nil {
+		return nil, err
+	}
+	joined := tensor.New(w.name, codec.F32, w.shape, w.values)
+	joined.DType, joined.Raw, joined.Attrs = w.dtype, l.main.Raw, l.main.Attrs
+	joined.Members = append([]*tensor.Tensor{l.main}, w.others...)
+
+	layout := append(make([]byte, 0, 256), w.variant...)
+	parts := make([]*tensor.Tensor, len(joined.Members))
+	for i, member := range joined.Members {
+		layout = appendStorage(layout, member)
+		if i > 0 {
+			joined.Extra = append(joined.Extra, member.Raw)
+		}
+		joined.Extra = append(joined.Extra, member.Extra...)
+		parts[i] = member.Renamed(l.roleOf(member, w))
+	}
+	joined.Layout = string(layout)
+	joined.Parts, err = tensor.NewContainer(tensor.Container{Format: l.Format, Version: l.Version, Tensors: parts})
+	return joined, err
+}
+
+// appendStorage spells out how a member is stored. It runs for every tensor, so it does without fmt.
+func appendStorage(layout []byte, member *tensor.Tensor) []byte {
+	layout = append(append(layout, "; "...), member.DType...)
+	for _, dim := range member.Shape {
+		layout = strconv.AppendInt(append(layout, ' '), dim, 10)
+	}
+	if member.Layout != "" {
+		layout = append(append(append(layout, " ("...), member.Layout...), ')')
+	}
+	return layout
+}
+
+// roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.
+func (l layer) roleOf(member *tensor.Tensor, w *weight) string {
+	if role, ok := strings.CutPrefix(member.Name, w.name+"_"); ok && w.name != l.main.Name && !l.isLayersWeight() {
+		return role
+	}
+	return strings.TrimPrefix(member.Name, l.prefix)
+}
+
+// checkAlone requires that w has its name and its members to itself, and leaves out nothing that
+// could change its values.
+func (l layer) checkAlone(w *weight) error {
+	if _, exists := l.Tensor(w.name); exists && w.name != l.main.Name || l.taken[w.name] {
+		return fmt.Errorf("its weight would be named %q, like another tensor", w.name)
+	}
+	if len(w.name) > tensor.MaxNameBytes {
+		return fmt.Errorf("its weight's name would be longer than the limit of %d bytes", tensor.MaxNameBytes)
+	}
+	for _, member := range w.others {
+		if l.taken[member.Name] {
+			return fmt.Errorf("%q belongs to another weight", member.Name)
+		}
+	}
+	for _, t := range l.adjusters() {
+		if !slices.Contains(w.others, t) {
+			return fmt.Errorf("%q is no part of any known variant of %s", t.Name, w.dtype)
+		}
+	}
+	_, err := tensor.CheckShape(w.shape)
+	return err
+}
+
+// undecoded stands in for codes whose values are unknown.
+func undecoded(codes *tensor.Tensor, why error) *tensor.Tensor {
+	standIn := tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw, why)
+	standIn.Layout, standIn.Extra = strings.TrimSpace("codes of an undecoded weight "+codes.Layout), codes.Extra
+	standIn.Members, standIn.Attrs = []*tensor.Tensor{codes}, codes.Attrs
+	return standIn
+}

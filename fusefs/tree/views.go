@@ -1,0 +1,125 @@
+package tree
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/gguf"
+	"modelfs/formats/layout"
+	"modelfs/formats/llmc"
+	"modelfs/formats/nct"
+	"modelfs/formats/numpy"
+	"modelfs/formats/safetensors"
+	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf"
+)
+
+// This file holds the tables of what a model's directory offers. A new view is a new row.
+// Making a view reads no tensor data, and its error says why the view does not exist.
+
+// A tensorView is the file NAME.Suffix.
+type tensorView struct {
+	Suffix string
+	Of     func(*tensor.Tensor) (blob.Blob, error)
+	// FloatsOnly keeps the view from being listed for an integer tensor. It still opens by name.
+	FloatsOnly bool
+}
+
+// tensorViews are the views that every tensor is asked for, besides its [usualView] one.
+var tensorViews = []tensorView{
+	floats(codec.F32),
+	floats(codec.F16),
+	floats(codec.BF16),
+	{Suffix: layout.NPYSuffix, Of: numpy.Encode},
+	raw,
+}
+
+var raw = tensorView{Suffix: layout.RawSuffix, Of: func(t *tensor.Tensor) (blob.Blob, error) { return t.Raw, nil }}
+
+func floats(typ *codec.Type) tensorView {
+	return tensorView{Suffix: layout.Suffix(typ), FloatsOnly: true, Of: func(t *tensor.Tensor) (blob.Blob, error) { return t.As(typ) }}
+}
+
+// fileViews are the views of a whole container as one file, by name.
+var fileViews = map[string]tensor.Writer{
+	"model.safetensors":      safetensors.Write,
+	"model.f32.safetensors":  cast(codec.F32, safetensors.Write),
+	"model.f16.safetensors":  cast(codec.F16, safetensors.Write),
+	"model.bf16.safetensors": cast(codec.BF16, safetensors.Write),
+	"model.gguf":             gguf.Write,
+	"model.nct":              nct.Write,
+	"tokens.bin":             llmc.WriteTokens,
+}
+
+func cast(to *codec.Type, write tensor.Writer) tensor.Writer {
+	return func(c *tensor.Container) (blob.Blob, error) {
+		c, err := c.Cast(to)
+		if err != nil {
+			return nil, err
+		}
+		return write(c)
+	}
+}
+
+// A folderView returns the files of a directory by name.
+type folderView func(*tensor.Container) (map[string]blob.Blob, error)
+
+// folderViews are the views of a whole container as a directory, by name.
+var folderViews = map[string]folderView{
+	"hf":      huggingFace(nil),
+	"hf-f16":  huggingFace(codec.F16),
+	"hf-bf16": huggingFace(codec.BF16),
+}
+
+func huggingFace(floats *codec.Type) folderView {
+	return func(c *tensor.Container) (map[string]blob.Blob, error) { return hf.Folder(c, floats) }
+}
+
+// usualView returns the view that loses none of a tensor's values or, if they are unknown, of its bytes.
+func usualView(t *tensor.Tensor) tensorView {
+	values, err := t.Values()
+	if err != nil {
+		return raw
+	}
+	return tensorView{Suffix: layout.Suffix(values.Type), Of: func(*tensor.Tensor) (blob.Blob, error) { return values.Blob, nil }}
+}
+
+// viewBySuffix returns one of [tensorViews].
+func viewBySuffix(suffix string) (tensorView, error) {
+	if i := slices.IndexFunc(tensorViews, func(v tensorView) bool { return v.Suffix == suffix }); i >= 0 {
+		return tensorViews[i], nil
+	}
+	return tensorView{}, fmt.Errorf("there is no view %q: choose from %s", suffix, strings.Join(Views(), ", "))
+}
+
+// Views returns the suffixes of [tensorViews].
+func Views() (suffixes []string) {
+	for _, v := range tensorViews {
+		suffixes = append(suffixes, v.Suffix)
+	}
+	return suffixes
+}
+
+// listedSuffixes returns the suffixes under which a tensor is listed when the given views are chosen.
+// In place of a view that the tensor lacks, and when none is chosen, it has its usual one.
+func listedSuffixes(t *tensor.Tensor, chosen []tensorView) (suffixes []string) {
+	if len(chosen) == 0 {
+		return []string{usualView(t).Suffix}
+	}
+	data, undecodable := t.Data()
+	for _, v := range chosen {
+		if _, err := v.Of(t); err != nil || v.FloatsOnly && undecodable == nil && !data.IsFloat() {
+			v = usualView(t)
+		}
+		if !slices.Contains(suffixes, v.Suffix) {
+			suffixes = append(suffixes, v.Suffix)
+		}
+	}
+	return suffixes
+}
+
+// ListedFile returns the name under which a mount lists a tensor when no view is chosen.
+func ListedFile(t *tensor.Tensor) string { return layout.Stem(t.Name) + "." + usualView(t).Suffix }

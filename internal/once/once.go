@@ -1,0 +1,26 @@
+// Package once computes a value a single time, or again after a failure.
+package once
+
+import "sync"
+
+// A Value is like [sync.OnceValues], but keeps only a success: a failure may have been the
+// storage's, and the next caller deserves another try. The zero Value is ready to use.
+type Value[T any] struct {
+	mu    sync.Mutex
+	known bool
+	value T
+}
+
+// Get returns the value, calling compute if there is none yet. Other callers wait meanwhile.
+func (v *Value[T]) Get(compute func() (T, error)) (T, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.known {
+		return v.value, nil
+	}
+	value, err := compute()
+	if err == nil {
+		v.value, v.known = value, true
+	}
+	return value, err
+}
