@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/pagedtext"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/internal/text"
@@ -22,7 +23,7 @@ func LongArray(v meta.Value) (*meta.List, bool) {
 
 // Array returns a long array's file: JSON with one entry a line.
 func Array(list *meta.List) (blob.Blob, error) {
-	entries, err := newPagedText(list.Pages(), func(dst []byte, page int) ([]byte, error) {
+	entries, err := pagedtext.New(list.Pages(), func(dst []byte, page int) ([]byte, error) {
 		values, err := list.Page(page)
 		for i := 0; i < len(values) && err == nil; i++ {
 			dst, err = values[i].AppendJSON(append(dst, separator(page+i, "")...))
@@ -67,7 +68,7 @@ func Index(c *tensor.Container, fileOf func(*tensor.Tensor) string) (blob.Blob, 
 	head = append(head, ",\n  \"tensors\": {"...)
 
 	const perPage = 256
-	lines, err := newPagedText((len(c.Tensors)+perPage-1)/perPage, func(dst []byte, page int) (_ []byte, err error) {
+	lines, err := pagedtext.New((len(c.Tensors)+perPage-1)/perPage, func(dst []byte, page int) (_ []byte, err error) {
 		for i := page * perPage; i < min((page+1)*perPage, len(c.Tensors)) && err == nil; i++ {
 			t := c.Tensors[i]
 			dst, err = appendTensor(names.appendKey(dst, i, t.Name), t, fileOf(t))

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/jsonheader"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/internal/text"
@@ -86,21 +86,13 @@ const maxFields = 64
 
 // eachMember visits the members of an object in order. Their values are slices of object.
 func eachMember(object []byte, limit int, visit func(member) error) error {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(object))
-	if token, err := dec.ReadToken(); err != nil {
-		return err
-	} else if token.Kind() != '{' {
-		return errors.New("it must be a JSON object")
-	}
-	for count := 0; dec.PeekKind() != '}'; count++ {
-		token, err := dec.ReadToken()
-		if err != nil {
-			return err
-		}
-		if count == limit {
+	dec := jsonheader.Decoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(object))}
+	count := 0
+	return dec.Whole(func(name string) error {
+		count++
+		if count > limit {
 			return fmt.Errorf("it has more entries than the limit of %d", limit)
 		}
-		name := token.String()
 		value, err := dec.ReadValue()
 		if err != nil {
 			return err
@@ -109,12 +101,8 @@ func eachMember(object []byte, limit int, visit func(member) error) error {
 		if err := visit(member{name, object[end-len(value) : end]}); err != nil {
 			return fmt.Errorf("%.100q: %w", name, err)
 		}
-	}
-	_, _ = dec.ReadToken() // the brace that was peeked at
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return errors.New("more text follows the closing brace")
-	}
-	return nil
+		return nil
+	})
 }
 
 // decode reads the member's value into a Go value, of which a user would say what.

@@ -70,16 +70,24 @@ func NewDecoder(text blob.Blob) (*Decoder, error) {
 	return &Decoder{Decoder: jsontext.NewDecoder(buffered, jsontext.AllowDuplicateNames(true))}, nil
 }
 
-// Document is [Decoder.Object] for the whole text.
-func (d *Decoder) Document(member func(key string) error) error {
-	err := d.Object(member)
-	if err == nil {
-		if _, err = d.ReadToken(); err == io.EOF { //nolint:errorlint // the decoder returns EOF itself
-			return nil
-		} else if err == nil {
-			return errors.New("more text follows the JSON object")
-		}
+// Whole is [Decoder.Object] for a text that is one object and nothing more.
+func (d *Decoder) Whole(member func(key string) error) error {
+	if err := d.Object(member); err != nil {
+		return err
 	}
+	_, err := d.ReadToken()
+	if err == io.EOF { //nolint:errorlint // the decoder returns EOF itself
+		return nil
+	}
+	if _, isSyntax := errors.AsType[*jsontext.SyntacticError](err); err == nil || isSyntax {
+		return errors.New("more text follows the JSON object")
+	}
+	return err
+}
+
+// Document is [Decoder.Whole] for a file that nobody edits by hand, so bad syntax is damage.
+func (d *Decoder) Document(member func(key string) error) error {
+	err := d.Whole(member)
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w: the JSON stops before its end; download or copy it again", blob.ErrTruncated)
 	}
@@ -101,7 +109,9 @@ func (d *Decoder) Object(member func(key string) error) error {
 }
 
 // Array calls element for each element of the next value. The call must consume the element.
-func (d *Decoder) Array(element func() error) error { return d.sequence('[', ']', "an array", element) }
+func (d *Decoder) Array(element func() error) error {
+	return d.sequence('[', ']', "an array", element)
+}
 
 func (d *Decoder) sequence(opening, closing jsontext.Kind, want string, each func() error) error {
 	_, err := d.token(opening, want)
@@ -170,9 +180,10 @@ func (d *Decoder) Into(metadata *meta.Map, key string) error {
 		return err
 	}
 	if raw.Kind() == '[' {
-		if d.arrayBytes += len(raw); d.arrayBytes > MaxArrayBytes {
-			return fmt.Errorf("the arrays in the metadata are longer than the limit of %d bytes", MaxArrayBytes)
-		}
+		d.arrayBytes += len(raw)
+	}
+	if d.arrayBytes > MaxArrayBytes {
+		return fmt.Errorf("the arrays in the metadata are longer than the limit of %d bytes", MaxArrayBytes)
 	}
 	value, err := meta.FromJSON(raw)
 	if err != nil {
