@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 )
 
@@ -17,18 +18,7 @@ type adjustments struct {
 	hasAbsmax bool
 }
 
-var (
-	adjustmentWords = []string{"scal", "zero", "offset", "absmax", "g_idx", "svdquant", "codebook", "SCB"}
-	// What is applied to activations or to the attention cache leaves the weight as it is.
-	activationWords = []string{"input", "output", "activation", "_act", "act_"}
-	attentionScales = []string{"q_scale", "k_scale", "v_scale", "kv_scale", "prob_scale"}
-)
-
-func isAdjustment(role string) bool {
-	inRole := func(word string) bool { return strings.Contains(role, word) }
-	return slices.ContainsFunc(adjustmentWords, inRole) && !slices.ContainsFunc(activationWords, inRole) &&
-		!slices.Contains(attentionScales, role)
-}
+func isAdjustment(role string) bool { return hfconfig.EffectOf(role) == hfconfig.AdjustsWeight }
 
 func findAdjustments(c *tensor.Container) adjustments {
 	found := adjustments{byPrefix: map[string][]*tensor.Tensor{}, adjustedTypes: map[string]bool{}}

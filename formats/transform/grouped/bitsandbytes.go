@@ -34,7 +34,7 @@ func isBitsandbytes4(l layer) bool {
 	}
 	// These may be bytes under a float type, with all their companions in another shard.
 	return l.role == "weight" && l.is(wideFloats...) && l.adjustments().hasAbsmax &&
-		strings.Contains(l.config().text("bnb_4bit_quant_storage"), "float")
+		strings.Contains(l.config().Word("bnb_4bit_quant_storage"), "float")
 }
 
 func readBitsandbytes4(l layer) (*weight, error) {

@@ -21,15 +21,15 @@ type ctWeights struct {
 }
 
 func ctWeightsOf(s settings) []ctWeights {
-	return variants(nil, s.object("config_groups"), func(group settings) (ctWeights, bool) {
-		weights := group.object("weights")
+	return variants(nil, s.Object("config_groups"), func(group settings) (ctWeights, bool) {
+		weights := group.Object("weights")
 		w := ctWeights{
-			kind: cmp.Or(weights.text("type"), "int"), bits: weights.integer(8, "num_bits"),
+			kind: cmp.Or(weights.Word("type"), "int"), bits: weights.Integer(8, "num_bits"),
 			asymmetric: weights["symmetric"] == false,
-			reordered:  weights["actorder"] == true || weights.text("actorder") == "group" || weights.text("actorder") == "dynamic",
+			reordered:  weights["actorder"] == true || weights.Word("actorder") == "group" || weights.Word("actorder") == "dynamic",
 		}
-		if size := weights.integer(0, "group_size"); weights.text("strategy") == "block" {
-			w.block = weights.pair("block_structure")
+		if size := weights.Integer(0, "group_size"); weights.Word("strategy") == "block" {
+			w.block = weights.Pair("block_structure")
 		} else if size > 0 {
 			w.block = [2]int64{1, size}
 		}

@@ -13,8 +13,8 @@ import (
 // Here are the schemes that put two FP4 codes in a byte, the first in its low half.
 
 const (
-	// The types are named apart from ggml's MXFP4 and NVFP4, whose bytes are laid out differently.
-	dtypeMXFP4 = "PACKED_MXFP4"
+	// DTypeMXFP4 and dtypeNVFP4 are named apart from ggml's types, whose bytes are laid out differently.
+	DTypeMXFP4 = "PACKED_MXFP4"
 	dtypeNVFP4 = "PACKED_NVFP4"
 	// nvBlock is how many values share a scale in NVFP4.
 	nvBlock = 16
@@ -41,7 +41,7 @@ func (l layer) readMXFP4(name string, scale *tensor.Tensor) (*weight, error) {
 		return nil, err
 	}
 	return &weight{
-		name: name, dtype: dtypeMXFP4, shape: shape, variant: "MXFP4", others: []*tensor.Tensor{scale},
+		name: name, dtype: DTypeMXFP4, shape: shape, variant: "MXFP4", others: []*tensor.Tensor{scale},
 		values: scaled(fp4Levels(l.main), g, scaling{scales: factors(scale)}),
 	}, nil
 }
@@ -63,10 +63,17 @@ func readBlocks(l layer) (*weight, error) {
 		return nil, err
 	}
 	return &weight{
-		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: dtypeMXFP4, shape: withLast(blocks, mxBlock*last(blocks)),
+		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: DTypeMXFP4, shape: withLast(blocks, mxBlock*last(blocks)),
 		variant: "MXFP4", others: members,
-		values: scaled(fp4Levels(l.main), runsOf(2*l.main.Elements(), mxBlock), scaling{scales: factors(scale)}),
+		values: DecodeMXFP4(stored(l.main), stored(scale)),
 	}, nil
+}
+
+// DecodeMXFP4 returns the F32 values of any number of blocks. A block is 32 values, and has 16 bytes
+// of codes and one of scales. These are the two members of a weight of type [DTypeMXFP4].
+func DecodeMXFP4(codes, scales blob.Blob) blob.Blob {
+	by := scaling{scales: widened(codec.F8E8M0, scales)}
+	return scaled(widened(codec.F4, codes), runsOf(2*codes.Size(), mxBlock), by)
 }
 
 func isModelOptFP4(l layer) bool { return l.is("U8") && l.has(l.role+"_scale_2") }

@@ -41,7 +41,7 @@ func readScaledFloats(l layer) (*weight, error) {
 	if err := cmp.Or(cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8), expectType(l.main, smallFloats)); err != nil {
 		return nil, err
 	}
-	if cfg.has("weight_scale_semantics") {
+	if cfg.Has("weight_scale_semantics") {
 		return nil, errors.New("GPT-QModel's FP8, which divides by its scales, is not supported")
 	}
 	g, err := l.gridOfFloats(scale)
@@ -55,7 +55,7 @@ func readScaledFloats(l layer) (*weight, error) {
 // not follow from the shapes, unless the format fixes it.
 func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 	cfg, shape := l.config(), l.main.Shape
-	block := cfg.pair("weight_block_size")
+	block := cfg.Pair("weight_block_size")
 	if _, stated := cfg.settings["weight_block_size"]; !stated && cfg.method == methodFP8 {
 		block = [2]int64{128, 128} // transformers' default
 	}

@@ -19,18 +19,24 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
 // Group joins the weights of a safetensors or PyTorch checkpoint.
-// It fails only if a file changes meanwhile.
+// It fails only if the storage does, or a file changes meanwhile.
 func Group(c *tensor.Container) (*tensor.Container, error) {
 	m := &model{
 		Container:   c,
-		config:      sync.OnceValue(func() *config { return readConfig(c.Siblings) }),
 		adjustments: sync.OnceValue(func() adjustments { return findAdjustments(c) }),
 		taken:       map[string]bool{},
 	}
+	var configErr error
+	m.config = sync.OnceValue(func() *config {
+		cfg := readConfig(c.Siblings)
+		configErr = cfg.err
+		return cfg
+	})
 	var weights []*tensor.Tensor
 	for _, t := range c.Tensors {
 		if !mayHoldCodes(t) || m.taken[t.Name] {
@@ -42,7 +48,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 			continue
 		}
 		joined, err := l.join(schemes[row])
-		if errors.Is(err, blob.ErrChanged) {
+		if source.IsTransient(err) {
 			return nil, err
 		} else if err != nil {
 			joined = undecoded(t, err)
@@ -52,6 +58,9 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 			m.taken[member.Name] = true
 		}
 		weights = append(weights, joined)
+	}
+	if source.IsTransient(configErr) {
+		return nil, configErr
 	}
 	return c.Grouped(weights)
 }

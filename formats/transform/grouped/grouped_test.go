@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"modelfs/formats/blob"
@@ -164,11 +165,15 @@ func TestAnOrdinaryModelOpensNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyAChangedFileFailsTheContainer(t *testing.T) {
-	expectUndecoded(t, group(t, &watched{err: errors.New("config.json: permission denied")}, gptqLayer), gptqLayer[0], "permission denied")
-	c, _ := tensor.NewContainer(tensor.Container{Tensors: gptqLayer, Siblings: &watched{err: blob.ErrChanged}})
-	if _, err := grouped.Group(c); !errors.Is(err, blob.ErrChanged) {
-		t.Errorf("got error %v", err)
+func TestAStorageFailureIsNoFactAboutAWeight(t *testing.T) {
+	for _, failure := range []error{blob.ErrChanged, syscall.EIO} {
+		// The first needs its settings, the second does without, and the third may not be quantized at all.
+		for _, tensors := range [][]*tensor.Tensor{gptqLayer, fp8Rows, list(fp8Codes)} {
+			c, _ := tensor.NewContainer(tensor.Container{Tensors: tensors, Siblings: &watched{err: failure}})
+			if _, err := grouped.Group(c); !errors.Is(err, failure) {
+				t.Errorf("%q: got error %v, want %v", names(tensors), err, failure)
+			}
+		}
 	}
 }
 

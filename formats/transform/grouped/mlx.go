@@ -17,7 +17,7 @@ type mlxMode struct {
 }
 
 var mlxFloatModes = []mlxMode{
-	{"mxfp4", dtypeMXFP4, 4, mxBlock, codec.F4, codec.F8E8M0},
+	{"mxfp4", DTypeMXFP4, 4, mxBlock, codec.F4, codec.F8E8M0},
 	{"nvfp4", dtypeNVFP4, 4, nvBlock, codec.F4, codec.F8E4M3},
 	{"mxfp8", "PACKED_MXFP8", 8, mxBlock, codec.F8E4M3, codec.F8E8M0},
 }
@@ -30,7 +30,7 @@ func (l layer) mlxSettings() settings {
 	all := l.config().settings
 	name := strings.TrimSuffix(l.prefix, ".")
 	for range maxWrappers + 1 {
-		if own := all.object(name); own != nil {
+		if own := all.Object(name); own != nil {
 			return own
 		}
 		_, name, _ = strings.Cut(name, ".")
@@ -45,12 +45,12 @@ func readMLX(l layer) (*weight, error) {
 		return nil, err
 	}
 	s := l.mlxSettings()
-	name := cmp.Or(s.text("mode"), "affine")
+	name := cmp.Or(s.Word("mode"), "affine")
 	if name == "affine" {
-		return l.readMLXAffine(s.integer(4, "bits"), s.integer(64, "group_size"))
+		return l.readMLXAffine(s.Integer(4, "bits"), s.Integer(64, "group_size"))
 	}
 	at := slices.IndexFunc(mlxFloatModes, func(m mlxMode) bool {
-		return m.name == name && m.bits == s.integer(m.bits, "bits") && m.group == s.integer(m.group, "group_size")
+		return m.name == name && m.bits == s.Integer(m.bits, "bits") && m.group == s.Integer(m.group, "group_size")
 	})
 	if at < 0 {
 		return nil, fmt.Errorf("MLX's mode %.40q is not supported with these settings", name)

@@ -25,15 +25,15 @@ type packing struct {
 // packingsOf returns the model's settings, followed by those of the layers that override them.
 func packingsOf(s settings) []packing {
 	over := func(base packing, s settings) packing {
-		base.bits = s.integer(base.bits, "bits", "w_bit")
-		base.groupSize = s.integer(base.groupSize, "group_size", "q_group_size")
-		if s.has("desc_act") {
+		base.bits = s.Integer(base.bits, "bits", "w_bit")
+		base.groupSize = s.Integer(base.groupSize, "group_size", "q_group_size")
+		if s.Has("desc_act") {
 			base.reordered = s["desc_act"] == true
 		}
 		return base
 	}
 	usual := over(packing{groupSize: -1}, s)
-	return variants([]packing{usual}, s.object("dynamic"), func(s settings) (packing, bool) { return over(usual, s), true })
+	return variants([]packing{usual}, s.Object("dynamic"), func(s settings) (packing, bool) { return over(usual, s), true })
 }
 
 // grid checks the zeros and scales of a weight of that shape.
@@ -74,14 +74,14 @@ func readQweight(l layer) (*weight, error) {
 
 // formatOf returns the layout that the settings name, under any of its keys. The first is the default.
 func formatOf(cfg *config, supported []string) (string, error) {
-	named := []string{cfg.text("checkpoint_format"), cfg.text("format")}
+	named := []string{cfg.Word("checkpoint_format"), cfg.Word("format")}
 	if cfg.method == methodAWQ {
-		named = append(named, cfg.text("version"))
+		named = append(named, cfg.Word("version"))
 	}
 	if cfg.settings["is_marlin_format"] == true {
 		named = append(named, "marlin")
 	}
-	if backend := cfg.text("backend"); backend == "llm-awq" {
+	if backend := cfg.Word("backend"); backend == "llm-awq" {
 		named = append(named, backend)
 	}
 	format := cmp.Or(cmp.Or(named...), supported[0])

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"modelfs/formats/internal/hfconfig"
 )
 
 // A scheme is one way of storing a weight. claims tells from names and types whether a tensor is
@@ -88,7 +90,7 @@ func refuseUnexplained(l layer) (*weight, error) {
 	return nil, fmt.Errorf("the weights beside it have scales, but its own is %w; %s", errAbsent, shardHint)
 }
 
-var errNoSettings = errors.New(configName + " has no settings for weights of its type")
+var errNoSettings = errors.New(hfconfig.Name + " has no settings for weights of its type")
 
 // onlyFit reads a layer of a model whose layers have different settings. Patterns over module and
 // class names assign those, and cannot be evaluated without the model's code. But the members'
