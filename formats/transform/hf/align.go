@@ -1,7 +1,6 @@
 package hf
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/ops"
 )
 
 // Align returns a and b with equal names and layout where one is the other converted to GGUF, and
@@ -110,15 +110,19 @@ func (c *conversion) apply(kind change, t *tensor.Tensor) *tensor.Tensor {
 		if kind == transposed {
 			slices.Reverse(shape)
 		}
-		return ruled(t, "to be changed by the converter", shape)
+		return ops.Unknown(t, "to be changed by the converter", shape)
 	}
 	switch kind {
 	case interleaved:
-		t, _ = swapRows(t, 2, c.n[headSize]/2)
+		t, _ = ops.PermuteRows(t, 2, c.n[headSize]/2)
 	case transposed:
-		t, _ = transpose(t)
+		t, _ = ops.Transpose(t)
 	case plusOne:
-		t, _ = addOne(t)
+		sumType := codec.F32
+		if t.DType == codec.F16.Name { // the converter widens every other type first
+			sumType = codec.F16
+		}
+		t, _ = ops.Add(t, 1, sumType)
 	}
 	return t
 }
@@ -141,7 +145,7 @@ func (c *conversion) emitStack(name string, byExpert map[int64]*tensor.Tensor) {
 	}
 	var joined *tensor.Tensor
 	if numbers[len(numbers)-1] == int64(len(numbers)-1) {
-		joined, _ = stack(name, parts)
+		joined, _ = ops.Stack(parts...)
 	}
 	c.emit(name, joined, parts...)
 }
@@ -157,10 +161,13 @@ func (c *conversion) splitFused(t *tensor.Tensor) {
 			c.emit(name("down"), t, t)
 			return
 		case expertsPath + "gate_up_proj":
-			both, _ := halves(t)
-			c.emit(name("gate"), both[0], t)
-			c.emit(name("up"), both[1])
-			return
+			if len(t.Shape) == 3 && t.Shape[1]%2 == 0 {
+				gate, _ := ops.Slice(t, 1, 0, t.Shape[1]/2)
+				up, _ := ops.Slice(t, 1, t.Shape[1]/2, t.Shape[1])
+				c.emit(name("gate"), gate, t)
+				c.emit(name("up"), up)
+				return
+			}
 		}
 	}
 	c.tensors = append(c.tensors, t)
@@ -190,26 +197,13 @@ func (c *conversion) tieHead() error {
 	return nil
 }
 
-func sameValues(a, b *tensor.Tensor) (same bool, err error) {
+func sameValues(a, b *tensor.Tensor) (bool, error) {
 	left, leftErr := a.As(codec.F32)
 	right, rightErr := b.As(codec.F32)
-	same = leftErr == nil && rightErr == nil && slices.Equal(a.Shape, b.Shape)
-	for off := int64(0); same && off < left.Size(); off += blob.MaxFill {
-		err = blob.Borrow(func(in *blob.Loans) error {
-			n := int(min(blob.MaxFill, left.Size()-off))
-			p, err := in.Get(left, off, n)
-			if err != nil {
-				return err
-			}
-			q, err := in.Get(right, off, n)
-			same = bytes.Equal(p, q)
-			return err
-		})
-		if err != nil {
-			return false, err
-		}
+	if leftErr != nil || rightErr != nil || !slices.Equal(a.Shape, b.Shape) {
+		return false, nil
 	}
-	return same, nil
+	return blob.Equal(left, right)
 }
 
 // trimVocabulary drops the embeddings that the result lacks, provided that no token uses them.
@@ -222,7 +216,7 @@ func (c *conversion) trimVocabulary() error {
 			continue
 		}
 		if rows := want.Shape[0]; used <= rows && rows < c.tensors[i].Shape[0] {
-			if trimmed, unfit := firstRows(c.tensors[i], rows); unfit == nil {
+			if trimmed, unfit := ops.Slice(c.tensors[i], 0, 0, rows); unfit == nil {
 				c.tensors[i] = trimmed
 			}
 		}

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
+	"modelfs/formats/transform/ops"
 )
 
 func isGrouped(t *tensor.Tensor) bool { return len(t.Members) > 0 }
@@ -62,6 +65,19 @@ func dequantized(c *tensor.Container, modelType string) ([]*tensor.Tensor, error
 		return nil, errors.New("the model's settings say that it is quantized, but no weight is decoded")
 	}
 	return weights, nil
+}
+
+// transpose swaps the last two axes of a grouped weight.
+func transpose(t *tensor.Tensor) (*tensor.Tensor, error) {
+	if t.Members[0].Name != t.Name+"_blocks" {
+		return ops.Transpose(t)
+	}
+	const blockLen = 32
+	return ops.TransposeBlocks(t, blockLen, func(reorder func(blob.Blob) blob.Blob) (tensor.Data, error) {
+		codes, _ := t.Members[0].Data() // the weight was decoded from them
+		scales, _ := t.Members[1].Data()
+		return tensor.Data{Type: codec.F32, Blob: grouped.DecodeMXFP4(reorder(codes.Blob), reorder(scales.Blob))}, nil
+	})
 }
 
 // checkUnquantized refuses what is left of a scheme that was not understood: codes, or a further

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/ops"
 )
 
 // maxExpertMatrices bounds the tensors that unstacking makes. The largest Qwen3 has 36,096.
@@ -104,13 +106,17 @@ func (f *family) restore(t *tensor.Tensor, p place, n *sizes) ([]*tensor.Tensor,
 	}
 	switch p.change {
 	case interleaved:
-		t, err = swapRows(t, n[headSize]/2, 2)
+		t, err = ops.PermuteRows(t, n[headSize]/2, 2)
 	case transposed:
-		t, err = transpose(t)
+		t, err = ops.Transpose(t)
 	case plusOne:
-		t, err = subtractOne(t)
+		t, err = ops.Add(t, -1, codec.F32) // exact, in that adding 1 again gives the stored float32
 	case stacked:
-		return unstack(t, func(expert int64) string { return f.originalName(p, expert) })
+		matrices, err := ops.Unstack(t)
+		for expert, matrix := range matrices {
+			matrix.Name = f.originalName(p, int64(expert))
+		}
+		return matrices, err
 	}
 	if err != nil {
 		return nil, err
