@@ -53,6 +53,9 @@ func Load(files *source.Set, path string) (*tensor.Container, error) {
 
 // Read parses a model from any source. Its errors do not name the input.
 func Read(in source.Input) (*tensor.Container, error) {
+	if in.Siblings == nil {
+		in.Siblings = source.Memory(nil)
+	}
 	c, err := parse(in)
 	if err != nil {
 		return nil, err

@@ -5,10 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
 	"modelfs/formats/fermion"
 	"modelfs/formats/gguf"
 	"modelfs/formats/internal/shards"
 	"modelfs/formats/llmc"
+	"modelfs/formats/meta"
 	"modelfs/formats/nct"
 	"modelfs/formats/numpy"
 	"modelfs/formats/onnx"
@@ -38,11 +41,20 @@ type Format struct {
 	Parse func(in source.Input) (*tensor.Container, error)
 	// Group, if set, joins the stored tensors that together make one weight.
 	Group func(c *tensor.Container) (*tensor.Container, error)
+	// FromRaw, if set, makes a tensor from its stored bytes if dtype is one of the format's own types.
+	FromRaw func(name, dtype string, shape []int64, raw blob.Blob) (*tensor.Tensor, bool, error)
+	// FromParts, if set, puts a tensor of the type PartsDType together from its [tensor.Tensor.Parts].
+	FromParts  func(name string, shape []int64, parts *tensor.Container) (*tensor.Tensor, error)
+	PartsDType string
 
 	// Write is nil for a format that is only read.
 	Write tensor.Writer
 	// File is the name under which a mount offers what Write makes. Its extension tells pack the format.
 	File string
+	// CastType, if set, returns the type that [Format.Cast] gives a tensor when asked for another.
+	CastType func(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Type
+	// TextMetadata says that the format's metadata holds only strings.
+	TextMetadata bool
 }
 
 // A Runtime is a library whose conventions give a model's names and settings their meaning.
@@ -62,11 +74,11 @@ func All() []Format {
 		{
 			Name: gguf.Name, Extensions: []string{".gguf"}, Runtime: LlamaCpp,
 			Sniff: gguf.Sniff, Parse: gguf.Parse, Group: gguf.Group,
-			Write: gguf.Write, File: "model.gguf",
+			Write: gguf.Write, File: "model.gguf", CastType: gguf.CastType,
 		},
 		{
 			Name: nct.Name, Extensions: []string{".nct"},
-			Sniff: nct.Sniff, Parse: nct.Parse,
+			Sniff: nct.Sniff, Parse: nct.Parse, FromParts: nct.FromParts, PartsDType: nct.DType,
 			Write: nct.Write, File: "model.nct",
 		},
 		{ // also reads llm.c's checkpoints and evaluation sets, which have names of their own
@@ -88,12 +100,12 @@ func All() []Format {
 		},
 		{
 			Name: fermion.Name, Extensions: []string{fermion.Extension},
-			Sniff: fermion.Sniff, Parse: fermion.Parse,
+			Sniff: fermion.Sniff, Parse: fermion.Parse, FromRaw: fermion.FromRaw,
 		},
 		{
 			Name: safetensors.Name, Extensions: []string{safetensors.Extension}, Runtime: Transformers,
 			Sniff: safetensors.Sniff, Parse: safetensors.Parse, Group: grouped.Group,
-			Write: safetensors.Write, File: "model.safetensors",
+			Write: safetensors.Write, File: "model.safetensors", TextMetadata: true,
 		},
 		{ // an index of shards, whose model has the format of its shards
 			Name:  "index",
@@ -107,8 +119,11 @@ func All() []Format {
 }
 
 // Of returns the row of a container's format, or an empty row if it has none.
-func Of(c *tensor.Container) Format {
-	format, _ := find(func(f Format) bool { return f.Name == c.Format })
+func Of(c *tensor.Container) Format { return Named(c.Format) }
+
+// Named returns the row of that name, or an empty row if there is none.
+func Named(name string) Format {
+	format, _ := find(func(f Format) bool { return f.Name == name })
 	return format
 }
 

@@ -67,7 +67,7 @@ func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Bas
 
 // catTree returns the tree of a folder if name leads into it, else that of the one model in source.
 func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
-	models := new(catalog.Catalog)
+	models := &flags.models
 	root, err := models.Root(source)
 	if err != nil {
 		return tree.FS{}, err
@@ -76,7 +76,7 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 		first, _, nested := strings.Cut(name, "/")
 		if _, err := root.Folder.Lookup(first); err != nil || !nested {
 			root = catalog.Entry{}
-			if root.Model, err = models.One(source); err != nil {
+			if root.Model, err = flags.find(source); err != nil {
 				return tree.FS{}, err
 			}
 		}

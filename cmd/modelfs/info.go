@@ -11,7 +11,6 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
-	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 	"modelfs/internal/text"
@@ -31,16 +30,16 @@ func newInfoCommand() *cobra.Command {
   modelfs info model.gguf --get tokenizer.chat_template > chat.jinja`,
 		Args: wants(cobra.ExactArgs(1)),
 	}
-	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	asJSON, pipeline := addJSONFlag(cmd), addPipelineFlags(cmd)
 	key := cmd.Flags().String("get", "", "print the value of one `key`: a string as it is, anything else as JSON")
 	all := cmd.Flags().Bool("all", false, "show every key, however many there are")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		files := source.NewSet()
-		defer files.Close()
-		c, err := openModel(files, args[0], stored.transform)
+		model, err := pipeline.open(args[0])
 		if err != nil {
 			return err
 		}
+		defer model.Close()
+		c, files := model.Container, model.Files
 		out := cmd.OutOrStdout()
 		switch {
 		case cmd.Flags().Changed("get"):

@@ -6,15 +6,91 @@ import (
 	"github.com/spf13/cobra"
 
 	"modelfs/formats/catalog"
+	"modelfs/formats/edit"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
-// A transform changes a container after it is parsed. Other models that it needs, it opens through files.
-type transform = func(c *tensor.Container, files *source.Set) (*tensor.Container, error)
+// A pipeline is the way from a path to the model that a command works on: find it, parse it, group
+// its weights unless they are wanted as stored, edit it, and cast it. The zero value only finds,
+// parses and groups.
+type pipeline struct {
+	// models finds what a path means.
+	models catalog.Catalog
+	// steps are all that is done to a model after it is read.
+	steps edit.Edits
+}
 
-// openModel opens the one model that path stands for. Its files join the set, which the caller closes.
-func openModel(files *source.Set, path string, transforms ...transform) (*tensor.Container, error) {
+// addPipelineFlags adds the flags of every command that reads a model.
+func addPipelineFlags(cmd *cobra.Command) *pipeline {
+	p := new(pipeline)
+	cmd.Flags().BoolVar(&p.steps.Stored, "stored", false,
+		"take tensors as the file has them, without joining grouped weights")
+	return p
+}
+
+// An openedModel is what a pipeline makes of a model.
+type openedModel struct {
+	*tensor.Container
+	Model *catalog.Model
+	// Files are all that the container reads from.
+	Files *source.Set
+}
+
+// Close releases the model's files.
+func (m *openedModel) Close() { m.Files.Close() }
+
+// open opens the one model that path stands for.
+func (p *pipeline) open(path string) (*openedModel, error) {
+	model, err := p.find(path)
+	if err != nil {
+		return nil, err
+	}
+	return p.load(model)
+}
+
+// find returns the one model that path stands for.
+func (p *pipeline) find(path string) (*catalog.Model, error) { return p.models.One(path) }
+
+// load opens a model that has been found. An error names it.
+func (p *pipeline) load(model *catalog.Model) (*openedModel, error) {
+	files := source.NewSet()
+	c, err := model.Load(files)
+	if err != nil {
+		files.Close()
+		return nil, err
+	}
+	if c, err = p.transform(c, files); err != nil {
+		files.Close()
+		return nil, fmt.Errorf("%s: %w", model.Path, err)
+	}
+	return &openedModel{c, model, files}, nil
+}
+
+// transform takes a container through the steps. The other models that they need join files.
+func (p *pipeline) transform(c *tensor.Container, files *source.Set) (*tensor.Container, error) {
+	return p.steps.Run(c, func(path string) (*tensor.Container, error) {
+		model, err := p.models.One(path)
+		if err != nil {
+			return nil, err
+		}
+		return model.Load(files)
+	})
+}
+
+func addJSONFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "write JSON, for scripts")
+}
+
+// The rest goes when the commands have moved to the pipeline.
+
+type storedFlag = pipeline
+
+func addStoredFlag(cmd *cobra.Command) *storedFlag { return addPipelineFlags(cmd) }
+
+func openModel(
+	files *source.Set, path string, transform func(*tensor.Container, *source.Set) (*tensor.Container, error),
+) (*tensor.Container, error) {
 	model, err := new(catalog.Catalog).One(path)
 	if err != nil {
 		return nil, err
@@ -23,37 +99,5 @@ func openModel(files *source.Set, path string, transforms ...transform) (*tensor
 	if err != nil {
 		return nil, err
 	}
-	if c, err = chain(transforms...)(c, files); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return c, nil
-}
-
-func chain(transforms ...transform) transform {
-	return func(c *tensor.Container, files *source.Set) (_ *tensor.Container, err error) {
-		for _, apply := range transforms {
-			if c, err = apply(c, files); err != nil {
-				return nil, err
-			}
-		}
-		return c, nil
-	}
-}
-
-// A storedFlag is --stored.
-type storedFlag bool
-
-func addStoredFlag(cmd *cobra.Command) *storedFlag {
-	return (*storedFlag)(cmd.Flags().Bool("stored", false, "take tensors as the file has them, without joining grouped weights"))
-}
-
-func (f *storedFlag) transform(c *tensor.Container, _ *source.Set) (*tensor.Container, error) {
-	if *f {
-		return c.Stored()
-	}
-	return c, nil
-}
-
-func addJSONFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("json", false, "write JSON, for scripts")
+	return transform(c, files)
 }

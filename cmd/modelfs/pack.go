@@ -17,16 +17,13 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats"
 	"modelfs/formats/blob"
-	"modelfs/formats/catalog"
 	"modelfs/formats/codec"
-	"modelfs/formats/layout"
-	"modelfs/formats/source"
-	"modelfs/formats/tensor"
 )
 
 var packTypes = []string{"f16", "bf16", "f32"}
 
 type packFlags struct {
+	*pipeline
 	format, floats string
 	force          bool
 	edits          *editFlags
@@ -48,27 +45,45 @@ OUT appears only when it is whole and on the disk.`,
   modelfs pack copied-directory/ new.gguf`,
 		Args: wants(cobra.ExactArgs(2)),
 	}
-	addStoredFlag(cmd)
-	flags := packFlags{edits: addEditFlags(cmd)}
-	cmd.Flags().StringVar(&flags.format, "format", "", "write this `format`, whatever OUT's extension: "+strings.Join(formats.OutputNames(), ", "))
-	cmd.Flags().StringVar(&flags.floats, "type", "", "convert float and quantized tensors to this `type`: "+strings.Join(packTypes, ", "))
+	flags := packFlags{pipeline: addPipelineFlags(cmd), edits: addEditFlags(cmd)}
+	cmd.Flags().StringVar(&flags.format, "format", "",
+		"write this `format`, whatever OUT's extension: "+strings.Join(formats.OutputNames(), ", "))
+	cmd.Flags().StringVar(&flags.floats, "type", "",
+		"convert float and quantized tensors to this `type`: "+strings.Join(packTypes, ", "))
 	cmd.Flags().BoolVar(&flags.force, "force", false, "replace OUT if it exists")
 	completeFrom(cmd, "format", formats.OutputNames()...)
 	completeFrom(cmd, "type", packTypes...)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		from, out := args[0], args[1]
-		files := source.NewSet()
-		defer files.Close()
-		contents, err := flags.contents(files, from, out)
-		if err != nil {
-			return err
-		}
-		if files.Holds(out) {
-			return fmt.Errorf("%s is one of the sources, which are never written to; pack to another name, then rename it", out)
-		}
-		return flags.save(cmd, out, contents)
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.pack(cmd, args[0], args[1]) }
 	return cmd
+}
+
+func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
+	output, err := f.output(out)
+	if err != nil {
+		return err
+	}
+	if err := f.addSteps(output); err != nil {
+		return err
+	}
+	model, err := f.open(from)
+	if err != nil {
+		return err
+	}
+	defer model.Close()
+	if isFolder(from) && filepath.Ext(model.Model.Path) == ".npy" && !model.Model.IsDirectory {
+		return fmt.Errorf("%s has more in it than .npy files, and only one array would be packed; "+
+			"name that file, or put the arrays in one folder of their own", from)
+	}
+	contents, err := asFile(model, output)
+	if err != nil {
+		return fmt.Errorf("%s cannot be written as %s: %w", from, output.Name, err)
+	}
+	if model.Files.Holds(out) {
+		return fmt.Errorf("%s is one of the sources, which are never written to; pack to another name, then rename it",
+			out)
+	}
+	warnOfOddities(from, model.Oddities)
+	return f.save(cmd, out, contents)
 }
 
 func (f *packFlags) output(out string) (formats.Format, error) {
@@ -82,44 +97,32 @@ func (f *packFlags) output(out string) (formats.Format, error) {
 	if output, ok := formats.OutputFor(out); ok {
 		return output, nil
 	}
-	return formats.Format{}, fmt.Errorf("%s: its extension names no format that pack writes; add --format with one of %s", out, choices)
+	return formats.Format{}, fmt.Errorf("%s: its extension names no format that pack writes; add --format with one of %s",
+		out, choices)
 }
 
-func (f *packFlags) contents(files *source.Set, from, out string) (blob.Blob, error) {
-	output, err := f.output(out)
-	if err != nil {
-		return nil, err
-	}
-	f.edits.edits.For = output.Name
+func (f *packFlags) addSteps(output formats.Format) error {
+	f.steps.For = output.Name
 	if f.floats != "" {
 		if !slices.Contains(packTypes, strings.ToLower(f.floats)) {
-			return nil, fmt.Errorf("--type %q: choose from %s; to quantize, use a tool such as llama-quantize", f.floats, strings.Join(packTypes, ", "))
+			return fmt.Errorf("--type %q: choose from %s; to quantize, use a tool such as llama-quantize",
+				f.floats, strings.Join(packTypes, ", "))
 		}
-		f.edits.edits.Type, _ = codec.ByName(strings.ToUpper(f.floats))
+		f.steps.Type, _ = codec.ByName(strings.ToUpper(f.floats))
 	}
-	edit, err := f.edits.transform()
-	if err != nil {
-		return nil, err
-	}
-	c, err := openModel(files, from)
-	if err != nil {
-		return nil, err
-	}
-	if c.Format == layout.NPYSuffix && isFolder(from) && !isTensorDirectory(from) {
-		return nil, fmt.Errorf("%s has more in it than .npy files, and only one array would be packed; name that file, or put the arrays in one folder of their own", from)
+	return f.edits.addTo(&f.steps)
+}
+
+func asFile(model *openedModel, output formats.Format) (blob.Blob, error) {
+	if !model.Model.IsDirectory || model.Format != output.Name {
+		return output.Write(model.Container)
 	}
 	// The members of a group are complete files in a directory, so its own format gets them back.
-	grouped := slices.ContainsFunc(c.Tensors, func(t *tensor.Tensor) bool { return len(t.Members) > 0 })
-	stored := storedFlag(grouped && c.Format == output.Name && isTensorDirectory(from))
-	if c, err = chain(edit, stored.transform)(c, files); err != nil {
-		return nil, fmt.Errorf("%s: %w", from, err)
-	}
-	contents, err := output.Write(c)
+	stored, err := model.Stored()
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be written as %s: %w", from, output.Name, err)
+		return nil, err
 	}
-	warnOfPackOddities(from, c)
-	return contents, nil
+	return output.Write(stored)
 }
 
 func isFolder(path string) bool {
@@ -127,19 +130,14 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-func isTensorDirectory(path string) bool {
-	model, err := new(catalog.Catalog).One(path)
-	return err == nil && model.IsDirectory
-}
-
-// warnOfPackOddities shows what OUT will lack, such as trailing bytes or a stray file.
-func warnOfPackOddities(from string, c *tensor.Container) {
+// warnOfOddities shows what OUT will lack, such as trailing bytes or a stray file.
+func warnOfOddities(from string, oddities []string) {
 	const most = 10
-	for _, oddity := range c.Oddities[:min(len(c.Oddities), most)] {
+	for _, oddity := range oddities[:min(len(oddities), most)] {
 		warn(fmt.Errorf("%s: %s", from, oddity))
 	}
-	if len(c.Oddities) > most {
-		warn(fmt.Errorf("%s: modelfs verify lists %d more such oddities", from, len(c.Oddities)-most))
+	if len(oddities) > most {
+		warn(fmt.Errorf("%s: modelfs verify lists %d more such oddities", from, len(oddities)-most))
 	}
 }
 

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"slices"
 
+	"modelfs/formats"
 	"modelfs/formats/codec"
-	"modelfs/formats/gguf"
 	"modelfs/formats/tensor"
 )
 
-// Edits are changes to a container. They apply in the order of the fields, and those of one kind
-// in their own order.
+// Edits are the steps between a model as it is read and as a command or a view gets it. They apply
+// in the order of the fields, and those of one kind in their own order.
 type Edits struct {
 	// Take replaces tensors by those of other models.
 	Take []Take
@@ -33,15 +33,32 @@ type Edits struct {
 	For string
 }
 
+// Run is [Edits.Apply] for takes that only name their model: open is asked once for each.
+func (e Edits) Run(c *tensor.Container, open func(name string) (*tensor.Container, error)) (*tensor.Container, error) {
+	e.Take = slices.Clone(e.Take)
+	opened := map[string]*tensor.Container{}
+	for i, take := range e.Take {
+		if opened[take.Name] == nil {
+			from, err := open(take.Name)
+			if err != nil {
+				return nil, fmt.Errorf("cannot take from %w", err)
+			}
+			opened[take.Name] = from
+		}
+		e.Take[i].From = opened[take.Name]
+	}
+	return e.Apply(c)
+}
+
 // Apply returns the edited container. A key or pattern that matches nothing is an error.
 func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
-	format := cmp.Or(e.For, c.Format)
+	output := formats.Named(cmp.Or(e.For, c.Format))
 	c, err := e.editTensors(c)
-	if err == nil && e.Type != nil {
-		c, err = e.cast(c, format)
-	}
 	if err == nil && e.Stored {
 		c, err = c.Stored()
+	}
+	if err == nil && e.Type != nil {
+		c, err = output.Cast(c, e.Type)
 	}
 	if err != nil || len(e.Unset)+len(e.Set) == 0 {
 		return c, err
@@ -54,34 +71,9 @@ func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
 		metadata.Delete(key)
 	}
 	for _, setting := range e.Set {
-		if err := setting.apply(&metadata, format); err != nil {
+		if err := setting.apply(&metadata, output); err != nil {
 			return nil, fmt.Errorf("cannot set %.100q: %w", setting.Key, err)
 		}
 	}
 	return c.With(metadata, c.Tensors)
-}
-
-// cast leaves alone the groups that are to be shown as stored: codes in a float type would pass
-// for the weight, and scales in a narrower one would change it.
-func (e Edits) cast(c *tensor.Container, format string) (*tensor.Container, error) {
-	stays := func(t *tensor.Tensor) bool { return e.Stored && len(t.Members) > 0 }
-	others, err := c.With(c.Metadata, slices.DeleteFunc(slices.Clone(c.Tensors), stays))
-	if err != nil {
-		return nil, err
-	}
-	if format == gguf.Name {
-		others, err = gguf.Cast(others, e.Type)
-	} else {
-		others, err = others.Cast(e.Type)
-	}
-	if err != nil {
-		return nil, err
-	}
-	tensors := slices.Clone(c.Tensors)
-	for i, t := range tensors {
-		if !stays(t) {
-			tensors[i], _ = others.Tensor(t.Name)
-		}
-	}
-	return c.With(gguf.WithFileType(c.Metadata, e.Type), tensors)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"modelfs/formats"
 	"modelfs/formats/meta"
 	"modelfs/internal/text"
 )
@@ -20,13 +21,13 @@ type Setting struct {
 	FromFile bool
 }
 
-func (s Setting) apply(metadata *meta.Map, format string) error {
+func (s Setting) apply(metadata *meta.Map, output formats.Format) error {
 	key, typeName, advice := s.Key, "", ""
 	if old, exists := metadata.Lookup(key); exists {
 		typeName, advice = old.Type(), "; the key keeps its type unless you write KEY:TYPE=VALUE"
 	} else if colon := strings.LastIndexByte(key, ':'); colon >= 0 {
 		key, typeName = key[:colon], key[colon+1:]
-	} else if s.FromFile || format == "safetensors" { // which has only strings
+	} else if s.FromFile || output.TextMetadata {
 		typeName = meta.String.String()
 	}
 	if key == "" {

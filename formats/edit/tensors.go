@@ -13,7 +13,7 @@ import (
 type Take struct {
 	Pattern string
 	From    *tensor.Container
-	// Name is what errors call From.
+	// Name is what errors call From, and what [Edits.Run] opens.
 	Name string
 }
 
@@ -27,24 +27,27 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 			return nil, fmt.Errorf("cannot take from %s: %w", take.Name, err)
 		}
 	}
-	if len(e.Drop) > 0 {
-		dropped, err := e.matching(c, e.Drop...)
+	edited := *c
+	edited.Dropped = slices.Clone(c.Dropped)
+	for _, pattern := range e.Drop {
+		dropped, err := e.matching(c, pattern)
 		if err != nil {
 			return nil, fmt.Errorf("cannot drop: %w", err)
 		}
 		for _, t := range dropped {
 			changed[t] = nil
+			edited.Dropped = append(edited.Dropped, t.Name)
 		}
 	}
 	if len(changed) == 0 {
 		return c, nil
 	}
-	return c.With(c.Metadata, changed.apply(c.Tensors))
+	return edited.With(c.Metadata, changed.apply(c.Tensors))
 }
 
 // matching returns the tensors that match and, of the grouped weights that do not, the members that do.
-func (e Edits) matching(c *tensor.Container, patterns ...string) (found []*tensor.Tensor, _ error) {
-	set, err := glob.Compile(patterns...)
+func (e Edits) matching(c *tensor.Container, pattern string) (found []*tensor.Tensor, _ error) {
+	set, err := glob.Compile(pattern)
 	if err != nil {
 		return nil, err
 	}
@@ -102,38 +105,39 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 	return nil
 }
 
-// apply makes the changes. A weight whose members change no longer has their values, so it is good
-// only for [tensor.Container.Stored].
+// apply makes the changes. A weight whose members change is shown as its members from then on.
 func (changed changes) apply(tensors []*tensor.Tensor) (result []*tensor.Tensor) {
 	for _, t := range tensors {
-		now, replaced := changed[t]
+		whole, replaced := changed[t]
 		if !replaced {
-			now = t
+			whole = t
 		}
-		for _, member := range t.Members {
-			if replacement, ok := changed[member]; ok && now != nil {
-				now = withMember(now, member.Name, replacement)
-			}
+		if whole == nil {
+			continue
 		}
-		if now != nil {
-			result = append(result, now)
+		now := []*tensor.Tensor{whole}
+		if slices.ContainsFunc(t.Members, changed.has) {
+			now = changed.applyToMembers(t, whole.Stored())
 		}
+		result = append(result, now...)
 	}
 	return result
 }
 
-// withMember returns a weight with another member of that name, or none. It is nil if no member is left.
-func withMember(weight *tensor.Tensor, name string, member *tensor.Tensor) *tensor.Tensor {
-	changed := *weight
-	if changed.Members = slices.Clone(weight.Members); len(changed.Members) == 0 {
-		changed.Members = []*tensor.Tensor{weight}
+func (changed changes) has(t *tensor.Tensor) bool {
+	_, ok := changed[t]
+	return ok
+}
+
+// applyToMembers makes the changes to a weight's members in the stored tensors that stand in its place.
+func (changed changes) applyToMembers(weight *tensor.Tensor, stored []*tensor.Tensor) []*tensor.Tensor {
+	for _, member := range weight.Members {
+		if changed.has(member) {
+			stored = slices.DeleteFunc(stored, func(t *tensor.Tensor) bool { return t.Name == member.Name })
+		}
+		if replacement := changed[member]; replacement != nil {
+			stored = append(stored, replacement.AsMemberOf(weight))
+		}
 	}
-	changed.Members = slices.DeleteFunc(changed.Members, func(m *tensor.Tensor) bool { return m.Name == name })
-	if member != nil {
-		changed.Members = append(changed.Members, member)
-	}
-	if len(changed.Members) == 0 {
-		return nil
-	}
-	return &changed
+	return stored
 }

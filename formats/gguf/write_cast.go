@@ -11,13 +11,16 @@ import (
 
 const fileTypeKey = "general.file_type"
 
+// fileTypes are from llama.cpp's enum llama_ftype.
+var fileTypes = map[*codec.Type]uint64{codec.F32: 0, codec.F16: 1, codec.BF16: 32}
+
 // WithFileType returns metadata whose general.file_type, if it has one, says that the weights are
-// F32, F16 or BF16. The numbers are llama.cpp's enum llama_ftype.
+// F32, F16 or BF16.
 func WithFileType(metadata meta.Map, weights *codec.Type) meta.Map {
 	was := metadata.Get(fileTypeKey)
 	if _, ok := was.Int(); ok {
 		metadata = metadata.Clone()
-		metadata.Set(fileTypeKey, meta.FromBits(was.Kind(), map[*codec.Type]uint64{codec.F32: 0, codec.F16: 1, codec.BF16: 32}[weights]))
+		metadata.Set(fileTypeKey, meta.FromBits(was.Kind(), fileTypes[weights]))
 	}
 	return metadata
 }
@@ -30,24 +33,14 @@ var rolesInF32 = []string{
 	"altup_correct_coef", "altup_predict_coef",
 }
 
-// Cast is [tensor.Container.Cast] for a file that llama.cpp is to run. In such a model the norms,
-// biases and other tensors for which it has only F32 operations are F32.
-func Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, error) {
-	narrow, err := c.Cast(to)
-	if err != nil || !isForLlamaCpp(c.Metadata) {
-		return narrow, err
+// CastType returns the type for a tensor of a file whose weights are in the type asked for. In a
+// model that llama.cpp is to run, the norms, biases and other tensors for which it has only F32
+// operations are F32.
+func CastType(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Type {
+	if isForLlamaCpp(metadata) && needsF32(t) {
+		return codec.F32
 	}
-	wide, err := c.Cast(codec.F32)
-	if err != nil {
-		return nil, err
-	}
-	tensors := slices.Clone(narrow.Tensors)
-	for i, t := range wide.Tensors {
-		if needsF32(t) {
-			tensors[i] = t
-		}
-	}
-	return c.With(c.Metadata, tensors)
+	return asked
 }
 
 func isForLlamaCpp(metadata meta.Map) bool {

@@ -20,7 +20,7 @@ type record struct {
 }
 
 func recordsOf(c *tensor.Container) ([]record, error) {
-	c, err := splitOwnGroups(c)
+	c, err := c.Ungroup(isOwnGroup)
 	if err != nil {
 		return nil, err
 	}
@@ -40,28 +40,11 @@ func recordsOf(c *tensor.Container) ([]record, error) {
 	return records, nil
 }
 
-// splitOwnGroups undoes [Group]. The groups of other formats stay whole, to be written from their values.
-func splitOwnGroups(c *tensor.Container) (*tensor.Container, error) {
-	if !slices.ContainsFunc(c.Tensors, isOwnGroup) {
-		return c, nil
-	}
-	tensors := slices.Clone(c.Tensors)
-	for i, t := range tensors {
-		if !isOwnGroup(t) {
-			whole := *t
-			whole.Members = nil
-			tensors[i] = &whole
-		}
-	}
-	c, err := c.With(c.Metadata, tensors)
-	if err != nil {
-		return nil, err
-	}
-	return c.Stored()
+// isOwnGroup reports whether [Group] made t, so that its members can be written as they were.
+// The groups of other formats are written from their values.
+func isOwnGroup(t *tensor.Tensor) bool {
+	return t.IsGrouped() && t.Parts != nil && t.Parts.Format == Name
 }
-
-// isOwnGroup looks at the main member, since other formats store their NVFP4 codes as plain bytes.
-func isOwnGroup(t *tensor.Tensor) bool { return len(t.Members) > 0 && t.Members[0].DType == "NVFP4" }
 
 func recordOf(t *tensor.Tensor, metadata meta.Map) (r record, err error) {
 	r.name = t.Name

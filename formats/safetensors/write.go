@@ -101,7 +101,7 @@ func isPlain(t *tensor.Tensor, data tensor.Data) bool {
 	if data.Type == codec.F4 && (len(t.Shape) == 0 || t.Shape[len(t.Shape)-1]%2 != 0) {
 		return false // PyTorch pairs the values of each row
 	}
-	return t.DType == data.Type.Name && len(t.Members) == 0 && bitsPerValue(t.DType) != 0
+	return t.DType == data.Type.Name && !t.IsGrouped() && bitsPerValue(t.DType) != 0
 }
 
 func aligned(entries []entry) bool {

@@ -1,7 +1,6 @@
 package tensor
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,12 +21,14 @@ type Container struct {
 	// Oddities are faults of structure that do not stop a read, such as trailing bytes, one
 	// sentence each. The verify command reports them.
 	Oddities []string
+	// Dropped names the tensors that edits have removed.
+	Dropped []string
 	// Siblings opens the files that lie beside the model, such as config.json.
 	Siblings source.Store
 
 	byName map[string]*Tensor
-	// ungrouped is the container before [Container.Grouped], which knows the members' order.
-	ungrouped *Container
+	// fileOrder is the tensors as they were before [Container.Grouped].
+	fileOrder []*Tensor
 }
 
 // NewContainer validates c and indexes its tensors.
@@ -40,15 +41,17 @@ func NewContainer(c Container) (*Container, error) {
 	}
 	c.byName = make(map[string]*Tensor, len(c.Tensors))
 	var total int64
-	for i, t := range c.Tensors {
-		if c.byName[t.Name] = t; len(c.byName) <= i {
+	for _, t := range c.Tensors {
+		if c.byName[t.Name] != nil {
 			return nil, fmt.Errorf("duplicate tensor name %q", t.Name)
 		}
+		c.byName[t.Name] = t
 		elements, err := t.check()
 		if err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w", t.Name, err)
 		}
-		if total += max(elements, t.Raw.Size()); total > MaxElements {
+		total += max(elements, t.Raw.Size())
+		if total > MaxElements {
 			return nil, fmt.Errorf("the tensors up to %q are too large together: the limit is 2^56 values", t.Name)
 		}
 	}
@@ -59,11 +62,13 @@ func (t *Tensor) check() (elements int64, err error) {
 	if len(t.Name) > MaxNameBytes {
 		return 0, fmt.Errorf("its name is longer than the limit of %d bytes", MaxNameBytes)
 	}
-	if elements, err = CheckShape(t.Shape); err != nil || t.undecodable != nil {
+	elements, err = CheckShape(t.Shape)
+	if err != nil || t.undecodable != nil {
 		return elements, err
 	}
 	if want := t.data.Type.Size(elements); t.data.Size() != want {
-		return 0, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d", t.data.Size(), t.Shape, t.data.Type.Name, want)
+		return 0, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d",
+			t.data.Size(), t.Shape, t.data.Type.Name, want)
 	}
 	return elements, nil
 }
@@ -79,56 +84,6 @@ func (c *Container) With(metadata meta.Map, tensors []*Tensor) (*Container, erro
 	changed := *c
 	changed.Metadata, changed.Tensors = metadata, tensors
 	return NewContainer(changed)
-}
-
-// Grouped returns c with each weight in place of its [Tensor.Members], where the first of them was.
-func (c *Container) Grouped(weights []*Tensor) (*Container, error) {
-	if len(weights) == 0 {
-		return c, nil
-	}
-	weightOf := map[*Tensor]*Tensor{}
-	for _, weight := range weights {
-		for _, member := range weight.Members {
-			weightOf[member] = weight
-		}
-	}
-	grouped := *c
-	grouped.ungrouped, grouped.Tensors = c, nil
-	placed := map[*Tensor]bool{}
-	for _, t := range c.Tensors {
-		if t = cmp.Or(weightOf[t], t); !placed[t] {
-			placed[t] = true
-			grouped.Tensors = append(grouped.Tensors, t)
-		}
-	}
-	return NewContainer(grouped)
-}
-
-// Stored returns c with each grouped weight replaced by its members, in the order of the file.
-func (c *Container) Stored() (*Container, error) {
-	if !slices.ContainsFunc(c.Tensors, func(t *Tensor) bool { return len(t.Members) > 0 }) {
-		return c, nil
-	}
-	position := map[string]int{}
-	for i, t := range cmp.Or(c.ungrouped, c).Tensors {
-		position[t.Name] = i
-	}
-	var stored []*Tensor
-	for _, t := range c.Tensors {
-		if len(t.Members) == 0 {
-			stored = append(stored, t)
-		}
-		stored = append(stored, t.Members...)
-	}
-	previous := 0
-	for _, t := range stored { // one that an edit brought in stays behind its neighbour
-		if _, known := position[t.Name]; !known {
-			position[t.Name] = previous
-		}
-		previous = position[t.Name]
-	}
-	slices.SortStableFunc(stored, func(a, b *Tensor) int { return position[a.Name] - position[b.Name] })
-	return c.With(c.Metadata, stored)
 }
 
 // Cast returns c with its float, quantized and grouped tensors plainly in F32, F16 or BF16.

@@ -37,6 +37,9 @@ type Tensor struct {
 	// Members are the stored tensors that a grouped weight stands for, under their own names.
 	// The first is the main one, whose bytes are Raw.
 	Members []*Tensor
+	// MemberOf is the weight whose codes or scales this tensor holds, where that weight is shown as
+	// its members. Such a tensor's values are not a weight's, whatever its name.
+	MemberOf *Tensor
 	// Attrs are further fields of the tensor's line in metadata.json, which its format's writer needs.
 	Attrs meta.Map
 
@@ -106,6 +109,9 @@ func (t *Tensor) Values() (Data, error) {
 
 // As returns the values as F32, F16 or BF16. Narrowing rounds the f32 value to nearest-even.
 func (t *Tensor) As(to *codec.Type) (blob.Blob, error) {
+	if to != codec.F32 && to != codec.F16 && to != codec.BF16 {
+		return nil, fmt.Errorf("tensor %q can be converted to F32, F16 or BF16, but not to %s", t.Name, to.Name)
+	}
 	data, err := t.Data()
 	if err != nil {
 		return nil, err

@@ -1,0 +1,38 @@
+package formats
+
+import (
+	"slices"
+
+	"modelfs/formats/codec"
+	"modelfs/formats/gguf"
+	"modelfs/formats/tensor"
+)
+
+// Cast returns c with its float, quantized and grouped tensors plainly in F32, F16 or BF16, for a
+// file of this format. The members of a weight that is shown as stored keep their types: codes in a
+// float type would pass for the weight, and scales in a narrower one would change it.
+func (f Format) Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, error) {
+	tensors := slices.Clone(c.Tensors)
+	for i, t := range tensors {
+		if t.MemberOf != nil {
+			continue
+		}
+		data, err := t.Data()
+		if err != nil {
+			return nil, err
+		}
+		if !data.IsFloat() {
+			continue
+		}
+		typ := to
+		if f.CastType != nil {
+			typ = f.CastType(c.Metadata, t, to)
+		}
+		values, err := t.As(typ)
+		if err != nil {
+			return nil, err
+		}
+		tensors[i] = tensor.New(t.Name, typ, t.Shape, values)
+	}
+	return c.With(gguf.WithFileType(c.Metadata, to), tensors)
+}
