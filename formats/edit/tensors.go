@@ -12,7 +12,7 @@ import (
 // namesakes, whose shapes they must have. They keep their stored type and bytes.
 type Take struct {
 	Pattern string
-	From    *tensor.Container
+	From    *tensor.Container `json:"-"`
 	// Name is what errors call From, and what [Edits.Run] opens.
 	Name string
 }
