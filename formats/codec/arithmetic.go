@@ -18,15 +18,15 @@ func isFinite(v float32) bool { return math.Float32bits(v)&infinity != infinity 
 
 func isNaN(v float32) bool { return v != v }
 
-func product(a, b float32) float32 { return settle(a*b, a, b) }
+func product(a, b float32) float32 { return withX86NaN(a*b, a, b) }
 
-func difference(a, b float32) float32 { return settle(a-b, a, b) }
+func difference(a, b float32) float32 { return withX86NaN(a-b, a, b) }
 
 // negated returns -v, or v if that is a NaN: x - negated(v) is exactly x + v.
 func negated(v float32) float32 { return product(v, -1) }
 
-// settle returns the result of an operation on a and b, with x86's choice of NaN.
-func settle(result, a, b float32) float32 {
+// withX86NaN returns the result of an operation on a and b, with x86's choice of NaN.
+func withX86NaN(result, a, b float32) float32 {
 	switch {
 	case !isNaN(result):
 		return result

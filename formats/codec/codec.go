@@ -8,7 +8,11 @@
 // concurrent use. Lengths that disagree are the caller's bug, and panic.
 package codec
 
-import "fmt"
+import (
+	"fmt"
+
+	"modelfs/internal/whole"
+)
 
 // Class says what kind of number a [Type] holds.
 type Class uint8
@@ -39,18 +43,15 @@ type decoder func(dst []float32, src []byte)
 
 // Size returns the bytes that store so many elements, rounded up to whole blocks.
 func (t *Type) Size(elements int64) int64 {
-	blocks := elements / int64(t.BlockLen)
-	if elements%int64(t.BlockLen) != 0 {
-		blocks++
-	}
-	return blocks * int64(t.BlockBytes)
+	return whole.DivideUp(elements, int64(t.BlockLen)) * int64(t.BlockBytes)
 }
 
 // Decode writes the values of the whole blocks in src to dst. It panics if the
 // lengths disagree or t is complex.
 func (t *Type) Decode(dst []float32, src []byte) {
 	t.mustHold(len(dst), src)
-	if dstLeft, srcLeft := t.accelerate(toF32, Bytes(dst), src); len(dstLeft) > 0 {
+	dstLeft, srcLeft := t.accelerate(toF32, Bytes(dst), src)
+	if len(dstLeft) > 0 {
 		t.decodePortably(unescaped(Floats(dstLeft)), unescaped(srcLeft))
 	}
 }

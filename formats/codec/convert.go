@@ -36,7 +36,8 @@ func Convert(to, from *Type, dst, src []byte) {
 
 // narrow converts to a 16-bit type: directly if a kernel can, or else by way of float32.
 func (t *Type) narrow(to target, dst, src []byte) {
-	if dst, src = t.accelerate(to, dst, src); len(dst) == 0 {
+	dst, src = t.accelerate(to, dst, src)
+	if len(dst) == 0 {
 		return
 	}
 	switch {

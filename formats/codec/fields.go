@@ -7,10 +7,11 @@ import "modelfs/internal/cpulevel"
 // groupKernels are those of one level for [Fields] and [Groups]. Each takes a
 // positive multiple of groupStep values.
 type groupKernels struct {
-	unpackStream                      func(dst []float32, src []byte, bits, flip, offset uint32)
-	lookUpStream                      func(dst []float32, src []byte, bits, flip uint32, levels []float32)
-	unpackWords                       func(dst []float32, low, high []byte, bits, shift, offset uint32)
-	scaleRuns                         func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)
+	unpackStream func(dst []float32, src []byte, bits, flip, offset uint32)
+	lookUpStream func(dst []float32, src []byte, bits, flip uint32, levels []float32)
+	unpackWords  func(dst []float32, low, high []byte, bits, shift, offset uint32)
+	scaleRuns    func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)
+
 	scaleIndexed, scaleIndexedOneZero func(values []float32, index []byte, scales, zeros []float32)
 }
 
@@ -41,6 +42,7 @@ func (f Fields) Unpack(dst []float32, src []byte, first int) {
 		flip = 1
 	}
 	kernels := groupKernelsAt[cpulevel.Current()]
+	// A kernel starts on a whole byte, which every eighth code does.
 	head := min(-first&7, len(dst))
 	start := (first + head) / 8 * f.Bits
 	n := min(len(dst)-head, (len(src)-start-streamLoad)/f.Bits*8) &^ (groupStep - 1)
@@ -48,9 +50,11 @@ func (f Fields) Unpack(dst []float32, src []byte, first int) {
 	case kernels == nil || n <= 0 || f.Levels != nil && f.Bits != 4:
 		head, n = 0, 0
 	case f.Levels == nil:
-		kernels.unpackStream(unescaped(dst[head:][:n]), unescaped(src[start:]), uint32(f.Bits), uint32(flip), uint32(f.Offset))
+		kernels.unpackStream(unescaped(dst[head:][:n]), unescaped(src[start:]), uint32(f.Bits), uint32(flip),
+			uint32(f.Offset))
 	default:
-		kernels.lookUpStream(unescaped(dst[head:][:n]), unescaped(src[start:]), 4, uint32(flip), unescaped(f.Levels[:16]))
+		kernels.lookUpStream(unescaped(dst[head:][:n]), unescaped(src[start:]), 4, uint32(flip),
+			unescaped(f.Levels[:16]))
 	}
 	f.unpackPortably(dst[:head], src, first, flip)
 	f.unpackPortably(dst[head+n:], src, first+head+n, flip)
@@ -90,7 +94,8 @@ func (f Fields) UnpackWords(dst []float32, low, high []byte, shift int) {
 	done := 0
 	if kernels := groupKernelsAt[cpulevel.Current()]; kernels != nil && len(dst) >= groupStep {
 		done = len(dst) &^ (groupStep - 1)
-		kernels.unpackWords(unescaped(dst[:done]), unescaped(low), unescaped(high), uint32(f.Bits), uint32(shift), uint32(f.Offset))
+		kernels.unpackWords(unescaped(dst[:done]), unescaped(low), unescaped(high), uint32(f.Bits), uint32(shift),
+			uint32(f.Offset))
 	}
 	lows, highs, mask := recast[uint32](low), recast[uint32](high), 1<<f.Bits-1
 	for i := done; i < len(dst); i++ {

@@ -35,7 +35,8 @@ func (g Groups) Apply(values []float32, groupLen, skip int64) {
 		done := 0
 		if whole := n &^ (groupStep - 1); kernels != nil && whole > 0 {
 			done = whole * count
-			kernels.scaleRuns(unescaped(values[:done]), whole, unescaped(scales), unescaped(zeros), unescaped(biases), zeroStride, biasStride)
+			kernels.scaleRuns(unescaped(values[:done]), whole, unescaped(scales), unescaped(zeros), unescaped(biases),
+				zeroStride, biasStride)
 		}
 		scaleRun(values[done:n*count], zeros[0], scales[0], biases[0])
 		values, group = values[n*count:], group+count
@@ -56,7 +57,7 @@ func scaleRun(values []float32, zero, scale, bias float32) {
 		v := float32((level-zero)*scale) + bias
 		if isNaN(v) {
 			scaled := product(difference(level, zero), scale)
-			v = settle(v, scaled, bias)
+			v = withX86NaN(v, scaled, bias)
 		}
 		values[i] = v
 	}
@@ -75,7 +76,8 @@ func (g Groups) ApplyIndexed(values []float32, index []byte) {
 		}
 		// A kernel may make several passes, so it gets what fits in the first-level cache.
 		for at := 0; at < done; at += 2 * tileLen {
-			kernel(unescaped(values[at:min(at+2*tileLen, done)]), unescaped(index[4*at:]), unescaped(g.Scales), unescaped(zeros))
+			kernel(unescaped(values[at:min(at+2*tileLen, done)]), unescaped(index[4*at:]), unescaped(g.Scales),
+				unescaped(zeros))
 		}
 	}
 	rest := values[done:]
@@ -87,6 +89,6 @@ func (g Groups) ApplyIndexed(values []float32, index []byte) {
 // Divide divides values by divisor in place.
 func Divide(values []float32, divisor float32) {
 	for i, v := range values {
-		values[i] = settle(v/divisor, v, divisor)
+		values[i] = withX86NaN(v/divisor, v, divisor)
 	}
 }

@@ -40,7 +40,8 @@ func (c groupCase) floats(n int) []float32 {
 	special := []uint32{0, 1 << 31, 1, 0x7F80_0000, 0xFF80_0000, 0x7FC0_0001, 0xFF80_0002, 0x7F7F_FFFF}
 	values := codec.Floats(c.bytes(4 * n))
 	for i := range values {
-		if values[i] = float32(c.NormFloat64()); c.IntN(5) == 0 {
+		values[i] = float32(c.NormFloat64())
+		if c.IntN(5) == 0 {
 			values[i] = math.Float32frombits(special[c.IntN(len(special))])
 		}
 	}
@@ -52,7 +53,8 @@ func (c groupCase) atEachLevel(values []float32, apply func([]float32)) (portabl
 	c.Helper()
 	for level := range cpulevel.Each() {
 		got := codec.Floats(guardpage.Copy(c, codec.Bytes(values), c.edge))
-		if apply(got); level == cpulevel.Portable {
+		apply(got)
+		if level == cpulevel.Portable {
 			portable = got
 		} else if !bytes.Equal(codec.Bytes(got), codec.Bytes(portable)) {
 			c.Fatalf("%s gives\n%v\nbut portable code gives\n%v", level, got, portable)
@@ -83,7 +85,8 @@ func TestUnpack(t *testing.T) {
 	eachGroupCase(t, func(c groupCase) {
 		f := codec.Fields{Bits: []int{1, 2, 3, 4, 4, 4, 5, 6, 7, 8}[c.IntN(10)], Offset: c.IntN(129)}
 		flip, first, n := c.IntN(2), c.IntN(20), c.IntN(400)
-		if f.Swapped = flip == 1; c.IntN(2) == 0 {
+		f.Swapped = flip == 1
+		if c.IntN(2) == 0 {
 			f.Levels = c.floats(1 << f.Bits)
 		}
 		src := c.bytes(((first+n+flip)*f.Bits + 7) / 8)
@@ -125,7 +128,8 @@ func TestGroupsApply(t *testing.T) {
 			if g.Zeros != nil {
 				want -= g.Zeros[group]
 			}
-			if want = float32(want * g.Scales[group]); g.Biases != nil {
+			want = float32(want * g.Scales[group])
+			if g.Biases != nil {
 				want += g.Biases[group]
 			}
 			c.expect(i, got, want)

@@ -63,7 +63,8 @@ func sameAtEveryLevel(t *testing.T, what string, dst []byte, size int, write fun
 	var portable []byte
 	for level := range cpulevel.Each() {
 		copy(dst, bytes.Repeat([]byte{0xA0 + byte(level)}, len(dst)))
-		if write(); level == cpulevel.Portable {
+		write()
+		if level == cpulevel.Portable {
 			portable = slices.Clone(dst)
 		}
 		sameValues(t, what, dst, portable, size)
@@ -90,7 +91,8 @@ func TestKernelsEqualPortableCodeAndStayInBounds(t *testing.T) {
 					src := guardpage.Copy(t, awkwardBytes(random, blocks*from.BlockBytes), edge)
 					for _, to := range floatTypes {
 						dst := guardpage.Alloc(t, blocks*from.BlockLen*to.BlockBytes, edge)
-						sameAtEveryLevel(t, "to "+to.Name, dst, to.BlockBytes, func() { codec.Convert(to, from, dst, src) })
+						sameAtEveryLevel(t, "to "+to.Name, dst, to.BlockBytes,
+							func() { codec.Convert(to, from, dst, src) })
 					}
 				}
 			}

@@ -6,8 +6,12 @@ import (
 	"github.com/x448/float16"
 )
 
+type number interface {
+	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64 | float64
+}
+
 // decodeCast rounds each number once, to nearest-even.
-func decodeCast[T int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64 | float64](dst []float32, src []byte) {
+func decodeCast[T number](dst []float32, src []byte) {
 	for i, v := range recast[T](src) {
 		dst[i] = float32(v)
 	}

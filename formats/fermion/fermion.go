@@ -56,7 +56,8 @@ func Sniff(in source.Input, head []byte) (bool, error) {
 // recognise ends with errDecided if it met a sign. It ignores the header's stated length, so that
 // it also knows a file that is cut off.
 func recognise(file blob.Blob) (found bool, err error) {
-	dec, _ := jsonheader.NewDecoder(blob.Slice(file, jsonheader.LengthBytes, min(file.Size()-jsonheader.LengthBytes, jsonheader.MaxBytes)))
+	length := min(file.Size()-jsonheader.LengthBytes, jsonheader.MaxBytes)
+	dec, _ := jsonheader.NewDecoder(blob.Slice(file, jsonheader.LengthBytes, length)) // fails only past the limit
 	err = dec.Object(func(key string) error {
 		switch kind := dec.PeekKind(); {
 		case key == formatKey && kind == '"':

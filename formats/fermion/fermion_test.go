@@ -44,7 +44,8 @@ func TestFixturesAtEveryLevel(t *testing.T) {
 				}
 				for _, part := range whole.Parts.Tensors {
 					checked++
-					if name := whole.Name + "/" + part.Name; modeltest.Digest(modeltest.Contents(t, part.Raw)) != wantParts[name] {
+					name := whole.Name + "/" + part.Name
+					if modeltest.Digest(modeltest.Contents(t, part.Raw)) != wantParts[name] {
 						t.Errorf("%s differs from the reference's", name)
 					}
 				}
@@ -57,7 +58,8 @@ func TestFixturesAtEveryLevel(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(file(header(record("a", "five_value", "1,5", 6), record("b", "int6", "1,3", 5)), "\xB7\x06\x00\x34\x00\x3Aabcde"))
+	f.Add(file(header(record("a", "five_value", "1,5", 6), record("b", "int6", "1,3", 5)),
+		"\xB7\x06\x00\x34\x00\x3Aabcde"))
 	modeltest.Fuzz(f, "model.fermion", "testdata/*.fermion", nil)
 }
 
@@ -80,7 +82,8 @@ func TestDetectionWhereverTheFormatKeyIs(t *testing.T) {
 			t.Errorf("half of %.40s: got %v", text, err)
 		}
 	}
-	if _, err := modeltest.Read("other", file(`{"index":[1,2],"format":"tiles"}`, ""), nil); !errors.Is(err, tensor.ErrNotModel) {
+	other := file(`{"index":[1,2],"format":"tiles"}`, "")
+	if _, err := modeltest.Read("other", other, nil); !errors.Is(err, tensor.ErrNotModel) {
 		t.Errorf("another format's file: got %v", err)
 	}
 }
@@ -92,13 +95,14 @@ func TestRefusals(t *testing.T) {
 		`"fermion-v2"`:                     file(`{"format":"fermion-v2","index":{}}`, ""),
 		`must have one "index", and has 0`: file("{"+format+"}", ""),
 		`it has no "b"`:                    file(header(`{"n":"a","k":"fp16","shape":[]}`), ""),
-		`duplicate tensor name "a.weight"`: file(header(record("a", "five_value", "0,1", 0), record("a.weight", "fp16", "0", 0)), ""),
-		"needs a matrix":                   file(header(record("a", "five_value", "5", 5)), "12345"),
-		"takes 5 to 6":                     file(header(record("a", "five_value", "1,5", 7)), "1234567"),
-		"at least one row":                 file(header(record("a", "int8", "0,2", 0)), ""),
-		"INT6_ROW takes 8":                 file(header(record("a", "int6", "1,5", 7)), "1234567"),
-		"F16 takes 4":                      file(header(record("a", "fp16", "2", 3)), "123"),
-		"too large":                        file(header(record("a", "int8", "4294967296,4294967296", 0)), ""),
+		`duplicate tensor name "a.weight"`: file(header(record("a", "five_value", "0,1", 0),
+			record("a.weight", "fp16", "0", 0)), ""),
+		"needs a matrix":   file(header(record("a", "five_value", "5", 5)), "12345"),
+		"takes 5 to 6":     file(header(record("a", "five_value", "1,5", 7)), "1234567"),
+		"at least one row": file(header(record("a", "int8", "0,2", 0)), ""),
+		"INT6_ROW takes 8": file(header(record("a", "int6", "1,5", 7)), "1234567"),
+		"F16 takes 4":      file(header(record("a", "fp16", "2", 3)), "123"),
+		"too large":        file(header(record("a", "int8", "4294967296,4294967296", 0)), ""),
 	} {
 		if _, err := modeltest.Read("model.fermion", data, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)
@@ -115,7 +119,9 @@ func TestDamageInARecordLeavesTheOthersReadable(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, want := range []string{`"digit.weight": damaged: byte 0 of its record is 243`, "need a bit plane of 1 bytes", `"int3"`, "<nil>"} {
+	for i, want := range []string{
+		`"digit.weight": damaged: byte 0 of its record is 243`, "need a bit plane of 1 bytes", `"int3"`, "<nil>",
+	} {
 		values, err := c.Tensors[i].Values()
 		if err == nil {
 			_, err = blob.ReadAll(values)

@@ -6,6 +6,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // fiveValue decodes a five_value record, whose rows take the values 0, ±lo and ±hi. It holds the
@@ -21,11 +22,12 @@ func newFiveValue(t *tensor.Tensor) (blob.FillFunc, []*tensor.Tensor, error) {
 		return nil, nil, fmt.Errorf("%s needs a matrix, but the shape is %v", t.DType, t.Shape)
 	}
 	rows, columns, elements := t.Shape[0], t.Shape[1], t.Elements()
-	rowBytes := divideUp(columns, tritsPerByte)
+	rowBytes := whole.DivideUp(columns, tritsPerByte)
 	least := rows*rowBytes + 4*rows
 	bitBytes := t.Raw.Size() - least
-	if most := divideUp(elements, 8); bitBytes < 0 || bitBytes > most {
-		return nil, nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d to %d", t.Raw.Size(), t.Shape, t.DType, least, least+most)
+	if most := whole.DivideUp(elements, 8); bitBytes < 0 || bitBytes > most {
+		return nil, nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d to %d",
+			t.Raw.Size(), t.Shape, t.DType, least, least+most)
 	}
 	record := blob.NewCursor(t.Raw, 0)
 	f := &fiveValue{
@@ -63,7 +65,7 @@ func (f *fiveValue) fillValues(dst []byte, first int64, in *blob.Loans) error {
 
 // setLevels multiplies each sign by a magnitude, so that even a zero takes the magnitude's sign.
 func setLevels(byDigit []float32, magnitude float32) {
-	if magnitude-magnitude == 0 {
+	if finite := magnitude-magnitude == 0; finite {
 		byDigit[0], byDigit[1], byDigit[2] = -magnitude, 0*magnitude, magnitude
 		return
 	}
@@ -73,13 +75,15 @@ func setLevels(byDigit []float32, magnitude float32) {
 
 func (f *fiveValue) fillSigns(dst []byte, first int64, in *blob.Loans) error {
 	return f.eachRun(in, first, len(dst), func(at, _ int, codes []byte) {
-		translate(dst[at:][:len(codes)], codes, 0x01_00_FF_00_01_00_FF)
+		const signOfCode = 0x01_00_FF_00_01_00_FF // a byte for each code, the lowest first
+		translate(dst[at:][:len(codes)], codes, signOfCode)
 	})
 }
 
 func (f *fiveValue) fillIsHi(dst []byte, first int64, in *blob.Loans) error {
 	return f.eachRun(in, first, len(dst), func(at, _ int, codes []byte) {
-		translate(dst[at:][:len(codes)], codes, 0x01_00_01_00_00_00_00)
+		const isHiOfCode = 0x01_00_01_00_00_00_00 // a byte for each code, the lowest first
+		translate(dst[at:][:len(codes)], codes, isHiOfCode)
 	})
 }
 
@@ -101,13 +105,15 @@ func (f *fiveValue) eachRun(in *blob.Loans, first int64, weights int, use func(a
 	for at, row := 0, 0; at < weights; {
 		skip := int(column % tritsPerByte)
 		n := int(min(int64(weights-at), f.trits.columns-column, int64(tileLen/runUnit*runUnit-skip)))
-		taken := (skip + n + tritsPerByte - 1) / tritsPerByte
+		taken := whole.DivideUp(skip+n, tritsPerByte)
 		expandTrits(tile, trits[:taken])
 		codes := tile[skip:][:n]
 		bit = markHi(codes, bits, bit)
 		use(at, row, codes)
-		trits, at = trits[taken:], at+n
-		if column += int64(n); column == f.trits.columns {
+		trits = trits[taken:]
+		at += n
+		column += int64(n)
+		if column == f.trits.columns {
 			row, column = row+1, 0
 		}
 	}

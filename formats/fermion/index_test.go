@@ -29,7 +29,8 @@ func randomFiveValue(rows, columns int) (record []byte, weights []float32) {
 			record = append(record, byte(trits))
 			for range min(5, columns-column) {
 				weight := float32(trits%3 - 1)
-				if trits /= 3; weight != 0 {
+				trits /= 3
+				if weight != 0 {
 					if bits%8 == 0 {
 						plane = append(plane, byte(random.Uint32()))
 					}
@@ -40,7 +41,8 @@ func randomFiveValue(rows, columns int) (record []byte, weights []float32) {
 			}
 		}
 	}
-	return slices.Concat(record, plane, bytes.Repeat([]byte{0, 0x3C}, rows), bytes.Repeat([]byte{0, 0x40}, rows)), weights
+	return slices.Concat(record, plane, bytes.Repeat([]byte{0, 0x3C}, rows),
+		bytes.Repeat([]byte{0, 0x40}, rows)), weights
 }
 
 func valuesOf(t testing.TB, dtype string, rows, columns int, raw blob.Blob) blob.Blob {
@@ -114,7 +116,8 @@ func BenchmarkDecode(b *testing.B) {
 		rows := elements / columns
 		fiveValue, _ := randomFiveValue(rows, columns)
 		ints := append(bytes.Repeat([]byte("abc"), elements/3+1), bytes.Repeat([]byte{0, 0x3C}, rows)...)
-		for dtype, record := range map[string][]byte{fermion.FiveValue: fiveValue, fermion.Int6Row: ints, fermion.Int8Row: ints} {
+		records := map[string][]byte{fermion.FiveValue: fiveValue, fermion.Int6Row: ints, fermion.Int8Row: ints}
+		for dtype, record := range records {
 			b.Run(fmt.Sprint(dtype, "/", columns), func(b *testing.B) {
 				buffer := make([]byte, 1<<20)
 				b.SetBytes(int64(4 * rows * columns))

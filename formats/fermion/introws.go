@@ -6,6 +6,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // A group of int6 packs four values into three bytes. Groups run on across rows.
@@ -29,10 +30,11 @@ func newIntRows(t *tensor.Tensor) (blob.FillFunc, []*tensor.Tensor, error) {
 	r := &intRows{columns: elements / rows, packed: t.DType == Int6Row}
 	bodyBytes := elements
 	if r.packed {
-		bodyBytes = divideUp(elements, groupLen) * groupBytes
+		bodyBytes = whole.DivideUp(elements, groupLen) * groupBytes
 	}
 	if t.Raw.Size() < bodyBytes+2*rows {
-		return nil, nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d", t.Raw.Size(), t.Shape, t.DType, bodyBytes+2*rows)
+		return nil, nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d",
+			t.Raw.Size(), t.Shape, t.DType, bodyBytes+2*rows)
 	}
 	// The publisher's reader allows slack after the body, and finds the scales from the end.
 	r.body, r.scales = blob.Slice(t.Raw, 0, bodyBytes), blob.Slice(t.Raw, t.Raw.Size()-2*rows, 2*rows)
@@ -63,8 +65,10 @@ func (r *intRows) fillValues(dst []byte, first int64, in *blob.Loans) error {
 	start, size, skip := first, int64(len(values)), 0
 	var unpacked []byte
 	if r.packed {
-		skip, unpacked = int(first%groupLen), in.Scratch(tileLen)
-		start, size = first/groupLen*groupBytes, divideUp(int64(skip)+size, groupLen)*groupBytes
+		skip = int(first % groupLen)
+		unpacked = in.Scratch(tileLen)
+		start = first / groupLen * groupBytes
+		size = whole.DivideUp(int64(skip)+size, groupLen) * groupBytes
 	}
 	src, err := in.Get(r.body, start, int(size))
 	if err != nil {
@@ -75,15 +79,18 @@ func (r *intRows) fillValues(dst []byte, first int64, in *blob.Loans) error {
 		tile, q := values[:min(len(values), tileLen-skip)], src
 		taken := len(tile)
 		if r.packed {
-			groups := int(divideUp(int64(skip+len(tile)), groupLen))
+			groups := whole.DivideUp(skip+len(tile), groupLen)
 			q, taken = unpacked[skip:], groups*groupBytes
 			unpackInt6(unpacked[:groups*groupLen], src[:taken])
 		}
 		codec.I8.Decode(tile, q[:len(tile)])
-		for values, src = values[len(tile):], src[taken:]; len(tile) > 0; {
+		values, src = values[len(tile):], src[taken:]
+		for len(tile) > 0 {
 			n := min(int64(len(tile)), leftInRow)
 			codec.Scale(tile[:n], scales[0])
-			if tile, leftInRow = tile[n:], leftInRow-n; leftInRow == 0 {
+			tile = tile[n:]
+			leftInRow -= n
+			if leftInRow == 0 {
 				scales, leftInRow = scales[1:], r.columns
 			}
 		}

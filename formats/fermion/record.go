@@ -62,5 +62,3 @@ func widenRows(in *blob.Loans, perRow blob.Blob, columns, first int64, values in
 	codec.F16.Decode(widened, halves)
 	return widened, nil
 }
-
-func divideUp(n, by int64) int64 { return (n + by - 1) / by }

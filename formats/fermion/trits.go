@@ -2,13 +2,14 @@ package fermion
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/source"
+	"modelfs/internal/once"
+	"modelfs/internal/whole"
 )
 
 const (
@@ -27,8 +28,7 @@ type tritPlane struct {
 	// bitBytes is the size of the bit plane, which the digits must agree with.
 	bitBytes int64
 
-	building sync.Mutex
-	built    atomic.Pointer[tritIndex]
+	built once.Value[*tritIndex]
 }
 
 // A tritIndex holds the number of non-zero weights before every stride'th byte, or why it cannot.
@@ -40,27 +40,23 @@ type tritIndex struct {
 
 // index scans the plane on the first call. Damage is remembered; a failure of the storage is not.
 func (p *tritPlane) index() (*tritIndex, error) {
-	if x := p.built.Load(); x != nil {
-		return x, x.damage
-	}
-	p.building.Lock()
-	defer p.building.Unlock()
-	x := p.built.Load()
-	if x == nil {
-		x = &tritIndex{stride: max(minStride, divideUp(p.Size(), maxMarks))}
-		if x.damage = p.scan(x); !source.IsTransient(x.damage) {
-			p.built.Store(x)
+	x, err := p.built.Get(func() (*tritIndex, error) {
+		x := &tritIndex{stride: max(minStride, whole.DivideUp(p.Size(), maxMarks))}
+		x.damage = p.scan(x)
+		if source.IsTransient(x.damage) {
+			return x, x.damage
 		}
-	}
-	return x, x.damage
+		return x, nil
+	})
+	return x, cmp.Or(err, x.damage)
 }
 
 func (p *tritPlane) scan(x *tritIndex) error {
-	x.marks = make([]int64, 0, divideUp(p.Size(), x.stride))
+	x.marks = make([]int64, 0, whole.DivideUp(p.Size(), x.stride))
 	var total int64
 	for off := int64(0); off < p.Size(); {
 		err := blob.Borrow(func(in *blob.Loans) error {
-			chunk, err := in.Get(p.Blob, off, int(min(divideUp(scanBytes, x.stride)*x.stride, p.Size()-off)))
+			chunk, err := in.Get(p.Blob, off, int(min(whole.RoundUp(scanBytes, x.stride), p.Size()-off)))
 			if err != nil {
 				return err
 			}
@@ -71,7 +67,8 @@ func (p *tritPlane) scan(x *tritIndex) error {
 						off+int64(bytes.IndexByte(piece, largest)), largest)
 				}
 				x.marks = append(x.marks, total)
-				total, off = total+count, off+int64(len(piece))
+				total += count
+				off += int64(len(piece))
 			}
 			return nil
 		})
@@ -79,8 +76,9 @@ func (p *tritPlane) scan(x *tritIndex) error {
 			return err
 		}
 	}
-	if want := divideUp(total, 8); want != p.bitBytes {
-		return fmt.Errorf("damaged: its %d non-zero weights need a bit plane of %d bytes, but it has %d", total, want, p.bitBytes)
+	if want := whole.DivideUp(total, 8); want != p.bitBytes {
+		return fmt.Errorf("damaged: its %d non-zero weights need a bit plane of %d bytes, but it has %d",
+			total, want, p.bitBytes)
 	}
 	return nil
 }
@@ -113,10 +111,12 @@ func (p *tritPlane) get(in *blob.Loans, first int64, weights int) (trits []byte,
 	last, _ := p.byteOf(first + int64(weights) - 1)
 	mark := start / x.stride
 	from := mark * x.stride
-	if trits, err = in.Get(p.Blob, from, int(last+1-from)); err != nil {
+	trits, err = in.Get(p.Blob, from, int(last+1-from))
+	if err != nil {
 		return nil, 0, err
 	}
 	before, _ = p.count(trits[:start-from], from)
 	trits = trits[start-from:]
-	return trits, x.marks[mark] + before + int64(nonZeroFrom(trits[0], 0)-nonZeroFrom(trits[0], digit)), nil
+	withinByte := nonZeroFrom(trits[0], 0) - nonZeroFrom(trits[0], digit)
+	return trits, x.marks[mark] + before + int64(withinByte), nil
 }

@@ -10,15 +10,16 @@ import (
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/internal/text"
+	"modelfs/internal/whole"
 )
 
-// MaxInline is the length of the longest array that stays in metadata.json.
-const MaxInline = 1024
+// maxInline is the length of the longest array that stays in metadata.json.
+const maxInline = 1024
 
 // LongArray returns a value's elements if they are too many for metadata.json.
 func LongArray(v meta.Value) (*meta.List, bool) {
 	list, ok := v.List()
-	return list, ok && list.Len() > MaxInline
+	return list, ok && list.Len() > maxInline
 }
 
 // Array returns a long array's file: JSON with one entry a line.
@@ -59,16 +60,16 @@ func Index(c *tensor.Container, fileOf func(*tensor.Tensor) string) (blob.Blob, 
 	if err != nil {
 		return nil, err
 	}
-	head, _ = names.appendSection(head, "metadata_types", c.Metadata, func(dst []byte, _ string, v meta.Value) ([]byte, error) {
-		return text.AppendJSON(dst, v.Type()), nil
-	})
+	// Only a lazy array can fail to render, and these two sections have none.
+	head, _ = names.appendSection(head, "metadata_types", c.Metadata, appendType)
 	if names.originals.Len() > 0 {
 		head, _ = names.appendSection(head, "encoded_names", names.originals, appendValue)
 	}
 	head = append(head, ",\n  \"tensors\": {"...)
 
 	const perPage = 256
-	lines, err := pagedtext.New((len(c.Tensors)+perPage-1)/perPage, func(dst []byte, page int) (_ []byte, err error) {
+	pages := whole.DivideUp(len(c.Tensors), perPage)
+	lines, err := pagedtext.New(pages, func(dst []byte, page int) (_ []byte, err error) {
 		for i := page * perPage; i < min((page+1)*perPage, len(c.Tensors)) && err == nil; i++ {
 			t := c.Tensors[i]
 			dst, err = appendTensor(names.appendKey(dst, i, t.Name), t, fileOf(t))
@@ -88,6 +89,10 @@ func closing(items int) string {
 	return "\n  }"
 }
 
+func appendType(dst []byte, _ string, v meta.Value) ([]byte, error) {
+	return text.AppendJSON(dst, v.Type()), nil
+}
+
 func appendValue(dst []byte, key string, v meta.Value) ([]byte, error) {
 	list, long := LongArray(v)
 	if !long {
@@ -98,7 +103,8 @@ func appendValue(dst []byte, key string, v meta.Value) ([]byte, error) {
 }
 
 func appendTensor(dst []byte, t *tensor.Tensor, file string) (_ []byte, err error) {
-	dst = append(text.AppendJSON(append(dst, `{"file": `...), file), `, "dtype": `...)
+	dst = text.AppendJSON(append(dst, `{"file": `...), file)
+	dst = append(dst, `, "dtype": `...)
 	if t.DType == "" {
 		dst = append(dst, "null"...)
 	} else {
@@ -116,7 +122,9 @@ func appendTensor(dst []byte, t *tensor.Tensor, file string) (_ []byte, err erro
 		dst = append(dst, `, "raw_is_complete": false`...)
 	}
 	for key, v := range t.Attrs.All() {
-		if dst, err = v.AppendJSON(append(text.AppendJSON(append(dst, ", "...), key), ": "...)); err != nil {
+		dst = text.AppendJSON(append(dst, ", "...), key)
+		dst, err = v.AppendJSON(append(dst, ": "...))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -162,16 +170,18 @@ func (n *jsonNames) appendKey(dst []byte, i int, name string) []byte {
 	if shown, ok := n.shown[name]; ok {
 		name = shown
 	}
-	return append(text.AppendJSON(append(dst, separator(i, itemIndent)...), name), ": "...)
+	dst = append(dst, separator(i, itemIndent)...)
+	return append(text.AppendJSON(dst, name), ": "...)
 }
 
-type valueAppender func(dst []byte, key string, v meta.Value) ([]byte, error)
+type appender func(dst []byte, key string, v meta.Value) ([]byte, error)
 
-func (n *jsonNames) appendSection(dst []byte, title string, items meta.Map, appendItem valueAppender) (_ []byte, err error) {
+func (n *jsonNames) appendSection(dst []byte, title string, items meta.Map, value appender) (_ []byte, err error) {
 	dst = fmt.Appendf(dst, ",\n  %q: {", title)
 	i := 0
 	for key, v := range items.All() {
-		if dst, err = appendItem(n.appendKey(dst, i, key), key, v); err != nil {
+		dst, err = value(n.appendKey(dst, i, key), key, v)
+		if err != nil {
 			return nil, err
 		}
 		i++

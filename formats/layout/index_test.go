@@ -31,7 +31,8 @@ func TestLongStemsAreCutWholeAndStayDistinct(t *testing.T) {
 			name := strings.Repeat("a", shift) + strings.Repeat(unit, 231)
 			stem := layout.Stem(name)
 			kept, _, cut := strings.Cut(stem, "~")
-			if !cut || len(stem) > 230 || !utf8.ValidString(stem) || strings.Count(kept, "%") != strings.Count(kept, "%2F") || stem == layout.Stem(name+unit) {
+			if !cut || len(stem) > 230 || !utf8.ValidString(stem) ||
+				strings.Count(kept, "%") != strings.Count(kept, "%2F") || stem == layout.Stem(name+unit) {
 				t.Errorf("bad stem %q", stem)
 			}
 		}
@@ -57,7 +58,8 @@ func TestIndexHasOneItemALine(t *testing.T) {
 			{Name: "z", Value: float32(1e-6)}, {Name: "a/long", Value: make([]int32, 1025)},
 			{Name: "\xff", Value: true}, {Name: "%FF", Value: false},
 		},
-		Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1, 2), {Name: "fork", Shape: []uint64{2, 4}, TypeID: 137, Data: make([]byte, 32)}},
+		Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1, 2),
+			{Name: "fork", Shape: []uint64{2, 4}, TypeID: 137, Data: make([]byte, 32)}},
 	})
 	want := `{
   "format": "gguf",
@@ -106,7 +108,8 @@ func TestPagesJoinUp(t *testing.T) {
 	}
 	var got []string
 	text := mt.Contents(t, array)
-	if err := json.Unmarshal(text, &got); err != nil || !slices.Equal(got, names) || strings.Count(string(text), "\n") != len(names)+2 {
+	if err := json.Unmarshal(text, &got); err != nil || !slices.Equal(got, names) ||
+		strings.Count(string(text), "\n") != len(names)+2 {
 		t.Errorf("the array is not one entry a line: %v", err)
 	}
 }

@@ -18,7 +18,7 @@ func IsContainer(folder source.Store, names []string) bool {
 	if l.hasIndex && (l.needsIndex || slices.Contains(names, ArraysName)) {
 		return true
 	}
-	if len(l.byStem) > 0 && !slices.ContainsFunc(l.strangers, mayHoldModel) {
+	if len(l.byStem) > 0 && !slices.ContainsFunc(l.others, mayHoldModel) {
 		return true
 	}
 	if !l.hasIndex {
@@ -34,12 +34,14 @@ func IsContainer(folder source.Store, names []string) bool {
 // The tensors are those of metadata.json in its order, then any further .npy files by name. Every
 // entry must have one file and every tensor file an entry, so that nothing is lost unnoticed.
 func Read(folder source.Store, names []string) (*tensor.Container, error) {
-	r, l := newReader(folder), newListing(names)
-	r.crowded = len(names) > maxHeldFiles
+	r := newReader(folder)
+	l := newListing(names)
+	r.tooManyToHold = len(names) > maxHeldFiles
 	contents := &index{format: NPYSuffix}
 	if l.hasIndex {
 		var err error
-		if contents, err = r.index(); err != nil {
+		contents, err = r.index()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -62,8 +64,8 @@ type reader struct {
 	folder source.Store
 	// jsonLeft is what remains of [maxJSONBytes].
 	jsonLeft *int64
-	// crowded says that there are too many files to keep them open.
-	crowded bool
+	// tooManyToHold says that the files cannot all stay open.
+	tooManyToHold bool
 	// isParts marks the directory of one tensor's parts, which has no such directories itself.
 	isParts bool
 }
@@ -81,7 +83,8 @@ func (r reader) container(index *index, l *listing) (*tensor.Container, error) {
 	unclaimed := maps.Clone(l.byStem)
 	entries := index.tensors
 	for i, e := range entries {
-		if entries[i].file, err = l.fileOf(e); err != nil {
+		entries[i].file, err = l.fileOf(e)
+		if err != nil {
 			return nil, err
 		}
 		stem, _ := splitSuffix(entries[i].file)
@@ -104,8 +107,9 @@ func (r reader) container(index *index, l *listing) (*tensor.Container, error) {
 			c.Oddities = append(c.Oddities, e.file+": "+oddity)
 		}
 	}
-	for _, name := range l.strangers {
-		c.Oddities = append(c.Oddities, fmt.Sprintf("%s is left out: it is not named like a tensor's file, such as NAME.npy or NAME.f32", name))
+	for _, name := range l.others {
+		c.Oddities = append(c.Oddities,
+			fmt.Sprintf("%s is left out: it is not named like a tensor's file, such as NAME.npy or NAME.f32", name))
 	}
 	return tensor.NewContainer(c)
 }

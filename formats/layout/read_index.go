@@ -52,8 +52,10 @@ func (r reader) readJSON(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if *r.jsonLeft -= in.Size(); *r.jsonLeft < 0 {
-		return nil, fmt.Errorf("%s: the directory's JSON files are larger than the limit of %d MiB", name, maxJSONBytes>>20)
+	*r.jsonLeft -= in.Size()
+	if *r.jsonLeft < 0 {
+		return nil, fmt.Errorf("%s: the directory's JSON files are larger than the limit of %d MiB",
+			name, maxJSONBytes>>20)
 	}
 	saved, err := blob.ReadAll(in)
 	return text.FromEditor(saved), err
@@ -184,14 +186,16 @@ func (r reader) metadata(x *index) (metadata meta.Map, _ error) {
 		file, source, typeName := IndexName, []byte(key.value), x.types[key.name]
 		if elsewhere, ok := arrayFile(key.value, typeName); ok {
 			var err error
-			if source, err = r.readJSON(elsewhere); err != nil {
+			source, err = r.readJSON(elsewhere)
+			if err != nil {
 				return metadata, fmt.Errorf("%w; it holds the value of key %.100q in %s", err, key.name, IndexName)
 			}
 			file = elsewhere
 		}
 		value, err := parseValue(source, typeName)
 		if err != nil {
-			return metadata, fmt.Errorf("%s: key %.100q: %w; correct the value, or its type under \"metadata_types\"", file, key.name, err)
+			return metadata, fmt.Errorf("%s: key %.100q: %w; correct the value, or its type under \"metadata_types\"",
+				file, key.name, err)
 		}
 		metadata.Set(x.trueName(key.name), value)
 	}

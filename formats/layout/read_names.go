@@ -17,8 +17,8 @@ type listing struct {
 	needsIndex bool
 	// byStem holds the names of the tensors' files.
 	byStem map[string][]string
-	// strangers are neither part of the layout nor what editors and desktops leave about.
-	strangers []string
+	// others are neither part of the layout nor what editors and desktops leave about.
+	others []string
 }
 
 func newListing(names []string) *listing {
@@ -33,8 +33,8 @@ func newListing(names []string) *listing {
 			l.byStem[stem] = append(l.byStem[stem], name)
 			l.needsIndex = l.needsIndex || suffix != NPYSuffix
 		case strings.HasSuffix(name, "config.json"): // grouped weights may need it
-		case name != ArraysName && !isLitter(name, suffix):
-			l.strangers = append(l.strangers, name)
+		case name != ArraysName && !isStray(name, suffix):
+			l.others = append(l.others, name)
 		}
 	}
 	return l
@@ -60,24 +60,26 @@ func isTensorSuffix(suffix string) bool {
 	return plain || suffix == NPYSuffix || suffix == RawSuffix || suffix == PartsSuffix
 }
 
-// isLitter also covers the link to a projector, which cp -r brings along.
-func isLitter(name, suffix string) bool {
+// isStray knows what editors and desktops leave about, and the link to a projector, which cp -r copies.
+func isStray(name, suffix string) bool {
 	return strings.HasSuffix(name, "~") || strings.HasSuffix(name, "#") ||
 		slices.Contains([]string{"bak", "old", "orig", "save", "swp", "tmp"}, suffix) ||
 		slices.Contains([]string{"mmproj", "Thumbs.db", "desktop.ini", "__pycache__", "__MACOSX"}, name)
 }
 
-// mayHoldModel reports whether a stranger could be a model or a folder, rather than a note or a script.
+// mayHoldModel reports whether one of the other names could be a model or a folder, rather than a note or a script.
 func mayHoldModel(name string) bool {
 	_, suffix := splitSuffix(name)
-	return !slices.Contains([]string{"csv", "ipynb", "jinja", "json", "log", "md", "png", "py", "sh", "toml", "txt", "yaml", "yml"}, suffix)
+	notes := []string{"csv", "ipynb", "jinja", "json", "log", "md", "png", "py", "sh", "toml", "txt", "yaml", "yml"}
+	return !slices.Contains(notes, suffix)
 }
 
 // fileOf finds an entry's file under any suffix, by the stem of its "file" or else of its name.
 func (l *listing) fileOf(e entry) (string, error) {
 	stem, suffix := splitSuffix(e.file)
 	if e.file != "" && !isTensorSuffix(suffix) {
-		return "", fmt.Errorf("%s, the file of tensor %q, must end in its type, such as .f32, or in .npy or .raw", e.file, e.name)
+		return "", fmt.Errorf("%s, the file of tensor %q, must end in its type, such as .f32, or in .npy or .raw",
+			e.file, e.name)
 	}
 	if strings.Contains(e.file, "/") {
 		return e.file, nil
@@ -87,7 +89,8 @@ func (l *listing) fileOf(e entry) (string, error) {
 			return l.only(stem, e.name)
 		}
 	}
-	return "", fmt.Errorf("%s is missing; put it back, or remove tensor %q from %s too", cmp.Or(e.file, Stem(e.name)+"."+NPYSuffix), e.name, IndexName)
+	return "", fmt.Errorf("%s is missing; put it back, or remove tensor %q from %s too",
+		cmp.Or(e.file, Stem(e.name)+"."+NPYSuffix), e.name, IndexName)
 }
 
 func (l *listing) only(stem, tensorName string) (string, error) {
@@ -101,11 +104,13 @@ func (l *listing) only(stem, tensorName string) (string, error) {
 // entryFor makes up the entry of a file that metadata.json does not mention.
 func (l *listing) entryFor(stem string) (e entry, err error) {
 	e.name = nameOfStem(stem)
-	if e.file, err = l.only(stem, e.name); err != nil {
+	e.file, err = l.only(stem, e.name)
+	if err != nil {
 		return e, err
 	}
 	if _, suffix := splitSuffix(e.file); suffix != NPYSuffix {
-		return e, fmt.Errorf(`%s has no shape; add %q: {"shape": [...]} to "tensors" in %s, save it as .npy, or remove it`, e.file, e.name, IndexName)
+		return e, fmt.Errorf(`%s has no shape; add %q: {"shape": [...]} to "tensors" in %s, `+
+			"save it as .npy, or remove it", e.file, e.name, IndexName)
 	}
 	return e, nil
 }

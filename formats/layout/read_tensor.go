@@ -28,7 +28,8 @@ func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error)
 		t, err = r.fromParts(e)
 	} else {
 		var in source.Input
-		if in, err = r.open(e.file); err != nil {
+		in, err = r.open(e.file)
+		if err != nil {
 			return nil, nil, err
 		}
 		if typ, ok := typeOfSuffix(suffix); ok {
@@ -49,7 +50,7 @@ func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error)
 }
 
 func (r reader) open(name string) (source.Input, error) {
-	if r.crowded {
+	if r.tooManyToHold {
 		return source.OpenUnheld(r.folder, name)
 	}
 	return r.folder.Open(name)
@@ -65,7 +66,8 @@ func fromNPY(e entry, in source.Input) (*tensor.Tensor, []string, error) {
 	}
 	t := c.Tensors[0]
 	if e.shape != nil && !slices.Equal(e.shape, t.Shape) {
-		return nil, nil, fmt.Errorf("it has shape %v, but %s gives %v; if the array is right, change the shape there", t.Shape, IndexName, e.shape)
+		return nil, nil, fmt.Errorf("it has shape %v, but %s gives %v; if the array is right, change the shape there",
+			t.Shape, IndexName, e.shape)
 	}
 	return t.Renamed(e.name), c.Oddities, nil
 }
@@ -73,10 +75,12 @@ func fromNPY(e entry, in source.Input) (*tensor.Tensor, []string, error) {
 func plain(e entry, typ *codec.Type, data blob.Blob) (*tensor.Tensor, error) {
 	t := tensor.New(e.name, typ, e.shape, data)
 	if typ.Class == codec.Quantized && t.Elements()%int64(typ.BlockLen) != 0 {
-		return nil, fmt.Errorf("shape %v does not fill whole blocks of %s, which hold %d values; correct its line in %s", e.shape, typ.Name, typ.BlockLen, IndexName)
+		return nil, fmt.Errorf("shape %v does not fill whole blocks of %s, which hold %d values; "+
+			"correct its line in %s", e.shape, typ.Name, typ.BlockLen, IndexName)
 	}
 	if want := typ.Size(t.Elements()); data.Size() != want {
-		return nil, fmt.Errorf("its size is %d bytes, but shape %v in %s takes %d; copy it again, or correct its suffix or its line in %s",
+		return nil, fmt.Errorf("its size is %d bytes, but shape %v in %s takes %d; "+
+			"copy it again, or correct its suffix or its line in %s",
 			data.Size(), e.shape, typ.Name, want, IndexName)
 	}
 	return t, nil
@@ -88,7 +92,8 @@ func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
 		if e.dtype == vectorQuantized {
 			instead += ", or NAME.parts"
 		}
-		return nil, fmt.Errorf("these stored bytes are not complete (raw_is_complete is false): they do not determine the values; in their place, copy %s, or remove the tensor", instead)
+		return nil, fmt.Errorf("these stored bytes are not complete (raw_is_complete is false): "+
+			"they do not determine the values; in their place, copy %s, or remove the tensor", instead)
 	}
 	if typ, ok := codec.ByName(e.dtype); ok {
 		return plain(e, typ, raw)
@@ -97,14 +102,17 @@ func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
 		return t, err
 	}
 	if e.storedBytes != nil && *e.storedBytes != raw.Size() {
-		return nil, fmt.Errorf("its size is %d bytes, but its stored_bytes in %s is %d; copy it again", raw.Size(), IndexName, *e.storedBytes)
+		return nil, fmt.Errorf("its size is %d bytes, but its stored_bytes in %s is %d; copy it again",
+			raw.Size(), IndexName, *e.storedBytes)
 	}
-	return tensor.Opaque(e.name, e.dtype, e.shape, raw, fmt.Errorf(`its "dtype" in %s, %q, is no type that modelfs decodes`, IndexName, e.dtype)), nil
+	return tensor.Opaque(e.name, e.dtype, e.shape, raw,
+		fmt.Errorf(`its "dtype" in %s, %q, is no type that modelfs decodes`, IndexName, e.dtype)), nil
 }
 
 func (r reader) fromParts(e entry) (*tensor.Tensor, error) {
 	if e.dtype != vectorQuantized || r.isParts {
-		return nil, fmt.Errorf("only a tensor of dtype %s can be put together from its parts; in their place, copy its values or its .raw", vectorQuantized)
+		return nil, fmt.Errorf("only a tensor of dtype %s can be put together from its parts; "+
+			"in their place, copy its values or its .raw", vectorQuantized)
 	}
 	in, err := r.folder.Open(e.file + "/" + IndexName)
 	if err != nil {

@@ -159,7 +159,9 @@ func TestEditorsChangeNothing(t *testing.T) {
 	} {
 		d := copied(t, "testdata/first/raw")
 		d[layout.IndexName], d[tokensFile] = save(d[layout.IndexName]), save(d[tokensFile])
-		for _, litter := range []string{".DS_Store", "._ids.raw", "metadata.json~", "#metadata.json#", "ids.raw.bak", "mmproj", "config.json"} {
+		for _, litter := range []string{
+			".DS_Store", "._ids.raw", "metadata.json~", "#metadata.json#", "ids.raw.bak", "mmproj", "config.json",
+		} {
 			d[litter] = []byte("litter")
 		}
 		if !bytes.Equal(d.packed(t), mt.ReadFile(t, "testdata/first/source.gguf")) || len(d.mustRead(t).Oddities) > 0 {
@@ -190,7 +192,10 @@ func TestEditsGiveWhatWasMeant(t *testing.T) {
 	d, arrays := copied(t, "testdata/first/raw"), copied(t, "testdata/first/npy")
 	delete(d, "z.weight.raw")
 	delete(d, "ids.raw")
-	d["z.weight.f16"], d["ids.npy"], d["new%2Fone.npy"], d["extra.npz"] = make([]byte, 128), arrays["ids.npy"], arrays["z.weight.npy"], nil
+	d["z.weight.f16"] = make([]byte, 128)
+	d["ids.npy"] = arrays["ids.npy"]
+	d["new%2Fone.npy"] = arrays["z.weight.npy"]
+	d["extra.npz"] = nil
 	d.replace(layout.IndexName, `"u8": 255,`, `"added": 4096,`)
 	d.replace(layout.IndexName, `".odd/name 100%"`, `"renamed"`)
 	d.replace(tokensFile, `"0",`, `"<new>", "0",`)
@@ -203,7 +208,8 @@ func TestEditsGiveWhatWasMeant(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	tokens, _ := c.Metadata.Get("tokenizer.ggml.tokens").List()
-	if _, kept := c.Metadata.Lookup("u8"); kept || c.Metadata.Get("added") != meta.Of(uint32(4096)) || tokens.Len() != 1026 {
+	if _, kept := c.Metadata.Lookup("u8"); kept || c.Metadata.Get("added") != meta.Of(uint32(4096)) ||
+		tokens.Len() != 1026 {
 		t.Errorf("the metadata is %v", c.Metadata)
 	}
 	if len(c.Oddities) != 1 || !strings.Contains(c.Oddities[0], "extra.npz") {
@@ -217,12 +223,15 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		return func(d directory) { d.replace(layout.IndexName, old, with) }
 	}
 	for want, mistake := range map[string]func(directory){
-		"ids.raw is missing; put it back":           func(d directory) { delete(d, "ids.raw") },
-		"ids.npy and ids.raw are two files":         func(d directory) { d["ids.npy"] = array },
-		"ids.raw: its size is 19 bytes":             func(d directory) { d["ids.raw"] = d["ids.raw"][1:] },
-		"new.f32 has no shape":                      func(d directory) { d["new.f32"] = nil },
-		"100%25.raw has no shape":                   func(d directory) { delete(d, layout.IndexName) },
-		"z.weight.npy: it has shape [5]":            func(d directory) { delete(d, "z.weight.raw"); d["z.weight.npy"] = array },
+		"ids.raw is missing; put it back":   func(d directory) { delete(d, "ids.raw") },
+		"ids.npy and ids.raw are two files": func(d directory) { d["ids.npy"] = array },
+		"ids.raw: its size is 19 bytes":     func(d directory) { d["ids.raw"] = d["ids.raw"][1:] },
+		"new.f32 has no shape":              func(d directory) { d["new.f32"] = nil },
+		"100%25.raw has no shape":           func(d directory) { delete(d, layout.IndexName) },
+		"z.weight.npy: it has shape [5]": func(d directory) {
+			delete(d, "z.weight.raw")
+			d["z.weight.npy"] = array
+		},
 		"new.npy: ":                                 func(d directory) { d["new.npy"] = []byte("text") },
 		tokensFile + ": file does not exist":        func(d directory) { delete(d, tokensFile) },
 		`tokens": line 3 is not valid JSON`:         func(d directory) { d.replace(tokensFile, `"0",`, `"0"`) },
@@ -237,11 +246,15 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		`"ids": "shape": shape [-5]`:                inIndex(`[5]`, `[-5]`),
 		`give tensor "ids" a "shape"`:               inIndex(`"shape": [5]`, `"size": [5]`),
 		"must end in its type":                      inIndex(`ids.raw`, `ids.bin`),
-		"outside the model's folder":                func(d directory) { delete(d, "ids.raw"); inIndex(`ids.raw`, `../ids.raw`)(d) },
+		"outside the model's folder": func(d directory) {
+			delete(d, "ids.raw")
+			inIndex(`ids.raw`, `../ids.raw`)(d)
+		},
 	} {
 		d := copied(t, "testdata/first/raw")
 		mistake(d)
-		if _, err := d.read(); err == nil || !strings.Contains(err.Error(), want) || !layout.IsContainer(source.Memory(d), d.names()) {
+		if _, err := d.read(); err == nil || !strings.Contains(err.Error(), want) ||
+			!layout.IsContainer(source.Memory(d), d.names()) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}
@@ -285,7 +298,8 @@ func TestIsContainer(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	d := copied(f, "testdata/first/raw")
 	f.Add(d[layout.IndexName], []byte(`["a", "b"]`))
-	f.Add(bytes.Replace(d[layout.IndexName], []byte(`"Q8_0"`), []byte(`null, "ggml_type": 99, "stored_shape": [64]`), 1), []byte(`[]`))
+	unknownType := []byte(`null, "ggml_type": 99, "stored_shape": [64]`)
+	f.Add(bytes.Replace(d[layout.IndexName], []byte(`"Q8_0"`), unknownType, 1), []byte(`[]`))
 	f.Fuzz(func(t *testing.T, index, array []byte) {
 		d := maps.Clone(d)
 		d[layout.IndexName], d[tokensFile] = index, array

@@ -13,8 +13,8 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// MaxLayers bounds a checkpoint's n_layer.
-const MaxLayers = 1 << 14
+// maxLayers bounds a checkpoint's n_layer.
+const maxLayers = 1 << 14
 
 // A row is tensors of one shape that lie together. If it is layered, its names are stored for the
 // first layer, then for the second, and so on.
@@ -24,7 +24,7 @@ type row struct {
 	layered bool
 }
 
-func once(name string, shape ...int64) row { return row{[]string{name}, shape, false} }
+func single(name string, shape ...int64) row { return row{[]string{name}, shape, false} }
 
 func perLayer(name string, shape ...int64) row { return row{[]string{name}, shape, true} }
 
@@ -41,8 +41,8 @@ type checkpoint struct {
 	metadata meta.Map
 }
 
-// size records a word of the header under key and returns it.
-func (c *checkpoint) size(key string, word int) int64 {
+// setting records a word of the header under key and returns it.
+func (c *checkpoint) setting(key string, word int) int64 {
 	c.metadata.Set(key, meta.Of(int32(c.header.word(word))))
 	return c.header.word(word)
 }
@@ -95,8 +95,8 @@ func (c *checkpoint) container(file blob.Blob, rows []row) (*tensor.Container, e
 	if err != nil {
 		return nil, err
 	}
-	if c.layers > MaxLayers {
-		return nil, fmt.Errorf("%d layers are more than the limit of %d", c.layers, MaxLayers)
+	if c.layers > maxLayers {
+		return nil, fmt.Errorf("%d layers are more than the limit of %d", c.layers, maxLayers)
 	}
 	var tensors []*tensor.Tensor
 	offset := int64(len(c.header))
@@ -115,25 +115,28 @@ func (c *checkpoint) container(file blob.Blob, rows []row) (*tensor.Container, e
 			offset += raw.Size()
 		}
 	}
-	return tensor.NewContainer(tensor.Container{Format: CheckpointName, Version: c.header.version(), Metadata: c.metadata, Tensors: tensors})
+	return tensor.NewContainer(tensor.Container{
+		Format: checkpointName, Version: c.header.version(), Metadata: c.metadata, Tensors: tensors,
+	})
 }
 
-func openGPT2(file blob.Blob, h header) (*tensor.Container, error) {
+func parseGPT2(file blob.Blob, h header) (*tensor.Container, error) {
 	// Versions 2 and 4 mixed two types, and 2 had more than one meaning. llm.c refuses them too.
 	if err := h.checkVersion("GPT-2 checkpoints", 1, 3, 5); err != nil {
 		return nil, err
 	}
 	c := checkpoint{header: h}
 	c.metadata.Set(modelKey, meta.Of(modelGPT2))
-	positions, vocabulary := c.size("block_size", 2), c.size("vocab_size", 3)
-	c.layers = c.size("n_layer", 4)
-	c.size("n_head", 5)
-	width := c.size("n_embd", 6)
+	positions := c.setting("block_size", 2)
+	vocabulary := c.setting("vocab_size", 3)
+	c.layers = c.setting("n_layer", 4)
+	c.setting("n_head", 5)
+	width := c.setting("n_embd", 6)
 	paddedWord := 7
 	if h.version() == 1 {
 		paddedWord = 3 // it has no padding
 	}
-	padding := c.size("padded_vocab_size", paddedWord) - vocabulary
+	padding := c.setting("padded_vocab_size", paddedWord) - vocabulary
 	if err := c.requirePositive("block_size", "vocab_size", "n_layer", "n_head", "n_embd"); err != nil {
 		return nil, err
 	}
@@ -141,8 +144,8 @@ func openGPT2(file blob.Blob, h header) (*tensor.Container, error) {
 		return nil, fmt.Errorf("padded_vocab_size %d is less than vocab_size %d", vocabulary+padding, vocabulary)
 	}
 	rows := []row{
-		once("transformer.wte.weight", vocabulary, width),
-		once("transformer.wpe.weight", positions, width),
+		single("transformer.wte.weight", vocabulary, width),
+		single("transformer.wpe.weight", positions, width),
 		perLayer("ln_1.weight", width),
 		perLayer("ln_1.bias", width),
 		perLayer("attn.c_attn.weight", 3*width, width),
@@ -155,11 +158,11 @@ func openGPT2(file blob.Blob, h header) (*tensor.Container, error) {
 		perLayer("mlp.c_fc.bias", 4*width),
 		perLayer("mlp.c_proj.weight", width, 4*width),
 		perLayer("mlp.c_proj.bias", width),
-		once("transformer.ln_f.weight", width),
-		once("transformer.ln_f.bias", width),
+		single("transformer.ln_f.weight", width),
+		single("transformer.ln_f.bias", width),
 	}
 	if padding > 0 { // apart from the embedding, so that it compares with other copies of the model
-		rows = slices.Insert(rows, 1, once("transformer.wte.padding", padding, width))
+		rows = slices.Insert(rows, 1, single("transformer.wte.padding", padding, width))
 	}
 	return c.container(file, rows)
 }

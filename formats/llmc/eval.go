@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// MaxEvalBytes bounds an eval file, whose tensors are held in memory. HellaSwag's is 3.6 MB.
-	MaxEvalBytes = 128 << 20
+	// maxEvalBytes bounds an eval file, whose tensors are held in memory. HellaSwag's is 3.6 MB.
+	maxEvalBytes = 128 << 20
 
 	exampleMarker = 65535
 )
@@ -27,12 +27,12 @@ type evalReader struct {
 
 type tokenRuns struct{ lengths, tokens blob.Bytes }
 
-func openEval(file blob.Blob, h header) (*tensor.Container, error) {
+func parseEval(file blob.Blob, h header) (*tensor.Container, error) {
 	if err := h.checkVersion("eval files", 1); err != nil {
 		return nil, err
 	}
-	if file.Size() > MaxEvalBytes {
-		return nil, fmt.Errorf("the eval file has %d bytes, more than the limit of %d", file.Size(), MaxEvalBytes)
+	if file.Size() > maxEvalBytes {
+		return nil, fmt.Errorf("the eval file has %d bytes, more than the limit of %d", file.Size(), maxEvalBytes)
 	}
 	examples := h.word(2)
 	if examples < 0 {
@@ -40,19 +40,21 @@ func openEval(file blob.Blob, h header) (*tensor.Container, error) {
 	}
 	r := evalReader{Cursor: blob.NewCursor(file, headerBytes)}
 	for position := range examples {
-		if r.example(position); r.Err() != nil {
+		r.example(position)
+		if r.Err() != nil {
 			return nil, fmt.Errorf("example %d: %w", position, r.Err())
 		}
 	}
 	if err := checkEnd(file, r.Offset()); err != nil {
 		return nil, err
 	}
-	c := tensor.Container{Format: EvalName, Version: h.version()}
+	c := tensor.Container{Format: evalName, Version: h.version()}
 	c.Metadata.Set("num_examples", meta.Of(int32(examples)))
 	c.Metadata.Set("num_completions", meta.Of(int32(r.choices)))
 	c.Metadata.Set("longest_example_bytes", meta.Of(int32(h.word(3))))
 	if h.word(3) != r.longest {
-		c.Oddities = []string{fmt.Sprintf("the longest example has %d bytes, but the header says %d", r.longest, h.word(3))}
+		c.Oddities = []string{fmt.Sprintf("the longest example has %d bytes, but the header says %d",
+			r.longest, h.word(3))}
 	}
 	vector := func(name string, words blob.Bytes) *tensor.Tensor {
 		return tensor.New(name, codec.U16, []int64{words.Size() / 2}, words)
@@ -69,15 +71,18 @@ func openEval(file blob.Blob, h header) (*tensor.Container, error) {
 
 func (r *evalReader) example(position int64) {
 	start := r.Offset()
-	if marker := r.U16(); marker != exampleMarker {
+	marker := r.U16()
+	if marker != exampleMarker {
 		r.Failf("it starts with %d at byte %d, not with the marker %d", marker, start, exampleMarker)
 	}
 	length := int64(r.U16())
-	if stated := int64(r.U16()); stated != position {
+	stated := int64(r.U16())
+	if stated != position {
 		r.Failf("it gives its position as %d", stated)
 	}
 	r.labels = append(r.labels, r.Bytes(2)...)
-	if choices := r.U16(); position == 0 {
+	choices := r.U16()
+	if position == 0 {
 		r.choices = choices
 	} else if choices != r.choices {
 		r.Failf("it has %d completions, but the first has %d", choices, r.choices)

@@ -18,28 +18,30 @@ const (
 
 type llamaSizes struct{ vocabulary, width, qkv int64 }
 
-func openLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
+func parseLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 	if err := h.checkVersion("LLaMA-3 checkpoints", 3, 5); err != nil {
 		return nil, err
 	}
 	c := checkpoint{header: h}
 	c.metadata.Set(modelKey, meta.Of(modelLlama3))
-	c.size("block_size", 2)
-	sizes := llamaSizes{vocabulary: c.size("vocab_size", 3)}
-	c.layers = c.size("n_layer", 4)
-	heads, kvHeads := c.size("n_head", 5), c.size("n_kv_head", 6)
-	sizes.width = c.size("n_embd", wordLlamaWidth)
+	c.setting("block_size", 2)
+	sizes := llamaSizes{vocabulary: c.setting("vocab_size", 3)}
+	c.layers = c.setting("n_layer", 4)
+	heads, kvHeads := c.setting("n_head", 5), c.setting("n_kv_head", 6)
+	sizes.width = c.setting("n_embd", wordLlamaWidth)
 	rowsFor := (*llamaSizes).masterRows
 	if h.word(wordLlamaLayout) == 0 {
 		c.readMasterWords()
 	} else {
-		if c.header, err = readHeader(file, 2*headerBytes); err != nil {
+		c.header, err = readHeader(file, 2*headerBytes)
+		if err != nil {
 			return nil, err
 		}
 		c.readBranchWords()
 		rowsFor = (*llamaSizes).branchRows
 	}
-	if err := c.requirePositive("block_size", "vocab_size", "n_layer", "n_head", "n_kv_head", "n_embd", "multiple_of"); err != nil {
+	err = c.requirePositive("block_size", "vocab_size", "n_layer", "n_head", "n_kv_head", "n_embd", "multiple_of")
+	if err != nil {
 		return nil, err
 	}
 	if sizes.width%heads != 0 {
@@ -54,9 +56,11 @@ func openLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 		return nil, err
 	}
 	fixed, _ := c.end(rowsFor(&sizes, 0))
-	steps, rest := (file.Size()-fixed)/(smallest-fixed), (file.Size()-fixed)%(smallest-fixed)
-	if steps < 1 || rest != 0 {
-		return nil, fmt.Errorf("%w, or followed by trailing bytes: no feed-forward width that is a multiple of %d gives a file of %d bytes",
+	variable, perStep := file.Size()-fixed, smallest-fixed
+	steps := variable / perStep
+	if steps < 1 || variable%perStep != 0 {
+		return nil, fmt.Errorf("%w, or followed by trailing bytes: "+
+			"no feed-forward width that is a multiple of %d gives a file of %d bytes",
 			blob.ErrTruncated, multiple, file.Size())
 	}
 	c.metadata.Set("ffn_hidden", meta.Of(steps*multiple))
@@ -65,19 +69,19 @@ func openLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 
 // readMasterWords leaves out ffn_dim_multiplier and norm_eps, which this layout cuts to integers.
 func (c *checkpoint) readMasterWords() {
-	c.size("multiple_of", 9)
-	c.size("rope_theta", 11)
-	c.size("use_scaled_rope", 12)
-	c.size("max_gen_batch_size", 13)
-	c.size("version_major", 14)
-	c.size("version_minor", 15)
+	c.setting("multiple_of", 9)
+	c.setting("rope_theta", 11)
+	c.setting("use_scaled_rope", 12)
+	c.setting("max_gen_batch_size", 13)
+	c.setting("version_major", 14)
+	c.setting("version_minor", 15)
 }
 
 func (c *checkpoint) readBranchWords() {
-	c.size("multiple_of", 8)
-	c.size("use_scaled_rope", 9)
-	c.size("version_major", 10)
-	c.size("version_minor", 11)
+	c.setting("multiple_of", 8)
+	c.setting("use_scaled_rope", 9)
+	c.setting("version_major", 10)
+	c.setting("version_minor", 11)
 	for i, key := range []string{"ffn_dim_multiplier", "norm_eps", "rope_theta"} {
 		c.metadata.Set(key, meta.FromBits(meta.F32, uint64(c.header[headerBytes:].bits(i))))
 	}
@@ -85,7 +89,7 @@ func (c *checkpoint) readBranchWords() {
 
 func (s *llamaSizes) masterRows(hidden int64) []row {
 	return []row{
-		once("transformer.wte.weight", s.vocabulary, s.width),
+		single("transformer.wte.weight", s.vocabulary, s.width),
 		perLayer("ln_1.weight", s.width),
 		perLayer("attn.c_attn.weight", s.qkv, s.width),
 		perLayer("attn.c_proj.weight", s.width, s.width),
@@ -93,16 +97,16 @@ func (s *llamaSizes) masterRows(hidden int64) []row {
 		perLayer("mlp.c_fc.weight", hidden, s.width),
 		perLayer("mlp.c_fc2.weight", hidden, s.width),
 		perLayer("mlp.c_proj.weight", s.width, hidden),
-		once("transformer.ln_f.weight", s.width),
-		once("lm_head.weight", s.vocabulary, s.width),
+		single("transformer.ln_f.weight", s.width),
+		single("lm_head.weight", s.vocabulary, s.width),
 	}
 }
 
 // branchRows has biases that the model lacks, because the branch shares its code with GPT-2.
 func (s *llamaSizes) branchRows(hidden int64) []row {
 	return []row{
-		once("transformer.wte.weight", s.vocabulary, s.width),
-		once("lm_head.weight", s.vocabulary, s.width),
+		single("transformer.wte.weight", s.vocabulary, s.width),
+		single("lm_head.weight", s.vocabulary, s.width),
 		perLayer("ln_1.weight", s.width),
 		perLayer("ln_1.bias", s.width),
 		perLayer("attn.c_attn.weight", s.qkv, s.width),
@@ -115,7 +119,7 @@ func (s *llamaSizes) branchRows(hidden int64) []row {
 		perLayer("mlp.c_fc.bias", hidden).pairedWith("mlp.c_fc2.bias"),
 		perLayer("mlp.c_proj.weight", s.width, hidden),
 		perLayer("mlp.c_proj.bias", s.width),
-		once("transformer.ln_f.weight", s.width),
-		once("transformer.ln_f.bias", s.width),
+		single("transformer.ln_f.weight", s.width),
+		single("transformer.ln_f.bias", s.width),
 	}
 }

@@ -18,8 +18,8 @@ import (
 // The values of [tensor.Container.Format].
 const (
 	TokensName     = "llmc-tokens"
-	EvalName       = "llmc-eval"
-	CheckpointName = "llmc-checkpoint"
+	evalName       = "llmc-eval"
+	checkpointName = "llmc-checkpoint"
 )
 
 const (
@@ -57,7 +57,7 @@ func (h header) checkVersion(kind string, known ...int) error {
 	return nil
 }
 
-// Sniff reports whether a file is one of llm.c's files.
+// Sniff reports whether a file is one of llm.c's.
 func Sniff(_ source.Input, head []byte) (bool, error) {
 	h := header(head)
 	if !h.has(0) {
@@ -92,15 +92,15 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	}
 	switch h.word(0) {
 	case magicGPT2Tokens:
-		return openTokens(in.Blob, h, gpt2Tokens())
+		return parseTokens(in.Blob, h, gpt2Tokens())
 	case magicLlama3Tokens:
-		return openTokens(in.Blob, h, llama3Tokens())
+		return parseTokens(in.Blob, h, llama3Tokens())
 	case magicEval:
-		return openEval(in.Blob, h)
+		return parseEval(in.Blob, h)
 	case magicGPT2:
-		return openGPT2(in.Blob, h)
+		return parseGPT2(in.Blob, h)
 	}
-	return openLlama3(in.Blob, h)
+	return parseLlama3(in.Blob, h)
 }
 
 func readHeader(file blob.Blob, size int64) (header, error) {

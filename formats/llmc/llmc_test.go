@@ -23,8 +23,10 @@ func TestMetadata(t *testing.T) {
 	for name, want := range map[string]string{
 		"tokens-llama3": `model="llama-3" num_tokens=203`,
 		"gpt2-v1":       `model="gpt-2" block_size=5 vocab_size=11 n_layer=2 n_head=2 n_embd=6 padded_vocab_size=11`,
-		"llama3-master": llama + "rope_theta=500000 use_scaled_rope=1 max_gen_batch_size=4 version_major=3 version_minor=1 ffn_hidden=28",
-		"llama3-branch": llama + "use_scaled_rope=1 version_major=3 version_minor=1 ffn_dim_multiplier=1.3 norm_eps=1e-05 rope_theta=500000 ffn_hidden=28",
+		"llama3-master": llama + "rope_theta=500000 use_scaled_rope=1 max_gen_batch_size=4 version_major=3 " +
+			"version_minor=1 ffn_hidden=28",
+		"llama3-branch": llama + "use_scaled_rope=1 version_major=3 version_minor=1 ffn_dim_multiplier=1.3 " +
+			"norm_eps=1e-05 rope_theta=500000 ffn_hidden=28",
 	} {
 		var got []string
 		for key, value := range modeltest.Open(t, "testdata/"+name+".bin").Metadata.All() {
@@ -45,7 +47,8 @@ func TestAFileMustHaveItsExactSize(t *testing.T) {
 				t.Errorf("%s cut to %d bytes: got %v", each.Name, size, err)
 			}
 		}
-		if _, err := modeltest.Read("m.bin", append(data, 0, 0), nil); err == nil || !strings.Contains(err.Error(), "trailing") {
+		if _, err := modeltest.Read("m.bin", append(data, 0, 0), nil); err == nil ||
+			!strings.Contains(err.Error(), "trailing") {
 			t.Errorf("%s with more bytes: got %v", each.Name, err)
 		}
 	}
@@ -81,7 +84,8 @@ func TestRefusals(t *testing.T) {
 		data := fixture(t, test.file)
 		binary.LittleEndian.PutUint32(data[4*test.word:], uint32(test.value))
 		_, err := modeltest.Read("m.bin", data, nil)
-		if err == nil || !strings.Contains(err.Error(), test.want) || errors.Is(err, tensor.ErrNotModel) != test.notModel {
+		if err == nil || !strings.Contains(err.Error(), test.want) ||
+			errors.Is(err, tensor.ErrNotModel) != test.notModel {
 			t.Errorf("%+v: got %v", test, err)
 		}
 	}
@@ -91,7 +95,8 @@ func TestExamplesMustAgreeOnTheNumberOfCompletions(t *testing.T) {
 	data := fixture(t, "eval")
 	second := 1024 + binary.LittleEndian.Uint16(data[1026:])
 	data[second+8] = 3
-	if _, err := modeltest.Read("m.bin", data, nil); err == nil || !strings.Contains(err.Error(), "example 1: it has 3 completions") {
+	if _, err := modeltest.Read("m.bin", data, nil); err == nil ||
+		!strings.Contains(err.Error(), "example 1: it has 3 completions") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -20,7 +20,7 @@ func gpt2Tokens() tokenKind { return tokenKind{modelGPT2, magicGPT2Tokens, 1, co
 
 func llama3Tokens() tokenKind { return tokenKind{modelLlama3, magicLlama3Tokens, 7, codec.U32} }
 
-func openTokens(file blob.Blob, h header, kind tokenKind) (*tensor.Container, error) {
+func parseTokens(file blob.Blob, h header, kind tokenKind) (*tensor.Container, error) {
 	if err := h.checkVersion(kind.model+" token shards", kind.version); err != nil {
 		return nil, err
 	}
@@ -35,6 +35,6 @@ func openTokens(file blob.Blob, h header, kind tokenKind) (*tensor.Container, er
 	c := tensor.Container{Format: TokensName, Version: h.version()}
 	c.Metadata.Set(modelKey, meta.Of(kind.model))
 	c.Metadata.Set("num_tokens", meta.Of(int32(count)))
-	c.Tensors = append(c.Tensors, tensor.New("tokens", kind.typ, []int64{count}, blob.Slice(file, headerBytes, size)))
+	c.Tensors = []*tensor.Tensor{tensor.New("tokens", kind.typ, []int64{count}, blob.Slice(file, headerBytes, size))}
 	return tensor.NewContainer(c)
 }

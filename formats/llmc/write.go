@@ -18,7 +18,8 @@ import (
 //
 // The metadata key "model" chooses the kind of shard, gpt-2 or llama-3. Without it, U32 tokens are
 // llama-3 and all others gpt-2, which is llm.c's own default. If the vector's type can hold a value
-// that the shard cannot, WriteTokens reads it through once, and fails if there is one.
+// that the shard cannot, WriteTokens reads it through once, and fails if there is one: alone
+// among the writers, it reads a tensor, because a token that was cut to fit would be another token.
 func WriteTokens(c *tensor.Container) (blob.Blob, error) {
 	if len(c.Tensors) != 1 {
 		return nil, fmt.Errorf("a token shard holds one tensor, and there are %d", len(c.Tensors))
@@ -29,7 +30,8 @@ func WriteTokens(c *tensor.Container) (blob.Blob, error) {
 		return nil, err
 	}
 	if class := data.Type.Class; class != codec.Signed && class != codec.Unsigned || len(t.Shape) != 1 {
-		return nil, fmt.Errorf("tensor %q is %s of shape %v, but tokens are integers in one dimension", t.Name, t.DType, t.Shape)
+		return nil, fmt.Errorf("tensor %q is %s of shape %v, but tokens are integers in one dimension",
+			t.Name, t.DType, t.Shape)
 	}
 	count := t.Elements()
 	if count > math.MaxInt32 {
@@ -61,7 +63,8 @@ func chooseKind(metadata meta.Map, from *codec.Type) (tokenKind, error) {
 		return gpt2Tokens(), nil
 	}
 	shown, _ := value.Preview(40)
-	return tokenKind{}, fmt.Errorf("metadata key %q is %s, but a token shard is %q or %q", modelKey, shown, modelGPT2, modelLlama3)
+	return tokenKind{}, fmt.Errorf("metadata key %q is %s, but a token shard is %q or %q",
+		modelKey, shown, modelGPT2, modelLlama3)
 }
 
 // convert returns data in the kind's type. A read that meets a token which does not fit fails.
@@ -79,8 +82,10 @@ func (k tokenKind) convert(data tensor.Data, count int64) blob.Blob {
 		if err != nil {
 			return err
 		}
-		if at, token := convert(dst, src); token != "" {
-			return fmt.Errorf("token %s at position %d does not fit a %s shard, which holds %s", token, first+int64(at), k.model, limit)
+		at, token := convert(dst, src)
+		if token != "" {
+			return fmt.Errorf("token %s at position %d does not fit a %s shard, which holds %s",
+				token, first+int64(at), k.model, limit)
 		}
 		return nil
 	})

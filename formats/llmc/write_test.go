@@ -45,7 +45,8 @@ func TestShardsComeOutAsTheyWere(t *testing.T) {
 
 func TestWriteThenReadFromEveryIntegerType(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, from := range []*codec.Type{codec.I8, codec.U8, codec.I16, codec.U16, codec.I32, codec.U32, codec.I64, codec.U64} {
+	integers := []*codec.Type{codec.I8, codec.U8, codec.I16, codec.U16, codec.I32, codec.U32, codec.I64, codec.U64}
+	for _, from := range integers {
 		byDefault := codec.U16
 		if from == codec.U32 {
 			byDefault = codec.U32

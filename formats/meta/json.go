@@ -65,7 +65,8 @@ func (l *List) appendJSON(dst []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if dst, err = v.AppendJSON(append(dst, separator...)); err != nil {
+		dst, err = v.AppendJSON(append(dst, separator...))
+		if err != nil {
 			return nil, err
 		}
 		separator = ", "
@@ -82,6 +83,8 @@ func FromJSON(json []byte) (Value, error) {
 	dec := jsonDecoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(json), jsontext.AllowDuplicateNames(true))}
 	return dec.value()
 }
+
+var errTooManyElements = fmt.Errorf("arrays hold more than the limit of %d entries", MaxHeldElements)
 
 type jsonDecoder struct {
 	*jsontext.Decoder
@@ -127,8 +130,9 @@ func (dec *jsonDecoder) array() (Value, error) {
 	var elements []Value
 	_, err := dec.ReadToken()
 	for err == nil && dec.PeekKind() != ']' {
-		if dec.elements++; dec.elements > MaxHeldElements {
-			return Value{}, fmt.Errorf("arrays hold more than the limit of %d entries", MaxHeldElements)
+		dec.elements++
+		if dec.elements > MaxHeldElements {
+			return Value{}, errTooManyElements
 		}
 		var element Value
 		element, err = dec.value()

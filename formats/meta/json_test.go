@@ -31,7 +31,8 @@ func TestJSONLosesNothing(t *testing.T) {
 func TestFromJSONKeepsTypes(t *testing.T) {
 	for text, want := range map[string]string{
 		"-1": "i64", "18446744073709551615": "u64", "18446744073709551616": "json", "0.5": "f64", "1e999": "json",
-		`"7"`: "string", "true": "bool", "null": "json", `{"a":[1]}`: "json", "[1, 2]": "[]i64", `[1, "a"]`: "[]json", "[[1], [2]]": "[][]i64",
+		`"7"`: "string", "true": "bool", "null": "json", `{"a":[1]}`: "json",
+		"[1, 2]": "[]i64", `[1, "a"]`: "[]json", "[[1], [2]]": "[][]i64",
 	} {
 		value, err := meta.FromJSON([]byte(text))
 		if back, _ := value.AppendJSON(nil); err != nil || value.Type() != want || string(back) != text {

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"modelfs/internal/whole"
 )
 
 // PageLen is the number of elements in each page of a list but the last.
@@ -74,7 +76,7 @@ func (l *List) Len() int { return l.length }
 func (l *List) Pager() Pager { return l.pager }
 
 // Pages returns the number of pages.
-func (l *List) Pages() int { return (l.length + PageLen - 1) / PageLen }
+func (l *List) Pages() int { return whole.DivideUp(l.length, PageLen) }
 
 // Page returns the elements of page i, read-only.
 func (l *List) Page(i int) ([]Value, error) {

@@ -51,7 +51,8 @@ func Locate(text []byte, err error) error {
 	if !ok {
 		return err
 	}
-	line, cause := 1+bytes.Count(text[:min(syntax.ByteOffset, int64(len(text)))], []byte("\n")), syntax.Err
+	line := 1 + bytes.Count(text[:min(syntax.ByteOffset, int64(len(text)))], []byte("\n"))
+	cause := syntax.Err
 	if errors.Is(cause, jsontext.ErrDuplicateName) {
 		cause = fmt.Errorf("%.100q appears twice", syntax.JSONPointer.LastToken())
 	}
@@ -96,34 +97,46 @@ func (p *parser) array(t Type) (Value, error) {
 	if !t.positional {
 		elem = t.inner[0]
 	}
-	lazy := elem.kind != Array && elem.kind != JSON
-	pages := &textPages{elem: elem}
+	if elem.kind != Array && elem.kind != JSON {
+		return p.lazyArray(elem)
+	}
 	var held []Value
-	count, pageStart := 0, p.InputOffset()
-	for ; p.PeekKind() != ']'; count++ {
-		if t.positional && count == len(t.inner) {
-			return Value{}, fmt.Errorf("the array has more entries than the %d that its type lists", count)
-		} else if t.positional {
-			elem = t.inner[count]
+	for i := 0; p.PeekKind() != ']'; i++ {
+		if t.positional {
+			if i == len(t.inner) {
+				return Value{}, fmt.Errorf("the array has more entries than the %d that its type lists", i)
+			}
+			elem = t.inner[i]
 		}
 		v, err := p.value(elem)
 		if err != nil {
-			return Value{}, fmt.Errorf("entry %d: %w", count, err)
+			return Value{}, fmt.Errorf("entry %d: %w", i, err)
 		}
-		if !lazy {
-			if held, p.held = append(held, v), p.held+1; p.held > MaxHeldElements {
-				return Value{}, fmt.Errorf("arrays hold more than the limit of %d entries", MaxHeldElements)
-			}
-		} else if (count+1)%PageLen == 0 {
-			pages.texts, pageStart = append(pages.texts, p.text[pageStart:p.InputOffset()]), p.InputOffset()
+		held = append(held, v)
+		p.held++
+		if p.held > MaxHeldElements {
+			return Value{}, errTooManyElements
 		}
 	}
-	pages.texts = append(pages.texts, p.text[pageStart:p.InputOffset()])
 	_, err := p.ReadToken()
-	if lazy {
-		return LazyArray(elem.kind, count, pages), err
-	}
 	return NewArray(elem.kind, held), err
+}
+
+// lazyArray checks the elements, and notes where each page of them is in the text.
+func (p *parser) lazyArray(elem Type) (Value, error) {
+	pages := &textPages{elem: elem}
+	count := 0
+	for p.PeekKind() != ']' {
+		start := p.InputOffset()
+		for end := count + PageLen; count < end && p.PeekKind() != ']'; count++ {
+			if _, err := p.value(elem); err != nil {
+				return Value{}, fmt.Errorf("entry %d: %w", count, err)
+			}
+		}
+		pages.texts = append(pages.texts, p.text[start:p.InputOffset()])
+	}
+	_, err := p.ReadToken()
+	return LazyArray(elem.kind, count, pages), err
 }
 
 // textPages is an array that is still JSON, which is several times smaller than its values.
@@ -200,8 +213,8 @@ func parseInteger(kind Kind, text string) (Value, error) {
 	if errors.Is(err, strconv.ErrSyntax) {
 		return Value{}, mismatch(text, kind)
 	}
-	bits, most := uint64(n), uint64(math.MaxUint64)>>(64-width)
-	least := int64(0)
+	bits := uint64(n)
+	least, most := int64(0), uint64(math.MaxUint64)>>(64-width)
 	if kind.IsSigned() {
 		least, most = -int64(most/2)-1, most/2
 	} else if n != 0 {

@@ -11,14 +11,16 @@ import (
 func (v Value) Preview(limit int) (string, error) {
 	start, length := v, ""
 	if s, ok := v.Text(); ok {
-		start, length = Of(text.Shorten(s, limit)), fmt.Sprintf(" (%d bytes)", len(s))
+		start = Of(text.Shorten(s, limit))
+		length = fmt.Sprintf(" (%d bytes)", len(s))
 	}
 	if list, ok := v.List(); ok && list.Len() > 0 {
 		page, err := list.Page(0)
 		if err != nil {
 			return "", err
 		}
-		start, length = NewArray(list.elem, page[:min(len(page), limit)]), fmt.Sprintf(" (%d entries)", list.Len())
+		start = NewArray(list.elem, page[:min(len(page), limit)])
+		length = fmt.Sprintf(" (%d entries)", list.Len())
 	}
 	encoded, err := start.AppendJSON(nil)
 	if whole := string(encoded); text.Shorten(whole, limit) == whole {

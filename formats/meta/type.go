@@ -27,18 +27,19 @@ func ParseType(name string) (Type, error) {
 		name, strings.Join(kindNames[:Array], " "))
 }
 
+// cutType parses the type that name starts with, and returns what follows it.
 func cutType(name string, depth int) (t Type, rest string, ok bool) {
 	if depth > MaxDepth {
 		return t, "", false
 	}
-	if rest, ok = strings.CutPrefix(name, "[]array"); ok {
+	if rest, ok := strings.CutPrefix(name, "[]array"); ok {
 		return Type{kind: Array, positional: true}, rest, true
 	}
-	if rest, ok = strings.CutPrefix(name, "[]"); ok {
-		t, rest, ok = cutType(rest, depth+1)
+	if elem, ok := strings.CutPrefix(name, "[]"); ok {
+		t, rest, ok = cutType(elem, depth+1)
 		return arrayType(t), rest, ok
 	}
-	if rest, ok = strings.CutPrefix(name, "["); ok {
+	if rest, ok := strings.CutPrefix(name, "["); ok {
 		return cutPositional(rest, depth+1)
 	}
 	end := strings.IndexAny(name, ",]")
@@ -53,7 +54,8 @@ func cutPositional(names string, depth int) (t Type, rest string, ok bool) {
 	t, rest = Type{kind: Array, positional: true}, names
 	for more := true; more; rest, more = strings.CutPrefix(rest, ",") {
 		var inner Type
-		if inner, rest, ok = cutType(rest, depth); !ok || inner.kind != Array || len(t.inner) == MaxHeldElements {
+		inner, rest, ok = cutType(rest, depth)
+		if !ok || inner.kind != Array || len(t.inner) == MaxHeldElements {
 			return t, "", false
 		}
 		t.inner = append(t.inner, inner)

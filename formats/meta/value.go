@@ -31,7 +31,9 @@ const (
 	Array
 )
 
-var kindNames = [...]string{"json", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64", "f32", "f64", "bool", "string", "array"}
+var kindNames = [...]string{
+	"json", "u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64", "f32", "f64", "bool", "string", "array",
+}
 
 func (k Kind) String() string { return kindNames[k] }
 

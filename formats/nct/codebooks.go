@@ -29,12 +29,14 @@ func (s *codebookSet) add(layer int, book *codebook) (err error) {
 	}
 	same := known.part == book.part
 	if !same && known.centroids == book.centroids && known.dim == book.dim {
-		if same, err = blob.Equal(known.values, book.values); err != nil {
+		same, err = blob.Equal(known.values, book.values)
+		if err != nil {
 			return err
 		}
 	}
 	if !same {
-		return fmt.Errorf("its codebook differs from that of %s, and an NCT file has only one for %s", known.owner, layerNames[layer])
+		return fmt.Errorf("its codebook differs from that of %s, and an NCT file has only one for %s",
+			known.owner, layerNames[layer])
 	}
 	return nil
 }
@@ -50,7 +52,8 @@ func (s *codebookSet) describe(layer int, from fieldSource) error {
 			err = fmt.Errorf("its length is not a multiple of %s", prefix+dimField)
 		}
 		if err == nil {
-			err = s.add(layer, &codebook{values: values, centroids: values.Size() / 4 / dim, dim: dim, owner: "the metadata"})
+			centroids := values.Size() / 4 / dim
+			err = s.add(layer, &codebook{values: values, centroids: centroids, dim: dim, owner: "the metadata"})
 		}
 		if err != nil {
 			return fmt.Errorf("metadata key %q: %w", prefix+centroidsKey, err)
@@ -63,7 +66,8 @@ func (s *codebookSet) describe(layer int, from fieldSource) error {
 	check := func(field string, actual int64) error {
 		value, stated := from.metadata.Lookup(prefix + field)
 		if n, _ := value.Int(); stated && n != actual {
-			return fmt.Errorf("metadata key %q disagrees with the codebook of %s, where it is %d; set or unset it", prefix+field, book.owner, actual)
+			return fmt.Errorf("metadata key %q disagrees with the codebook of %s, where it is %d; set or unset it",
+				prefix+field, book.owner, actual)
 		}
 		return nil
 	}

@@ -38,13 +38,15 @@ func (v *vectors) fill(dst []byte, first int64, in *blob.Loans) error {
 	}
 	var residuals []byte
 	if v.residuals != nil && first < v.residuals.Size() {
-		if residuals, err = in.Get(v.residuals, first, int(min(end, v.residuals.Size())-first)); err != nil {
+		residuals, err = in.Get(v.residuals, first, int(min(end, v.residuals.Size())-first))
+		if err != nil {
 			return err
 		}
 	}
 	for skip := first % v.dim; len(values) > 0; skip = 0 {
 		var taken, n int
-		if whole := min(int64(len(values)), tileLen) / v.dim; skip == 0 && table != nil && whole > 0 {
+		whole := min(int64(len(values)), tileLen) / v.dim
+		if skip == 0 && table != nil && whole > 0 {
 			taken = codec.Gather(values, table, indices[:2*whole], int(v.dim))
 			n = taken * int(v.dim)
 		}
@@ -56,7 +58,9 @@ func (v *vectors) fill(dst []byte, first int64, in *blob.Loans) error {
 		}
 		corrected := min(n, len(residuals))
 		codec.AddScaled(values[:corrected], residuals, v.scale[0])
-		values, indices, residuals = values[n:], indices[2*taken:], residuals[corrected:]
+		values = values[n:]
+		indices = indices[2*taken:]
+		residuals = residuals[corrected:]
 	}
 	return nil
 }
@@ -75,7 +79,8 @@ func (v *vectors) table(in *blob.Loans, vectors int64) ([]float32, error) {
 // copyCentroid copies values of one centroid, after the first skip.
 func (v *vectors) copyCentroid(dst, table []float32, index uint16, skip int64) error {
 	if int64(index) >= v.centroids {
-		return fmt.Errorf("tensor %q is damaged: it has index %d, but its codebook has only %d centroids", v.name, index, v.centroids)
+		return fmt.Errorf("tensor %q is damaged: it has index %d, but its codebook has only %d centroids",
+			v.name, index, v.centroids)
 	}
 	at := int64(index)*v.dim + skip
 	if table == nil {

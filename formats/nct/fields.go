@@ -11,8 +11,8 @@ import (
 	"modelfs/formats/meta"
 )
 
-// MaxTextBytes bounds a string other than a name or a key.
-const MaxTextBytes = 64 << 20
+// maxTextBytes bounds a string other than a name or a key.
+const maxTextBytes = 64 << 20
 
 // layerNames is in the order of the tags that a file stores.
 var layerNames = [...]string{"AttentionQK", "AttentionVO", "FFN", "Normalization", "Embedding", "OutputHead"}
@@ -69,7 +69,7 @@ func readFields(c *blob.Cursor, fields []field, into *meta.Map) {
 
 func readValue(c *blob.Cursor, f field) meta.Value {
 	if f.kind == meta.String {
-		return meta.Of(c.String(f.name, c.U64(), MaxTextBytes))
+		return meta.Of(c.String(f.name, c.U64(), maxTextBytes))
 	}
 	bits := c.Uint(f.kind.Size())
 	if f.kind == meta.Bool && bits > 1 {
@@ -100,8 +100,8 @@ func appendValue(dst []byte, kind meta.Kind, v meta.Value) ([]byte, error) {
 	switch {
 	case !utf8.ValidString(text):
 		return dst, errors.New("it is not UTF-8, which NCT requires")
-	case len(text) > MaxTextBytes:
-		return dst, fmt.Errorf("it is longer than the limit of %d bytes", MaxTextBytes)
+	case len(text) > maxTextBytes:
+		return dst, fmt.Errorf("it is longer than the limit of %d bytes", maxTextBytes)
 	}
 	return append(binary.LittleEndian.AppendUint64(dst, uint64(len(text))), text...), nil
 }

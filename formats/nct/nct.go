@@ -57,16 +57,23 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, section := range []struct {
+	sections := []struct {
 		name string
 		read func()
-	}{{"codebook", r.codebookSection}, {"tensor", r.tensorSection}, {"metadata", r.metadataSection}} {
+	}{
+		{"codebook", r.codebookSection},
+		{"tensor", r.tensorSection},
+		{"metadata", r.metadataSection},
+	}
+	for i, section := range sections {
 		r.Cursor = blob.NewCursor(blob.Slice(in.Blob, 0, bounds[i+1]), bounds[i])
-		if section.read(); r.Err() != nil {
+		section.read()
+		if r.Err() != nil {
 			return nil, fmt.Errorf("%s section: %w", section.name, r.Err())
 		}
 		if r.Left() > 0 {
-			r.container.Oddities = append(r.container.Oddities, fmt.Sprintf("%d unused bytes end the %s section", r.Left(), section.name))
+			oddity := fmt.Sprintf("%d unused bytes end the %s section", r.Left(), section.name)
+			r.container.Oddities = append(r.container.Oddities, oddity)
 		}
 	}
 	r.describeCodebooks()
@@ -79,7 +86,8 @@ func (r *reader) header(size int64) (bounds [4]int64, err error) {
 		return bounds, blob.Truncated("the header", headerBytes, size)
 	}
 	r.Skip(int64(len(magic)))
-	if v := r.U16(); v != version {
+	v := r.U16()
+	if v != version {
 		r.Failf("version %d of NCT is not supported, only %d", v, version)
 	}
 	r.tensorCount = r.U32()
@@ -124,8 +132,10 @@ func (r *reader) codebookSection() {
 		book.centroids = r.list(codebookPart, codec.F32)
 		readFields(r.Cursor, codebookStats, &book.fields)
 		count, dim := book.fields.Get(countField).Bits(), book.fields.Get(dimField).Bits()
-		if values := uint64(book.centroids.Elements()); dim == 0 || dim > tensor.MaxElements || values%dim != 0 || values/dim != count {
-			r.Failf("the codebook for %s has %d values, which are not %d centroids of %d", layerNames[layer], values, count, dim)
+		values := uint64(book.centroids.Elements())
+		if dim == 0 || dim > tensor.MaxElements || values%dim != 0 || values/dim != count {
+			r.Failf("the codebook for %s has %d values, which are not %d centroids of %d",
+				layerNames[layer], values, count, dim)
 		}
 		book.centroids.Shape = []int64{int64(count), int64(dim)}
 		r.codebooks[layer] = book
@@ -134,7 +144,8 @@ func (r *reader) codebookSection() {
 }
 
 func (r *reader) tensorSection() {
-	switch count := r.U64(); {
+	count := r.U64()
+	switch {
 	case count != uint64(r.tensorCount):
 		r.Failf("it lists %d tensors, but the header counts %d", count, r.tensorCount)
 	case count > tensor.MaxTensors:
@@ -162,7 +173,8 @@ func (r *reader) tensor() {
 	parts.Metadata.Set(layerKey, meta.Of(layerNames[layer]))
 	parts.Metadata.Set(dtypeField.name, originalType)
 	parts.Tensors = append(parts.Tensors, r.list(indicesPart, codec.U16))
-	if present, _ := readValue(r.Cursor, field{"the residuals' flag", meta.Bool}).Bool(); present {
+	hasResiduals, _ := readValue(r.Cursor, field{"the residuals' flag", meta.Bool}).Bool()
+	if hasResiduals {
 		parts.Tensors = append(parts.Tensors, r.list(residualsPart, codec.I8))
 	}
 	scale := tensor.New(scalePart, codec.F32, nil, blob.Bytes(bytes.Clone(r.Bytes(4))))

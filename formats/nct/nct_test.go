@@ -64,10 +64,12 @@ func (e encoding) parts() *tensor.Container {
 	parts := tensor.Container{Tensors: []*tensor.Tensor{
 		tensor.New("indices", codec.U16, []int64{int64(len(e.indices))}, blob.Bytes(indices)),
 		tensor.New("residual_scale", codec.F32, nil, blob.Bytes(codec.Bytes([]float32{e.scale}))),
-		tensor.New("codebook", codec.F32, []int64{int64(len(e.codebook) / e.dim), int64(e.dim)}, bytes.NewReader(codec.Bytes(e.codebook))),
+		tensor.New("codebook", codec.F32, []int64{int64(len(e.codebook) / e.dim), int64(e.dim)},
+			bytes.NewReader(codec.Bytes(e.codebook))),
 	}}
 	if e.residuals != nil {
-		parts.Tensors = append(parts.Tensors, tensor.New("residuals", codec.I8, []int64{int64(len(e.residuals))}, blob.Bytes(e.residuals)))
+		parts.Tensors = append(parts.Tensors,
+			tensor.New("residuals", codec.I8, []int64{int64(len(e.residuals))}, blob.Bytes(e.residuals)))
 	}
 	parts.Metadata.Set("layer_type", meta.Of(e.layer))
 	return must(tensor.NewContainer(parts))
@@ -127,7 +129,8 @@ func TestAnIndexOutsideTheCodebookFailsOnlyTheReadsThatTouchIt(t *testing.T) {
 		e := randomEncoding(rand.New(rand.NewPCG(1, 2)), 3, dim, vectors*dim, 0)
 		e.indices[bad] = 3
 		values, width := must(e.tensor("w", vectors*dim).Values()), int64(4*dim)
-		if _, err := blob.ReadAll(values); err == nil || !strings.Contains(err.Error(), `"w" is damaged: it has index 3`) {
+		if _, err := blob.ReadAll(values); err == nil ||
+			!strings.Contains(err.Error(), `"w" is damaged: it has index 3`) {
 			t.Errorf("dim %d: got %v", dim, err)
 		}
 		modeltest.Contents(t, blob.Slice(values, 0, bad*width))
@@ -164,7 +167,8 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("cut to %d bytes: got %v", size, err)
 		}
 	}
-	if _, err := modeltest.Read("m.nct", append(data, 0), nil); err == nil || !strings.Contains(err.Error(), "trailing") {
+	if _, err := modeltest.Read("m.nct", append(data, 0), nil); err == nil ||
+		!strings.Contains(err.Error(), "trailing") {
 		t.Errorf("with one more byte: got %v", err)
 	}
 }
@@ -173,7 +177,8 @@ func TestATensorNeedsTheCodebookOfItsOwnLayerType(t *testing.T) {
 	e := randomEncoding(rand.New(rand.NewPCG(1, 2)), 2, 2, 4, 0)
 	data := must(blob.ReadAll(must(write(meta.Map{}, e.tensor("w", 4)))))
 	data[bytes.Index(data, []byte("float32"))+7] = 4
-	if _, err := modeltest.Read("m.nct", data, nil); err == nil || !strings.Contains(err.Error(), `"w" needs a codebook for Embedding`) {
+	if _, err := modeltest.Read("m.nct", data, nil); err == nil ||
+		!strings.Contains(err.Error(), `"w" needs a codebook for Embedding`) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -186,7 +191,8 @@ func TestFromPartsRefusals(t *testing.T) {
 		"must be U16 of rank 1": append(parts[1:3:3], tensor.New("indices", codec.I64, []int64{2}, blob.Zeros(16))),
 		"of 0 values each":      append(parts[:2:2], tensor.New("codebook", codec.F32, []int64{2, 0}, blob.Zeros(0))),
 	} {
-		if _, err := nct.FromParts("w", []int64{4}, &tensor.Container{Tensors: tensors}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := nct.FromParts("w", []int64{4}, &tensor.Container{Tensors: tensors}); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)
 		}
 	}
@@ -194,8 +200,10 @@ func TestFromPartsRefusals(t *testing.T) {
 
 func TestNegativeZeroSurvivesOnlyWithoutAResidual(t *testing.T) {
 	minusZero := float32(math.Copysign(0, -1))
-	e := encoding{dim: 2, codebook: []float32{minusZero, minusZero}, indices: []uint16{0}, residuals: []byte{0}, scale: 1}
-	if got := modeltest.Contents(t, must(e.tensor("w", 2).Values())); !bytes.Equal(got, codec.Bytes([]float32{0, minusZero})) {
+	e := encoding{dim: 2, codebook: []float32{minusZero, minusZero}, indices: []uint16{0}, residuals: []byte{0},
+		scale: 1}
+	got := modeltest.Contents(t, must(e.tensor("w", 2).Values()))
+	if !bytes.Equal(got, codec.Bytes([]float32{0, minusZero})) {
 		t.Errorf("got % x", got)
 	}
 }
@@ -207,7 +215,8 @@ func BenchmarkDecode(b *testing.B) {
 			b.Run(fmt.Sprintf("%dx%d/%d", size[0], size[1], residuals), func(b *testing.B) {
 				e := randomEncoding(rand.New(rand.NewPCG(1, 2)), size[0], size[1], elements, residuals)
 				file := must(blob.ReadAll(must(write(meta.Map{}, e.tensor("w", elements)))))
-				values, buffer := must(must(modeltest.Read("m.nct", file, nil)).Tensors[0].Values()), make([]byte, 1<<20)
+				values := must(must(modeltest.Read("m.nct", file, nil)).Tensors[0].Values())
+				buffer := make([]byte, 1<<20)
 				b.SetBytes(values.Size())
 				for b.Loop() {
 					for off := int64(0); off < values.Size(); off += int64(len(buffer)) {

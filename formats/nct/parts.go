@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // The names of a tensor's parts.
@@ -29,7 +30,8 @@ func FromParts(name string, shape []int64, parts *tensor.Container) (*tensor.Ten
 	}
 	t := &tensor.Tensor{
 		Name: name, DType: DType, Shape: shape, Raw: v.record(), Parts: parts,
-		Layout: "centroids of " + strconv.FormatInt(v.dim, 10), Extra: []blob.Blob{v.codebook},
+		Layout: "centroids of " + strconv.FormatInt(v.dim, 10), // part of the digest, so never reworded
+		Extra:  []blob.Blob{v.codebook},
 	}
 	return t.DecodeFrom(codec.F32, blob.Computed(codec.F32.Size(t.Elements()), codec.F32.BlockBytes, v.fill)), nil
 }
@@ -50,7 +52,8 @@ func newVectors(name string, shape []int64, parts *tensor.Container) (*vectors, 
 		case scalePart:
 			scale, err = partData(part, codec.F32, 0)
 		case codebookPart:
-			if v.codebook, err = partData(part, codec.F32, 2); err == nil {
+			v.codebook, err = partData(part, codec.F32, 2)
+			if err == nil {
 				v.centroids, v.dim = part.Shape[0], part.Shape[1]
 			}
 		default:
@@ -63,7 +66,7 @@ func newVectors(name string, shape []int64, parts *tensor.Container) (*vectors, 
 	if missing := slices.Index([]blob.Blob{v.indices, scale, v.codebook}, nil); missing >= 0 {
 		return nil, fmt.Errorf("its part %q is missing", []string{indicesPart, scalePart, codebookPart}[missing])
 	}
-	if count := v.indices.Size() / 2; v.dim == 0 || count < (elements+v.dim-1)/v.dim {
+	if count := v.indices.Size() / 2; v.dim == 0 || count < whole.DivideUp(elements, v.dim) {
 		return nil, fmt.Errorf("its %d indices of %d values each do not fill shape %v", count, v.dim, shape)
 	}
 	return v, blob.Fill(scale, codec.Bytes(v.scale[:]), 0)
@@ -72,7 +75,8 @@ func newVectors(name string, shape []int64, parts *tensor.Container) (*vectors, 
 func partData(part *tensor.Tensor, typ *codec.Type, rank int) (blob.Blob, error) {
 	data, err := part.Data()
 	if err == nil && (data.Type != typ || len(part.Shape) != rank) {
-		err = fmt.Errorf("its part %q is %s of shape %v, but must be %s of rank %d", part.Name, part.DType, part.Shape, typ.Name, rank)
+		err = fmt.Errorf("its part %q is %s of shape %v, but must be %s of rank %d",
+			part.Name, part.DType, part.Shape, typ.Name, rank)
 	}
 	return data.Blob, err
 }

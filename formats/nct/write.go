@@ -74,11 +74,15 @@ func (s *section) layer(layer int) {
 	s.pending = binary.LittleEndian.AppendUint32(s.pending, uint32(layer))
 }
 
-func (s *section) stored(b blob.Blob) { s.parts, s.pending = append(s.parts, s.pending, b), nil }
+func (s *section) stored(b blob.Blob) {
+	s.parts = append(s.parts, s.pending, b)
+	s.pending = nil
+}
 
 func (s *section) value(what, name string, kind meta.Kind, v meta.Value) {
 	var err error
-	if s.pending, err = appendValue(s.pending, kind, v); err != nil {
+	s.pending, err = appendValue(s.pending, kind, v)
+	if err != nil {
 		s.err = cmp.Or(s.err, fmt.Errorf("%s %.100q: %w", what, name, err))
 	}
 }
@@ -124,10 +128,12 @@ func (s *section) tensor(t *tensor.Tensor, books *codebookSet) error {
 	metadata.take(layerKey)
 	layer := slices.Index(layerNames[:], t.Parts.Metadata.Text(layerKey))
 	if layer < 0 {
-		return fmt.Errorf("%s in the metadata of its parts must be one of %s", layerKey, strings.Join(layerNames[:], ", "))
+		return fmt.Errorf("%s in the metadata of its parts must be one of %s",
+			layerKey, strings.Join(layerNames[:], ", "))
 	}
 	part, _ := t.Parts.Tensor(codebookPart)
-	if err := books.add(layer, &codebook{v.codebook, v.centroids, v.dim, part, fmt.Sprintf("tensor %q", t.Name)}); err != nil {
+	book := &codebook{v.codebook, v.centroids, v.dim, part, fmt.Sprintf("tensor %q", t.Name)}
+	if err := books.add(layer, book); err != nil {
 		return err
 	}
 	s.value("name", t.Name, meta.String, meta.Of(t.Name))
@@ -167,7 +173,8 @@ func codebookSection(books *codebookSet, metadata fieldSource) (blob.Blob, error
 		s.count(book.centroids * book.dim)
 		s.stored(book.values)
 		s.fields(metadata, codebookPrefix(layer), nil, codebookStats...)
-		count, memory = count+1, memory+book.values.Size()
+		count++
+		memory += book.values.Size()
 	}
 	s.fields(metadata, codebookSetPrefix, map[string]meta.Value{"total_memory": meta.Of(memory)}, codebookSetFields...)
 	stored, err := s.finish()
@@ -184,7 +191,8 @@ func metadataSection(from fieldSource) (blob.Blob, error) {
 		}
 		name := strings.TrimPrefix(key, extraPrefix)
 		if _, clash := extra[name]; clash {
-			return nil, fmt.Errorf("metadata keys %q and %q would both be the extra key %[1]q; unset one", name, extraPrefix+name)
+			return nil, fmt.Errorf("metadata keys %q and %q would both be the extra key %[1]q; unset one",
+				name, extraPrefix+name)
 		}
 		if len(extraPrefix+name) > tensor.MaxNameBytes {
 			return nil, fmt.Errorf("metadata key %.100q is too long to be an extra key", key)

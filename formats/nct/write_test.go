@@ -46,7 +46,8 @@ func TestTheCratesFileKeepsEverything(t *testing.T) {
 	}
 	// Only the order of the codebooks may differ.
 	got, want := must(blob.ReadAll(must(nct.Write(source)))), modeltest.ReadFile(t, fixturePath)
-	if tensors := bytes.Index(want, []byte("codebooks of a test")); !bytes.Equal(got[:42], want[:42]) || !bytes.Equal(got[tensors:], want[tensors:]) {
+	tensors := bytes.Index(want, []byte("codebooks of a test"))
+	if !bytes.Equal(got[:42], want[:42]) || !bytes.Equal(got[tensors:], want[tensors:]) {
 		t.Error("the header, the tensors or the metadata are not the crate's bytes")
 	}
 }
@@ -81,7 +82,8 @@ func TestEditedMetadata(t *testing.T) {
 		{"extra.source", "extra.source", meta.Of("y"), meta.Of("y")},
 		{"licence", "extra.licence", meta.Of("MIT"), meta.Of("MIT")},
 		{"sizes", "extra.sizes", meta.SliceOf([]int{1, 2}), meta.Of("[1, 2]")},
-		{"codebook.OutputHead.centroids", "codebook.OutputHead.centroids", meta.SliceOf(slices.Repeat([]float64{1.5}, 14)), meta.SliceOf(slices.Repeat([]float32{1.5}, 14))},
+		{"codebook.OutputHead.centroids", "codebook.OutputHead.centroids",
+			meta.SliceOf(slices.Repeat([]float64{1.5}, 14)), meta.SliceOf(slices.Repeat([]float32{1.5}, 14))},
 	} {
 		edited.Set(change.key, change.given)
 		want.Set(change.keptAs, change.kept)
@@ -109,7 +111,8 @@ func TestWriteRefusals(t *testing.T) {
 		value   meta.Value
 		tensors []*tensor.Tensor
 	}{
-		{want: `tensor "b": its codebook differs from that of tensor "a"`, tensors: []*tensor.Tensor{plain, other.tensor("b", 8)}},
+		{want: `tensor "b": its codebook differs from that of tensor "a"`,
+			tensors: []*tensor.Tensor{plain, other.tensor("b", 8)}},
 		{want: "its codebook differs", tensors: []*tensor.Tensor{plain, reshaped.tensor("b", 8)}},
 		{want: "must be one of AttentionQK", tensors: []*tensor.Tensor{untyped.tensor("a", 8)}},
 		{want: `no field for key "note"`, tensors: []*tensor.Tensor{annotated}},

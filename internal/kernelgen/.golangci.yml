@@ -2,7 +2,13 @@
 version: "2"
 linters:
   default: standard
-  enable: [copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, revive, unconvert, unparam, usetesting]
+  enable: [copyloopvar, errorlint, gocritic, intrange, lll, misspell, modernize, nolintlint, revive, unconvert, unparam, usetesting]
+  settings:
+    gocritic:
+      enabled-checks: [initClause]
+    lll:
+      line-length: 120
+      tab-width: 4
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -71,7 +71,8 @@ func WriteSparseZip(t testing.TB, name string, members ...Sparse) string {
 		archive := zip.NewWriter(w)
 		for _, m := range members {
 			size := uint64(len(m.Head)+len(m.Tail)) + uint64(m.Hole)
-			to, err := archive.CreateRaw(&zip.FileHeader{Name: m.Name, CompressedSize64: size, UncompressedSize64: size})
+			header := zip.FileHeader{Name: m.Name, CompressedSize64: size, UncompressedSize64: size}
+			to, err := archive.CreateRaw(&header)
 			if err == nil {
 				err = w.copy(to, m)
 			}

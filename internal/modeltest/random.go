@@ -19,7 +19,9 @@ func RandomGGUF(r *rand.Rand) GGUF {
 		file.Keys = append(file.Keys, Key{randomText(r) + fmt.Sprint("k", i), randomValue(r, r.IntN(2) == 0, 3)})
 	}
 	// The ids of F32, F16, Q4_0, Q4_K, I8, I64, F64, BF16 and a fork's type, with block length and bytes.
-	types := [][3]int{{0, 1, 4}, {1, 1, 2}, {2, 32, 18}, {12, 256, 144}, {24, 1, 1}, {27, 1, 8}, {28, 1, 8}, {30, 1, 2}, {150, 16, 7}}
+	types := [][3]int{
+		{0, 1, 4}, {1, 1, 2}, {2, 32, 18}, {12, 256, 144}, {24, 1, 1}, {27, 1, 8}, {28, 1, 8}, {30, 1, 2}, {150, 16, 7},
+	}
 	for i := range r.IntN(8) {
 		typ := types[r.IntN(len(types))]
 		t, blocks := GGUFTensor{Name: randomText(r) + fmt.Sprint("t", i), TypeID: uint32(typ[0])}, 1
@@ -37,7 +39,9 @@ func RandomGGUF(r *rand.Rand) GGUF {
 }
 
 func randomText(r *rand.Rand) string {
-	pieces := []string{"a", ".", "/", "%", "%2F", "-", " ", `"`, `\`, "\n", "\x00", "\xff", "é", "\u202e", "NaN", ",", "]"}
+	pieces := []string{
+		"a", ".", "/", "%", "%2F", "-", " ", `"`, `\`, "\n", "\x00", "\xff", "é", "\u202e", "NaN", ",", "]",
+	}
 	text := strings.Join(randomSlice(r.IntN(4), func() string { return pieces[r.IntN(len(pieces))] }), "")
 	if r.IntN(100) == 0 {
 		return strings.Repeat(text, 120)
@@ -63,7 +67,8 @@ func randomValue(r *rand.Rand, array bool, depth int) any {
 	}
 	bits := func() uint64 { return []uint64{0, math.MaxUint64, 1 << 63, r.Uint64(), r.Uint64()}[r.IntN(5)] }
 	float := func(limit int) float64 {
-		return []float64{math.Inf(-1), math.Copysign(0, -1), math.Ldexp(r.NormFloat64(), r.IntN(2*limit)-limit)}[min(r.IntN(9), 2)]
+		ordinary := math.Ldexp(r.NormFloat64(), r.IntN(2*limit)-limit)
+		return []float64{math.Inf(-1), math.Copysign(0, -1), ordinary}[min(r.IntN(9), 2)]
 	}
 	return []func(int) any{
 		maker(func() uint8 { return uint8(bits() >> 56) }), maker(func() int8 { return int8(bits() >> 56) }),

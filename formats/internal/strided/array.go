@@ -28,6 +28,7 @@ type Array struct {
 }
 
 // Layout returns the array's [tensor.Tensor.Layout], which is empty if Raw is its values.
+// The text is part of the digest, so it is never reworded.
 func (a Array) Layout() string {
 	var rules []string
 	if !IsContiguous(a.Shape, a.Strides) {
@@ -47,6 +48,14 @@ func (a Array) Layout() string {
 
 func (a Array) swapped() bool { return a.BigEndian && (a.Type == nil || a.Type.BlockBytes > 1) }
 
+var errTooSlow = fmt.Errorf("it is both transposed and compressed, and larger than the limit of %d MiB for that; "+
+	"save it without compression", MaxCompressedBytes>>20)
+
+func (a Array) tooSlowToInflate() bool {
+	return a.Compressed && a.Raw.Size() > MaxCompressedBytes &&
+		newView(a.Raw, int64(a.Type.BlockBytes), a.Shape, a.Strides).interleaved() > MaxCompressedBytes
+}
+
 // Tensor returns an array that has a Type as a tensor.
 func (a Array) Tensor(name string) *tensor.Tensor {
 	shape := a.Shape
@@ -58,12 +67,12 @@ func (a Array) Tensor(name string) *tensor.Tensor {
 		shape[len(shape)-1] *= int64(a.Type.BlockLen)
 	}
 	t := tensor.New(name, a.Type, shape, a.Raw)
-	if t.Layout = a.Layout(); t.Layout == "" {
+	t.Layout = a.Layout()
+	if t.Layout == "" {
 		return t
 	}
-	if a.Compressed && a.Raw.Size() > MaxCompressedBytes && newView(a.Raw, int64(a.Type.BlockBytes), a.Shape, a.Strides).interleaved() > MaxCompressedBytes {
-		opaque := tensor.Opaque(name, t.DType, shape, a.Raw, fmt.Errorf(
-			"it is both transposed and compressed, and larger than the limit of %d MiB for that; save it without compression", MaxCompressedBytes>>20))
+	if a.tooSlowToInflate() {
+		opaque := tensor.Opaque(name, t.DType, shape, a.Raw, errTooSlow)
 		opaque.Layout = t.Layout
 		return opaque
 	}

@@ -3,10 +3,9 @@ package strided
 import (
 	"runtime"
 
-	"golang.org/x/sync/errgroup"
-
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/cache"
+	"modelfs/internal/parallel"
 )
 
 // interleaved returns the size of the largest part of the result whose rows are interleaved in the
@@ -57,7 +56,7 @@ func (v *view) plan(inMemory bool) {
 	const maxWorkers = 4
 	v.band, v.workers = v.bandBytes(inMemory), 1
 	if inMemory {
-		v.workers = int64(min(runtime.GOMAXPROCS(0), maxWorkers))
+		v.workers = min(runtime.GOMAXPROCS(0), maxWorkers)
 	}
 }
 
@@ -65,16 +64,17 @@ func (v *view) plan(inMemory bool) {
 func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
 	v.planOnce.Do(func() { v.plan(v.lend(in) != nil) })
 	if v.band == 0 {
-		return v.gather(dst, off, whole, in)
+		return v.gather(dst, off, wholeRows, in)
 	}
 	for len(dst) > 0 {
 		start := off - off%v.band
 		part := dst[:min(int64(len(dst)), start+v.band-off)]
-		served, err := cache.Bands.Load(cache.Key{Owner: v.owner, Index: start}, part, int(off-start), func(buffer []byte) error {
+		key := cache.Key{Owner: v.owner, Index: start}
+		served, err := cache.Bands.Load(key, part, int(off-start), func(buffer []byte) error {
 			return v.fillBand(buffer[:min(v.band, v.size-start)], start)
 		})
 		if !served && err == nil {
-			err = v.gather(part, off, whole, in)
+			err = v.gather(part, off, wholeRows, in)
 		}
 		if err != nil {
 			return err
@@ -86,11 +86,8 @@ func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
 
 // fillBand ends its own loans, because a band may be kept only once the source is known to be unchanged.
 func (v *view) fillBand(band []byte, off int64) error {
-	var workers errgroup.Group
-	for i := range v.workers {
-		workers.Go(func() error {
-			return blob.Borrow(func(in *blob.Loans) error { return v.gather(band, off, share{i, v.workers}, in) })
-		})
-	}
-	return workers.Wait()
+	return parallel.Each(v.workers, v.workers, func(i int) error {
+		part := share{int64(i), int64(v.workers)}
+		return blob.Borrow(func(in *blob.Loans) error { return v.gather(band, off, part, in) })
+	})
 }

@@ -13,14 +13,16 @@ const (
 // touches into scratch, side by side, halving the box until they fit.
 func (v *view) fetch(dst []byte, b box, scratch []byte) error {
 	var packedRoom, apartRoom [maxAxes]axis
-	packed, apart := append(packedRoom[:0], b.axes...), apartRoom[:0]
+	packed := append(packedRoom[:0], b.axes...) // the box as it will lie in scratch
+	apart := apartRoom[:0]                      // the axes along which each step is a read of its own
 	stretch, size, outermost := b.cell, b.cell, -1
 	for _, i := range v.bySource {
 		a := b.axes[i]
 		if a.length == 1 {
 			continue
 		}
-		if outermost = i; len(apart) == 0 && a.from <= stretch+maxGap {
+		outermost = i
+		if len(apart) == 0 && a.from <= stretch+maxGap {
 			stretch += (a.length - 1) * a.from
 			size = stretch
 		} else {
@@ -52,7 +54,8 @@ func (v *view) fetchHalves(dst []byte, b box, along *axis, scratch []byte) error
 	along.length = half
 	err := v.fetch(dst, b, scratch)
 	if err == nil {
-		along.length, b.from = length-half, b.from+half*along.from
+		along.length = length - half
+		b.from += half * along.from
 		err = v.fetch(dst[half*along.to:], b, scratch)
 	}
 	along.length = length

@@ -96,7 +96,7 @@ type view struct {
 
 	planOnce sync.Once // at the first read, which shows whether the source lends
 	band     int64
-	workers  int64
+	workers  int
 }
 
 func newView(src blob.Blob, elemBytes int64, shape, strides []int64) *view {
@@ -152,7 +152,7 @@ func (v *view) lend(in *blob.Loans) []byte { return in.InPlace(v.src, 0, int(v.s
 // A share is one of several parts of each row, for one of as many workers.
 type share struct{ index, of int64 }
 
-var whole = share{0, 1}
+var wholeRows = share{0, 1}
 
 // gather computes a share of the result from byte off.
 func (v *view) gather(dst []byte, off int64, part share, in *blob.Loans) error {
@@ -166,7 +166,8 @@ func (v *view) gather(dst []byte, off int64, part share, in *blob.Loans) error {
 		b, size := v.boxAt(off, int64(len(dst)), room[:0])
 		row := &b.axes[0]
 		first, end := row.length*part.index/part.of, row.length*(part.index+1)/part.of
-		row.length, b.from = end-first, b.from+first*row.from
+		row.length = end - first
+		b.from += first * row.from
 		switch {
 		case first == end:
 		case lent != nil:

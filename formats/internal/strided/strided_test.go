@@ -98,7 +98,8 @@ func checkTranspose(t *testing.T, rows, columns, elemBytes, gap int, edge guardp
 			copy(want[column*dstStride+row*elemBytes:][:elemBytes], src[row*srcStride+column*elemBytes:])
 		}
 	}
-	if strided.Transpose(got, dstStride, src, srcStride, rows, columns, elemBytes); !bytes.Equal(got, want) {
+	strided.Transpose(got, dstStride, src, srcStride, rows, columns, elemBytes)
+	if !bytes.Equal(got, want) {
 		t.Fatalf("%d by %d elements of %d bytes with a gap of %d: wrong contents", rows, columns, elemBytes, gap)
 	}
 }
@@ -118,7 +119,8 @@ func TestSourceThatCannotLendIsReadInFewLargePieces(t *testing.T) {
 	const size = 16 << 20
 	for _, shape := range [][]int64{{16, size / 64}, {2048, 2048}, {size / 64, 16}} {
 		src := &counting{Blob: blob.Zeros(size)}
-		if err := blob.Copy(t.Context(), io.Discard, strided.Gather(src, 4, shape, strided.ColumnMajor(shape))); err != nil {
+		transposed := strided.Gather(src, 4, shape, strided.ColumnMajor(shape))
+		if err := blob.Copy(t.Context(), io.Discard, transposed); err != nil {
 			t.Fatal(err)
 		}
 		if reads, total := src.reads.Load(), src.bytes.Load(); reads > size/(8<<10) || total > 2*size {

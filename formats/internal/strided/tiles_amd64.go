@@ -40,7 +40,8 @@ func transposeTiles(dst []byte, dstStride int, src []byte, srcStride, rows, colu
 		for column := 0; column < columns; column += width {
 			// The last block overlaps the one before it.
 			row, column := min(row, rows-height), min(column, columns-width)
-			kernel(elemBytes, &stage[0], height*elemBytes, &src[row*srcStride+column*elemBytes], srcStride, height, max(width, tileColumns), ahead)
+			corner := &src[row*srcStride+column*elemBytes]
+			kernel(elemBytes, &stage[0], height*elemBytes, corner, srcStride, height, max(width, tileColumns), ahead)
 			scatterAVX2(&dst[column*dstStride+row*elemBytes], dstStride, &stage[0], width, height*elemBytes)
 		}
 	}

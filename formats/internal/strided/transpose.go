@@ -11,7 +11,9 @@ func Transpose(dst []byte, dstStride int, src []byte, srcStride, rows, columns, 
 	if rows <= 0 || columns <= 0 {
 		return
 	}
-	if dstStride < 0 || srcStride < 0 || len(dst) < (columns-1)*dstStride+rows*elemBytes || len(src) < (rows-1)*srcStride+columns*elemBytes {
+	dstEnd := (columns-1)*dstStride + rows*elemBytes
+	srcEnd := (rows-1)*srcStride + columns*elemBytes
+	if dstStride < 0 || srcStride < 0 || len(dst) < dstEnd || len(src) < srcEnd {
 		panic("strided: the matrix does not fit its buffers")
 	}
 	if transposeTiles(dst, dstStride, src, srcStride, rows, columns, elemBytes) {

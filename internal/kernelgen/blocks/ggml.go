@@ -19,11 +19,15 @@ var (
 var ggmlTypes = []format{
 	{"Q4_0", 32, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), biased(8), k.unsigned(packed(2, 16, 4))) }},
 	{"Q4_1", 32, 20, func(k *kernel) { k.expandFew(1, k.timesPlus(), biased(0), k.unsigned(packed(4, 16, 4))) }},
-	{"Q5_0", 32, 22, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.signed(16, packed(6, 16, 4), packed(2, 1, 1))) }},
+	{"Q5_0", 32, 22, func(k *kernel) {
+		k.expand(1, k.times(k.half(0)), k.signed(16, packed(6, 16, 4), packed(2, 1, 1)))
+	}},
 	{"Q5_1", 32, 24, func(k *kernel) { k.expand(1, k.timesPlus(), k.unsigned(packed(8, 16, 4), packed(4, 1, 1))) }},
 	{"Q8_0", 32, 34, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.stored(2)) }},
 	{"Q8_1", 32, 36, func(k *kernel) { k.expand(1, k.times(k.half(0)), k.stored(4)) }},
-	{"Q1_0", 128, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), [16]int8{-1, 1}, k.unsigned(packed(2, 1, 1))) }},
+	{"Q1_0", 128, 18, func(k *kernel) {
+		k.expandFew(1, k.times(k.half(0)), [16]int8{-1, 1}, k.unsigned(packed(2, 1, 1)))
+	}},
 	{"Q2_0", 64, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), biased(1), k.unsigned(packed(2, 1, 2))) }},
 
 	{"Q2_K", 256, 84, func(k *kernel) {
@@ -82,10 +86,13 @@ var ggmlTypes = []format{
 
 	{"IQ4_NL", 32, 18, func(k *kernel) { k.expandFew(1, k.times(k.half(0)), iq4Levels, k.unsigned(packed(2, 16, 4))) }},
 	{"IQ4_XS", 256, 136, func(k *kernel) {
-		k.expandFew(8, k.timesSixBits(k.half(0), 8, packed(4, 1, 4), packed(2, 1, 2)), iq4Levels, k.unsigned(packed(8, 16, 4)))
+		k.expandFew(8, k.timesSixBits(k.half(0), 8, packed(4, 1, 4), packed(2, 1, 2)), iq4Levels,
+			k.unsigned(packed(8, 16, 4)))
 	}},
 	{"TQ1_0", 256, 54, func(k *kernel) { k.expandFew(1, k.times(k.half(52)), biased(1), k.trits) }},
-	{"TQ2_0", 256, 66, func(k *kernel) { k.expandFew(1, k.times(k.half(64)), biased(1), k.unsigned(packed(0, 32, 2))) }},
+	{"TQ2_0", 256, 66, func(k *kernel) {
+		k.expandFew(1, k.times(k.half(64)), biased(1), k.unsigned(packed(0, 32, 2)))
+	}},
 	{"MXFP4", 32, 17, func(k *kernel) {
 		k.expandFew(1, k.timesEntry("mxfp4Scales", packed(0, 1, 8)), fp4Levels, k.unsigned(packed(1, 16, 4)))
 	}},
@@ -127,7 +134,8 @@ func (k *kernel) evenSigns(first int, sevens layout, magnitudes vec) vec {
 
 // scatteredHalf is like half, for a float16 kept in the top nibbles of four words.
 func (k *kernel) scatteredHalf(offset int) vec {
-	words, topNibbles := simd.Into(GP64(), MOVQ, k.src.Offset(offset)), simd.Into(GP64(), MOVQ, U64(0xF000_F000_F000_F000))
+	words := simd.Into(GP64(), MOVQ, k.src.Offset(offset))
+	topNibbles := simd.Into(GP64(), MOVQ, U64(0xF000_F000_F000_F000))
 	return k.broadcastHalf(simd.Into(XMM(), VMOVQ, simd.Into(GP64(), PEXTQ, topNibbles, words)))
 }
 

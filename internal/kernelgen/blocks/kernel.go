@@ -156,7 +156,8 @@ func (k *kernel) spill(v vec) Mem {
 		})
 	}
 	at := k.scratch.Offset(k.spilled)
-	if k.spilled += int(v.Size()); k.spilled > scratchBytes {
+	k.spilled += int(v.Size())
+	if k.spilled > scratchBytes {
 		panic("out of scratch space")
 	}
 	VMOVUPS(v, at)

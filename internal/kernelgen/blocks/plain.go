@@ -19,8 +19,12 @@ var plainTypes = []format{
 	integer("I16", 2, VPMOVSXWD),
 	integer("U16", 2, VPMOVZXWD),
 	integer("I32", 4, VMOVUPS),
-	float8("F8_E4M3", 3, 7, func(k *kernel, _, magnitude vec) vec { return ymm(VPCMPEQW, k.eachWord(0x7F00), magnitude) }),
-	float8("F8_E5M2", 2, 15, func(k *kernel, _, magnitude vec) vec { return ymm(VPCMPGTW, k.eachWord(0x7C00), magnitude) }),
+	float8("F8_E4M3", 3, 7, func(k *kernel, _, magnitude vec) vec {
+		return ymm(VPCMPEQW, k.eachWord(0x7F00), magnitude)
+	}),
+	float8("F8_E5M2", 2, 15, func(k *kernel, _, magnitude vec) vec {
+		return ymm(VPCMPGTW, k.eachWord(0x7C00), magnitude)
+	}),
 	float8("F8_E4M3FNUZ", 3, 8, isNegativeZero),
 	float8("F8_E5M2FNUZ", 2, 16, isNegativeZero),
 	{"F4", span, span / 2, func(k *kernel) {

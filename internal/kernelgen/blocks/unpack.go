@@ -143,7 +143,8 @@ func (k *kernel) gather(offsets [span]int) vec {
 
 	order, inPlace := make([]uint8, span), true
 	for i, offset := range offsets {
-		if order[i] = uint8(offset - windows[i/half]); order[i] >= half {
+		order[i] = uint8(offset - windows[i/half])
+		if order[i] >= half {
 			panic("bytes too far apart to gather")
 		}
 		inPlace = inPlace && int(order[i]) == i%half

@@ -11,7 +11,8 @@ import (
 // scaleRuns takes groups of neighbours. Zeros and biases have strides, in bytes, so
 // that one neutral value can stand for all. Nothing is fused: each step rounds.
 func (k kernel) scaleRuns() {
-	k.Begin("scaleRuns", "func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)")
+	k.Begin("scaleRuns",
+		"func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)")
 	values, left, groupLen := base("values"), length("values"), Load(Param("groupLen"), GP64())
 	scales, zeros, biases := base("scales"), base("zeros"), base("biases")
 	zeroStride, biasStride := Load(Param("zeroStride"), GP64()), Load(Param("biasStride"), GP64())

@@ -57,10 +57,14 @@ func scatter() {
 }
 
 func kernel(size int) {
-	simd.AVX2.Begin(fmt.Sprint("transpose", 8*size), "func(dst *byte, dstStride int, src *byte, srcStride, rows, columns, ahead int)")
+	simd.AVX2.Begin(fmt.Sprint("transpose", 8*size),
+		"func(dst *byte, dstStride int, src *byte, srcStride, rows, columns, ahead int)")
 	tileRows, tileColumns := min(laneBytes/size, maxTileRows), vectorBytes/size
-	Doc(fmt.Sprintf("Needs at least %d rows and %d columns. It prefetches ahead bytes past what it loads.", tileRows, tileColumns))
-	dst, dstStride, src, srcStride, ahead := param("dst"), param("dstStride"), param("src"), param("srcStride"), param("ahead")
+	Doc(fmt.Sprintf("Needs at least %d rows and %d columns. It prefetches ahead bytes past what it loads.",
+		tileRows, tileColumns))
+	dst, dstStride := param("dst"), param("dstStride")
+	src, srcStride := param("src"), param("srcStride")
+	ahead := param("ahead")
 
 	columns := param("columns")
 	overTiles("row", param("rows"), tileRows, func(row reg.Register) {

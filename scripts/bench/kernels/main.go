@@ -61,7 +61,8 @@ func run(args []string) error {
 	reply, offset := make([]byte, requestBytes), 0
 	request := func() {
 		codec.Convert(to, from, reply, source[offset:offset+size])
-		if offset += size; offset+size > len(source) {
+		offset += size
+		if offset+size > len(source) {
 			offset = 0
 		}
 	}

@@ -65,7 +65,8 @@ func main() {
 		AttrTimeout:  new(time.Hour),
 		OnAdd: func(ctx context.Context) {
 			for name, size := range sizes {
-				root.AddChild(name, root.NewPersistentInode(ctx, &file{size: size, openFlags: flags}, fs.StableAttr{}), false)
+				child := root.NewPersistentInode(ctx, &file{size: size, openFlags: flags}, fs.StableAttr{})
+				root.AddChild(name, child, false)
 			}
 		},
 		MountOptions: fuse.MountOptions{
