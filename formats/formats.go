@@ -39,12 +39,21 @@ func Open(path string) (*Model, error) {
 func (m *Model) Close() { m.files.Close() }
 
 // Load is [Open] for a caller that owns the files.
-func Load(files *source.Set, path string) (*tensor.Container, error) {
+func Load(files *source.Set, path string) (*tensor.Container, error) { return load(files, path, Read) }
+
+// LoadShard is [Load] for the one file alone, even if it is a shard of a larger model.
+func LoadShard(files *source.Set, path string) (*tensor.Container, error) {
+	return load(files, path, readShard)
+}
+
+type reader func(source.Input) (*tensor.Container, error)
+
+func load(files *source.Set, path string, read reader) (*tensor.Container, error) {
 	in, err := files.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := Read(in)
+	c, err := read(in)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -60,18 +69,43 @@ func Read(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	return group(c)
+}
+
+func readShard(in source.Input) (*tensor.Container, error) {
+	format, err := Detect(in)
+	if err != nil {
+		return nil, err
+	}
+	if format.ParseShard != nil {
+		format.Parse = format.ParseShard
+	}
+	c, err := format.parse(in)
+	if err != nil {
+		return nil, err
+	}
+	c.Partial = true
+	return group(c)
+}
+
+func group(c *tensor.Container) (*tensor.Container, error) {
 	if group := Of(c).Group; group != nil {
 		return group(c)
 	}
 	return c, nil
 }
 
+// parse returns the tensors of one file, as stored.
 func parse(in source.Input) (*tensor.Container, error) {
 	format, err := Detect(in)
 	if err != nil {
 		return nil, err
 	}
-	c, err := format.Parse(in)
+	return format.parse(in)
+}
+
+func (f Format) parse(in source.Input) (*tensor.Container, error) {
+	c, err := f.Parse(in)
 	if err == nil {
 		c.Siblings = in.Siblings
 	}

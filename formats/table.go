@@ -39,6 +39,8 @@ type Format struct {
 	Sniff func(in source.Input, head []byte) (bool, error)
 	// Parse validates the headers and returns the tensors as stored. Its errors need not name the file.
 	Parse func(in source.Input) (*tensor.Container, error)
+	// ParseShard is Parse for one file alone, in a format whose Parse would gather the other shards.
+	ParseShard func(in source.Input) (*tensor.Container, error)
 	// Group, if set, joins the stored tensors that together make one weight.
 	Group func(c *tensor.Container) (*tensor.Container, error)
 	// FromRaw, if set, makes a tensor from its stored bytes if dtype is one of the format's own types.

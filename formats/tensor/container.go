@@ -21,6 +21,8 @@ type Container struct {
 	// Oddities are faults of structure that do not stop a read, such as trailing bytes, one
 	// sentence each. The verify command reports them.
 	Oddities []string
+	// Partial says that one file was opened alone, so the model may have more tensors.
+	Partial bool
 	// Dropped names the tensors that edits have removed.
 	Dropped []string
 	// Siblings opens the files that lie beside the model, such as config.json.
