@@ -38,18 +38,22 @@ func listModels(out io.Writer, folder catalog.Folder, asJSON bool) error {
 	rows := []*modelRow{}
 	var group errgroup.Group
 	group.SetLimit(2 * runtime.GOMAXPROCS(0))
-	catalog.Walk(folder, func(model *catalog.Model, err error) {
+	var unreadable error
+	for model, err := range catalog.Models(folder) {
 		if err != nil {
-			warn(err)
-			return
+			if unreadable != nil {
+				warn(unreadable) // the last one is the command's own error
+			}
+			unreadable = err
+			continue
 		}
 		row := &modelRow{Path: model.Place}
 		rows = append(rows, row)
 		group.Go(func() error { return row.describe(model) })
-	})
-	damage := group.Wait()
+	}
+	outcome := cmp.Or(unreadable, group.Wait())
 	if asJSON {
-		return cmp.Or(term.WriteJSON(out, rows), damage)
+		return cmp.Or(term.WriteJSON(out, rows), outcome)
 	}
 	table := term.NewTable("MODEL", "FORMAT", "ARCH", "NAME", ">PARAMS", "DTYPE", ">SIZE", "PROJECTOR")
 	for _, row := range rows {
@@ -60,7 +64,7 @@ func listModels(out io.Writer, folder catalog.Folder, asJSON bool) error {
 		table.Add(row.Path, row.Format, cmp.Or(text.Shorten(row.Architecture, 24), "-"), cmp.Or(text.Shorten(row.Name, 40), "-"),
 			term.Count(row.Parameters), cmp.Or(row.DType, "-"), term.Size(row.Bytes), row.Projector.String())
 	}
-	return cmp.Or(table.Write(out), damage)
+	return cmp.Or(table.Write(out), outcome)
 }
 
 // describe fills the row, and returns errFound if the model is damaged.

@@ -8,7 +8,9 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -59,6 +61,9 @@ type Model struct {
 	Place string
 	// IsDirectory says that the model is a directory of tensor files, in the layout of a mount.
 	IsDirectory bool
+	// Chosen says that [Catalog.One] took the model from a folder that holds more, so that the
+	// user should be told which it is.
+	Chosen bool
 
 	// others are the further files that are known without parsing, such as shards.
 	others []string
@@ -82,17 +87,26 @@ func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
 	return c, nil
 }
 
-// Walk calls visit for each model below folder, in order, and for each folder that cannot be read.
-func Walk(folder Folder, visit func(*Model, error)) {
+// IsDamage reports whether a failure to load a model lies in its contents, rather than in the
+// storage or in the file being no model at all.
+func IsDamage(err error) bool {
+	return err != nil && !source.IsTransient(err) && !errors.Is(err, tensor.ErrNotModel)
+}
+
+// Models yields each model below a folder, in order, and an error for each folder that cannot be read.
+func Models(folder Folder) iter.Seq2[*Model, error] {
+	return func(yield func(*Model, error) bool) { walk(folder, yield) }
+}
+
+func walk(folder Folder, yield func(*Model, error) bool) bool {
 	entries, err := folder.Entries()
 	if err != nil {
-		visit(nil, err)
+		return yield(nil, err)
 	}
 	for _, entry := range entries {
-		if entry.Folder != nil {
-			Walk(entry.Folder, visit)
-		} else {
-			visit(entry.Model, nil)
+		if entry.Folder != nil && !walk(entry.Folder, yield) || entry.Model != nil && !yield(entry.Model, nil) {
+			return false
 		}
 	}
+	return true
 }

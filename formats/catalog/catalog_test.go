@@ -48,7 +48,7 @@ func survey(t *testing.T, paths ...string) string {
 		t.Fatal(err)
 	}
 	var found []string
-	catalog.Walk(root.Folder, func(m *catalog.Model, err error) {
+	for m, err := range catalog.Models(root.Folder) {
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,7 +61,7 @@ func survey(t *testing.T, paths ...string) string {
 		} else {
 			found = append(found, m.Place)
 		}
-	})
+	}
 	return strings.Join(found, " ")
 }
 
@@ -153,7 +153,7 @@ func TestSeveralSources(t *testing.T) {
 
 func TestOne(t *testing.T) {
 	for want, files := range map[string]map[string][]byte{
-		"/m.gguf":             {"m.gguf": model(), "mmproj.gguf": model(), "notes.txt": nil, "old/m.gguf": model()},
+		"/m.gguf":             {"m.gguf": model(), "mmproj.gguf": model(), "notes.txt": nil},
 		"/snapshots/r/m.gguf": {"snapshots/r/m.gguf": model()},
 		"/model.safetensors":  {"config.json": nil, "model.safetensors": nil, "optimizer.pt": nil},
 		"holds 2 models, so name one: a.gguf, b.gguf": {"a.gguf": model(), "b.gguf": model()},

@@ -1,102 +1,170 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"modelfs/formats/layout"
+	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/internal/shards"
 	"modelfs/formats/source"
-	"modelfs/formats/tensor"
-	"modelfs/internal/text"
 )
 
-// transformersWeights are the files that transformers loads from a model's folder, by preference.
-var transformersWeights = []string{
-	"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json",
-}
+const adapterConfigName = "adapter_config.json"
 
 // One returns the model that a path stands for where one is wanted: a model file, a directory in
-// the layout of a mount, or a folder that holds one model. Projectors do not count beside a model,
-// and in a folder with a config.json the weights that transformers would load are the model.
+// the layout of a mount, or the only model at any depth of a folder. Projectors do not count beside
+// a model, and nothing counts beside or below the weights that a config.json or an
+// adapter_config.json describes. Any other folder is refused, with a list of its models.
 func (c *Catalog) One(path string) (*Model, error) {
-	root, err := c.Root(path)
+	root, err := c.modelOrFolder(path)
 	if err != nil || root.Model != nil {
 		return root.Model, err
 	}
-	if model := c.directory(path, "."); model != nil { // loose tensor files, without a metadata.json
-		return model, nil
-	}
-	models, err := c.mainModels(root.Folder)
+	models, passedOver, err := c.contenders(root.Folder)
 	if err != nil {
 		return nil, err
 	}
-	switch len(models) {
+	switch counted := c.withoutProjectors(models); len(counted) {
 	case 0:
-		return nil, fmt.Errorf("%s: the folder holds no model", path)
+		return nil, errNoModel(path)
 	case 1:
-		alone := *models[0]
+		alone := *counted[0]
+		alone.Chosen = passedOver || len(models) > 1
 		alone.pair = nil // there is no folder around it for a link to lead into
 		return &alone, nil
+	default:
+		return nil, fmt.Errorf("%s: the folder holds %d models, so name one: %s", path, len(counted), listPlaces(counted))
 	}
-	var places []string
-	for _, model := range models {
-		places = append(places, model.Place)
-	}
-	return nil, fmt.Errorf("%s: the folder holds %d models, so name one: %s", path, len(models), text.Shorten(strings.Join(places, ", "), 200))
 }
 
-// directory returns the model that a folder is if it is in the layout of a mount, else nil.
-func (c *Catalog) directory(path, place string) *Model {
-	files := c.Disk.NewSet()
-	defer files.Close()
-	if names, _ := files.List(path); !layout.IsContainer(files.Folder(path), names) {
-		return nil
-	}
-	return &Model{Path: path, Place: place, IsDirectory: true, load: func(files *source.Set) (*tensor.Container, error) {
-		names, err := files.List(path)
-		if err != nil {
-			return nil, err
-		}
-		return layout.Read(files.Folder(path), names)
-	}}
-}
-
-// mainModels returns the models in a folder or, if it has none, in the folders below it.
-func (c *Catalog) mainModels(folder Folder) (models []*Model, err error) {
-	if _, err := c.Disk.Stat(folder.Path() + "/config.json"); err == nil {
-		for _, name := range transformersWeights {
-			if entry, _ := folder.Lookup(name); entry.Model != nil {
-				return []*Model{entry.Model}, nil
-			}
-		}
-	}
-	entries, err := folder.Entries()
+// All returns every model that a path stands for, damaged ones too. If a folder below it cannot be
+// read, the models of the others come with that error.
+func (c *Catalog) All(path string) (models []*Model, err error) {
+	root, err := c.modelOrFolder(path)
 	if err != nil {
 		return nil, err
+	}
+	if root.Model != nil {
+		return []*Model{root.Model}, nil
+	}
+	for model, unreadable := range Models(root.Folder) {
+		err = cmp.Or(err, unreadable)
+		if model != nil {
+			models = append(models, model)
+		}
+	}
+	if err == nil && len(models) == 0 {
+		return nil, errNoModel(path)
+	}
+	return models, err
+}
+
+func errNoModel(path string) error { return fmt.Errorf("%s: the folder holds no model", path) }
+
+// modelOrFolder is [Catalog.Root], but takes loose tensor files without a metadata.json for a model.
+func (c *Catalog) modelOrFolder(path string) (Entry, error) {
+	root, err := c.Root(path)
+	if err != nil || root.Model != nil {
+		return root, err
+	}
+	if folder := root.Folder.Path(); folder != "" {
+		if model := c.directory(folder, "."); model != nil {
+			return Entry{Model: model}, nil
+		}
+	}
+	return root, nil
+}
+
+// contenders returns the models at any depth of a folder, where a folder with a main model gives
+// only that. passedOver says that such a folder holds other models or folders.
+func (c *Catalog) contenders(folder Folder) (models []*Model, passedOver bool, err error) {
+	entries, err := folder.Entries()
+	if err != nil {
+		return nil, false, err
+	}
+	var here []*Model
+	for _, entry := range entries {
+		if entry.Model != nil {
+			here = append(here, entry.Model)
+		}
+	}
+	if main, err := c.described(here); main != nil || err != nil {
+		return []*Model{main}, len(entries) > 1, err
 	}
 	for _, entry := range entries {
 		if entry.Model != nil {
 			models = append(models, entry.Model)
+			continue
 		}
-	}
-	if len(models) > 1 {
-		projectors := c.projectorsAmong(models)
-		if len(projectors) < len(models) {
-			models = slices.DeleteFunc(models, func(m *Model) bool {
-				return slices.ContainsFunc(projectors, func(p candidate) bool { return p.model == m })
-			})
-		}
-	}
-	if len(models) > 0 {
-		return models, nil
-	}
-	for _, entry := range entries {
-		below, err := c.mainModels(entry.Folder)
+		below, more, err := c.contenders(entry.Folder)
 		if err != nil {
+			return nil, false, err
+		}
+		models, passedOver = append(models, below...), passedOver || more
+	}
+	return models, passedOver, nil
+}
+
+// described returns the one among the models of a folder that its config.json or
+// adapter_config.json describes, or nil.
+func (c *Catalog) described(models []*Model) (*Model, error) {
+	if len(models) == 0 {
+		return nil, nil
+	}
+	files := c.Disk.NewSet()
+	defer files.Close()
+	folder, _ := filepath.Split(models[0].Path)
+	var names []string
+	for _, model := range models {
+		names = append(names, filepath.Base(model.Path))
+	}
+	for _, name := range []string{hfconfig.Name, adapterConfigName} {
+		if _, err := c.Disk.Stat(folder + name); err == nil {
+			names = append(names, name)
+		}
+	}
+	main, _ := shards.Main(names)
+	if slices.Contains(names, hfconfig.Name) {
+		config, err := hfconfig.Read(files.Folder(folder), hfconfig.Name)
+		if source.IsTransient(err) {
 			return nil, err
 		}
-		models = append(models, below...)
+		if err == nil { // transformers lets a configuration name its weights
+			main = cmp.Or(config.String("transformers_weights"), main)
+		}
 	}
-	return models, nil
+	if at := slices.Index(names[:len(models)], main); at >= 0 {
+		return models[at], nil
+	}
+	return nil, nil
+}
+
+// withoutProjectors drops the projectors among some models, unless there is nothing else.
+func (c *Catalog) withoutProjectors(models []*Model) []*Model {
+	if len(models) < 2 {
+		return models
+	}
+	isProjector := map[*Model]bool{}
+	for _, projector := range c.projectorsAmong(models) {
+		isProjector[projector.model] = true
+	}
+	if len(isProjector) == len(models) {
+		return models
+	}
+	return slices.DeleteFunc(slices.Clone(models), func(m *Model) bool { return isProjector[m] })
+}
+
+func listPlaces(models []*Model) string {
+	const most = 12
+	var places []string
+	for _, model := range models[:min(len(models), most)] {
+		places = append(places, model.Place)
+	}
+	if len(models) > most {
+		places = append(places, "and more, which modelfs ls lists")
+	}
+	return strings.Join(places, ", ")
 }

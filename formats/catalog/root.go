@@ -69,6 +69,9 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 		}
 		return Entry{Folder: storeOrFolder{&diskFolder{catalog: c, path: path, resolved: resolved, place: place}}}, nil
 	}
+	if !stamp.IsRegular() {
+		return Entry{}, c.refuseNonModel(path)
+	}
 	folder, _ := filepath.Split(path)
 	model := &Model{Path: path, Place: place}
 	for _, shard := range c.shardsOf(path) {

@@ -38,7 +38,9 @@ func TestNamedModelsShareOneSearchForProjectors(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantFewAllocations(t, 2*count*count, func() {
-		Walk(root.Folder, func(m *Model, _ error) { m.Projector(&tensor.Container{Format: "gguf"}) })
+		for m := range Models(root.Folder) {
+			m.Projector(&tensor.Container{Format: "gguf"})
+		}
 	})
 }
 

@@ -17,28 +17,12 @@ import (
 )
 
 const (
-	// MaxShards is above the five digits that shard names are numbered with.
-	MaxShards = 100_000
+	// maxShards is above the five digits that shard names are numbered with.
+	maxShards = 100_000
 
 	weightMapKey  = "weight_map"
 	byteOrderMark = "\ufeff"
 )
-
-// isShardExtension leaves out the indexes of Flax and TensorFlow, whose shards cannot be read.
-func isShardExtension(word string) bool {
-	return slices.Contains([]string{"safetensors", "bin", "pt", "pth"}, word)
-}
-
-// IsIndex reports whether a file is named like an index of shards: model.safetensors.index.json,
-// pytorch_model.bin.index.json, or a variant such as model.safetensors.index.fp16.json.
-func IsIndex(name string) bool {
-	stem, isJSON := strings.CutSuffix(strings.ToLower(name), ".json")
-	if !isJSON {
-		return false
-	}
-	words := strings.Split(stem, ".")[1:]
-	return slices.Contains(words, "index") && slices.ContainsFunc(words, isShardExtension)
-}
 
 // SniffIndex trusts the name, so that a half-written index is a damaged model. Under another name, the
 // weight map must begin within head.
@@ -112,8 +96,8 @@ func (x *index) readPlace(dec *jsonheader.Decoder, name string) error {
 		x.files[file] = file
 	}
 	x.places = append(x.places, place{name, x.files[file]})
-	if len(x.places) > tensor.MaxTensors || len(x.files) > MaxShards {
-		return fmt.Errorf("the index lists more than the limit of %d tensors or %d shards", tensor.MaxTensors, MaxShards)
+	if len(x.places) > tensor.MaxTensors || len(x.files) > maxShards {
+		return fmt.Errorf("the index lists more than the limit of %d tensors or %d shards", tensor.MaxTensors, maxShards)
 	}
 	return nil
 }

@@ -100,3 +100,6 @@ func openShard(folder source.Store, file string, open opener) (*tensor.Container
 	}
 	return shard, nil
 }
+
+// Whole parses a file and, if it is a shard, the rest of its model.
+func Whole(in source.Input, open opener) (*tensor.Container, error) { return open(in) }

@@ -1,0 +1,83 @@
+package shards
+
+import "slices"
+
+// A library loads weights of certain names from a folder that has its configuration file.
+type library struct {
+	config string
+	// safetensorsStem and binStem start the names of its weights in each format.
+	safetensorsStem, binStem string
+	// prefersIndex is its choice where a folder has both shards and one whole file.
+	prefersIndex bool
+}
+
+// libraries are transformers, diffusers and PEFT.
+var libraries = []library{
+	{"config.json", "model", "pytorch_model", false},
+	{"config.json", "diffusion_pytorch_model", "diffusion_pytorch_model", true},
+	{"adapter_config.json", "adapter_model", "adapter_model", false},
+}
+
+// Main returns, among the sorted names of a folder, the weights that its config.json or
+// adapter_config.json describes: a file, an index, or the first of some shards without one.
+// It reports false if there are none, or if the names leave a doubt.
+func Main(names []string) (name string, ok bool) {
+	var found []string
+	for _, l := range libraries {
+		if slices.Contains(names, l.config) {
+			found = append(found, l.weightsAmong(names)...)
+		}
+	}
+	if len(found) != 1 {
+		return "", false
+	}
+	return found[0], true
+}
+
+// weightsAmong returns the library's first choice, or several that it has no way to choose from.
+func (l library) weightsAmong(names []string) (best []string) {
+	bestRanks := map[string]int{}
+	byVariant := map[string][]string{}
+	seen := map[Series]bool{}
+	for _, name := range names {
+		variant, rank, ok := l.rank(name)
+		series, numbered := SeriesOf(name)
+		if !ok || numbered && seen[series] {
+			continue
+		}
+		seen[series] = true
+		switch earlier, known := bestRanks[variant]; {
+		case !known || rank < earlier:
+			bestRanks[variant], byVariant[variant] = rank, []string{name}
+		case rank == earlier:
+			byVariant[variant] = append(byVariant[variant], name)
+		}
+	}
+	if plain, ok := byVariant[""]; ok {
+		return plain
+	}
+	for _, names := range byVariant {
+		best = append(best, names...)
+	}
+	return best
+}
+
+// rank tells whether the library loads a file. Within a variant, it prefers the lowest rank.
+func (l library) rank(name string) (variant string, rank int, ok bool) {
+	const preferredForm, otherForm, bareShards, pickled = 0, 1, 2, 3
+	c, ok := checkpointOf(name)
+	switch {
+	case ok && c.extension == "safetensors" && c.stem == l.safetensorsStem:
+	case ok && c.extension == "bin" && c.stem == l.binStem:
+		rank = pickled
+	default:
+		return "", 0, false
+	}
+	if _, numbered := SeriesOf(name); numbered {
+		return c.variant, rank + bareShards, true
+	}
+	if IsIndex(name) == l.prefersIndex {
+		return c.variant, rank + preferredForm, true
+	}
+	return c.variant, rank + otherForm, true
+}

@@ -1,0 +1,87 @@
+package shards
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// isShardExtension leaves out the indexes of Flax and TensorFlow, whose shards cannot be read.
+func isShardExtension(word string) bool {
+	return slices.Contains([]string{"safetensors", "bin", "pt", "pth"}, word)
+}
+
+// IsIndex reports whether a file is named like an index of shards: model.safetensors.index.json,
+// pytorch_model.bin.index.json, or a variant such as model.safetensors.index.fp16.json.
+func IsIndex(name string) bool {
+	stem, isJSON := strings.CutSuffix(strings.ToLower(name), ".json")
+	if !isJSON {
+		return false
+	}
+	words := strings.Split(stem, ".")[1:]
+	return slices.Contains(words, "index") && slices.ContainsFunc(words, isShardExtension)
+}
+
+// A Series is what the names of a model's numbered files have in common. For
+// model-00002-of-00003.safetensors that is everything but the 2.
+type Series struct {
+	prefix, suffix string
+	count          int
+	// digits is the width of the numbers, or 0 if they are not padded.
+	digits int
+}
+
+var numberedName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(.*[-_.])(\d{1,6})(-of-(\d{1,6})\..+)$`)
+})
+
+// SeriesOf returns the series of a numbered file of any format.
+func SeriesOf(name string) (Series, bool) {
+	if !strings.Contains(name, "-of-") {
+		return Series{}, false
+	}
+	parts := numberedName().FindStringSubmatch(name)
+	if parts == nil {
+		return Series{}, false
+	}
+	number, _ := strconv.Atoi(parts[2])
+	count, _ := strconv.Atoi(parts[4])
+	s := Series{prefix: parts[1], suffix: parts[3], count: count}
+	if parts[2][0] == '0' || parts[4][0] == '0' {
+		s.digits = len(parts[2])
+	}
+	return s, number <= count && count <= maxShards
+}
+
+func (s Series) name(number int) string {
+	return fmt.Sprintf("%s%0*d%s", s.prefix, s.digits, number, s.suffix)
+}
+
+// A checkpoint is what the names of an index, of its shards and of the unsharded file have in common.
+type checkpoint struct{ stem, variant, extension string }
+
+// checkpointOf reads a name such as model.fp16.safetensors, model.safetensors.index.fp16.json or
+// model.fp16-00001-of-00002.safetensors. It reports false for a file of another format.
+func checkpointOf(name string) (checkpoint, bool) {
+	isIndex := IsIndex(name)
+	if s, numbered := SeriesOf(name); numbered {
+		_, rest, _ := strings.Cut(s.suffix, ".")
+		name = s.prefix[:len(s.prefix)-1] + "." + rest
+	}
+	words := strings.Split(name, ".")
+	c := checkpoint{stem: words[0]}
+	var variant []string
+	for _, word := range words[1:] {
+		switch {
+		case isShardExtension(strings.ToLower(word)):
+			c.extension = word
+		case !isIndex || word != "index" && word != "json":
+			variant = append(variant, word)
+		}
+	}
+	c.variant = strings.Join(variant, ".")
+	return c, isIndex || len(words) > 1 && c.extension == words[len(words)-1]
+}
