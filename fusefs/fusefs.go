@@ -20,6 +20,7 @@ import (
 	"modelfs/formats/source"
 	"modelfs/fusefs/internal/readahead"
 	"modelfs/fusefs/tree"
+	"modelfs/internal/mounttable"
 )
 
 const (
@@ -41,6 +42,9 @@ type Options struct {
 	IO IOMode
 	// Log receives the cause of each EIO. It is the standard logger if nil.
 	Log *log.Logger
+	// MaxFiles, if not zero, is how many files the kernel may keep in mind, at about half a kilobyte
+	// of our heap each. Left alone it forgets them only when memory runs short.
+	MaxFiles int
 }
 
 // A Server serves one mount.
@@ -55,16 +59,25 @@ type Server struct {
 	fuse    *fuse.Server
 }
 
+func newServer(point string, options Options) *Server {
+	return &Server{
+		point:  point,
+		log:    cmp.Or(options.Log, log.Default()),
+		policy: newIOPolicy(options.IO),
+		inodes: inodeTable{limit: cmp.Or(options.MaxFiles, defaultMaxFiles), dropName: (*node).dropName},
+	}
+}
+
 // Mount mounts root on the empty directory point, and returns once the mount works.
 func Mount(point string, root tree.Dir, options Options) (*Server, error) {
-	s := &Server{point: point, log: cmp.Or(options.Log, log.Default()), policy: newIOPolicy(options.IO)}
+	s := newServer(point, options)
 	settings := &fs.Options{
 		EntryTimeout:   new(nameTimeout),
 		AttrTimeout:    new(nameTimeout),
 		RootStableAttr: &fs.StableAttr{Ino: rootInode},
 		Logger:         s.log,
 		MountOptions: fuse.MountOptions{
-			Name:       "modelfs",
+			Name:       mounttable.Subtype,
 			FsName:     options.Source,
 			Options:    []string{"ro", "default_permissions"},
 			AllowOther: options.AllowOther,
@@ -80,12 +93,14 @@ func Mount(point string, root tree.Dir, options Options) (*Server, error) {
 	}
 	adaptToPlatform(&settings.MountOptions)
 	var err error
-	if s.fuse, err = fuse.NewServer(fs.NewNodeFS(s.newNode(root), settings), point, &settings.MountOptions); err != nil {
+	s.fuse, err = fuse.NewServer(fs.NewNodeFS(s.newNode(root), settings), point, &settings.MountOptions)
+	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", point, explainMountFailure(err))
 	}
 	s.policy.canMapDirect = canMapDirect(s.fuse.KernelSettings())
 	go s.fuse.Serve()
-	if err = s.fuse.WaitMount(); err == nil {
+	err = s.fuse.WaitMount()
+	if err == nil {
 		s.device, err = source.DeviceOf(point)
 	}
 	if err != nil {

@@ -32,17 +32,16 @@ var (
 
 func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	thread := callingThread(ctx)
-	file, kept := n.server.retries.finish(thread, n)
-	if !kept {
-		var err error
-		if file, err = n.shown().(tree.File).Open(); errors.Is(err, tree.ErrStale) {
-			n.server.retries.expect(thread)
-			return nil, 0, syscall.ESTALE
-		} else if err != nil {
-			return nil, 0, n.errno("", err)
-		}
+	file, err := n.openFor(thread)
+	if errors.Is(err, tree.ErrStale) {
+		n.server.retries.expect(thread)
+		return nil, 0, syscall.ESTALE
 	}
-	h, flags := &handle{node: n, file: file}, uint32(fuse.FOPEN_NOFLUSH|fuse.FOPEN_KEEP_CACHE)
+	if err != nil {
+		return nil, 0, n.errno("", err)
+	}
+	h := &handle{node: n, file: file}
+	flags := uint32(fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE)
 	if n.server.policy.wantsDirect(thread, file.Size()) {
 		flags |= fuse.FOPEN_DIRECT_IO
 		if !file.Remote {
@@ -50,6 +49,14 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 		}
 	}
 	return h, flags, 0
+}
+
+func (n *node) openFor(thread uint32) (tree.Handle, error) {
+	kept := n.server.retries.finish(thread, n)
+	if kept != nil {
+		return *kept, nil
+	}
+	return n.shown().(tree.File).Open()
 }
 
 // Read ignores cancellation: any signal to the reader causes one, and a read is short.
@@ -65,7 +72,8 @@ func (h *handle) Read(_ context.Context, buffer []byte, off int64) (result fuse.
 	}
 	if err := h.node.server.chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
 		cause := err.Error()
-		if last := h.lastFailure.Swap(&cause); last == nil || *last != cause {
+		last := h.lastFailure.Swap(&cause)
+		if last == nil || *last != cause {
 			h.node.logFailure("", err)
 		}
 		return nil, syscall.EIO

@@ -24,14 +24,26 @@ type ioPolicy struct {
 	// canMapDirect is whether the kernel allows a shared mmap of a file opened for direct I/O.
 	canMapDirect bool
 	// threads holds each thread's counters at its latest open of a large file.
-	threads *lru.Cache[uint32, readCounters]
+	threads    *lru.Cache[uint32, readCounters]
+	countersOf func(thread uint32) (readCounters, error)
 }
 
+// readCounters count all that a thread has read, from any file.
 type readCounters struct{ bytes, calls int64 }
+
+func kernelCounters(thread uint32) (counters readCounters, _ error) {
+	report, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/io", thread))
+	if err != nil {
+		return counters, err
+	}
+	var written int64
+	_, err = fmt.Sscanf(string(report), "rchar: %d\nwchar: %d\nsyscr: %d", &counters.bytes, &written, &counters.calls)
+	return counters, err
+}
 
 func newIOPolicy(mode IOMode) *ioPolicy {
 	threads, _ := lru.New[uint32, readCounters](maxThreads) // fails only for size 0
-	return &ioPolicy{mode: mode, threads: threads}
+	return &ioPolicy{mode: mode, threads: threads, countersOf: kernelCounters}
 }
 
 func (p *ioPolicy) wantsDirect(thread uint32, size int64) bool {
@@ -45,13 +57,8 @@ func (p *ioPolicy) wantsDirect(thread uint32, size int64) bool {
 // It asks the kernel's counters, because the page cache hides a reader's own requests from us, and
 // a program that turns to large reads must get direct I/O again.
 func (p *ioPolicy) readsInSmallPieces(thread uint32) bool {
-	report, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/io", thread))
+	now, err := p.countersOf(thread)
 	if err != nil {
-		return false
-	}
-	var now readCounters
-	var written int64
-	if _, err := fmt.Sscanf(string(report), "rchar: %d\nwchar: %d\nsyscr: %d", &now.bytes, &written, &now.calls); err != nil {
 		return false
 	}
 	before, known := p.threads.Get(thread)

@@ -7,15 +7,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"strings"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"modelfs/formats/catalog"
 	"modelfs/formats/source"
+	"modelfs/internal/mounttable"
 )
 
 const withoutFUSE = "modelfs cat reads the same files without FUSE"
@@ -23,58 +20,17 @@ const withoutFUSE = "modelfs cat reads the same files without FUSE"
 // ErrBusy reports a mount that a process is still using.
 var ErrBusy = errors.New("the mount is busy")
 
-// Mounted is one modelfs mount.
-type Mounted struct {
-	Source, Point string
-}
-
-// IsDead reports whether the mount's daemon is gone.
-func (m Mounted) IsDead() bool {
+// IsDead reports whether the daemon of the mount at point is gone.
+func IsDead(point string) bool {
 	var unused unix.Statfs_t // statfs, unlike stat, is never answered from a cache
-	err := unix.Statfs(m.Point, &unused)
+	err := unix.Statfs(point, &unused)
 	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
-}
-
-// Mounts lists the modelfs mounts, without asking any of them anything.
-func Mounts() (mounts []Mounted, err error) {
-	all, err := mountinfo.GetMounts(nil)
-	for _, m := range all {
-		// A later mount on the same point hides an earlier one.
-		mounts = slices.DeleteFunc(mounts, func(hidden Mounted) bool { return hidden.Point == m.Mountpoint })
-		// macFUSE shows no subtype, so there every FUSE mount counts.
-		if m.FSType == catalog.MountType || runtime.GOOS == "darwin" && strings.Contains(m.FSType, "fuse") {
-			mounts = append(mounts, Mounted{m.Source, m.Mountpoint})
-		}
-	}
-	return mounts, err
-}
-
-// resolvePoint returns a mount point as the mount table spells it. It does not stat the point
-// itself, which fails when its daemon is dead and hangs when it is stopped.
-func resolvePoint(point string) (string, error) {
-	const maxLinks = 40
-	for range maxLinks {
-		parent, name, err := splitPoint(point)
-		if err == nil {
-			parent, err = filepath.EvalSymlinks(parent)
-		}
-		if err != nil {
-			return "", err
-		}
-		resolved := filepath.Join(parent, name)
-		if point, err = os.Readlink(resolved); err != nil {
-			return resolved, nil
-		}
-		if !filepath.IsAbs(point) {
-			point = parent + "/" + point
-		}
-	}
-	return "", fmt.Errorf("%s: %w", point, unix.ELOOP)
 }
 
 // splitPoint returns the absolute folder that holds point, and its name there.
 func splitPoint(point string) (parent, name string, err error) {
 	absolute, err := source.Absolute(point)
+	// To follow a final "." the kernel would ask the mount, whose daemon may be dead.
 	for strings.HasSuffix(absolute, "/") || strings.HasSuffix(absolute, "/.") {
 		absolute = absolute[:len(absolute)-1]
 	}
@@ -82,17 +38,32 @@ func splitPoint(point string) (parent, name string, err error) {
 	return cmp.Or(parent, "/"), name, err
 }
 
+// resolvePoint returns a mount point, which need not exist yet, as the mount table spells it.
+func resolvePoint(point string) (string, error) {
+	parent, name, err := splitPoint(point)
+	if err != nil {
+		return "", err
+	}
+	if resolved, err := realPath(parent + name); err == nil {
+		return resolved, nil
+	}
+	parent, err = realPath(parent)
+	return filepath.Join(parent, name), err
+}
+
 // mountedAt resolves point, and reports whether a modelfs mount is there.
-func mountedAt(point string) (Mounted, bool, error) {
+func mountedAt(point string) (mounttable.Mount, bool, error) {
 	resolved, err := resolvePoint(point)
 	if err != nil {
-		return Mounted{}, false, err
+		return mounttable.Mount{}, false, err
 	}
-	mounts, err := Mounts()
-	if i := slices.IndexFunc(mounts, func(m Mounted) bool { return m.Point == resolved }); i >= 0 {
-		return mounts[i], true, nil
+	mounts, err := mounttable.List()
+	for _, mount := range mounts {
+		if mount.Point == resolved {
+			return mount, true, nil
+		}
 	}
-	return Mounted{Point: resolved}, false, err
+	return mounttable.Mount{Point: resolved}, false, err
 }
 
 // Unmount removes the modelfs mount at point, also one whose daemon is dead. If lazy, a busy mount
@@ -105,8 +76,10 @@ func Unmount(point string, lazy bool) error {
 	if !ok {
 		return fmt.Errorf("%s is not a modelfs mount; modelfs mount lists them", point)
 	}
-	if err = detach(mount.Point, lazy); errors.Is(err, unix.EBUSY) {
-		if err = ErrBusy; mount.IsDead() { // its users get nothing but errors
+	err = detach(mount.Point, lazy)
+	if errors.Is(err, unix.EBUSY) {
+		err = ErrBusy
+		if IsDead(mount.Point) { // its users get nothing but errors
 			err = detach(mount.Point, true)
 		}
 	}
@@ -131,7 +104,7 @@ func PreparePoint(point string) (string, error) {
 	case err != nil:
 	case !occupied:
 		err = os.MkdirAll(mount.Point, 0o777)
-	case mount.IsDead():
+	case IsDead(mount.Point):
 		err = Unmount(mount.Point, true)
 	default:
 		err = fmt.Errorf("%s is already mounted on %s; run modelfs umount on it first", mount.Source, point)
@@ -139,15 +112,18 @@ func PreparePoint(point string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := os.Open(mount.Point)
+	return mount.Point, requireEmpty(mount.Point)
+}
+
+func requireEmpty(point string) error {
+	dir, err := os.Open(point)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer dir.Close()
-	if _, err = dir.Readdirnames(1); err == nil {
-		return "", fmt.Errorf("the mount point %s is not empty; choose an empty or a new directory", point)
-	} else if !errors.Is(err, io.EOF) {
-		return "", err
+	_, err = dir.Readdirnames(1)
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	return mount.Point, nil
+	return cmp.Or(err, fmt.Errorf("the mount point %s is not empty; choose an empty or a new directory", point))
 }

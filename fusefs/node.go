@@ -54,7 +54,7 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	var opened *tree.Handle
 	var err error
 	if n.server.retries.isExpected(thread) {
-		found, opened, err = lookupAndOpen(dir, name)
+		found, opened, err = tree.OpenLatest(func() (tree.Node, error) { return dir.Lookup(name) })
 	} else {
 		found, err = dir.Lookup(name)
 	}
@@ -64,9 +64,11 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	info := found.Stat()
 	setAttr(&out.Attr, info)
 	child := n.child(ctx, name, found, info)
-	n.server.inodes.noteLookup(child)
+	if !child.IsDir() {
+		n.server.inodes.noteLookup(child)
+	}
 	if opened != nil {
-		n.server.retries.keep(thread, child, *opened)
+		n.server.retries.keep(thread, child, opened)
 	}
 	return &child.Inode, 0
 }
@@ -79,7 +81,8 @@ func callingThread(ctx context.Context) uint32 {
 // child returns the inode that a name already has if it is of the version found, else a new one.
 func (n *node) child(ctx context.Context, name string, found tree.Node, info tree.Info) *node {
 	if known := n.GetChild(name); known != nil && known.Mode() == typeBits(info.Mode) {
-		if child := known.Operations().(*node); known.IsDir() || child.shown().Stat().Version == info.Version {
+		child := known.Operations().(*node)
+		if known.IsDir() || child.shown().Stat().Version == info.Version {
 			child.latest.Store(&found)
 			return child
 		}
@@ -110,7 +113,8 @@ func setAttr(out *fuse.Attr, info tree.Info) {
 	out.Mode = typeBits(info.Mode) | uint32(info.Mode.Perm())
 	out.Size = uint64(info.Size)
 	// With fewer blocks than its size needs, tar -S takes a file for sparse.
-	out.Blocks, out.Blksize = (out.Size+511)/512, maxRead
+	out.Blocks = (out.Size + 511) / 512
+	out.Blksize = maxRead
 	out.Nlink = 1
 	out.Owner = fuse.Owner{Uid: info.UID, Gid: info.GID}
 	out.SetTimes(&info.ModTime, &info.ModTime, &info.ModTime)
@@ -136,7 +140,11 @@ func (n *node) Readdir(context.Context) (fs.DirStream, syscall.Errno) {
 		fuse.DirEntry{Name: ".", Mode: syscall.S_IFDIR, Ino: n.StableAttr().Ino},
 		fuse.DirEntry{Name: "..", Mode: syscall.S_IFDIR, Ino: cmp.Or(parent, &n.Inode).StableAttr().Ino})
 	for _, entry := range listed {
-		entries = append(entries, fuse.DirEntry{Name: entry.Name, Mode: typeBits(entry.Type), Ino: n.childNumber(entry.Name)})
+		entries = append(entries, fuse.DirEntry{
+			Name: entry.Name,
+			Mode: typeBits(entry.Type),
+			Ino:  n.childNumber(entry.Name),
+		})
 	}
 	return fs.NewListDirStream(entries), 0
 }

@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"fmt"
+	"path/filepath"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -16,6 +17,8 @@ func widenReadahead(uint64) {}
 func explainMountFailure(err error) error {
 	return fmt.Errorf("%w; install macFUSE; %s", err, withoutFUSE)
 }
+
+func realPath(path string) (string, error) { return filepath.EvalSymlinks(path) }
 
 func detach(point string, lazy bool) error {
 	if lazy {

@@ -42,21 +42,36 @@ func helper() (string, error) {
 
 func explainMountFailure(err error) error {
 	_, helperErr := helper()
-	switch deviceErr := unix.Access(device, unix.R_OK|unix.W_OK); {
+	deviceErr := unix.Access(device, unix.R_OK|unix.W_OK)
+	cause := strings.TrimSpace(err.Error())
+	switch {
 	case errors.Is(deviceErr, fs.ErrNotExist):
-		return fmt.Errorf("there is no %s; install the fuse3 package and load the fuse module, or in a container pass --device %[1]s --cap-add SYS_ADMIN; %s", device, withoutFUSE)
+		cause = fmt.Sprintf("there is no %s; install the fuse3 package and load the fuse module, "+
+			"or in a container pass --device %[1]s --cap-add SYS_ADMIN", device)
 	case deviceErr != nil:
-		return fmt.Errorf("%s: %w; install the fuse3 package, which opens it to all users; %s", device, deviceErr, withoutFUSE)
+		cause = fmt.Sprintf("%s: %v; install the fuse3 package, which opens it to all users", device, deviceErr)
 	case helperErr != nil:
-		return fmt.Errorf("mounting needs fusermount3 or CAP_SYS_ADMIN; install the fuse3 package; %s", withoutFUSE)
+		cause = "mounting needs fusermount3 or CAP_SYS_ADMIN; install the fuse3 package"
 	}
-	return fmt.Errorf("%s; %s", strings.TrimSpace(err.Error()), withoutFUSE)
+	return fmt.Errorf("%s; %s", cause, withoutFUSE)
+}
+
+// realPath is [path/filepath.EvalSymlinks] without a stat of the result, which for a mount fails
+// when its daemon is dead and hangs when it is stopped.
+func realPath(path string) (string, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(fd)
+	return os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
 }
 
 func detach(point string, lazy bool) error {
 	flags, options := unix.UMOUNT_NOFOLLOW, "-u"
 	if lazy {
-		flags, options = flags|unix.MNT_DETACH, "-uz"
+		flags |= unix.MNT_DETACH
+		options += "z"
 	}
 	err := unix.Unmount(point, flags)
 	if !errors.Is(err, unix.EPERM) {
@@ -68,12 +83,13 @@ func detach(point string, lazy bool) error {
 	}
 	command := exec.Command(path, options, "--", point)
 	command.Env = []string{"LC_ALL=C"}
-	complaint, err := command.CombinedOutput()
+	output, err := command.CombinedOutput()
+	complaint := strings.TrimSpace(string(output))
 	switch {
 	case err == nil:
 		return nil
-	case strings.HasSuffix(strings.TrimSpace(string(complaint)), "resource busy"):
+	case strings.HasSuffix(complaint, "resource busy"):
 		return unix.EBUSY
 	}
-	return errors.New(strings.TrimSpace(string(complaint)))
+	return errors.New(complaint)
 }

@@ -1,7 +1,6 @@
 package fusefs
 
 import (
-	"errors"
 	"sync"
 	"time"
 
@@ -22,13 +21,7 @@ type retry struct {
 	expiry *time.Timer
 	// inode and file are set by the thread's latest lookup of a file.
 	inode *node
-	file  tree.Handle
-}
-
-func (r *retry) drop() {
-	if r.inode != nil {
-		r.file.Close()
-	}
+	file  *tree.Handle
 }
 
 // expect notes that a thread is about to look a name up again.
@@ -50,48 +43,35 @@ func (r *retries) isExpected(thread uint32) bool {
 }
 
 // keep holds an open file for the thread, in place of any earlier one.
-func (r *retries) keep(thread uint32, inode *node, file tree.Handle) {
-	spare := retry{inode: inode, file: file}
+func (r *retries) keep(thread uint32, inode *node, file *tree.Handle) {
+	unwanted := file
 	r.mu.Lock()
 	if kept := r.byThread[thread]; kept != nil {
-		spare, kept.inode, kept.file = *kept, inode, file
+		unwanted = kept.file
+		kept.inode, kept.file = inode, file
 	}
 	r.mu.Unlock()
-	spare.drop()
+	if unwanted != nil {
+		unwanted.Close()
+	}
 }
 
-// finish forgets a thread, and returns the file that was kept for it if that is of the given inode.
-func (r *retries) finish(thread uint32, inode *node) (tree.Handle, bool) {
+// finish forgets a thread. It returns the file that was kept for it if that is of the given inode,
+// else nil.
+func (r *retries) finish(thread uint32, inode *node) *tree.Handle {
 	r.mu.Lock()
 	kept := r.byThread[thread]
 	delete(r.byThread, thread)
 	r.mu.Unlock()
 	if kept == nil {
-		return tree.Handle{}, false
+		return nil
 	}
-	if kept.expiry.Stop(); inode != nil && kept.inode == inode {
-		return kept.file, true
+	kept.expiry.Stop()
+	if kept.inode == inode {
+		return kept.file
 	}
-	kept.drop()
-	return tree.Handle{}, false
-}
-
-// lookupAndOpen finds a name and, if it is a file, opens the very version that it found.
-func lookupAndOpen(dir tree.Dir, name string) (found tree.Node, opened *tree.Handle, err error) {
-	const attempts = 100
-	for range attempts {
-		found, err = dir.Lookup(name)
-		file, isFile := found.(tree.File)
-		if !isFile {
-			break
-		}
-		handle, err := file.Open()
-		if err == nil {
-			return found, &handle, nil
-		}
-		if !errors.Is(err, tree.ErrStale) {
-			break
-		}
+	if kept.file != nil {
+		kept.file.Close()
 	}
-	return found, nil, err
+	return nil
 }

@@ -6,12 +6,14 @@ import (
 	"modelfs/cmd/modelfs/internal/daemon"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/fusefs"
+	"modelfs/internal/mounttable"
 )
 
 type mountFlags struct {
 	*treeFlags
 	foreground, allowOther bool
 	io, log                string
+	maxFiles               int
 }
 
 func newMountCommand() *cobra.Command {
@@ -38,6 +40,8 @@ Without arguments it lists the mounts.`,
 	cmd.Flags().BoolVar(&flags.allowOther, "allow-other", false, "let other users read what they can read at the source")
 	cmd.Flags().StringVar(&flags.io, "io", "auto", "how reads travel: `auto`, direct (past the page cache) or cache")
 	cmd.Flags().StringVar(&flags.log, "log", "", "the daemon's log `file` (default $XDG_STATE_HOME/modelfs/daemon.log)")
+	cmd.Flags().IntVar(&flags.maxFiles, "max-files", 0, "for tests: how many files the kernel may keep in mind")
+	cmd.Flags().Lookup("max-files").Hidden = true
 	completeFrom(cmd, "io", "auto", "direct", "cache")
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -53,7 +57,7 @@ Without arguments it lists the mounts.`,
 }
 
 func listMounts(cmd *cobra.Command, asJSON bool) error {
-	mounts, err := fusefs.Mounts()
+	mounts, err := mounttable.List()
 	if err != nil {
 		return err
 	}
@@ -62,9 +66,11 @@ func listMounts(cmd *cobra.Command, asJSON bool) error {
 		Point  string `json:"mount_point"`
 		Dead   bool   `json:"dead"`
 	}
-	rows, table := []row{}, term.NewTable("", "", "")
+	rows := []row{}
+	table := term.NewTable("", "", "")
 	for _, mount := range mounts {
-		r, note := row{mount.Source, mount.Point, mount.IsDead()}, ""
+		r := row{mount.Source, mount.Point, fusefs.IsDead(mount.Point)}
+		note := ""
 		if r.Dead {
 			note = "(its daemon is gone; modelfs umount clears it)"
 		}

@@ -25,7 +25,7 @@ const pairingPatience = 2 * time.Second
 
 // serve is the life of a mount, in the daemon or in front.
 func (f *mountFlags) serve(sources []string, point string) error {
-	options := fusefs.Options{AllowOther: f.allowOther, Log: log.New(os.Stderr, "", log.LstdFlags)}
+	options := fusefs.Options{AllowOther: f.allowOther, MaxFiles: f.maxFiles, Log: log.New(os.Stderr, "", log.LstdFlags)}
 	var err error
 	if options.IO, err = fusefs.ParseIOMode(f.io); err != nil {
 		return err

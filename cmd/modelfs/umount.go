@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"modelfs/fusefs"
+	"modelfs/internal/mounttable"
 )
 
 func newUmountCommand() *cobra.Command {
@@ -17,7 +18,7 @@ func newUmountCommand() *cobra.Command {
 		Example: "  modelfs umount /mnt/m\n  modelfs umount --lazy /mnt/m",
 		Args:    wants(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: func(*cobra.Command, []string, string) (points []string, _ cobra.ShellCompDirective) {
-			mounts, _ := fusefs.Mounts()
+			mounts, _ := mounttable.List()
 			for _, mount := range mounts {
 				points = append(points, mount.Point)
 			}

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"modelfs/formats/blob"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/internal/once"
 )
 
 // A containerDirectory shows one container. Everything in it is made when it is first asked for.
@@ -23,14 +23,10 @@ type containerDirectory struct {
 	escaped func() map[string]*tensor.Tensor
 	arrays  func() map[string]*meta.List
 
-	// costly keeps the items that take a pass over the whole container, as *costlyItem by path.
-	costly   sync.Map
+	// costly keeps the items that take a pass over the whole container, as *once.Value[item] by path.
+	costly sync.Map
+	// resident estimates the bytes of all this on the heap.
 	resident atomic.Int64
-}
-
-type costlyItem struct {
-	mu   sync.Mutex
-	made item
 }
 
 func newContainerDirectory(c *tensor.Container, views []tensorView) *containerDirectory {
@@ -58,9 +54,6 @@ func newContainerDirectory(c *tensor.Container, views []tensorView) *containerDi
 	return d
 }
 
-// Resident implements [catalog.Weighed].
-func (d *containerDirectory) Resident() int64 { return d.resident.Load() }
-
 func (d *containerDirectory) list() ([]Entry, error) {
 	entries := append(make([]Entry, 0, len(d.container.Tensors)+3), Entry{Name: layout.IndexName})
 	if len(d.arrays()) > 0 {
@@ -79,7 +72,7 @@ func (d *containerDirectory) list() ([]Entry, error) {
 }
 
 func (d *containerDirectory) lookup(name string) (item, error) {
-	if write, ok := fileViews[name]; ok {
+	if write, ok := fileViews()[name]; ok {
 		return d.once(name, func() (item, error) {
 			file, err := write(d.container)
 			return file, absent(err)
@@ -88,7 +81,7 @@ func (d *containerDirectory) lookup(name string) (item, error) {
 	if folder, ok := folderViews[name]; ok {
 		return d.once(name, func() (item, error) {
 			files, err := folder(d.container)
-			return fileSet(files), absent(err)
+			return nest(files), absent(err)
 		})
 	}
 	switch {
@@ -106,27 +99,15 @@ func (d *containerDirectory) listedFile(t *tensor.Tensor) string {
 
 // once makes an item a single time however many callers come, or again after a failure.
 func (d *containerDirectory) once(path string, build func() (item, error)) (item, error) {
-	held, _ := d.costly.LoadOrStore(path, new(costlyItem))
-	slot := held.(*costlyItem)
-	slot.mu.Lock()
-	defer slot.mu.Unlock()
-	if slot.made != nil {
-		return slot.made, nil
-	}
-	made, err := build()
-	if err != nil {
-		return nil, err
-	}
-	switch made := made.(type) {
-	case blob.Blob:
-		d.resident.Add(blob.Resident(made))
-	case fileSet:
-		for _, file := range made {
-			d.resident.Add(blob.Resident(file))
+	slot, _ := d.costly.LoadOrStore(path, new(once.Value[item]))
+	return slot.(*once.Value[item]).Get(func() (item, error) {
+		made, err := build()
+		if err != nil {
+			return nil, err
 		}
-	}
-	slot.made = made
-	return made, nil
+		d.resident.Add(residentBytes(made))
+		return made, nil
+	})
 }
 
 var errNoSuchTensor = absentError{errors.New("no such tensor or view; modelfs ls lists the tensors")}

@@ -54,21 +54,60 @@ func absent(reason error) error {
 	return absentError{reason}
 }
 
-// A fileSet is a directory of files by name.
-type fileSet map[string]blob.Blob
+// A fileSet is a directory of files and further sets, by name.
+type fileSet map[string]item
+
+// nest arranges files by their slash-separated paths.
+func nest(files map[string]blob.Blob) fileSet {
+	set := fileSet{}
+	for path, file := range files {
+		set.add(path, file)
+	}
+	return set
+}
+
+func (s fileSet) add(path string, file blob.Blob) {
+	name, rest, nested := strings.Cut(path, "/")
+	if !nested {
+		s[name] = file
+		return
+	}
+	folder, ok := s[name].(fileSet)
+	if !ok {
+		folder = fileSet{}
+		s[name] = folder
+	}
+	folder.add(rest, file)
+}
 
 func (s fileSet) list() (entries []Entry, _ error) {
-	for name := range s {
-		entries = append(entries, Entry{Name: name})
+	for name, found := range s {
+		entry := Entry{Name: name}
+		if _, ok := found.(fileSet); ok {
+			entry.Type = fs.ModeDir
+		}
+		entries = append(entries, entry)
 	}
 	return entries, nil
 }
 
 func (s fileSet) lookup(name string) (item, error) {
-	if file, ok := s[name]; ok {
-		return file, nil
+	if found, ok := s[name]; ok {
+		return found, nil
 	}
 	return nil, absent(fmt.Errorf("no such file among %s", strings.Join(slices.Sorted(maps.Keys(s)), ", ")))
+}
+
+// residentBytes estimates what a file or a set holds on the heap.
+func residentBytes(it item) (total int64) {
+	set, ok := it.(fileSet)
+	if !ok {
+		return blob.Resident(it.(blob.Blob))
+	}
+	for _, below := range set {
+		total += residentBytes(below)
+	}
+	return total
 }
 
 // A damagedDirectory shows why a model cannot be opened. Its metadata.json fails to read, so that

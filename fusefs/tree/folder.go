@@ -15,7 +15,7 @@ type Tree struct {
 	Root Dir
 
 	catalog *catalog.Catalog
-	models  *catalog.Cache[*containerDirectory]
+	models  *modelCache
 	options Options
 	views   []tensorView
 	started time.Time
@@ -32,14 +32,20 @@ func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error)
 		}
 		t.views = append(t.views, view)
 	}
-	t.models = catalog.NewCache(c, t.load)
+	t.models = &modelCache{
+		newSet:       c.Disk.NewSet,
+		load:         t.load,
+		onEmpty:      c.Idle,
+		maxIdleFiles: idleFileLimit(),
+		current:      map[modelKey]*lease{},
+	}
 	t.Root = t.dir(root)
 	if root.Model == nil {
 		return t, nil
 	}
-	l := t.models.Acquire(root.Model)
-	defer l.Release()
-	return t, l.Err
+	l := t.models.acquire(root.Model)
+	defer l.release()
+	return t, l.err
 }
 
 func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirectory, error) {
@@ -79,7 +85,7 @@ func (t *Tree) statDir(paths ...string) Info {
 
 func (t *Tree) access(l *lease) source.Access {
 	if t.options.Shared {
-		return l.Access()
+		return l.access()
 	}
 	return source.OwnAccess()
 }

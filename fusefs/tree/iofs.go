@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"path"
@@ -20,72 +21,71 @@ var (
 )
 
 // find returns the node at name. Links lead to models, never to links, so none can loop.
-func (f FS) find(op, name string, followLast bool) (Node, error) {
+func (f FS) find(name string, followLast bool) (Node, error) {
 	if !fs.ValidPath(name) {
-		return nil, &fs.PathError{Op: op, Path: name, Err: fs.ErrInvalid}
+		return nil, fs.ErrInvalid
 	}
 	var node Node = f.Root
-	here := "."
-	for rest := strings.TrimPrefix(name+"/", "./"); rest != ""; {
+	if name == "." {
+		return node, nil
+	}
+	steps := strings.Split(name, "/")
+	for i, step := range steps {
 		dir, ok := node.(Dir)
 		if !ok {
-			return nil, &fs.PathError{Op: op, Path: name, Err: syscall.ENOTDIR}
+			return nil, syscall.ENOTDIR
 		}
-		var step string
 		var err error
-		step, rest, _ = strings.Cut(rest, "/")
-		if node, err = dir.Lookup(step); err != nil {
-			return nil, &fs.PathError{Op: op, Path: name, Err: err}
+		node, err = dir.Lookup(step)
+		if err != nil {
+			return nil, err
 		}
-		if link, ok := node.(Link); ok && (rest != "" || followLast) {
-			return f.find(op, path.Join(here, link.Target(), rest), followLast)
+		if link, ok := node.(Link); ok && (i < len(steps)-1 || followLast) {
+			steps[i] = link.Target()
+			return f.find(path.Join(steps...), followLast)
 		}
-		here = path.Join(here, step)
 	}
 	return node, nil
 }
 
+// open returns no handle for a directory.
+func (f FS) open(name string) (Node, *Handle, error) {
+	node, handle, err := OpenLatest(func() (Node, error) { return f.find(name, true) })
+	if err != nil {
+		return nil, nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return node, handle, nil
+}
+
 // OpenBlob opens a regular file.
 func (f FS) OpenBlob(name string) (Handle, error) {
-	node, err := f.find("open", name, true)
+	_, handle, err := f.open(name)
 	if err != nil {
 		return Handle{}, err
 	}
-	return open(node, name)
-}
-
-func open(node Node, name string) (handle Handle, err error) {
-	err = syscall.EISDIR
-	if file, ok := node.(File); ok {
-		handle, err = file.Open()
+	if handle == nil {
+		return Handle{}, &fs.PathError{Op: "open", Path: name, Err: syscall.EISDIR}
 	}
-	if err != nil {
-		return Handle{}, &fs.PathError{Op: "open", Path: name, Err: err}
-	}
-	return handle, nil
+	return *handle, nil
 }
 
 // Open implements [fs.FS].
 func (f FS) Open(name string) (fs.File, error) {
-	node, err := f.find("open", name, true)
+	node, handle, err := f.open(name)
 	if err != nil {
 		return nil, err
 	}
 	info := fileInfo{path.Base(name), node.Stat()}
-	if dir, ok := node.(Dir); ok {
-		return &openDir{fileInfo: info, dir: dir}, nil
-	}
-	handle, err := open(node, name)
-	if err != nil {
-		return nil, err
+	if handle == nil {
+		return &openDir{fileInfo: info, dir: node.(Dir)}, nil
 	}
 	return openFile{blob.Reader(handle.Blob), handle.Closer, info}, nil
 }
 
 func (f FS) stat(op, name string, followLast bool) (fs.FileInfo, error) {
-	node, err := f.find(op, name, followLast)
+	node, err := f.find(name, followLast)
 	if err != nil {
-		return nil, err
+		return nil, &fs.PathError{Op: op, Path: name, Err: err}
 	}
 	return fileInfo{path.Base(name), node.Stat()}, nil
 }
@@ -98,14 +98,11 @@ func (f FS) Lstat(name string) (fs.FileInfo, error) { return f.stat("lstat", nam
 
 // ReadLink implements [fs.ReadLinkFS].
 func (f FS) ReadLink(name string) (string, error) {
-	node, err := f.find("readlink", name, false)
-	if err != nil {
-		return "", err
-	}
+	node, err := f.find(name, false)
 	if link, ok := node.(Link); ok {
 		return link.Target(), nil
 	}
-	return "", &fs.PathError{Op: "readlink", Path: name, Err: fs.ErrInvalid}
+	return "", &fs.PathError{Op: "readlink", Path: name, Err: cmp.Or(err, fs.ErrInvalid)}
 }
 
 type fileInfo struct {
@@ -153,7 +150,8 @@ func (d *openDir) ReadDir(n int) (entries []fs.DirEntry, err error) {
 		return nil, io.EOF
 	}
 	for len(d.left) > 0 && (n <= 0 || len(entries) < n) {
-		entries, d.left = append(entries, dirEntry{d.dir, d.left[0]}), d.left[1:]
+		entries = append(entries, dirEntry{d.dir, d.left[0]})
+		d.left = d.left[1:]
 	}
 	return entries, nil
 }

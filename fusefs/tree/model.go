@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"hash/maphash"
 	"io/fs"
 	"path"
@@ -29,29 +30,20 @@ func (d *modelDir) Stat() Info {
 	if d.path != "." {
 		return d.info
 	}
-	return d.tree.statDir(d.model.Files()...)
-}
-
-type lease = catalog.Lease[*containerDirectory]
-
-func contentsOf(l *lease) directory {
-	if l.Err != nil {
-		return damagedDirectory{l.Err}
-	}
-	return l.Value
+	return d.tree.statDir(d.model.files()...)
 }
 
 func (d *modelDir) projector(l *lease) (catalog.Pairing, bool) {
-	if d.path != "." || l.Err != nil {
+	if d.path != "." || l.err != nil {
 		return catalog.Pairing{}, false
 	}
-	return d.model.Projector(l.Value.container)
+	return d.model.Projector(l.contents.container)
 }
 
 func (d *modelDir) List() ([]Entry, error) {
-	l := d.tree.models.Acquire(d.model)
-	defer l.Release()
-	found, err := descend(contentsOf(l), d.path)
+	l := d.tree.models.acquire(d.model)
+	defer l.release()
+	found, err := l.find(d.path)
 	if err != nil {
 		return nil, err
 	}
@@ -68,13 +60,13 @@ func sorted(entries []Entry) []Entry {
 }
 
 func (d *modelDir) Lookup(name string) (Node, error) {
-	l := d.tree.models.Acquire(d.model)
-	defer l.Release()
+	l := d.tree.models.acquire(d.model)
+	defer l.release()
 	if name == projectorLink || name == catalog.GuestProjector {
 		return d.lookupProjector(l, name)
 	}
 	below := path.Join(d.path, name)
-	found, err := descend(contentsOf(l), below)
+	found, err := l.find(below)
 	if err != nil {
 		return nil, err
 	}
@@ -82,12 +74,12 @@ func (d *modelDir) Lookup(name string) (Node, error) {
 	access := d.tree.access(l)
 	file, ok := found.(blob.Blob)
 	if !ok {
-		return &modelDir{d.tree, d.model, below, newInfo(fs.ModeDir, access, l.ModTime)}, nil
+		return &modelDir{d.tree, d.model, below, newInfo(fs.ModeDir, access, l.modTime)}, nil
 	}
-	info := newInfo(0, access, l.ModTime)
+	info := newInfo(0, access, l.modTime)
 	info.Size = file.Size()
-	if l.Err != nil {
-		info.Version = maphash.String(versionSeed, l.Err.Error())
+	if l.err != nil {
+		info.Version = maphash.String(versionSeed, l.err.Error())
 		return report{info, file}, nil
 	}
 	info.Version = versionOf(l, file)
@@ -101,7 +93,7 @@ func versionOf(l *lease, file blob.Blob) uint64 {
 	return maphash.Comparable(versionSeed, struct {
 		sources uint64
 		size    int64
-	}{l.Files.Tally().Version, file.Size()})
+	}{l.files.Tally().Version, file.Size()})
 }
 
 func (d *modelDir) lookupProjector(l *lease, name string) (Node, error) {
@@ -114,7 +106,9 @@ func (d *modelDir) lookupProjector(l *lease, name string) (Node, error) {
 	}
 	target, _ := filepath.Rel(d.model.Place, d.model.ProjectorPlace(pairing)) // both are below the root
 	info := d.Stat()
-	info.Mode, info.Size, info.Version = fs.ModeSymlink|fs.ModePerm, int64(len(target)), maphash.String(versionSeed, target)
+	info.Mode = fs.ModeSymlink | fs.ModePerm
+	info.Size = int64(len(target))
+	info.Version = maphash.String(versionSeed, target)
 	return link{info, target}, nil
 }
 
@@ -126,8 +120,8 @@ type link struct {
 func (l link) Stat() Info     { return l.info }
 func (l link) Target() string { return l.target }
 
-// A report is a file of a damaged model. It holds its contents, because a download in progress has
-// a new version at every look, and so would always be stale by the time it is opened.
+// A report is a file of a damaged model. Unlike a [modelFile] it is never stale: a download in
+// progress changes between any lookup and the open that follows, and its error.txt must still open.
 type report struct {
 	info     Info
 	contents blob.Blob
@@ -149,14 +143,26 @@ type modelFile struct {
 func (f *modelFile) Stat() Info { return f.info }
 
 func (f *modelFile) Open() (Handle, error) {
-	l := f.tree.models.Acquire(f.model)
-	found, _ := descend(contentsOf(l), f.path)
-	file, ok := found.(blob.Blob)
-	if !ok || l.Err != nil || versionOf(l, file) != f.info.Version {
-		l.Release()
-		return Handle{}, ErrStale
+	l := f.tree.models.acquire(f.model)
+	file, err := f.contents(l)
+	if err != nil {
+		l.release()
+		return Handle{}, err
 	}
-	return Handle{file, closer(sync.OnceFunc(l.Release)), l.Files.Tally().Remote}, nil
+	return Handle{file, closer(sync.OnceFunc(l.release)), l.files.Tally().Remote}, nil
+}
+
+// contents returns the file from the model's present version, if that is the node's.
+func (f *modelFile) contents(l *lease) (blob.Blob, error) {
+	found, err := l.find(f.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, blob.ErrChanged) {
+		return nil, err
+	}
+	file, ok := found.(blob.Blob)
+	if !ok || l.err != nil || versionOf(l, file) != f.info.Version {
+		return nil, ErrStale
+	}
+	return file, nil
 }
 
 type closer func()

@@ -83,6 +83,27 @@ type Handle struct {
 	Remote bool
 }
 
+// OpenLatest finds a node and, if it is a file, opens the very version that it found, finding it
+// again while its source keeps changing. The handle is nil for a node of another kind.
+func OpenLatest(find func() (Node, error)) (Node, *Handle, error) {
+	const attempts = 100
+	for range attempts {
+		node, err := find()
+		file, isFile := node.(File)
+		if !isFile {
+			return node, nil, err
+		}
+		handle, err := file.Open()
+		if err == nil {
+			return node, &handle, nil
+		}
+		if !errors.Is(err, ErrStale) {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, ErrStale
+}
+
 // A Link is a relative symbolic link.
 type Link interface {
 	Node

@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
+	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
-	"modelfs/formats/gguf"
 	"modelfs/formats/layout"
-	"modelfs/formats/llmc"
-	"modelfs/formats/nct"
 	"modelfs/formats/numpy"
 	"modelfs/formats/safetensors"
 	"modelfs/formats/tensor"
@@ -28,7 +27,7 @@ type tensorView struct {
 	FloatsOnly bool
 }
 
-// tensorViews are the views that every tensor is asked for, besides its [usualView] one.
+// tensorViews are the views that every tensor is asked for, besides its [usualView].
 var tensorViews = []tensorView{
 	floats(codec.F32),
 	floats(codec.F16),
@@ -37,22 +36,34 @@ var tensorViews = []tensorView{
 	raw,
 }
 
-var raw = tensorView{Suffix: layout.RawSuffix, Of: func(t *tensor.Tensor) (blob.Blob, error) { return t.Raw, nil }}
+var raw = tensorView{
+	Suffix: layout.RawSuffix,
+	Of:     func(t *tensor.Tensor) (blob.Blob, error) { return t.Raw, nil },
+}
 
 func floats(typ *codec.Type) tensorView {
-	return tensorView{Suffix: layout.Suffix(typ), FloatsOnly: true, Of: func(t *tensor.Tensor) (blob.Blob, error) { return t.As(typ) }}
+	return tensorView{
+		Suffix:     layout.Suffix(typ),
+		Of:         func(t *tensor.Tensor) (blob.Blob, error) { return t.As(typ) },
+		FloatsOnly: true,
+	}
 }
 
-// fileViews are the views of a whole container as one file, by name.
-var fileViews = map[string]tensor.Writer{
-	"model.safetensors":      safetensors.Write,
-	"model.f32.safetensors":  cast(codec.F32, safetensors.Write),
-	"model.f16.safetensors":  cast(codec.F16, safetensors.Write),
-	"model.bf16.safetensors": cast(codec.BF16, safetensors.Write),
-	"model.gguf":             gguf.Write,
-	"model.nct":              nct.Write,
-	"tokens.bin":             llmc.WriteTokens,
-}
+// fileViews returns the views of a whole container as one file, by name. The table of formats
+// gives one for each writer; the rows here are the casts.
+var fileViews = sync.OnceValue(func() map[string]tensor.Writer {
+	views := map[string]tensor.Writer{
+		"model.f32.safetensors":  cast(codec.F32, safetensors.Write),
+		"model.f16.safetensors":  cast(codec.F16, safetensors.Write),
+		"model.bf16.safetensors": cast(codec.BF16, safetensors.Write),
+	}
+	for _, format := range formats.All() {
+		if format.Write != nil {
+			views[format.File] = format.Write
+		}
+	}
+	return views
+})
 
 func cast(to *codec.Type, write tensor.Writer) tensor.Writer {
 	return func(c *tensor.Container) (blob.Blob, error) {
@@ -84,13 +95,18 @@ func usualView(t *tensor.Tensor) tensorView {
 	if err != nil {
 		return raw
 	}
-	return tensorView{Suffix: layout.Suffix(values.Type), Of: func(*tensor.Tensor) (blob.Blob, error) { return values.Blob, nil }}
+	return tensorView{
+		Suffix: layout.Suffix(values.Type),
+		Of:     func(*tensor.Tensor) (blob.Blob, error) { return values.Blob, nil },
+	}
 }
 
 // viewBySuffix returns one of [tensorViews].
 func viewBySuffix(suffix string) (tensorView, error) {
-	if i := slices.IndexFunc(tensorViews, func(v tensorView) bool { return v.Suffix == suffix }); i >= 0 {
-		return tensorViews[i], nil
+	for _, view := range tensorViews {
+		if view.Suffix == suffix {
+			return view, nil
+		}
 	}
 	return tensorView{}, fmt.Errorf("there is no view %q: choose from %s", suffix, strings.Join(Views(), ", "))
 }
@@ -109,9 +125,10 @@ func listedSuffixes(t *tensor.Tensor, chosen []tensorView) (suffixes []string) {
 	if len(chosen) == 0 {
 		return []string{usualView(t).Suffix}
 	}
-	data, undecodable := t.Data()
+	data, err := t.Data()
+	isInteger := err == nil && !data.IsFloat()
 	for _, v := range chosen {
-		if _, err := v.Of(t); err != nil || v.FloatsOnly && undecodable == nil && !data.IsFloat() {
+		if _, err := v.Of(t); err != nil || v.FloatsOnly && isInteger {
 			v = usualView(t)
 		}
 		if !slices.Contains(suffixes, v.Suffix) {

@@ -1,0 +1,143 @@
+package tree
+
+import (
+	"container/list"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"modelfs/formats/catalog"
+	"modelfs/formats/source"
+)
+
+// Bounds on the models that nobody is using. The latest one stays whatever its size.
+const (
+	maxIdleModels = 32
+	maxIdleBytes  = 64 << 20
+	// An idle model is closed after idleTime, plus idleTimePerParse times what parsing it took.
+	idleTime         = 3 * time.Second
+	idleTimePerParse = 50
+)
+
+// A modelCache keeps each parsed model, or its failure, for as long as every file that went into it
+// is unchanged. Files are closed outside its lock, since closing a remote one can take long.
+type modelCache struct {
+	newSet func() *source.Set
+	load   func(*catalog.Model, *source.Set) (*containerDirectory, error)
+	// onEmpty, if set, is called when the last model has been closed for want of use.
+	onEmpty      func()
+	maxIdleFiles int
+
+	mu         sync.Mutex
+	current    map[modelKey]*lease
+	idle       list.List // of *lease, the oldest first
+	idleWeight weight
+}
+
+type modelKey struct{ path, variant string }
+
+// A weight is what it costs to keep models open.
+type weight struct {
+	bytes int64
+	files int
+}
+
+// idleFileLimit leaves most descriptors to the models in use.
+func idleFileLimit() int {
+	var descriptors unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) // fails only for an unknown resource
+	return int(min(descriptors.Cur/4, 1024))
+}
+
+// acquire returns the present version of a model, parsing it once however many callers come.
+func (c *modelCache) acquire(model *catalog.Model) *lease {
+	for {
+		l := c.hold(modelKey{model.Path, model.Variant})
+		if l.refresh(model) {
+			return l
+		}
+	}
+}
+
+func (c *modelCache) hold(key modelKey) *lease {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.current[key]
+	if l == nil {
+		l = &lease{cache: c, key: key, files: c.newSet()}
+		c.current[key] = l
+	}
+	c.leaveIdle(l)
+	l.holders++
+	return l
+}
+
+// retire releases a lease, and sees that nobody acquires it again.
+func (c *modelCache) retire(l *lease) {
+	c.mu.Lock()
+	if c.current[l.key] == l {
+		delete(c.current, l.key)
+	}
+	c.mu.Unlock()
+	closeAll(c.putBack(l, weight{}))
+}
+
+// putBack ends one hold on a lease, and returns the leases that must now be closed.
+func (c *modelCache) putBack(l *lease, w weight) (closing []*lease) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l.holders--
+	if l.holders > 0 {
+		return nil
+	}
+	if c.current[l.key] != l {
+		return []*lease{l}
+	}
+	l.idleAt = c.idle.PushBack(l)
+	l.weight = w
+	c.idleWeight.bytes += w.bytes
+	c.idleWeight.files += w.files
+	l.expiry = time.AfterFunc(idleTime+idleTimePerParse*l.parseTime, func() { c.expire(l) })
+	for c.idle.Len() > 1 && c.tooMuchIsIdle() {
+		oldest := c.idle.Front().Value.(*lease)
+		c.evict(oldest)
+		closing = append(closing, oldest)
+	}
+	return closing
+}
+
+func (c *modelCache) tooMuchIsIdle() bool {
+	return c.idle.Len() > maxIdleModels || c.idleWeight.bytes > maxIdleBytes || c.idleWeight.files > c.maxIdleFiles
+}
+
+func (c *modelCache) expire(l *lease) {
+	c.mu.Lock()
+	if l.idleAt == nil { // it was acquired as the timer fired
+		c.mu.Unlock()
+		return
+	}
+	c.evict(l)
+	empty := len(c.current) == 0
+	c.mu.Unlock()
+	l.files.Close()
+	if empty && c.onEmpty != nil {
+		go c.onEmpty() // from a goroutine that does not keep l alive
+	}
+}
+
+func (c *modelCache) evict(l *lease) {
+	c.leaveIdle(l)
+	delete(c.current, l.key)
+}
+
+func (c *modelCache) leaveIdle(l *lease) {
+	if l.idleAt == nil {
+		return
+	}
+	l.expiry.Stop()
+	c.idle.Remove(l.idleAt)
+	l.idleAt = nil
+	c.idleWeight.bytes -= l.weight.bytes
+	c.idleWeight.files -= l.weight.files
+}

@@ -1,0 +1,118 @@
+package tree
+
+import (
+	"container/list"
+	"sync"
+	"time"
+
+	"modelfs/formats/catalog"
+	"modelfs/formats/source"
+	"modelfs/internal/recheck"
+)
+
+// A lease is one version of a model, which stays readable until every holder has released it.
+type lease struct {
+	// contents is nil if the model could not be opened, and err says why.
+	contents *containerDirectory
+	err      error
+	// files are those that the model has asked for.
+	files *source.Set
+	// modTime is the latest among them at the time of parsing.
+	modTime time.Time
+
+	cache *modelCache
+	key   modelKey
+
+	mu        sync.Mutex // held while parsing or checking
+	checked   recheck.Check
+	parseTime time.Duration // zero until the model is parsed
+
+	readers cachedAccess
+
+	// These are guarded by the cache's lock.
+	holders int
+	idleAt  *list.Element
+	expiry  *time.Timer
+	weight  weight
+}
+
+// refresh parses a new lease and checks an old one. One that is out of date, or whose parser
+// panics, is retired and released.
+func (l *lease) refresh(model *catalog.Model) (current bool) {
+	l.mu.Lock()
+	defer func() {
+		l.mu.Unlock()
+		if !current {
+			l.cache.retire(l)
+		}
+	}()
+	start := time.Now()
+	switch {
+	case l.parseTime == 0:
+		l.contents, l.err = l.cache.load(model, l.files)
+		if l.err != nil {
+			l.files.Close()
+		}
+		l.modTime = l.files.Tally().ModTime
+		l.parseTime = max(time.Since(start), 1)
+	case l.checked.Due():
+		if source.IsTransient(l.err) || l.files.Stale() {
+			return false
+		}
+		l.checked = recheck.Since(start)
+	}
+	return true
+}
+
+// release ends one holder's use.
+func (l *lease) release() {
+	var w weight
+	if l.contents != nil {
+		w = weight{bytes: l.contents.resident.Load(), files: l.files.Tally().Files}
+	}
+	closeAll(l.cache.putBack(l, w))
+}
+
+func closeAll(leases []*lease) {
+	for _, l := range leases {
+		l.files.Close()
+	}
+}
+
+// find returns the item at a slash-separated path below the model's directory.
+func (l *lease) find(path string) (item, error) {
+	if l.err != nil {
+		return descend(damagedDirectory{l.err}, path)
+	}
+	return descend(l.contents, path)
+}
+
+// A cachedAccess saves a walk to each shard at the lookup of each tensor.
+type cachedAccess struct {
+	mu      sync.Mutex
+	access  source.Access
+	checked recheck.Check
+	version uint64 // of the files that it covers
+}
+
+// access returns who can read all the files that the model has opened so far.
+func (l *lease) access() source.Access {
+	cached := &l.readers
+	cached.mu.Lock()
+	defer cached.mu.Unlock()
+	version := l.files.Tally().Version
+	sameFiles := version == cached.version && cached.checked != recheck.Check{}
+	if sameFiles && !cached.checked.Due() {
+		return cached.access
+	}
+	start := time.Now()
+	now := l.files.Access(l.key.path)
+	// The path of a replaced file tells nothing of the file that is open, so the last answer stands.
+	replaced := sameFiles && now != cached.access && l.files.Stale()
+	if !replaced {
+		cached.access = now
+	}
+	cached.version = version
+	cached.checked = recheck.Since(start)
+	return cached.access
+}

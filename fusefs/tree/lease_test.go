@@ -1,0 +1,178 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/catalog"
+	"modelfs/formats/source"
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/recheck"
+)
+
+// A countingCache counts its parses, and the times it has become empty.
+type countingCache struct {
+	*modelCache
+	parses, emptied atomic.Int32
+}
+
+func newCountingCache(t *testing.T) *countingCache {
+	shown, err := New(new(catalog.Catalog), catalog.Entry{}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := &countingCache{modelCache: shown.models}
+	c.onEmpty = func() { c.emptied.Add(1) }
+	c.load = func(model *catalog.Model, files *source.Set) (*containerDirectory, error) {
+		c.parses.Add(1)
+		return shown.load(model, files)
+	}
+	return c
+}
+
+func (c *countingCache) opens(model *catalog.Model) bool {
+	l := c.acquire(model)
+	defer l.release()
+	return l.err == nil
+}
+
+func writeModel(t *testing.T, path string) *catalog.Model {
+	contents := mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1)}}.Bytes()
+	return &catalog.Model{Path: mt.WriteFile(t, path, contents)}
+}
+
+func isOpen(l *lease) bool {
+	_, err := blob.ReadAll(l.contents.container.Tensors[0].Raw)
+	return err == nil
+}
+
+// inBubble runs a test on a clock of its own, set later than the files that the test will write.
+func inBubble(t *testing.T, test func(t *testing.T, cache *countingCache)) {
+	later := time.Now().Add(time.Hour)
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(later))
+		test(t, newCountingCache(t))
+	})
+}
+
+func TestAFailureIsKeptUntilTheAbsentFileComes(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		model := &catalog.Model{Path: t.TempDir() + "/m.gguf"}
+		var callers sync.WaitGroup
+		for range 16 {
+			callers.Go(func() { cache.opens(model) })
+		}
+		callers.Wait()
+		time.Sleep(recheck.Limit)
+		if cache.opens(model) || cache.parses.Load() != 1 {
+			t.Fatalf("want one parse that fails, got %d", cache.parses.Load())
+		}
+		writeModel(t, model.Path)
+		time.Sleep(recheck.Limit)
+		if !cache.opens(model) {
+			t.Error("the failure outlived its cause")
+		}
+	})
+}
+
+func TestOnlySoManyIdleModelsStayOpen(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		root := t.TempDir()
+		held := cache.acquire(writeModel(t, root+"/held.gguf"))
+		defer held.release()
+		var idle []*lease
+		for i := range maxIdleModels + 1 {
+			idle = append(idle, cache.acquire(writeModel(t, fmt.Sprintf("%s/%d.gguf", root, i))))
+			idle[i].release()
+		}
+		if !isOpen(held) || isOpen(idle[0]) || !isOpen(idle[1]) {
+			t.Errorf("open: held %v, oldest %v, next %v", isOpen(held), isOpen(idle[0]), isOpen(idle[1]))
+		}
+	})
+}
+
+func TestAHeavyIdleModelStaysUntilAnotherComes(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		heavy := cache.acquire(writeModel(t, t.TempDir()+"/heavy.gguf"))
+		heavy.contents.resident.Add(maxIdleBytes)
+		heavy.release()
+		if !isOpen(heavy) {
+			t.Error("the latest model was closed")
+		}
+		cache.opens(writeModel(t, t.TempDir()+"/light.gguf"))
+		if isOpen(heavy) {
+			t.Error("the idle models exceed their budget")
+		}
+	})
+}
+
+func TestAModelIsClosedSomeTimeAfterItsLastUse(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		model := writeModel(t, t.TempDir()+"/m.gguf")
+		cache.opens(model)
+		l := cache.acquire(model)
+		time.Sleep(2 * idleTime)
+		l.release()
+		time.Sleep(idleTime - time.Second)
+		if !isOpen(l) || cache.emptied.Load() != 0 {
+			t.Error("closed too early")
+		}
+		time.Sleep(2 * time.Second)
+		if isOpen(l) || cache.emptied.Load() != 1 {
+			t.Errorf("open: %v; found empty %d times", isOpen(l), cache.emptied.Load())
+		}
+	})
+}
+
+func TestAReplacedModelIsClosedWhenItsLastHolderLeaves(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		model := writeModel(t, t.TempDir()+"/m.gguf")
+		old := cache.acquire(model)
+		replace(t, model)
+		if !cache.opens(model) || cache.parses.Load() != 2 || !isOpen(old) {
+			t.Errorf("%d parses; the old version is open: %v", cache.parses.Load(), isOpen(old))
+		}
+		old.release()
+		if isOpen(old) {
+			t.Error("the old version stays open")
+		}
+	})
+}
+
+func TestAReplacedSourceKeepsTheReadersThatItHad(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		root := t.TempDir()
+		model := writeModel(t, root+"/m.gguf")
+		err := errors.Join(os.Chmod(root, 0o755), os.Chmod(filepath.Dir(root), 0o755), os.Chmod(model.Path, 0o644))
+		if err != nil {
+			t.Fatal(err)
+		}
+		l := cache.acquire(model)
+		defer l.release()
+		before := l.access()
+		replace(t, model)
+		if after := l.access(); after != before {
+			t.Errorf("was %+v, is %+v", before, after)
+		}
+		if l.files.Access(model.Path).Others {
+			t.Error("the new file's permissions were taken for those of the old one")
+		}
+	})
+}
+
+// replace renames a new file over a model's, and waits until that must be noticed.
+func replace(t *testing.T, model *catalog.Model) {
+	err := os.Rename(writeModel(t, model.Path+".new").Path, model.Path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(recheck.Limit)
+}
