@@ -49,7 +49,7 @@ func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error)
 }
 
 func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirectory, error) {
-	c, err := model.Load(files)
+	c, err := t.catalog.Load(model, files, t.options.Steps)
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func (d *modelDir) Stat() Info {
 	if d.path != "." {
 		return d.info
 	}
-	return d.tree.statDir(d.model.files()...)
+	return d.tree.statDir(d.model.Files()...)
 }
 
 func (d *modelDir) projector(l *lease) (catalog.Pairing, bool) {

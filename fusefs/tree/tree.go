@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/edit"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -24,6 +25,8 @@ var ErrStale = errors.New("the source has changed")
 type Options struct {
 	// Views are the suffixes to list for each tensor, instead of its usual one. See [Views].
 	Views []string
+	// Steps are applied to each model after it is parsed.
+	Steps edit.Edits
 	// Transform, if set, changes each container after it is parsed. Whatever else it reads it must
 	// open through files, so that a change there makes a new version too.
 	Transform func(c *tensor.Container, files *source.Set) (*tensor.Container, error)

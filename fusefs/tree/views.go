@@ -49,13 +49,13 @@ func floats(typ *codec.Type) tensorView {
 	}
 }
 
-// fileViews returns the views of a whole container as one file, by name. The table of formats
-// gives one for each writer; the rows here are the casts.
+// fileViews returns the views of a whole container as one file, by name: the rows here, and one
+// for each writer in the table of formats.
 var fileViews = sync.OnceValue(func() map[string]tensor.Writer {
 	views := map[string]tensor.Writer{
-		"model.f32.safetensors":  cast(codec.F32, safetensors.Write),
-		"model.f16.safetensors":  cast(codec.F16, safetensors.Write),
-		"model.bf16.safetensors": cast(codec.BF16, safetensors.Write),
+		"model.f32.safetensors":  cast(safetensors.Name, codec.F32),
+		"model.f16.safetensors":  cast(safetensors.Name, codec.F16),
+		"model.bf16.safetensors": cast(safetensors.Name, codec.BF16),
 	}
 	for _, format := range formats.All() {
 		if format.Write != nil {
@@ -65,13 +65,15 @@ var fileViews = sync.OnceValue(func() map[string]tensor.Writer {
 	return views
 })
 
-func cast(to *codec.Type, write tensor.Writer) tensor.Writer {
+// cast writes what pack --type does.
+func cast(formatName string, to *codec.Type) tensor.Writer {
+	format := formats.Named(formatName)
 	return func(c *tensor.Container) (blob.Blob, error) {
-		c, err := c.Cast(to)
+		c, err := format.Cast(c, to)
 		if err != nil {
 			return nil, err
 		}
-		return write(c)
+		return format.Write(c)
 	}
 }
 
