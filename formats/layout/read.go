@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"modelfs/formats/gguf"
+	"modelfs/formats"
+	"modelfs/formats/numpy"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
-	"modelfs/formats/transform/grouped"
 )
 
 // IsContainer cheaply reports whether a folder with these entries is a container in this layout.
@@ -37,7 +37,7 @@ func Read(folder source.Store, names []string) (*tensor.Container, error) {
 	r := newReader(folder)
 	l := newListing(names)
 	r.tooManyToHold = len(names) > maxHeldFiles
-	contents := &index{format: NPYSuffix}
+	contents := &index{format: numpy.NPYName}
 	if l.hasIndex {
 		var err error
 		contents, err = r.index()
@@ -50,11 +50,8 @@ func Read(folder source.Store, names []string) (*tensor.Container, error) {
 		return nil, err
 	}
 	// A copy of the stored tensors means what they meant in their file.
-	switch c.Format {
-	case gguf.Name:
-		return gguf.Group(c)
-	case "safetensors", "pytorch":
-		return grouped.Group(c)
+	if group := formats.Of(c).Group; group != nil {
+		return group(c)
 	}
 	return c, nil
 }

@@ -12,6 +12,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/jsonheader"
 	"modelfs/formats/meta"
+	"modelfs/formats/numpy"
 	"modelfs/formats/tensor"
 	"modelfs/internal/text"
 )
@@ -66,7 +67,7 @@ func (r reader) index() (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &index{format: NPYSuffix, types: map[string]string{}, trueNames: map[string]string{}}
+	x := &index{format: numpy.NPYName, types: map[string]string{}, trueNames: map[string]string{}}
 	if err := eachMember(source, maxFields, x.parseSection); err != nil {
 		return nil, fmt.Errorf("%s: %w", IndexName, meta.Locate(source, err))
 	}

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
-	"modelfs/formats/fermion"
-	"modelfs/formats/nct"
 	"modelfs/formats/numpy"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -16,7 +15,15 @@ import (
 // maxHeldFiles lets two directories be open under the lowest usual limit on descriptors, 1024.
 const maxHeldFiles = 480
 
-const vectorQuantized = "NCT_VQ"
+// builtFromParts returns the format that puts tensors of a type together from their parts, if any does.
+func builtFromParts(dtype string) (formats.Format, bool) {
+	for _, format := range formats.All() {
+		if format.FromParts != nil && format.PartsDType == dtype {
+			return format, true
+		}
+	}
+	return formats.Format{}, false
+}
 
 // tensor also returns the oddities of the entry's file.
 func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error) {
@@ -87,9 +94,10 @@ func plain(e entry, typ *codec.Type, data blob.Blob) (*tensor.Tensor, error) {
 }
 
 func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
-	if e.incomplete || e.dtype == vectorQuantized {
+	_, hasParts := builtFromParts(e.dtype)
+	if e.incomplete || hasParts {
 		instead := "its values, such as NAME.npy"
-		if e.dtype == vectorQuantized {
+		if hasParts {
 			instead += ", or NAME.parts"
 		}
 		return nil, fmt.Errorf("these stored bytes are not complete (raw_is_complete is false): "+
@@ -98,8 +106,13 @@ func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
 	if typ, ok := codec.ByName(e.dtype); ok {
 		return plain(e, typ, raw)
 	}
-	if t, ok, err := fermion.FromRaw(e.name, e.dtype, e.shape, raw); ok || err != nil {
-		return t, err
+	for _, format := range formats.All() {
+		if format.FromRaw == nil {
+			continue
+		}
+		if t, ok, err := format.FromRaw(e.name, e.dtype, e.shape, raw); ok {
+			return t, err
+		}
 	}
 	if e.storedBytes != nil && *e.storedBytes != raw.Size() {
 		return nil, fmt.Errorf("its size is %d bytes, but its stored_bytes in %s is %d; copy it again",
@@ -110,9 +123,10 @@ func fromRaw(e entry, raw blob.Blob) (*tensor.Tensor, error) {
 }
 
 func (r reader) fromParts(e entry) (*tensor.Tensor, error) {
-	if e.dtype != vectorQuantized || r.isParts {
-		return nil, fmt.Errorf("only a tensor of dtype %s can be put together from its parts; "+
-			"in their place, copy its values or its .raw", vectorQuantized)
+	format, hasParts := builtFromParts(e.dtype)
+	if !hasParts || r.isParts {
+		return nil, fmt.Errorf("a tensor of dtype %.40q cannot be put together from its parts; "+
+			"in their place, copy its values or its .raw", e.dtype)
 	}
 	in, err := r.folder.Open(e.file + "/" + IndexName)
 	if err != nil {
@@ -123,7 +137,7 @@ func (r reader) fromParts(e entry) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	var names []string // a store cannot be listed
+	var names []string
 	for _, part := range index.tensors {
 		names = append(names, part.file)
 	}
@@ -131,5 +145,5 @@ func (r reader) fromParts(e entry) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nct.FromParts(e.name, e.shape, parts)
+	return format.FromParts(e.name, e.shape, parts)
 }
