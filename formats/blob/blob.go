@@ -23,6 +23,8 @@ var (
 	ErrTruncated = errors.New("truncated")
 	// ErrChanged reports a file that no longer holds the bytes it had when it was opened.
 	ErrChanged = errors.New("changed while it was being read")
+	// ErrFault reports a mapped file whose bytes the system could not supply.
+	ErrFault = errors.New("the source cannot be read: memory fault")
 
 	errNegativeOffset = errors.New("negative offset")
 )

@@ -54,7 +54,7 @@ func Borrow(use func(in *Loans) error) (err error) {
 		switch cause := recover().(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			err = cmp.Or(err, fmt.Errorf("the source cannot be read: memory fault at %#x", cause.Addr()))
+			err = cmp.Or(err, fmt.Errorf("%w at %#x", ErrFault, cause.Addr()))
 		default:
 			if err == nil {
 				panic(cause)

@@ -6,6 +6,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
+
+	"modelfs/internal/parallel"
 )
 
 const (
@@ -29,31 +31,35 @@ func Copy(ctx context.Context, w io.Writer, b Blob) error {
 	turns[0] <- struct{}{}
 	group, ctx := errgroup.WithContext(ctx)
 	for worker := range workers {
-		group.Go(func() error {
+		work := func() error {
 			for off := worker * copyChunk; off < b.Size(); off += workers * copyChunk {
-				err := Borrow(func(in *Loans) error {
-					// Not a loan: bytes are checked before they are written, and Linux writes
-					// several times slower from a fresh mapping than from a buffer.
-					p := in.Scratch(int(min(copyChunk, b.Size()-off)))
-					err := Fill(b, p, off)
-					if err != nil {
-						return err
-					}
-					select {
-					case <-turns[worker]:
-						_, err = w.Write(p)
-						return err
-					case <-ctx.Done():
-						return context.Cause(ctx)
-					}
-				})
-				if err != nil {
+				if err := copyInTurn(ctx, w, b, off, turns[worker]); err != nil {
 					return err
 				}
 				turns[(worker+1)%workers] <- struct{}{}
 			}
 			return nil
-		})
+		}
+		group.Go(func() error { return parallel.Recovering(work) })
 	}
 	return group.Wait()
+}
+
+// copyInTurn reads the chunk at off at once, and writes it when its turn comes.
+func copyInTurn(ctx context.Context, w io.Writer, b Blob, off int64, turn <-chan struct{}) error {
+	return Borrow(func(in *Loans) error {
+		// Not a loan: bytes are checked before they are written, and Linux writes several times
+		// slower from a fresh mapping than from a buffer.
+		chunk := in.Scratch(int(min(copyChunk, b.Size()-off)))
+		if err := Fill(b, chunk, off); err != nil {
+			return err
+		}
+		select {
+		case <-turn:
+			_, err := w.Write(chunk)
+			return err
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
 }

@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 package source
 
 import (
@@ -9,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,10 +21,17 @@ const maxLinks = 40
 
 var errFenced = errors.New("leads back into the mount")
 
-// A Disk is the local file system as one process sees it. The zero value is ready to use.
+// A Disk is the [Storage] of the local file system as one process sees it. It alone has links,
+// permissions and a fence. The zero value is ready to use.
 type Disk struct {
 	fence atomic.Uint64
 }
+
+// NewSet returns an empty set of files on d.
+func (d *Disk) NewSet() *Set { return NewSetOn(d) }
+
+// NewSet returns an empty set of files on a disk without a fence.
+func NewSet() *Set { return new(Disk).NewSet() }
 
 // Fence keeps the disk from entering the file system mounted at point, through links and bind
 // mounts too. A daemon that looked into its own mount would wait for itself.
@@ -33,38 +41,67 @@ func (d *Disk) Fence(point string) error {
 	return err
 }
 
-// A Stamp identifies one version of a file. The zero Stamp stands for an absent file.
-type Stamp struct {
-	Device, Inode uint64
-	Size          int64
-	Mode          uint32
-	UID, GID      uint32
-
-	links        uint64
-	mtime, ctime int64
+// A status is what stat(2) says of a file. It is the Version of the disk's stamps.
+type status struct {
+	inode
+	size, mtime, ctime int64
+	links              uint64
+	mode, uid, gid     uint32
 }
 
-func stampOf(st *unix.Stat_t) Stamp {
-	//nolint:unconvert // the fields' types differ between platforms
-	return Stamp{
-		Device: uint64(st.Dev), Inode: st.Ino, Size: st.Size, Mode: uint32(st.Mode), UID: st.Uid, GID: st.Gid,
-		links: uint64(st.Nlink), mtime: st.Mtim.Nano(), ctime: st.Ctim.Nano(),
+// An inode identifies a file, in whatever version and under whatever name.
+type inode struct{ device, number uint64 }
+
+func statusAt(path string, flags int) (status, error) {
+	var st unix.Stat_t
+	err := uninterrupted(func() error { return unix.Fstatat(unix.AT_FDCWD, path, &st, flags) })
+	return newStatus(&st), err
+}
+
+func fstat(fd int) (status, error) {
+	var st unix.Stat_t
+	err := uninterrupted(func() error { return unix.Fstat(fd, &st) })
+	return newStatus(&st), err
+}
+
+// uninterrupted retries a call that the runtime's own signals cut short, as they can on FUSE and NFS.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
 	}
 }
 
-// IsDir reports whether the file is a folder.
-func (s Stamp) IsDir() bool { return s.Mode&unix.S_IFMT == unix.S_IFDIR }
+func newStatus(st *unix.Stat_t) status {
+	//nolint:unconvert // the fields' types differ between platforms
+	return status{
+		inode{uint64(st.Dev), st.Ino},
+		st.Size, st.Mtim.Nano(), st.Ctim.Nano(),
+		uint64(st.Nlink),
+		uint32(st.Mode), st.Uid, st.Gid,
+	}
+}
 
-// IsRegular reports whether the file is an ordinary one: no folder, pipe, socket or device.
-func (s Stamp) IsRegular() bool { return s.Mode&unix.S_IFMT == unix.S_IFREG }
+// statusOf is zero for an absent file, and for one in another storage.
+func statusOf(stamp Stamp) status {
+	found, _ := stamp.Version.(status)
+	return found
+}
 
-// ModTime returns the time of the last write.
-func (s Stamp) ModTime() time.Time { return time.Unix(0, s.mtime) }
+func (s status) is(fileType uint32) bool { return s.mode&unix.S_IFMT == fileType }
 
-// SameFile reports whether two stamps are of one file, in whatever version.
-func (s Stamp) SameFile(other Stamp) bool { return s.Device == other.Device && s.Inode == other.Inode }
+func (s status) stamp() Stamp {
+	stamp := Stamp{Size: s.size, Modified: time.Unix(0, s.mtime), Version: s}
+	if s.is(unix.S_IFDIR) {
+		stamp.Type = fs.ModeDir
+	} else if !s.is(unix.S_IFREG) {
+		stamp.Type = fs.ModeIrregular
+	}
+	return stamp
+}
 
-// Stat returns the stamp of the file at path, following links.
+// Stat implements [Storage].
 func (d *Disk) Stat(path string) (Stamp, error) {
 	_, stamp, err := d.Resolve(path)
 	return stamp, err
@@ -72,21 +109,36 @@ func (d *Disk) Stat(path string) (Stamp, error) {
 
 // Resolve is [Disk.Stat] that also returns the absolute path without links.
 func (d *Disk) Resolve(path string) (string, Stamp, error) {
-	resolved, stamp, err := d.walk(path, func(string, Stamp) {})
+	resolved, found, err := d.walk(path, func(string, status) {})
 	// The links in /dev/fd lead to pipes and deleted files that their text does not name.
-	var st unix.Stat_t
-	if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(path, "/dev/") && unix.Stat(path, &st) == nil {
-		return path, stampOf(&st), nil
+	if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(path, "/dev/") {
+		resolved = path
+		found, err = statusAt(path, 0)
 	}
-	return resolved, stamp, err
+	if err != nil {
+		return "", Stamp{}, storageError(path, &fs.PathError{Op: "stat", Path: path, Err: err})
+	}
+	return resolved, found.stamp(), nil
 }
 
-// ReadDir is [os.ReadDir] that stops at the fence.
+// ReadDir implements [Storage].
 func (d *Disk) ReadDir(path string) ([]fs.DirEntry, error) {
-	if _, err := d.Stat(path); err != nil {
+	if _, err := d.Stat(path); err != nil { // it stops at the fence
 		return nil, err
 	}
-	return os.ReadDir(path)
+	entries, err := os.ReadDir(path)
+	return entries, storageError(path, err)
+}
+
+// Holds reports whether the file at path is one of the set's, under whatever name.
+func (s *Set) Holds(path string) bool {
+	wanted, err := new(Disk).Stat(path)
+	for _, stamp := range s.stamps() {
+		if err == nil && statusOf(stamp).inode == statusOf(wanted).inode {
+			return true
+		}
+	}
+	return false
 }
 
 // Absolute returns a path that leads to the same place from any working directory. Unlike
@@ -99,7 +151,7 @@ func Absolute(path string) (string, error) {
 	case filepath.IsAbs(path):
 		return path, nil
 	}
-	cwd, err := syscall.Getwd()
+	cwd, err := unix.Getwd()
 	if err != nil {
 		return "", fmt.Errorf("%s: the working directory: %w", path, err)
 	}
@@ -111,64 +163,52 @@ func Absolute(path string) (string, error) {
 
 // walk resolves path a component at a time, as the kernel would, stopping short of the fence.
 // It reports each folder in which it looks a name up.
-func (d *Disk) walk(path string, searched func(folder string, stamp Stamp)) (string, Stamp, error) {
-	rest := path
+func (d *Disk) walk(path string, searched func(folder string, found status)) (string, status, error) {
 	if !filepath.IsAbs(path) {
-		cwd, err := syscall.Getwd()
+		cwd, err := unix.Getwd()
 		if err != nil {
-			return "", Stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
+			return "", status{}, err
 		}
-		rest = cwd + "/" + path
+		path = cwd + "/" + path
 	}
-	here, links := "/", 0
-	stamp, err := d.lstat(here)
-	for err == nil && rest != "" {
+	root, err := d.lstat("/")
+	here, current, links := "/", root, 0
+	for err == nil && path != "" {
 		var name string
-		if name, rest, _ = strings.Cut(rest, "/"); name == "" {
+		name, path, _ = strings.Cut(path, "/")
+		if name == "" {
 			continue
 		}
-		if !stamp.IsDir() {
-			err = syscall.ENOTDIR
-			break
+		if !current.is(unix.S_IFDIR) {
+			return "", status{}, unix.ENOTDIR
 		}
-		searched(here, stamp)
+		searched(here, current)
 		next := filepath.Join(here, name)
-		var found Stamp
-		if found, err = d.lstat(next); found.Mode&unix.S_IFMT != unix.S_IFLNK {
-			here, stamp = next, found
+		var found status
+		found, err = d.lstat(next)
+		if !found.is(unix.S_IFLNK) {
+			here, current = next, found
 			continue
+		}
+		links++
+		if links > maxLinks {
+			return "", status{}, unix.ELOOP
 		}
 		var target string
-		if links++; links > maxLinks {
-			err = syscall.ELOOP
-		} else if target, err = os.Readlink(next); filepath.IsAbs(target) {
-			here = "/"
-			stamp, err = d.lstat(here)
+		target, err = os.Readlink(next)
+		if filepath.IsAbs(target) {
+			here, current = "/", root
 		}
-		rest = target + "/" + rest
+		path = target + "/" + path
 	}
-	if err != nil {
-		return "", Stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
-	}
-	return here, stamp, nil
+	return here, current, err
 }
 
-func (d *Disk) lstat(path string) (Stamp, error) {
+func (d *Disk) lstat(path string) (status, error) {
 	if fence := d.fence.Load(); fence != 0 {
 		if device, err := DeviceOf(path); err == nil && device == fence {
-			return Stamp{}, errFenced
+			return status{}, errFenced
 		}
 	}
-	var st unix.Stat_t
-	err := uninterrupted(func() error { return unix.Lstat(path, &st) })
-	return stampOf(&st), err
-}
-
-// uninterrupted retries a call that the runtime's own signals cut short, as they can on FUSE and NFS.
-func uninterrupted(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
+	return statusAt(path, unix.AT_SYMLINK_NOFOLLOW)
 }

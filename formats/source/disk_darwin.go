@@ -4,9 +4,8 @@ import "golang.org/x/sys/unix"
 
 // DeviceOf returns the device that holds path.
 func DeviceOf(path string) (uint64, error) {
-	var st unix.Stat_t
-	err := unix.Lstat(path, &st)
-	return stampOf(&st).Device, err
+	found, err := statusAt(path, unix.AT_SYMLINK_NOFOLLOW)
+	return found.device, err
 }
 
 // isLocal reports whether a page fault on the file waits for nothing slower than a disk.
@@ -18,5 +17,5 @@ func isLocal(fd int) bool {
 // modeIsIncomplete is always true: the access lists of macOS cannot be read without cgo.
 func modeIsIncomplete(string) bool { return true }
 
-// descends is false, since [modeIsIncomplete] leaves everything private anyway.
-func descends(string, func(string, Stamp) bool) bool { return false }
+// leadsThrough is false, since [modeIsIncomplete] leaves everything private anyway.
+func leadsThrough(string, map[string]requirement) bool { return false }

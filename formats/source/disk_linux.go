@@ -43,17 +43,17 @@ func modeIsIncomplete(path string) bool {
 	return unix.Statfs(path, &st) != nil || st.Type == unix.FUSE_SUPER_MAGIC
 }
 
-// descends opens each component of an absolute path from the descriptor of the one before,
-// following no link, and reports whether expected is true of them all.
-func descends(path string, expected func(path string, found Stamp) bool) bool {
+// leadsThrough reports whether an absolute path leads through the expected files and no link.
+// A walk by path could have been led elsewhere by a folder that was swapped for a link behind it,
+// so this opens each component from the descriptor of the one before.
+func leadsThrough(path string, expected map[string]requirement) bool {
 	fd, here := unix.AT_FDCWD, ""
 	defer func() { unix.Close(fd) }()
 	for _, name := range append([]string{"/"}, strings.FieldsFunc(path, func(r rune) bool { return r == '/' })...) {
-		next, err := unix.Openat(fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		next, _ := unix.Openat(fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0) // on failure, Fstat fails
 		unix.Close(fd)
 		fd, here = next, filepath.Join(here, name)
-		var st unix.Stat_t
-		if err != nil || unix.Fstat(fd, &st) != nil || !expected(here, stampOf(&st)) {
+		if found, err := fstat(fd); err != nil || found.inode != expected[here].inode {
 			return false
 		}
 	}

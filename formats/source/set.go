@@ -1,55 +1,63 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"io/fs"
 	"maps"
-	"path/filepath"
+	"path"
 	"sync"
 	"time"
+
+	"modelfs/formats/blob"
+	"modelfs/internal/once"
+)
+
+// openAttempts bounds the tries to open a file while one replacement follows another.
+const openAttempts = 100
+
+var (
+	errIsFolder   = errors.New("is a folder, not a file")
+	errNotRegular = errors.New("is not a regular file; a model is read at random offsets, so save it to a file first")
 )
 
 // A Set owns the files of one model and remembers every path it was asked for, absent ones too,
-// so that it can tell when the model should be opened again. It is safe for concurrent use.
+// so that it can tell when the model should be opened again. It is safe for concurrent use, and
+// a file that stalls holds up only those who ask for that file.
 type Set struct {
-	disk *Disk
+	storage Storage
+	opens   sync.Map // of *once.Value[outcome], by path
 
-	mu        sync.Mutex
-	consulted map[string]consulted
-	tally     Tally
-	closed    bool
+	mu     sync.Mutex // never held during a call to the storage
+	seen   map[string]Stamp
+	files  []File
+	tally  Tally
+	closed bool
 }
 
-type consulted struct {
-	stamp Stamp
-	file  *file
-	err   error // why there is no file
+// An outcome is what came of opening a path. Even a failure stands, unless it was the storage's:
+// a set is one version of its model.
+type outcome struct {
+	file blob.Blob
+	err  error
 }
 
-// NewSet returns an empty set of files on d.
-func (d *Disk) NewSet() *Set { return &Set{disk: d, consulted: map[string]consulted{}} }
-
-// NewSet returns an empty set of files on a disk without a fence.
-func NewSet() *Set { return new(Disk).NewSet() }
+// NewSetOn returns an empty set of files in a storage.
+func NewSetOn(storage Storage) *Set { return &Set{storage: storage, seen: map[string]Stamp{}} }
 
 // Open opens the file at path. Its siblings are looked for beside path as it is written, not
 // beside the target of a link.
-func (s *Set) Open(path string) (Input, error) { return s.open(path, path) }
+func (s *Set) Open(path string) (Input, error) { return s.input(path, path) }
 
 // Folder returns the store of the files below path.
 func (s *Set) Folder(path string) Store { return folder{s, path + "/"} }
 
-// List returns the names in a folder, sorted. A later change to them makes the set stale.
-func (s *Set) List(path string) ([]string, error) {
-	stamp, _ := s.disk.Stat(path)
-	s.mu.Lock()
-	s.consulted[path] = consulted{stamp: stamp, err: errIsFolder}
-	s.mu.Unlock()
-	entries, err := s.disk.ReadDir(path)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+// List returns the names that [Store.List] finds in the folder at path.
+func (s *Set) List(path string) (names []string, _ error) {
+	entries, err := s.Folder(path).List(".")
+	for _, entry := range entries {
+		names = append(names, entry.Name)
 	}
 	return names, err
 }
@@ -63,127 +71,159 @@ func (f folder) Open(name string) (Input, error) {
 	if err := checkLocal(name); err != nil {
 		return Input{}, err
 	}
-	return f.set.open(f.prefix+filepath.Clean(name), name)
+	return f.set.input(f.prefix+path.Clean(name), name)
 }
 
+// List makes the set stale when the names change, but leaves the tally and its version alone.
 func (f folder) List(name string) ([]Entry, error) {
 	if err := checkLocal(name); err != nil {
 		return nil, err
 	}
-	path := f.prefix + filepath.Clean(name)
-	names, err := f.set.List(path)
-	entries := make([]Entry, len(names))
-	for i, name := range names {
-		stamp, _ := f.set.disk.Stat(path + "/" + name)
-		entries[i] = Entry{Name: name, IsDir: stamp.IsDir()}
+	s, listed := f.set, f.prefix+path.Clean(name)
+	stamp, _ := s.storage.Stat(listed) // ReadDir reports the failure
+	s.mu.Lock()
+	if _, again := s.seen[listed]; !again {
+		s.seen[listed] = stamp
 	}
-	return entries, err
+	s.mu.Unlock()
+
+	found, err := s.storage.ReadDir(listed)
+	entries := make([]Entry, len(found))
+	for i, entry := range found {
+		entries[i] = Entry{Name: entry.Name(), IsDir: entry.IsDir()}
+		if entry.Type() == fs.ModeSymlink {
+			target, _ := s.storage.Stat(listed + "/" + entry.Name()) // a broken link is no folder
+			entries[i].IsDir = target.IsDir()
+		}
+	}
+	return entries, storageError(listed, err)
 }
 
-func (s *Set) open(path, shownAs string) (Input, error) {
-	f, err := s.file(path)
-	if err != nil {
-		return Input{}, fmt.Errorf("%s: %w", shownAs, withoutPath(err))
+func (s *Set) input(file, shownAs string) (Input, error) {
+	slot, _ := s.opens.LoadOrStore(file, new(once.Value[outcome]))
+	opened, err := slot.(*once.Value[outcome]).Get(func() (outcome, error) { return s.open(file) })
+	switch {
+	case err != nil:
+		return Input{}, &Error{shownAs, cause(err)}
+	case opened.err != nil:
+		return Input{}, fmt.Errorf("%s: %w", shownAs, cause(opened.err))
 	}
-	prefix, name := filepath.Split(path)
-	return Input{Blob: f, Name: name, Siblings: folder{s, prefix}}, nil
+	prefix, name := path.Split(file)
+	return Input{Blob: opened.file, Name: name, Siblings: folder{s, prefix}}, nil
 }
 
-func (s *Set) file(path string) (*file, error) {
+// open returns an error only if the storage failed.
+func (s *Set) open(path string) (outcome, error) {
+	file, stamp, err := openLatest(s.storage, path)
+	if !s.add(path, stamp, file) {
+		if file != nil {
+			file.Close()
+		}
+		return outcome{}, fs.ErrClosed
+	}
+	switch {
+	case err == nil:
+		return outcome{file: &guarded{file, path}}, nil
+	case errors.Is(err, fs.ErrNotExist), stamp.Type != 0:
+		return outcome{err: err}, nil
+	}
+	return outcome{}, err
+}
+
+// openLatest opens whatever version is at path. It returns the stamp even if that fails.
+func openLatest(storage Storage, path string) (file File, stamp Stamp, err error) {
+	for range openAttempts {
+		stamp, err = storage.Stat(path)
+		switch {
+		case err != nil:
+			return nil, Stamp{}, err
+		case stamp.IsDir():
+			return nil, stamp, errIsFolder
+		case !stamp.IsRegular():
+			return nil, stamp, errNotRegular
+		}
+		file, err = storage.Open(path, stamp)
+		if !errors.Is(err, blob.ErrChanged) {
+			break
+		}
+	}
+	return file, stamp, err
+}
+
+// add records what was found at path and takes the file, if any. It is false for a closed set.
+func (s *Set) add(path string, stamp Stamp, file File) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return nil, fs.ErrClosed
+		return false
 	}
-	// Even a failure stands, unless it was a passing one: the set is one version of the model.
-	earlier, again := s.consulted[path]
-	if again && !IsTransient(earlier.err) {
-		return earlier.file, earlier.err
+	if stamp.IsRegular() && stamp.Version != s.seen[path].Version {
+		s.tally.add(path, stamp)
 	}
-	f, stamp, err := openPresent(s.disk, path)
-	if stamp != (Stamp{}) && stamp != earlier.stamp {
-		s.tally.add(stamp)
+	s.seen[path] = stamp
+	if file != nil {
+		s.files = append(s.files, file)
+		s.tally.Remote = s.tally.Remote || file.Remote()
 	}
-	s.tally.Remote = s.tally.Remote || f != nil && !f.local
-	s.consulted[path] = consulted{stamp, f, err}
-	return f, err
+	return true
 }
 
-func (s *Set) snapshot() map[string]consulted {
+func (s *Set) stamps() map[string]Stamp {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.consulted)
+	return maps.Clone(s.seen)
 }
 
 // Stale reports whether any path now leads to something else than it did. It works after Close.
 func (s *Set) Stale() bool {
-	for path, was := range s.snapshot() {
-		if now, _ := s.disk.Stat(path); now != was.stamp {
+	for path, was := range s.stamps() {
+		if now, _ := s.storage.Stat(path); now.Version != was.Version {
 			return true
 		}
 	}
 	return false
 }
 
-// A Tally sums up the files that a set has found so far.
+// A Tally sums up the files that a set had found at one moment.
+//
+// The tally taken when a model has loaded is that model's version. A view that opens more files
+// later takes its own when it is made, which covers the model's files too.
 type Tally struct {
 	Files   int
 	Bytes   int64
 	ModTime time.Time // the latest
 	// Remote says that one of them is not on a local disk.
 	Remote bool
-	// Version differs when any file does. It has meaning within one process only.
+	// Version differs when any file does, in whatever order they were opened.
+	// It has meaning within one process only.
 	Version uint64
 }
 
 var versionSeed = maphash.MakeSeed()
 
-func (t *Tally) add(stamp Stamp) {
+func (t *Tally) add(path string, stamp Stamp) {
 	t.Files++
 	t.Bytes += stamp.Size
-	t.Version += maphash.Comparable(versionSeed, stamp)
-	if stamp.ModTime().After(t.ModTime) {
-		t.ModTime = stamp.ModTime()
+	t.Version += maphash.Comparable(versionSeed, [2]any{path, stamp.Version})
+	if stamp.Modified.After(t.ModTime) {
+		t.ModTime = stamp.Modified
 	}
 }
 
-// Tally counts the set's files.
+// Tally sums up the files found so far.
 func (s *Set) Tally() Tally {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.tally
 }
 
-// Holds reports whether the file at path is one of the set's, under whatever name.
-func (s *Set) Holds(path string) bool {
-	stamp, err := s.disk.Stat(path)
-	for _, c := range s.snapshot() {
-		if err == nil && c.stamp.SameFile(stamp) {
-			return true
-		}
-	}
-	return false
-}
-
-// Access returns who can read main and all the other files of the set, as [Disk.Access] does.
-func (s *Set) Access(main string) Access {
-	paths, opened := []string{main}, s.snapshot()
-	for path, c := range opened {
-		if c.stamp != (Stamp{}) {
-			paths = append(paths, path)
-		}
-	}
-	return s.disk.access(paths, opened)
-}
-
 // Close releases the descriptors and mappings, each as soon as the reads in progress on it end.
 func (s *Set) Close() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	for _, c := range s.consulted {
-		if c.file != nil {
-			c.file.close()
-		}
+	files := s.files
+	s.files, s.closed = nil, true
+	s.mu.Unlock()
+	for _, file := range files {
+		file.Close()
 	}
 }

@@ -1,20 +1,18 @@
 // Package source gives parsers their bytes, and keeps those bytes of one version.
 //
-// A parser sees an [Input] and a [Store], never a path, so another kind of storage can be added
-// here alone. On disk, a [Set] owns the files of one model. Every read of such a file is checked
-// afterwards against the file's state at open: it gives that version's bytes or [blob.ErrChanged].
+// A [Storage] is a place that holds files, such as the local disk. A [Set] owns the files that one
+// model takes from a storage. A parser sees neither: it gets an [Input], and a [Store] for the files
+// beside it. Every read gives the bytes that the file had when it was opened, or fails.
 // Nothing in this package writes to a source.
 package source
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"modelfs/formats/blob"
 )
@@ -28,7 +26,22 @@ type Input struct {
 	Siblings Store
 }
 
+// OpenUnheld is [Store.Open] for a model of more files than a process can keep open or mapped.
+// The file has a descriptor only during each read, so once it is replaced or deleted, reads fail.
+func OpenUnheld(store Store, name string) (Input, error) {
+	in, err := store.Open(name)
+	unhold(in.Blob)
+	return in, err
+}
+
+func unhold(b blob.Blob) {
+	if holder, ok := b.(interface{ unhold() }); ok {
+		holder.unhold()
+	}
+}
+
 // A Store opens the files of one folder. It is safe for concurrent use.
+// Failures that say nothing about a file are of type [*Error].
 type Store interface {
 	// Open opens a slash-separated name below the folder. A name that leads out of the folder is
 	// refused; an absent file gives an error that matches [fs.ErrNotExist]. Errors name the file.
@@ -85,11 +98,4 @@ func (m Memory) List(name string) (entries []Entry, _ error) {
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return slices.Compact(entries), nil
-}
-
-// IsTransient reports whether an error comes from the storage or the moment rather than from a
-// file's contents, so that it must not be remembered as a fact about the file.
-func IsTransient(err error) bool {
-	errno, fromSystem := errors.AsType[syscall.Errno](err)
-	return fromSystem && errno != syscall.ENOENT || errors.Is(err, blob.ErrChanged) || errors.Is(err, fs.ErrClosed)
 }

@@ -1,0 +1,221 @@
+//go:build linux || darwin
+
+package source
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/edsrzf/mmap-go"
+	"golang.org/x/sys/unix"
+
+	"modelfs/formats/blob"
+)
+
+// clockTick is the longest step of the clock that Linux stamps files with.
+const clockTick = 10 * time.Millisecond
+
+// A diskFile is one version of a file on disk. It is read with pread and, on a local disk, also lent
+// from a mapping. Elsewhere it is never mapped: a goroutine that waits in a page fault stalls the
+// garbage collector, and with it every other reader.
+type diskFile struct {
+	disk   *Disk
+	path   string
+	opened status
+	local  bool
+
+	known   atomic.Pointer[status] // the latest status that still had the contents of the first
+	changed atomic.Bool
+
+	// handle is used until the file is unheld. After that, each read opens one of its own.
+	handle *handle
+	unheld atomic.Bool
+	closed atomic.Bool
+}
+
+// Open implements [Storage].
+func (d *Disk) Open(path string, version Stamp) (File, error) {
+	f := &diskFile{disk: d, path: path, opened: statusOf(version)}
+	f.known.Store(&f.opened)
+	h, found, err := f.openHandle()
+	if err != nil {
+		return nil, err
+	}
+	if found != f.opened {
+		h.release()
+		return nil, blob.ErrChanged
+	}
+	f.handle, f.local = h, isLocal(h.fd)
+	f.awaitWrites()
+	return f, nil
+}
+
+func (f *diskFile) openHandle() (*handle, status, error) {
+	// Should the path have become a pipe meanwhile, O_NONBLOCK keeps the call from waiting.
+	file, err := os.OpenFile(f.path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, status{}, err
+	}
+	h := &handle{of: f, file: file, fd: int(file.Fd())}
+	h.users.Store(1)
+	found, _ := fstat(h.fd) // a failure shows as another file
+	return h, found, nil
+}
+
+// awaitWrites makes sure that any write not yet finished will show in the file's status.
+func (f *diskFile) awaitWrites() {
+	// Before Linux 6.13, a second write within one tick leaves the times as they are.
+	if age := time.Since(time.Unix(0, f.opened.mtime)); 0 <= age && age < clockTick {
+		time.Sleep(clockTick - age)
+	}
+	// A long write sets the time when it starts, and holds the inode lock that this seek waits for.
+	if f.local {
+		_, _ = unix.Seek(f.handle.fd, 0, unix.SEEK_DATA)
+	}
+}
+
+func (f *diskFile) Size() int64 { return f.opened.size }
+
+func (f *diskFile) Remote() bool { return !f.local }
+
+func (f *diskFile) ReadAt(p []byte, off int64) (int, error) {
+	p, end := blob.Clip(p, off, f.Size())
+	if len(p) == 0 {
+		return 0, end
+	}
+	h, err := f.acquire()
+	if err != nil {
+		return 0, err
+	}
+	_, err = h.file.ReadAt(p, off)
+	err = cmp.Or(h.Return(), storageError(f.path, err))
+	if err != nil {
+		return 0, err
+	}
+	return len(p), end
+}
+
+// acquire returns a handle that the caller must return or release.
+func (f *diskFile) acquire() (*handle, error) {
+	if f.closed.Load() {
+		return nil, fs.ErrClosed
+	}
+	if f.handle.use() {
+		return f.handle, nil
+	}
+	if !f.isAtPath() { // this also stops at the fence
+		return nil, blob.ErrChanged
+	}
+	h, found, err := f.openHandle()
+	if err == nil && found.inode != f.opened.inode {
+		h.release()
+		return nil, blob.ErrChanged
+	}
+	return h, err
+}
+
+func (f *diskFile) isAtPath() bool {
+	stamp, _ := f.disk.Stat(f.path)
+	return statusOf(stamp).inode == f.opened.inode
+}
+
+func (f *diskFile) Lend(off int64, n int) ([]byte, blob.Loan) {
+	h := f.handle
+	if !f.local || !h.use() {
+		return nil, nil
+	}
+	h.mapOnce.Do(func() {
+		h.mapping, _ = mmap.MapRegion(h.file, int(f.Size()), mmap.RDONLY, 0, 0) // on failure, pread will do
+	})
+	if h.mapping == nil {
+		h.release()
+		return nil, nil
+	}
+	return h.mapping[off:][:n:n], h
+}
+
+// check is called after each read. A writer moves the modification time before it moves the data,
+// so a time that still stands proves that the bytes were the old ones.
+func (f *diskFile) check(h *handle) error {
+	known := *f.known.Load()
+	now, err := fstat(h.fd)
+	if err != nil {
+		return err
+	}
+	if now != known && !f.changed.Load() && !f.acceptRelabelling(h, known) {
+		f.changed.Store(true)
+	}
+	if f.changed.Load() {
+		return blob.ErrChanged
+	}
+	return nil
+}
+
+// acceptRelabelling reports whether the file was renamed, linked, deleted or given other
+// permissions, but not written. A change time that none of these explains means that a writer put
+// the old modification time back, as cp -p and rsync --inplace do.
+func (f *diskFile) acceptRelabelling(h *handle, was status) bool {
+	time.Sleep(clockTick) // a rename changes the times, the link count and the path one after another
+	now, err := fstat(h.fd)
+	if err != nil || now.size != was.size || now.mtime != was.mtime {
+		return false
+	}
+	was.ctime = now.ctime
+	if was == now && f.isAtPath() {
+		return false
+	}
+	f.known.Store(&now)
+	return true
+}
+
+func (f *diskFile) unhold() {
+	if !f.unheld.Swap(true) {
+		f.handle.release()
+	}
+}
+
+func (f *diskFile) Close() {
+	f.closed.Store(true)
+	f.unhold()
+}
+
+// A handle is a descriptor of a file and its mapping, which last until their last user is done.
+type handle struct {
+	of    *diskFile
+	file  *os.File
+	fd    int
+	users atomic.Int64
+
+	mapOnce sync.Once
+	mapping mmap.MMap
+}
+
+// use adds a user, unless the last one has left.
+func (h *handle) use() bool {
+	for users := h.users.Load(); users > 0; users = h.users.Load() {
+		if h.users.CompareAndSwap(users, users+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// Return implements [blob.Loan].
+func (h *handle) Return() error {
+	defer h.release()
+	return storageError(h.of.path, h.of.check(h))
+}
+
+func (h *handle) release() {
+	if h.users.Add(-1) > 0 {
+		return
+	}
+	if h.mapping != nil {
+		_ = h.mapping.Unmap() // fails only for a range that is not mapped
+	}
+	h.file.Close()
+}
