@@ -89,6 +89,9 @@ func statusOf(stamp Stamp) status {
 	return found
 }
 
+// Inode identifies a file on the disk between processes too. It is zero for any other stamp.
+func (s Stamp) Inode() (device, number uint64) { return statusOf(s).device, statusOf(s).number }
+
 func (s status) is(fileType uint32) bool { return s.mode&unix.S_IFMT == fileType }
 
 func (s status) stamp() Stamp {

@@ -86,14 +86,15 @@ func (d *Disk) access(paths []string, seen map[string]Stamp) Access {
 		if err != nil {
 			return privateAccess()
 		}
-		was := statusOf(seen[path])
+		stamp, wasSeen := seen[path]
+		was := statusOf(stamp)
 		replaced := was != found
 		required[resolved] = requirement{found, readBit}
 		if found.is(unix.S_IFDIR) {
 			replaced = was.inode != found.inode // its times move with every file that comes or goes
 			required[resolved] = requirement{found, readBit | searchBit}
 		}
-		if seen != nil && replaced || !leadsThrough(resolved, required) {
+		if wasSeen && replaced || !leadsThrough(resolved, required) {
 			return privateAccess()
 		}
 		if i == 0 {

@@ -62,6 +62,18 @@ func (s *Set) List(path string) (names []string, _ error) {
 	return names, err
 }
 
+// Stat describes path without opening it. A change there makes the set stale, and the path counts
+// for [Set.Access], but not for the tally.
+func (s *Set) Stat(path string) (Stamp, error) {
+	stamp, err := s.storage.Stat(path)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, again := s.seen[path]; !again {
+		s.seen[path] = stamp
+	}
+	return stamp, storageError(path, err)
+}
+
 type folder struct {
 	set    *Set
 	prefix string
@@ -80,13 +92,7 @@ func (f folder) List(name string) ([]Entry, error) {
 		return nil, err
 	}
 	s, listed := f.set, f.prefix+path.Clean(name)
-	stamp, _ := s.storage.Stat(listed) // ReadDir reports the failure
-	s.mu.Lock()
-	if _, again := s.seen[listed]; !again {
-		s.seen[listed] = stamp
-	}
-	s.mu.Unlock()
-
+	_, _ = s.Stat(listed) // ReadDir reports the failure
 	found, err := s.storage.ReadDir(listed)
 	entries := make([]Entry, len(found))
 	for i, entry := range found {
@@ -157,12 +163,12 @@ func (s *Set) add(path string, stamp Stamp, file File) bool {
 	if s.closed {
 		return false
 	}
-	if stamp.IsRegular() && stamp.Version != s.seen[path].Version {
-		s.tally.add(path, stamp)
+	if _, again := s.seen[path]; !again {
+		s.seen[path] = stamp
 	}
-	s.seen[path] = stamp
 	if file != nil {
 		s.files = append(s.files, file)
+		s.tally.add(path, stamp)
 		s.tally.Remote = s.tally.Remote || file.Remote()
 	}
 	return true
