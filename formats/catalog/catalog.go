@@ -24,6 +24,8 @@ import (
 type Catalog struct {
 	// Disk is where the sources are.
 	Disk source.Disk
+	// OneShard makes each shard a model of its own, in place of the whole that it belongs to.
+	OneShard bool
 	// Patience, if not zero, is how long pairing waits for one file before going on without it.
 	Patience time.Duration
 	// Idle, if set, is called when a [Cache] has closed its last model for want of use.
@@ -67,9 +69,15 @@ type Model struct {
 
 	// others are the further files that are known without parsing, such as shards.
 	others []string
+	// alone says that the file is read without its other shards.
+	alone bool
 	// load and pair are nil for an ordinary file and for a model without candidates.
 	load func(files *source.Set) (*tensor.Container, error)
 	pair func(metadata meta.Map) (Pairing, bool)
+}
+
+func (c *Catalog) fileModel(path, place string, others []string) *Model {
+	return &Model{Path: path, Place: place, others: others, alone: c.OneShard}
 }
 
 // Files returns Path and the model's other files, as far as they are known without parsing.
@@ -77,6 +85,9 @@ func (m *Model) Files() []string { return append([]string{m.Path}, m.others...) 
 
 // Load parses the model. An error names the file.
 func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
+	if m.alone {
+		return formats.LoadShard(files, m.Path)
+	}
 	if m.load == nil {
 		return formats.Load(files, m.Path)
 	}

@@ -1,9 +1,9 @@
 package catalog
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -14,8 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"modelfs/formats"
-	"modelfs/formats/gguf"
-	"modelfs/formats/internal/shards"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -75,21 +73,16 @@ func (f *diskFolder) list() (*listing, error) {
 			}
 		}
 		bytes := 2 * textBytes(l.names)
-		covered := map[string]bool{}
-		// The Hugging Face cache shows each file of blobs under its real name in snapshots.
-		covered["blobs"] = l.folders["blobs"] && l.folders["snapshots"]
-		splits := splitsAmong(l.names)
-		for _, name := range l.names {
-			if covered[name] {
-				continue
-			}
-			for _, shard := range slices.Concat(splits[name], f.catalog.indexedBy(f.pathOf(name))) {
-				covered[shard] = shard != name
-				l.shardsOf[name] = append(l.shardsOf[name], f.pathOf(shard))
-			}
-			bytes += textBytes(l.shardsOf[name])
+		leaders := f.leaders(l.names)
+		for _, shard := range slices.Sorted(maps.Keys(leaders)) {
+			l.shardsOf[leaders[shard]] = append(l.shardsOf[leaders[shard]], f.pathOf(shard))
+			bytes += len(f.path) + 2*len(shard)
 		}
-		l.names = slices.DeleteFunc(l.names, func(name string) bool { return covered[name] })
+		// The Hugging Face cache shows each file of blobs under its real name in snapshots.
+		hasBlobs := l.folders["blobs"] && (l.folders["snapshots"] || f.hasSharedBlobs())
+		l.names = slices.DeleteFunc(l.names, func(name string) bool {
+			return leaders[name] != "" || hasBlobs && name == "blobs"
+		})
 		return l, bytes, err
 	})
 }
@@ -101,44 +94,10 @@ func isBookkeeping(name string) bool {
 	return strings.HasPrefix(name, "._") || name == ".git" || name == ".no_exist"
 }
 
-// splitsAmong returns the shards of each split GGUF among sorted paths, by the first of them.
-// It takes those that are there, since a name can claim 99,999.
-func splitsAmong(paths []string) map[string][]string {
-	firsts, splits := map[gguf.Shard]string{}, map[string][]string{}
-	for _, path := range paths {
-		if split, ok := gguf.ParseShard(path); ok {
-			split.Number = 0
-			first := cmp.Or(firsts[split], path)
-			firsts[split], splits[first] = first, append(splits[first], path)
-		}
-	}
-	return splits
-}
-
-// shardsOf names the files beside path that belong to its model, absent ones too.
-func (c *Catalog) shardsOf(path string) []string {
-	split, ok := gguf.ParseShard(filepath.Base(path))
-	if !ok {
-		return c.indexedBy(path)
-	}
-	names := make([]string, split.Count)
-	for i := range names {
-		names[i] = split.Name(i + 1)
-	}
-	return names
-}
-
-// indexedBy names the shards that path lists, if it is an index.
-func (c *Catalog) indexedBy(path string) []string {
-	if !shards.IsIndex(filepath.Base(path)) {
-		return nil
-	}
-	stamp, _ := c.Disk.Stat(path)
-	names, _ := aboutFile(c, "shards", path, stamp, func(in source.Input) ([]string, int, error) {
-		names := shards.Files(in)
-		return names, textBytes(names), nil
-	})
-	return names
+// hasSharedBlobs reports whether blobs is the store that all repositories of a Hugging Face cache link to.
+func (f *diskFolder) hasSharedBlobs() bool {
+	_, err := f.catalog.Disk.Stat(f.pathOf("blobs/.huggingface-shared-blobs"))
+	return err == nil
 }
 
 func (f *diskFolder) Entries() ([]Entry, error) {
@@ -199,7 +158,7 @@ func (f *diskFolder) entry(l *listing, name string) Entry {
 }
 
 func (f *diskFolder) model(l *listing, name string) *Model {
-	return &Model{Path: f.pathOf(name), Place: f.placeOf(name), others: l.shardsOf[name]}
+	return f.catalog.fileModel(f.pathOf(name), f.placeOf(name), l.shardsOf[name])
 }
 
 // isModel reports whether a regular file is a model, be it a damaged one.

@@ -72,12 +72,7 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 	if !stamp.IsRegular() {
 		return Entry{}, c.refuseNonModel(path)
 	}
-	folder, _ := filepath.Split(path)
-	model := &Model{Path: path, Place: place}
-	for _, shard := range c.shardsOf(path) {
-		model.others = append(model.others, folder+shard)
-	}
-	return Entry{Model: model}, nil
+	return Entry{Model: c.fileModel(path, place, c.shardsOf(path))}, nil
 }
 
 // refuseNonModel lets damaged models pass: among several, they show their error in the mount.
@@ -112,7 +107,7 @@ func (c *Catalog) place(paths []string) (kept, places []string, err error) {
 			continue
 		}
 		for _, shard := range c.shardsOf(absolute) {
-			if shard = filepath.Join(filepath.Dir(absolute), shard); shard != absolute {
+			if shard != absolute {
 				delete(byAbsolute, shard)
 			}
 		}

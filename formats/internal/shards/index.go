@@ -37,29 +37,20 @@ func SniffIndex(in source.Input, head []byte) (bool, error) {
 	return len(partial.places) > 0 && isShardExtension(strings.TrimPrefix(path.Ext(partial.places[0].file), ".")), nil
 }
 
-// Files returns the names of the shards that an index lists, or nothing if it cannot be read.
-func Files(in source.Input) []string {
-	index, err := readIndex(in)
-	if err != nil {
-		return nil
-	}
-	return index.sortedFiles()
-}
-
+// A place is an entry of weight_map.
 type place struct{ tensor, file string }
 
+// An index says which files make a model. One that is made up for a series has only files.
 type index struct {
-	places []place
-	// files maps each name to itself, so that all places in a file share one string.
-	files    map[string]string
+	// files are sorted by name if there are places.
+	files    []string
+	places   []place
 	metadata meta.Map
 }
 
-func (x *index) sortedFiles() []string { return slices.Sorted(maps.Keys(x.files)) }
-
 // readIndex returns what it could read, even with an error.
 func readIndex(file blob.Blob) (*index, error) {
-	x := &index{files: map[string]string{}}
+	x := new(index)
 	start, err := readStart(file, int64(len(byteOrderMark)))
 	if err != nil {
 		return x, err
@@ -71,32 +62,35 @@ func readIndex(file blob.Blob) (*index, error) {
 	if err != nil {
 		return x, err
 	}
+	files := map[string]string{}
 	err = dec.Document(func(key string) error {
 		switch key {
 		case "metadata":
 			return dec.Metadata(&x.metadata)
 		case weightMapKey:
-			return dec.Object(func(name string) error { return x.readPlace(dec, name) })
+			return dec.Object(func(name string) error { return x.readPlace(dec, name, files) })
 		}
 		return dec.SkipValue()
 	})
+	x.files = slices.Sorted(maps.Keys(files))
 	if err == nil && len(x.places) == 0 {
 		err = errors.New("the index lists no tensors: its weight_map is missing or empty")
 	}
 	return x, err
 }
 
-func (x *index) readPlace(dec *jsonheader.Decoder, name string) error {
+// readPlace keeps each file's name in files, so that all places in a file share one string.
+func (x *index) readPlace(dec *jsonheader.Decoder, name string, files map[string]string) error {
 	file, err := dec.Text()
 	if err != nil {
 		return fmt.Errorf("the shard of tensor %.100q: %w", name, err)
 	}
 	file = path.Clean(file)
-	if _, known := x.files[file]; !known {
-		x.files[file] = file
+	if _, known := files[file]; !known {
+		files[file] = file
 	}
-	x.places = append(x.places, place{name, x.files[file]})
-	if len(x.places) > tensor.MaxTensors || len(x.files) > maxShards {
+	x.places = append(x.places, place{name, files[file]})
+	if len(x.places) > tensor.MaxTensors || len(files) > maxShards {
 		return fmt.Errorf("the index lists more than the limit of %d tensors or %d shards", tensor.MaxTensors, maxShards)
 	}
 	return nil

@@ -5,17 +5,19 @@ import "slices"
 // A library loads weights of certain names from a folder that has its configuration file.
 type library struct {
 	config string
-	// safetensorsStem and binStem start the names of its weights in each format.
-	safetensorsStem, binStem string
+	// stems start the names of its weights, by their extension.
+	stems map[string]string
 	// prefersIndex is its choice where a folder has both shards and one whole file.
 	prefersIndex bool
 }
 
+const modelConfig = "config.json"
+
 // libraries are transformers, diffusers and PEFT.
 var libraries = []library{
-	{"config.json", "model", "pytorch_model", false},
-	{"config.json", "diffusion_pytorch_model", "diffusion_pytorch_model", true},
-	{"adapter_config.json", "adapter_model", "adapter_model", false},
+	{modelConfig, map[string]string{"safetensors": "model", "bin": "pytorch_model"}, false},
+	{modelConfig, map[string]string{"safetensors": "diffusion_pytorch_model", "bin": "diffusion_pytorch_model"}, true},
+	{"adapter_config.json", map[string]string{"safetensors": "adapter_model", "bin": "adapter_model"}, false},
 }
 
 // Main returns, among the sorted names of a folder, the weights that its config.json or
@@ -38,14 +40,11 @@ func Main(names []string) (name string, ok bool) {
 func (l library) weightsAmong(names []string) (best []string) {
 	bestRanks := map[string]int{}
 	byVariant := map[string][]string{}
-	seen := map[Series]bool{}
-	for _, name := range names {
+	for _, name := range firstOfEachSeries(names) {
 		variant, rank, ok := l.rank(name)
-		series, numbered := SeriesOf(name)
-		if !ok || numbered && seen[series] {
+		if !ok {
 			continue
 		}
-		seen[series] = true
 		switch earlier, known := bestRanks[variant]; {
 		case !known || rank < earlier:
 			bestRanks[variant], byVariant[variant] = rank, []string{name}
@@ -66,14 +65,13 @@ func (l library) weightsAmong(names []string) (best []string) {
 func (l library) rank(name string) (variant string, rank int, ok bool) {
 	const preferredForm, otherForm, bareShards, pickled = 0, 1, 2, 3
 	c, ok := checkpointOf(name)
-	switch {
-	case ok && c.extension == "safetensors" && c.stem == l.safetensorsStem:
-	case ok && c.extension == "bin" && c.stem == l.binStem:
-		rank = pickled
-	default:
+	if stem, loads := l.stems[c.extension]; !ok || !loads || c.stem != stem {
 		return "", 0, false
 	}
-	if _, numbered := SeriesOf(name); numbered {
+	if c.extension == "bin" {
+		rank = pickled
+	}
+	if _, numbered := seriesOf(name); numbered {
 		return c.variant, rank + bareShards, true
 	}
 	if IsIndex(name) == l.prefersIndex {

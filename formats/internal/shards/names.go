@@ -25,39 +25,34 @@ func IsIndex(name string) bool {
 	return slices.Contains(words, "index") && slices.ContainsFunc(words, isShardExtension)
 }
 
-// A Series is what the names of a model's numbered files have in common. For
+// A series is what the names of a model's numbered files have in common. For
 // model-00002-of-00003.safetensors that is everything but the 2.
-type Series struct {
+type series struct {
 	prefix, suffix string
 	count          int
-	// digits is the width of the numbers, or 0 if they are not padded.
-	digits int
 }
 
 var numberedName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(.*[-_.])(\d{1,6})(-of-(\d{1,6})\..+)$`)
+	return regexp.MustCompile(`^(.*[-_.])(\d{1,6})(-of-(\d{1,6})(?:\..*)?\.([^.]+))$`)
 })
 
-// SeriesOf returns the series of a numbered file of any format.
-func SeriesOf(name string) (Series, bool) {
+// seriesOf returns the series of a numbered shard.
+func seriesOf(name string) (series, bool) {
 	if !strings.Contains(name, "-of-") {
-		return Series{}, false
+		return series{}, false
 	}
 	parts := numberedName().FindStringSubmatch(name)
-	if parts == nil {
-		return Series{}, false
+	if parts == nil || !isShardExtension(strings.ToLower(parts[5])) {
+		return series{}, false
 	}
 	number, _ := strconv.Atoi(parts[2])
 	count, _ := strconv.Atoi(parts[4])
-	s := Series{prefix: parts[1], suffix: parts[3], count: count}
-	if parts[2][0] == '0' || parts[4][0] == '0' {
-		s.digits = len(parts[2])
-	}
-	return s, number <= count && count <= maxShards
+	return series{prefix: parts[1], suffix: parts[3], count: count}, number <= count && count <= maxShards
 }
 
-func (s Series) name(number int) string {
-	return fmt.Sprintf("%s%0*d%s", s.prefix, s.digits, number, s.suffix)
+// name pads the number with zeros to that many digits.
+func (s series) name(number, digits int) string {
+	return fmt.Sprintf("%s%0*d%s", s.prefix, digits, number, s.suffix)
 }
 
 // A checkpoint is what the names of an index, of its shards and of the unsharded file have in common.
@@ -67,7 +62,7 @@ type checkpoint struct{ stem, variant, extension string }
 // model.fp16-00001-of-00002.safetensors. It reports false for a file of another format.
 func checkpointOf(name string) (checkpoint, bool) {
 	isIndex := IsIndex(name)
-	if s, numbered := SeriesOf(name); numbered {
+	if s, numbered := seriesOf(name); numbered {
 		_, rest, _ := strings.Cut(s.suffix, ".")
 		name = s.prefix[:len(s.prefix)-1] + "." + rest
 	}
@@ -84,4 +79,30 @@ func checkpointOf(name string) (checkpoint, bool) {
 	}
 	c.variant = strings.Join(variant, ".")
 	return c, isIndex || len(words) > 1 && c.extension == words[len(words)-1]
+}
+
+// indexNames returns the names under which the index of a shard is looked for, the likeliest first.
+// Trying a few names costs less than listing a large folder for each of its files.
+func (c checkpoint) indexNames() (names []string) {
+	const longestName = 255
+	add := func(words ...string) {
+		name := strings.Join(words, ".") + ".json"
+		if len(name) <= longestName && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if c.variant != "" {
+		add(c.stem, c.extension, "index", c.variant)
+		add(c.stem, c.variant, c.extension, "index")
+	}
+	add(c.stem, c.extension, "index")
+	if end := strings.IndexAny(c.stem, "-_"); end > 0 {
+		add(c.stem[:end], c.extension, "index")
+	}
+	for _, l := range libraries {
+		if stem, ok := l.stems[c.extension]; ok && l.config == modelConfig {
+			add(stem, c.extension, "index")
+		}
+	}
+	return names
 }

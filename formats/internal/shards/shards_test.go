@@ -25,7 +25,8 @@ func shard(value byte, metadata string, names ...string) []byte {
 		members = append(members, fmt.Sprintf(`%q:{"dtype":"U8","shape":[],"data_offsets":[%d,%d]}`, name, i, i+1))
 	}
 	header := "{" + strings.Join(members, ",") + "}"
-	return slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header), slices.Repeat([]byte{value}, len(names)))
+	length := binary.LittleEndian.AppendUint64(nil, uint64(len(header)))
+	return slices.Concat(length, []byte(header), slices.Repeat([]byte{value}, len(names)))
 }
 
 func folder() source.Memory {
@@ -47,7 +48,8 @@ func FuzzRead(f *testing.F) {
 }
 
 func TestTheIndexDecides(t *testing.T) {
-	index := "\ufeff{\r\n" + `"weight_map":{"c":"sub/two","b":"./sub/two","a":"one"},` + "\r\n" + `"metadata":{"size":7}}` + "\r\n"
+	index := "\ufeff{\r\n" + `"weight_map":{"c":"sub/two","b":"./sub/two","a":"one"},` + "\r\n" +
+		`"metadata":{"size":7}}` + "\r\n"
 	c, err := modeltest.Read(indexName, []byte(index), folder())
 	if err != nil {
 		t.Fatal(err)
@@ -60,7 +62,7 @@ func TestTheIndexDecides(t *testing.T) {
 		text, _ := value.AppendJSON(nil)
 		got = append(got, key+"="+string(text))
 	}
-	if want := `safetensors c[2] b[2] a[1] from="one" size=7 only="two"`; strings.Join(got, " ") != want {
+	if want := `safetensors c[2] b[2] a[1] unlisted[1] from="one" size=7 only="two"`; strings.Join(got, " ") != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if want := []string{`shard "sub/two": 1 trailing bytes follow the last tensor`}; !slices.Equal(c.Oddities, want) {
@@ -110,10 +112,14 @@ func TestWhatIsAnIndex(t *testing.T) {
 		}
 	}
 	siblings := source.Memory{"x.safetensors": shard(1, "", "a")}
-	if _, err := modeltest.Read("copy.json", []byte(`{"weight_map":{"a":"x.safetensors"}}`), siblings); err != nil {
+	_, err := modeltest.Read("copy.json", []byte(`{"weight_map":{"a":"x.safetensors"}}`), siblings)
+	if err != nil {
 		t.Errorf("an index under another name: %v", err)
 	}
-	for _, text := range []string{`{"weight_map":{"a":"x.msgpack"}}`, `{"about":{"weight_map":{"a":"x.safetensors"}}}`} {
+	for _, text := range []string{
+		`{"weight_map":{"a":"x.msgpack"}}`,
+		`{"about":{"weight_map":{"a":"x.safetensors"}}}`,
+	} {
 		if _, err := modeltest.Read("other.json", []byte(text), siblings); !errors.Is(err, tensor.ErrNotModel) {
 			t.Errorf("%s: got %v, want no model", text, err)
 		}
@@ -127,9 +133,12 @@ func TestLinksOfTheHuggingFaceCache(t *testing.T) {
 	for i, file := range files {
 		modeltest.WriteFile(t, filepath.Join(cache, "blobs", fmt.Sprint(i)), modeltest.ReadFile(t, file))
 		link := filepath.Join(snapshot, filepath.Base(file))
-		if err := errors.Join(os.MkdirAll(snapshot, 0o755), os.Symlink(fmt.Sprint("../../blobs/", i), link)); err != nil {
+		err := errors.Join(os.MkdirAll(snapshot, 0o755), os.Symlink(fmt.Sprint("../../blobs/", i), link))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	fixture.Check(t, modeltest.Open(t, filepath.Join(snapshot, indexName)))
+	for _, file := range files {
+		fixture.Check(t, modeltest.Open(t, filepath.Join(snapshot, filepath.Base(file))))
+	}
 }

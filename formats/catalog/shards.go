@@ -1,0 +1,66 @@
+package catalog
+
+import (
+	"path/filepath"
+
+	"modelfs/formats/gguf"
+	"modelfs/formats/internal/shards"
+	"modelfs/formats/source"
+)
+
+// leaders maps each shard among the sorted names of f to the name that stands for its model.
+func (f *diskFolder) leaders(names []string) map[string]string {
+	if f.catalog.OneShard {
+		return nil
+	}
+	leaders := shards.Leaders(names, func(index string) []string { return f.catalog.indexedBy(f.pathOf(index)) })
+	// This goes by the shards that are there, since a name can claim 99,999.
+	firsts := map[gguf.Shard]string{}
+	for _, name := range names {
+		split, ok := gguf.ParseShard(name)
+		if !ok {
+			continue
+		}
+		split.Number = 0
+		if first, later := firsts[split]; later {
+			leaders[name] = first
+		} else {
+			firsts[split] = name
+		}
+	}
+	return leaders
+}
+
+// indexedBy names the shards that an index lists.
+func (c *Catalog) indexedBy(path string) []string {
+	stamp, _ := c.Disk.Stat(path)
+	names, _ := aboutFile(c, "shards", path, stamp, func(in source.Input) ([]string, int, error) {
+		names := shards.Files(in)
+		return names, textBytes(names), nil
+	})
+	return names
+}
+
+// shardsOf returns the paths of the shards of the model that path names, absent ones too.
+func (c *Catalog) shardsOf(path string) (paths []string) {
+	if c.OneShard {
+		return nil
+	}
+	folder, name := filepath.Split(path)
+	if split, ok := gguf.ParseShard(name); ok {
+		for i := range split.Count {
+			paths = append(paths, folder+split.Name(i+1))
+		}
+		return paths
+	}
+	files := c.Disk.NewSet()
+	defer files.Close()
+	in, err := files.Open(path)
+	if err != nil {
+		return nil
+	}
+	for _, shard := range shards.Files(in) {
+		paths = append(paths, folder+shard)
+	}
+	return paths
+}
