@@ -30,8 +30,8 @@ var predecessors = map[string]string{"lmgg": "ggml", "fmgg": "ggmf", "tjgg": "gg
 // Sniff reports whether a file is a GGUF file.
 func Sniff(_ source.Input, head []byte) (bool, error) {
 	if name, ok := predecessors[string(head[:min(len(head), len(magic))])]; ok {
-		return false, fmt.Errorf("%w that modelfs reads: the legacy %s format predates GGUF; convert the model again with a current llama.cpp",
-			tensor.ErrNotModel, name)
+		return false, fmt.Errorf("%w that modelfs reads: the legacy %s format predates GGUF; "+
+			"convert the model again with a current llama.cpp", tensor.ErrNotModel, name)
 	}
 	return bytes.HasPrefix(head, []byte(magic)), nil
 }

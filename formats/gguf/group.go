@@ -9,6 +9,9 @@ import (
 	"modelfs/formats/tensor"
 )
 
+// layoutScaled starts a grouped weight's Layout. Users' digests are taken over it: never reword it.
+const layoutScaled = "scaled by "
+
 // Group joins each NVFP4 tensor X.weight with its X.scale, which the model multiplies it by.
 // Beside any other type, a tensor of that name is an ordinary one.
 func Group(c *tensor.Container) (*tensor.Container, error) {
@@ -23,11 +26,12 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 			continue
 		}
 		weight := scaledWeight(codes, scale)
-		weight.Layout, weight.Extra = "scaled by "+scale.DType+scale.Layout, []blob.Blob{scale.Raw}
+		weight.Layout, weight.Extra = layoutScaled+scale.DType+scale.Layout, []blob.Blob{scale.Raw}
 		weight.Members, weight.Attrs = []*tensor.Tensor{codes, scale}, codes.Attrs
 		var err error
 		parts := []*tensor.Tensor{codes.Renamed("weight"), scale.Renamed("scale")}
-		if weight.Parts, err = tensor.NewContainer(tensor.Container{Format: c.Format, Version: c.Version, Tensors: parts}); err != nil {
+		weight.Parts, err = tensor.NewContainer(tensor.Container{Format: c.Format, Version: c.Version, Tensors: parts})
+		if err != nil {
 			return nil, err
 		}
 		weights = append(weights, weight)
@@ -37,7 +41,8 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 
 func scaledWeight(codes, scale *tensor.Tensor) *tensor.Tensor {
 	weight := tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw,
-		fmt.Errorf("%s, %s of shape %v, is neither one float nor one for each expert", scale.Name, scale.DType, scale.Shape))
+		fmt.Errorf("%s, %s of shape %v, is neither one float nor one for each expert",
+			scale.Name, scale.DType, scale.Shape))
 	blocks, blocksErr := codes.Data()
 	factors, factorsErr := scale.Values()
 	perExpert := len(codes.Shape) > 1 && scale.Elements() == codes.Shape[0] && scale.Elements() > 0

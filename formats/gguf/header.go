@@ -11,6 +11,7 @@ import (
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // A header is everything in one file before the data.
@@ -79,7 +80,7 @@ func readHeader(in source.Input) (*header, error) {
 		}
 		h.table = append(h.table, entry)
 	}
-	h.dataStart = padded(r.Offset(), h.alignment)
+	h.dataStart = whole.RoundUp(r.Offset(), h.alignment)
 	h.linkSuccessors()
 	return h, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/gguf"
+	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	mt "modelfs/internal/modeltest"
@@ -48,11 +49,23 @@ func mustRead(t *testing.T, file mt.GGUF) *tensor.Container {
 }
 
 var everyKind = []mt.Key{
-	{Name: "u8", Value: uint8(255)}, {Name: "i8", Value: int8(-128)}, {Name: "u16", Value: uint16(513)},
-	{Name: "i16", Value: int16(-2)}, {Name: "u32", Value: uint32(1 << 31)}, {Name: "i32", Value: int32(-3)},
-	{Name: "u64", Value: uint64(math.MaxUint64)}, {Name: "i64", Value: int64(math.MinInt64)},
-	{Name: "f32", Value: float32(1e-6)}, {Name: "f64", Value: 0.1}, {Name: "bool", Value: true}, {Name: "string", Value: "a\x00é"},
-	{Name: "[]string", Value: []string{"", "\xff"}}, {Name: "[]u16", Value: []uint16{}},
+	{Name: "u8", Value: uint8(255)},
+	{Name: "i8", Value: int8(-128)},
+	{Name: "u16", Value: uint16(513)},
+	{Name: "i16", Value: int16(-2)},
+	{Name: "u32", Value: uint32(1 << 31)},
+	{Name: "i32", Value: int32(-3)},
+	{Name: "u64", Value: uint64(math.MaxUint64)},
+	{Name: "i64", Value: int64(math.MinInt64)},
+	{
+		Name:  "f32",
+		Value: float32(1e-6),
+	},
+	{Name: "f64", Value: 0.1},
+	{Name: "bool", Value: true},
+	{Name: "string", Value: "a\x00é"},
+	{Name: "[]string", Value: []string{"", "\xff"}},
+	{Name: "[]u16", Value: []uint16{}},
 	{Name: "[[]i32,[][]bool]", Value: []any{[]int32{1, -1}, []any{[]bool{true}}}},
 }
 
@@ -98,6 +111,26 @@ func TestVocabularyAcrossPagesAndWindows(t *testing.T) {
 	}
 }
 
+// Arrays are compared by their bytes where possible, without being decoded.
+func TestArraysAreEqualOnlyIfTheirValuesAre(t *testing.T) {
+	array := func(bigEndian bool, value any) meta.Value {
+		return mustRead(t, mt.GGUF{BigEndian: bigEndian, Keys: []mt.Key{{Name: "k", Value: value}}}).Metadata.Get("k")
+	}
+	for name, test := range map[string]struct {
+		a, b  meta.Value
+		equal bool
+	}{
+		"the same tokens":  {array(false, []string{"a", "b"}), array(false, []string{"a", "b"}), true},
+		"another token":    {array(false, []string{"a", "b"}), array(false, []string{"a", "c"}), false},
+		"the same numbers": {array(false, []uint16{1}), array(true, []uint16{1}), true},
+		"the same bytes":   {array(false, []uint16{1}), array(true, []uint16{256}), false},
+	} {
+		if equal, err := meta.Equal(test.a, test.b); equal != test.equal || err != nil {
+			t.Errorf("%s: got %v (error: %v)", name, equal, err)
+		}
+	}
+}
+
 func TestAnyAlignment(t *testing.T) {
 	for _, alignment := range []int{1, 8, 24, 4096} {
 		second := mt.F32Tensor("b", 2, 3)
@@ -128,6 +161,8 @@ func TestRefusals(t *testing.T) {
 	}
 	keys := func(keys ...mt.Key) mt.GGUF { return mt.GGUF{Keys: keys} }
 	tensors := func(tensors ...mt.GGUFTensor) []byte { return mt.GGUF{Tensors: tensors}.Bytes() }
+	repeated := mt.Key{Name: "k", Value: "a"}
+	halfBlocks := mt.GGUFTensor{Name: "a", Shape: []uint64{2, 128}, TypeID: idQ4K, Data: make([]byte, 144)}
 	var deep any = []int8{}
 	for range 100 {
 		deep = []any{deep}
@@ -139,10 +174,10 @@ func TestRefusals(t *testing.T) {
 		`"k".*array length is 1099511627776`:  patched(keys(mt.Key{Name: "k", Value: []int32{1}}), 41, 1<<40),
 		"value type 13":                       patched(keys(mt.Key{Name: "k", Value: uint32(0)}), 33, 13),
 		"nested deeper":                       keys(mt.Key{Name: "k", Value: deep}).Bytes(),
-		`"k" appears twice`:                   keys(mt.Key{Name: "k", Value: "a"}, mt.Key{Name: "k", Value: "b"}).Bytes(),
+		`"k" appears twice`:                   keys(repeated, mt.Key{Name: "k", Value: "b"}).Bytes(),
 		"alignment is 0":                      keys(mt.Key{Name: "general.alignment", Value: uint32(0)}).Bytes(),
 		`duplicate tensor name "a"`:           tensors(mt.F32Tensor("a", 1), mt.F32Tensor("a", 2)),
-		"multiple of its block of 256":        tensors(mt.GGUFTensor{Name: "a", Shape: []uint64{2, 128}, TypeID: idQ4K, Data: make([]byte, 144)}),
+		"multiple of its block of 256":        tensors(halfBlocks),
 		"negative dimension":                  tensors(mt.GGUFTensor{Name: "a", Shape: []uint64{1 << 63}}),
 		"too large":                           tensors(mt.GGUFTensor{Name: "a", Shape: []uint64{1 << 32, 1 << 32}}),
 		"rank is 65":                          tensors(mt.GGUFTensor{Name: "a", Shape: make([]uint64, 65)}),
@@ -169,7 +204,14 @@ func TestTypesOfForksAreRaw(t *testing.T) {
 	for i, slot := range map[int]int64{0: 64, 1: 16 * 34, 3: 16 * 34} {
 		got := c.Tensors[i]
 		if _, err := got.Values(); err == nil || got.DType != "" || got.Raw.Size() != slot {
-			t.Errorf("%s: dtype %q, %d bytes, error %v; want it opaque with %d bytes", got.Name, got.DType, got.Raw.Size(), err, slot)
+			t.Errorf(
+				"%s: dtype %q, %d bytes, error %v; want it opaque with %d bytes",
+				got.Name,
+				got.DType,
+				got.Raw.Size(),
+				err,
+				slot,
+			)
 		}
 	}
 	if _, err := c.Tensors[2].Values(); err != nil {
@@ -219,7 +261,10 @@ func TestNVFP4TakesItsScale(t *testing.T) {
 
 func TestComfyShapeOnlyWhenItFits(t *testing.T) {
 	c := mustRead(t, mt.GGUF{
-		Keys:    []mt.Key{{Name: "comfy.gguf.orig_shape.a", Value: []int32{3, 2}}, {Name: "comfy.gguf.orig_shape.b", Value: []int32{4, 2}}},
+		Keys: []mt.Key{
+			{Name: "comfy.gguf.orig_shape.a", Value: []int32{3, 2}},
+			{Name: "comfy.gguf.orig_shape.b", Value: []int32{4, 2}},
+		},
 		Tensors: []mt.GGUFTensor{mt.F32Tensor("a", make([]float32, 6)...), mt.F32Tensor("b", make([]float32, 6)...)},
 	})
 	if got := fmt.Sprint(c.Tensors[0].Shape, c.Tensors[1].Shape); got != "[3 2] [6]" {
@@ -230,8 +275,16 @@ func TestComfyShapeOnlyWhenItFits(t *testing.T) {
 func TestOdditiesAreReportedAndRead(t *testing.T) {
 	wide := mt.F32Tensor("wide", 1)
 	wide.Shape = []uint64{9} // reaches 4 bytes into the next tensor
-	c, err := mt.Read("m.gguf", append(mt.GGUF{Tensors: []mt.GGUFTensor{wide, mt.F32Tensor("next", 1)}}.Bytes(), "extra"...), nil)
-	if want := []string{`tensor "next" overlaps tensor "wide"`, "5 trailing bytes follow the last tensor"}; err != nil || !slices.Equal(c.Oddities, want) {
+	c, err := mt.Read(
+		"m.gguf",
+		append(mt.GGUF{Tensors: []mt.GGUFTensor{wide, mt.F32Tensor("next", 1)}}.Bytes(), "extra"...),
+		nil,
+	)
+	if want := []string{
+		`tensor "next" overlaps tensor "wide"`,
+		"5 trailing bytes follow the last tensor",
+	}; err != nil ||
+		!slices.Equal(c.Oddities, want) {
 		t.Errorf("got %+v, %v", c, err)
 	}
 }
@@ -252,16 +305,26 @@ func TestBrokenSplitsNameTheShard(t *testing.T) {
 			t.Errorf("want %q, got: %v", cause, err)
 		}
 	}
-	if _, err := mt.Read("renamed.gguf", shard(1), nil); err == nil || !strings.Contains(err.Error(), "one shard of 3") {
+	if _, err := mt.Read(
+		"renamed.gguf",
+		shard(1),
+		nil,
+	); err == nil ||
+		!strings.Contains(err.Error(), "one shard of 3") {
 		t.Errorf("a renamed shard: %v", err)
 	}
 }
 
 func TestParseShard(t *testing.T) {
-	if got, ok := gguf.ParseShard("a-1-00002-of-00010.gguf"); !ok || got != (gguf.Shard{Prefix: "a-1", Number: 2, Count: 10}) {
+	if got, ok := gguf.ParseShard(
+		"a-1-00002-of-00010.gguf",
+	); !ok ||
+		got != (gguf.Shard{Prefix: "a-1", Number: 2, Count: 10}) {
 		t.Errorf("got %+v", got)
 	}
-	for _, name := range []string{"a.gguf", "a-00000-of-00002.gguf", "a-00003-of-00002.gguf", "a-+0001-of-00002.gguf", "a-00001-of-00002.ggml"} {
+	for _, name := range []string{
+		"a.gguf", "a-00000-of-00002.gguf", "a-00003-of-00002.gguf", "a-+0001-of-00002.gguf", "a-00001-of-00002.ggml",
+	} {
 		if _, ok := gguf.ParseShard(name); ok {
 			t.Errorf("%s was taken for a shard", name)
 		}

@@ -66,8 +66,8 @@ func gatherShards(named *header) ([]*header, error) {
 	count, _ := named.metadata.Get(splitCountKey).Int()
 	split, ok := ParseShard(named.in.Name)
 	if !ok || int64(split.Count) != count {
-		return nil, fmt.Errorf("it is one shard of %d, but the others are missing or cannot be found: the names must end like %s",
-			count, Shard{Count: int(count)}.Name(1))
+		return nil, fmt.Errorf("it is one shard of %d, but the others are missing or cannot be found: "+
+			"the names must end like %s", count, Shard{Count: int(count)}.Name(1))
 	}
 	var shards []*header
 	tensors := 0
@@ -81,16 +81,19 @@ func gatherShards(named *header) ([]*header, error) {
 		}
 		index, _ := shard.metadata.Get(splitNumberKey).Int()
 		if of, _ := shard.metadata.Get(splitCountKey).Int(); index+1 != int64(number) || of != count {
-			return nil, fmt.Errorf("%s says that it is shard %d of %d, which its name contradicts", shard.in.Name, index+1, of)
+			return nil, fmt.Errorf("%s says that it is shard %d of %d, which its name contradicts",
+				shard.in.Name, index+1, of)
 		}
-		if tensors += len(shard.table); tensors > tensor.MaxTensors {
+		tensors += len(shard.table)
+		if tensors > tensor.MaxTensors {
 			return nil, fmt.Errorf("the shards hold more than the limit of %d tensors", tensor.MaxTensors)
 		}
 		shards = append(shards, shard)
 	}
 	for _, shard := range shards {
 		if declared, ok := shard.metadata.Get(splitTensorsKey).Int(); ok && declared != int64(tensors) {
-			return nil, fmt.Errorf("the shards hold %d tensors, but %s expects %d: they are not of one model", tensors, shard.in.Name, declared)
+			return nil, fmt.Errorf("the shards hold %d tensors, but %s expects %d: they are not of one model",
+				tensors, shard.in.Name, declared)
 		}
 	}
 	return shards, nil

@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 func typeOf(id uint32) (*codec.Type, bool) {
@@ -33,7 +34,7 @@ func foreignTypes(shards []*header) map[uint32]bool {
 			if !known || e.typeID < firstContestedID || e.elements == 0 || e.next == 0 {
 				continue
 			}
-			if !fillsBlocks(e.shape, typ) || padded(typ.Size(e.elements), h.alignment) != e.next-e.offset {
+			if !fillsBlocks(e.shape, typ) || whole.RoundUp(typ.Size(e.elements), h.alignment) != e.next-e.offset {
 				foreign[e.typeID] = true
 			}
 		}
@@ -78,7 +79,8 @@ func (h *header) unknownTensor(e *tableEntry) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := tensor.Opaque(e.name, "", e.shape, raw, fmt.Errorf("type id %d is retired, or belongs to a fork of ggml", e.typeID))
+	why := fmt.Errorf("type id %d is retired, or belongs to a fork of ggml", e.typeID)
+	t := tensor.Opaque(e.name, "", e.shape, raw, why)
 	t.Attrs.Set(attrTypeID, meta.Of(e.typeID))
 	if h.bigEndian {
 		t.Layout = tensor.LayoutBigEndian
@@ -109,7 +111,8 @@ func (h *header) knownTensor(e *tableEntry, typ *codec.Type) (*tensor.Tensor, er
 	case settled:
 		t.DecodeFrom(typ, tensor.SwapFields(raw, typ.BlockBytes, 2, scales...))
 	default:
-		t = tensor.Opaque(e.name, typ.Name, e.shape, raw, fmt.Errorf("no big-endian layout is settled for %s", typ.Name))
+		why := fmt.Errorf("no big-endian layout is settled for %s", typ.Name)
+		t = tensor.Opaque(e.name, typ.Name, e.shape, raw, why)
 	}
 	t.Layout = tensor.LayoutBigEndian
 	return t, nil
@@ -132,39 +135,8 @@ func (h *header) oddities() (found []string) {
 			end, endsLast = e.offset+e.size, e.name
 		}
 	}
-	if extra := h.in.Size() - h.dataStart - padded(end, h.alignment); extra > 0 {
+	if extra := h.in.Size() - h.dataStart - whole.RoundUp(end, h.alignment); extra > 0 {
 		found = append(found, fmt.Sprintf("%d trailing bytes follow the last tensor", extra))
 	}
 	return found
-}
-
-// restoreComfyShape undoes ComfyUI-GGUF's trick of storing a tensor as rows of 256 values so that
-// the K types fit it. The order of the values is unchanged.
-func restoreComfyShape(t *tensor.Tensor, metadata meta.Map) error {
-	shape, err := shapeFrom(metadata.Get("comfy.gguf.orig_shape."+t.Name), t.Elements())
-	if shape != nil && !slices.Equal(shape, t.Shape) {
-		t.Attrs.Set(attrStoredShape, meta.SliceOf(t.Shape))
-		t.Shape = shape
-	}
-	return err
-}
-
-// shapeFrom returns the shape that a value spells, or nil if it is no shape of so many elements.
-func shapeFrom(value meta.Value, elements int64) ([]int64, error) {
-	list, ok := value.List()
-	if !ok || list.Len() > tensor.MaxRank {
-		return nil, nil
-	}
-	shape := make([]int64, 0, list.Len())
-	for element, err := range list.All() {
-		dim, ok := element.Int()
-		if !ok {
-			return nil, err
-		}
-		shape = append(shape, dim)
-	}
-	if count, err := tensor.CheckShape(shape); err != nil || count != elements {
-		return nil, nil
-	}
-	return shape, nil
 }

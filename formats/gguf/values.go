@@ -33,7 +33,8 @@ func (r *reader) text(what string, limit int) string {
 }
 
 func (r *reader) spendText(n int64) {
-	if r.spent.textBytes += n; r.spent.textBytes > maxTextBytes {
+	r.spent.textBytes += n
+	if r.spent.textBytes > maxTextBytes {
 		r.Failf("the header holds more text than the limit of %d MiB", maxTextBytes>>20)
 	}
 }
@@ -54,7 +55,8 @@ func (r *reader) value(kind meta.Kind, depth int) meta.Value {
 func (r *reader) array(depth int) meta.Value {
 	elem := r.kind()
 	count := r.Count("the array length", r.length(), int64(max(elem.Size(), 1)))
-	if r.spent.entries += count; r.spent.entries > maxArrayEntries {
+	r.spent.entries += count
+	if r.spent.entries > maxArrayEntries {
 		r.Failf("the arrays hold more than the limit of %d entries", maxArrayEntries)
 	}
 	if elem == meta.Array {
@@ -80,7 +82,8 @@ func (r *reader) array(depth int) meta.Value {
 }
 
 func (r *reader) nestedArrays(count int64, depth int) meta.Value {
-	if r.spent.arrays += count; r.spent.arrays > meta.MaxHeldElements {
+	r.spent.arrays += count
+	if r.spent.arrays > meta.MaxHeldElements {
 		r.Failf("there are more nested arrays than the limit of %d", meta.MaxHeldElements)
 	}
 	if depth >= meta.MaxDepth {
@@ -98,7 +101,8 @@ func (r *reader) skipStrings(count int64) {
 	usual := r.lengthSize == 8 && r.Order == binary.LittleEndian
 	for count > 0 && r.Err() == nil {
 		r.Skip(r.Count("the length of a string", r.length(), 1))
-		if count--; !usual {
+		count--
+		if !usual {
 			continue
 		}
 		buffered, at := r.Peek(0), uint64(0)
@@ -152,7 +156,8 @@ func (a *storedArray) readStrings(page []meta.Value, number int) error {
 	text := string(r.Peek(int(end - start)))
 	for i := range page {
 		length := int64(r.length())
-		if r.Skip(length); r.Err() != nil {
+		r.Skip(length)
+		if r.Err() != nil {
 			break
 		}
 		page[i] = meta.Of(text[r.Offset()-start-length:][:length])

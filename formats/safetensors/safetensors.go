@@ -139,7 +139,8 @@ func (r *reader) tensor(name string) (*tensor.Tensor, error) {
 	}
 	bits := bitsPerValue(dtype)
 	if want := elements * bits; bits != 0 && (want%8 != 0 || want/8 != end-begin) {
-		return nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %.16g", end-begin, shape, dtype, float64(want)/8)
+		return nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %.16g",
+			end-begin, shape, dtype, float64(want)/8)
 	}
 	if r.dataStart+end > r.file.Size() {
 		return nil, blob.Truncated("its data", r.dataStart+end, r.file.Size())
@@ -165,8 +166,8 @@ func (r *reader) checkExtents() (oddities []string, err error) {
 		if e.begin < previous.end {
 			return nil, fmt.Errorf("tensor %.100q overlaps tensor %.100q", e.name, previous.name)
 		}
-		if e.begin > previous.end {
-			oddities = append(oddities, fmt.Sprintf("a gap of %d bytes comes before tensor %.100q", e.begin-previous.end, e.name))
+		if gap := e.begin - previous.end; gap > 0 {
+			oddities = append(oddities, fmt.Sprintf("a gap of %d bytes comes before tensor %.100q", gap, e.name))
 		}
 		previous = e
 	}

@@ -49,14 +49,18 @@ func TestReadsWhatRealFilesDo(t *testing.T) {
 		dataBytes int
 		oddity    string
 	}{
-		"null metadata, last":    {object(a, `"__metadata__":null`), 2, ""},
-		"blanks, escapes, extra": {"\r\n { \"\\u0061\" : {\"x\":[{}],\"data_offsets\":[0, 2],\"shape\":[2],\"dtype\":\"U8\"} }  ", 2, ""},
-		"data in another order":  {object(entry("b", "F32", "", 2, 6), a), 6, ""},
-		"an empty tensor":        {object(entry("b", "F32", "0,3", 2, 2), a), 2, ""},
-		"a gap":                  {object(a, entry("b", "U8", "1", 5, 6)), 6, `a gap of 3 bytes comes before tensor "b"`},
-		"trailing bytes":         {object(a), 7, "5 trailing bytes follow the last tensor"},
-		"a number as metadata":   {object(`"__metadata__":{"n":3}`, a), 2, `metadata key "n" is not a string`},
-		"fermion's words":        {object(entry("format", "U8", "0", 0, 0), entry("index", "U8", "0", 0, 0), a), 2, ""},
+		"null metadata, last": {object(a, `"__metadata__":null`), 2, ""},
+		"blanks, escapes, extra": {
+			"\r\n { \"\\u0061\" : {\"x\":[{}],\"data_offsets\":[0, 2],\"shape\":[2],\"dtype\":\"U8\"} }  ", 2, "",
+		},
+		"data in another order": {object(entry("b", "F32", "", 2, 6), a), 6, ""},
+		"an empty tensor":       {object(entry("b", "F32", "0,3", 2, 2), a), 2, ""},
+		"a gap": {
+			object(a, entry("b", "U8", "1", 5, 6)), 6, `a gap of 3 bytes comes before tensor "b"`,
+		},
+		"trailing bytes":       {object(a), 7, "5 trailing bytes follow the last tensor"},
+		"a number as metadata": {object(`"__metadata__":{"n":3}`, a), 2, `metadata key "n" is not a string`},
+		"fermion's words":      {object(entry("format", "U8", "0", 0, 0), entry("index", "U8", "0", 0, 0), a), 2, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := read(t, file(test.header, test.dataBytes))
@@ -135,7 +139,8 @@ func manyTensors(count int) []byte {
 func TestAHeaderLongerThanAnyBuffer(t *testing.T) {
 	const count = 10_000
 	c := read(t, manyTensors(count))
-	if len(c.Tensors) != count || c.Tensors[count-1].Name != "model.layers.39.mlp.experts.15.weight" || c.Oddities != nil {
+	if len(c.Tensors) != count || c.Tensors[count-1].Name != "model.layers.39.mlp.experts.15.weight" ||
+		c.Oddities != nil {
 		t.Errorf("got %d tensors and oddities %q", len(c.Tensors), c.Oddities)
 	}
 }

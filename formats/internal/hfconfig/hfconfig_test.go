@@ -45,7 +45,8 @@ func TestAFileIsReadAsPythonReadsIt(t *testing.T) {
 }
 
 func TestARefusalNamesTheFile(t *testing.T) {
-	for _, text := range []string{"", "null", "[]", "{} {}", `{"a": 1`, "{NaN: 1}", "{}" + strings.Repeat(" ", 16<<20)} {
+	tooLong := "{}" + strings.Repeat(" ", 16<<20)
+	for _, text := range []string{"", "null", "[]", "{} {}", `{"a": 1`, "{NaN: 1}", tooLong} {
 		if _, err := read(text); err == nil || !strings.HasPrefix(err.Error(), hfconfig.Name) {
 			t.Errorf("%.20q: %v", text, err)
 		}

@@ -11,6 +11,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 const (
@@ -51,19 +52,22 @@ func readBitsandbytes4(l layer) (*weight, error) {
 		return nil, err
 	}
 	absmax, levels, block := members[1], members[2], int64(state.BlockSize)
-	if err := cmp.Or(expectType(l.main, slices.Concat(eitherBytes, wideFloats)), expect(levels, wideFloats, 16)); err != nil {
+	err = cmp.Or(expectType(l.main, slices.Concat(eitherBytes, wideFloats)), expect(levels, wideFloats, 16))
+	if err != nil {
 		return nil, err
 	}
 	codes := stored(l.main)
-	if codes.Size() != ceilDiv(count, 2) {
-		return nil, fmt.Errorf("it has %d bytes, but the shape %v in its quant_state takes %d", codes.Size(), state.Shape, ceilDiv(count, 2))
+	if want := whole.DivideUp(count, 2); codes.Size() != want {
+		return nil, fmt.Errorf("it has %d bytes, but the shape %v in its quant_state takes %d",
+			codes.Size(), state.Shape, want)
 	}
+	blocks := runsOf(count, block)
 	var scales blob.Blob
 	if state.NestedBlockSize != nil {
 		var nested []*tensor.Tensor
-		scales, nested, err = l.nestedScales(state, absmax, ceilDiv(count, block))
+		scales, nested, err = l.nestedScales(state, absmax, blocks.across())
 		members = append(members, nested...)
-	} else if err = expect(absmax, wideFloats, ceilDiv(count, block)); err == nil {
+	} else if err = expect(absmax, wideFloats, blocks.across()); err == nil {
 		scales = numbers(absmax)
 	}
 	if err != nil {
@@ -71,9 +75,9 @@ func readBitsandbytes4(l layer) (*weight, error) {
 	}
 	unscaled := alongRows(codes, 1, count, codec.Fields{Bits: 4, Swapped: true}, numbers(levels))
 	return &weight{
-		name: l.main.Name, dtype: "BNB_" + strings.ToUpper(kind), shape: state.Shape,
-		variant: fmt.Sprintf("bitsandbytes %s, blocks of %d", kind, block), others: members,
-		values: scaled(unscaled, runsOf(count, block), scaling{scales: scales}),
+		name: l.main.Name, dtype: dtypeBitsandbytes + strings.ToUpper(kind), shape: state.Shape,
+		layout: fmt.Sprintf(layoutBitsandbytes4, kind, block), others: members,
+		values: scaled(unscaled, blocks, scaling{scales: scales}),
 	}, nil
 }
 
@@ -95,7 +99,8 @@ func readQuantState(t *tensor.Tensor, kind string) (state quantState, count int6
 	if err != nil {
 		return state, 0, fmt.Errorf("%q cannot be read: %w", t.Name, err)
 	}
-	if state.Type != kind || state.Shape == nil || state.BlockSize <= 0 || state.NestedBlockSize != nil && *state.NestedBlockSize <= 0 {
+	badNesting := state.NestedBlockSize != nil && *state.NestedBlockSize <= 0
+	if state.Type != kind || state.Shape == nil || state.BlockSize <= 0 || badNesting {
 		return state, 0, fmt.Errorf("%q does not give the type %s, a shape and a block size", t.Name, kind)
 	}
 	return state, count, nil
@@ -107,13 +112,16 @@ func (l layer) nestedScales(state quantState, codes *tensor.Tensor, count int64)
 	if err != nil {
 		return nil, nil, err
 	}
-	absmax, levels, block := members[0], members[1], int64(*state.NestedBlockSize)
-	if err := cmp.Or(expect(codes, octets, count), expect(absmax, wideFloats, ceilDiv(count, block)), expect(levels, wideFloats, 256)); err != nil {
+	absmax, levels, blocks := members[0], members[1], runsOf(count, int64(*state.NestedBlockSize))
+	err = cmp.Or(
+		expect(codes, octets, count), expect(absmax, wideFloats, blocks.across()), expect(levels, wideFloats, 256))
+	if err != nil {
 		return nil, nil, err
 	}
 	unscaled := alongRows(stored(codes), 1, count, codec.Fields{Bits: 8}, numbers(levels))
-	centred := scaled(unscaled, runsOf(count, block), scaling{scales: numbers(absmax)})
-	return scaled(centred, runsOf(count, count), scaling{scales: constant(1), biases: constant(float32(state.NestedOffset))}), members, nil
+	centred := scaled(unscaled, blocks, scaling{scales: numbers(absmax)})
+	offset := scaling{scales: constant(1), biases: constant(float32(state.NestedOffset))}
+	return scaled(centred, runsOf(count, count), offset), members, nil
 }
 
 func isBitsandbytes8(l layer) bool { return l.role == "weight" && l.is("I8") && l.has("SCB") }
@@ -136,7 +144,8 @@ func readBitsandbytes8(l layer) (*weight, error) {
 	// The library multiplies twice, and so rounds twice.
 	byRow := scaled(numbers(l.main), runsOf(count, l.main.Shape[1]), scaling{scales: numbers(members[0])})
 	return &weight{
-		name: l.main.Name, dtype: "BNB_INT8", shape: l.main.Shape, variant: "bitsandbytes int8", others: members,
+		name: l.main.Name, dtype: dtypeBitsandbytes + "INT8", shape: l.main.Shape,
+		layout: layoutBitsandbytes8, others: members,
 		values: scaled(byRow, runsOf(count, count), scaling{scales: constant(1. / 127)}),
 	}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // ctWeights are the settings for the weights of one of compressed-tensors' config_groups.
@@ -23,10 +24,11 @@ type ctWeights struct {
 func ctWeightsOf(s settings) []ctWeights {
 	return variants(nil, s.Object("config_groups"), func(group settings) (ctWeights, bool) {
 		weights := group.Object("weights")
+		order := weights.Word("actorder")
 		w := ctWeights{
 			kind: cmp.Or(weights.Word("type"), "int"), bits: weights.Integer(8, "num_bits"),
 			asymmetric: weights["symmetric"] == false,
-			reordered:  weights["actorder"] == true || weights.Word("actorder") == "group" || weights.Word("actorder") == "dynamic",
+			reordered:  weights["actorder"] == true || order == "group" || order == "dynamic",
 		}
 		if size := weights.Integer(0, "group_size"); weights.Word("strategy") == "block" {
 			w.block = weights.Pair("block_structure")
@@ -45,7 +47,8 @@ func (s ctWeights) grid(shape []int64, scale *tensor.Tensor) (grid, error) {
 	}
 	g, ok := leadingGrid(shape, scale)
 	if !ok {
-		return g, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each row", scale.Name, scale.Shape)
+		return g, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each row",
+			scale.Name, scale.Shape)
 	}
 	return g, expectType(scale, scaleTypes)
 }
@@ -57,7 +60,7 @@ func (l layer) readCompressedPlain(kind string) (*weight, error) {
 		return nil, err
 	}
 	if kind == "int" {
-		dtype = "SCALED_INT8"
+		dtype = dtypeInt8
 	}
 	return onlyFit(cfg.ctWeights, func(s ctWeights) (*weight, error) {
 		if s.kind != kind {
@@ -85,16 +88,18 @@ func readPackedInts(l layer) (*weight, error) {
 		if s.kind != "int" || s.bits < 1 || s.bits > 8 {
 			return nil, errNoSettings
 		}
-		rowWords := ceilDiv(columns*s.bits, wordBits)
+		rowWords := wordsFor(columns * s.bits)
 		if err := expect(l.main, words, withLast(shape, rowWords)...); err != nil {
 			return nil, err
 		}
-		if perWord := wordBits / s.bits; wordBits%s.bits != 0 && columns > perWord && ceilDiv(columns, perWord) == rowWords {
-			return nil, fmt.Errorf("its shape does not tell whether its %d-bit codes cross words, which differs between releases", s.bits)
+		perWord := wordBits / s.bits
+		if wordBits%s.bits != 0 && columns > perWord && whole.DivideUp(columns, perWord) == rowWords {
+			return nil, fmt.Errorf(
+				"its shape does not tell whether its %d-bit codes cross words, which differs between releases", s.bits)
 		}
 		w := &weight{
-			name: l.prefix + "weight", dtype: fmt.Sprint("PACKED_INT", s.bits), shape: shape,
-			variant: fmt.Sprintf("compressed-tensors, %d bits, ", s.bits), others: members[1:],
+			name: l.prefix + "weight", dtype: fmt.Sprint(dtypePackedInts, s.bits), shape: shape,
+			layout: fmt.Sprintf(layoutPackedInts, s.bits), others: members[1:],
 		}
 		return l.ctWeight(w, s, alongRows(stored(l.main), rows, columns, s.fields(), nil), members[0])
 	})
@@ -136,7 +141,7 @@ func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.
 		return nil, err
 	}
 	by := scaling{scales: factors(scale)}
-	w.variant, w.others = w.variant+g.String(), slices.Concat([]*tensor.Tensor{scale}, w.others)
+	w.layout, w.others = w.layout+g.layout(), slices.Concat([]*tensor.Tensor{scale}, w.others)
 	base := w.name[len(l.prefix):]
 	if role := base + "_zero_point"; s.asymmetric || l.has(role) {
 		members, err := l.need(role)
@@ -146,7 +151,7 @@ func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.
 		if by.zeros, err = l.zeroPoints(members[0], s, scale); err != nil {
 			return nil, err
 		}
-		w.variant, w.others = w.variant+", zero points", append(w.others, members...)
+		w.layout, w.others = w.layout+layoutWithZeros, append(w.others, members...)
 	}
 	role := base + "_g_idx"
 	if !s.reordered && !l.has(role) {
@@ -160,7 +165,7 @@ func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.
 	if s.block[0] != 1 || len(w.shape) < 2 {
 		return nil, fmt.Errorf("it has %q, but its scales are not for groups of inputs", members[0].Name)
 	}
-	w.variant, w.others = w.variant+", indexed", append(w.others, members...)
+	w.layout, w.others = w.layout+layoutWithIndex, append(w.others, members...)
 	w.values = scaledByIndex(levels, g, by, members[0])
 	return w, expectIndex(members[0], g.columns)
 }
@@ -168,7 +173,8 @@ func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.
 // zeroPoints are packed down the rows beside packed codes, and otherwise plain.
 func (l layer) zeroPoints(zeros *tensor.Tensor, s ctWeights, scale *tensor.Tensor) (blob.Blob, error) {
 	if !isPackedInts(l) || zeros.DType != "I32" {
-		if err := expect(zeros, slices.Concat([]string{"I8", "I32"}, wideFloats, smallFloats), scale.Shape...); err != nil {
+		dtypes := slices.Concat([]string{"I8", "I32"}, wideFloats, smallFloats)
+		if err := expect(zeros, dtypes, scale.Shape...); err != nil {
 			return nil, err
 		}
 		return numbers(zeros), nil
@@ -177,7 +183,7 @@ func (l layer) zeroPoints(zeros *tensor.Tensor, s ctWeights, scale *tensor.Tenso
 		return nil, err
 	}
 	rows, groups := scale.Shape[0], scale.Shape[1]
-	if err := expect(zeros, words, ceilDiv(rows*s.bits, wordBits), groups); err != nil {
+	if err := expect(zeros, words, wordsFor(rows*s.bits), groups); err != nil {
 		return nil, err
 	}
 	return downColumns(stored(zeros), rows, groups, s.fields(), nil), nil

@@ -12,13 +12,8 @@ import (
 
 // Here are the schemes that put two FP4 codes in a byte, the first in its low half.
 
-const (
-	// DTypeMXFP4 and dtypeNVFP4 are named apart from ggml's types, whose bytes are laid out differently.
-	DTypeMXFP4 = "PACKED_MXFP4"
-	dtypeNVFP4 = "PACKED_NVFP4"
-	// nvBlock is how many values share a scale in NVFP4.
-	nvBlock = 16
-)
+// nvBlock is how many values share a scale in NVFP4.
+const nvBlock = 16
 
 var eitherBytes = []string{"U8", "I8"}
 
@@ -41,7 +36,7 @@ func (l layer) readMXFP4(name string, scale *tensor.Tensor) (*weight, error) {
 		return nil, err
 	}
 	return &weight{
-		name: name, dtype: DTypeMXFP4, shape: shape, variant: "MXFP4", others: []*tensor.Tensor{scale},
+		name: name, dtype: DTypeMXFP4, shape: shape, layout: layoutMXFP4, others: []*tensor.Tensor{scale},
 		values: scaled(fp4Levels(l.main), g, scaling{scales: factors(scale)}),
 	}, nil
 }
@@ -63,8 +58,8 @@ func readBlocks(l layer) (*weight, error) {
 		return nil, err
 	}
 	return &weight{
-		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: DTypeMXFP4, shape: withLast(blocks, mxBlock*last(blocks)),
-		variant: "MXFP4", others: members,
+		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: DTypeMXFP4,
+		shape: withLast(blocks, mxBlock*last(blocks)), layout: layoutMXFP4, others: members,
 		values: DecodeMXFP4(stored(l.main), stored(scale)),
 	}, nil
 }
@@ -94,13 +89,14 @@ func readModelOptFP4(l layer) (*weight, error) {
 	}
 	ofScales, ok := leadingGrid(scale.Shape, second)
 	if !ok {
-		return nil, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each expert", second.Name, second.Shape)
+		return nil, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each expert",
+			second.Name, second.Shape)
 	}
 	// Unlike the other libraries, ModelOpt has no negative zero.
 	levels := constant(0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6)
 	codes := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: 4}, levels)
 	return &weight{
-		name: l.main.Name, dtype: dtypeNVFP4, shape: shape, variant: "ModelOpt NVFP4", others: members,
+		name: l.main.Name, dtype: dtypeNVFP4, shape: shape, layout: layoutModelOptFP4, others: members,
 		values: scaled(codes, g, scaling{scales: scaled(numbers(scale), ofScales, scaling{scales: numbers(second)})}),
 	}, nil
 }
@@ -137,7 +133,7 @@ func readPackedFP4(l layer) (*weight, error) {
 		return err
 	})
 	return &weight{
-		name: name, dtype: dtypeNVFP4, shape: shape, variant: "compressed-tensors NVFP4", others: members,
+		name: name, dtype: dtypeNVFP4, shape: shape, layout: layoutPackedFP4, others: members,
 		values: scaled(fp4Levels(l.main), g, scaling{scales: scales}),
 	}, nil
 }

@@ -38,7 +38,8 @@ func readScaledFloats(l layer) (*weight, error) {
 	if cfg.method == methodCompressedTensors {
 		return l.readCompressedPlain("float")
 	}
-	if err := cmp.Or(cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8), expectType(l.main, smallFloats)); err != nil {
+	err := cmp.Or(cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8), expectType(l.main, smallFloats))
+	if err != nil {
 		return nil, err
 	}
 	if cfg.Has("weight_scale_semantics") {
@@ -77,14 +78,16 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 		}
 	}
 	if cfg.err != nil {
-		return grid{}, fmt.Errorf("%q, of shape %v, needs the size of a block, but %w", scale.Name, scale.Shape, cfg.err)
+		return grid{}, fmt.Errorf("%q, of shape %v, needs the size of a block, but %w",
+			scale.Name, scale.Shape, cfg.err)
 	}
-	return grid{}, fmt.Errorf("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size", scale.Name, scale.Shape)
+	return grid{}, fmt.Errorf("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size",
+		scale.Name, scale.Shape)
 }
 
 func (l layer) scaledWeight(dtype string, g grid, scale *tensor.Tensor) *weight {
 	return &weight{
-		name: l.main.Name, dtype: dtype, shape: l.main.Shape, variant: g.String(), others: []*tensor.Tensor{scale},
+		name: l.main.Name, dtype: dtype, shape: l.main.Shape, layout: g.layout(), others: []*tensor.Tensor{scale},
 		values: scaled(numbers(l.main), g, scaling{scales: factors(scale)}),
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -89,9 +88,9 @@ func mayHoldCodes(t *tensor.Tensor) bool {
 type weight struct {
 	name, dtype string
 	shape       []int64
-	// variant spells out the scheme and its settings.
-	variant string
-	// others are the members besides the main one, in an order that the variant fixes.
+	// layout spells out the scheme and its settings, in the words of layout.go.
+	layout string
+	// others are the members besides the main one. Digests depend on their order.
 	others []*tensor.Tensor
 	values blob.Blob
 }
@@ -111,32 +110,18 @@ func (l layer) join(s scheme) (*tensor.Tensor, error) {
 	joined := tensor.New(w.name, codec.F32, w.shape, w.values)
 	joined.DType, joined.Raw, joined.Attrs = w.dtype, l.main.Raw, l.main.Attrs
 	joined.Members = append([]*tensor.Tensor{l.main}, w.others...)
+	joined.Layout = layoutOf(w.layout, joined.Members)
 
-	layout := append(make([]byte, 0, 256), w.variant...)
 	parts := make([]*tensor.Tensor, len(joined.Members))
 	for i, member := range joined.Members {
-		layout = appendStorage(layout, member)
 		if i > 0 {
 			joined.Extra = append(joined.Extra, member.Raw)
 		}
 		joined.Extra = append(joined.Extra, member.Extra...)
 		parts[i] = member.Renamed(l.roleOf(member, w))
 	}
-	joined.Layout = string(layout)
 	joined.Parts, err = tensor.NewContainer(tensor.Container{Format: l.Format, Version: l.Version, Tensors: parts})
 	return joined, err
-}
-
-// appendStorage spells out how a member is stored. It runs for every tensor, so it does without fmt.
-func appendStorage(layout []byte, member *tensor.Tensor) []byte {
-	layout = append(append(layout, "; "...), member.DType...)
-	for _, dim := range member.Shape {
-		layout = strconv.AppendInt(append(layout, ' '), dim, 10)
-	}
-	if member.Layout != "" {
-		layout = append(append(append(layout, " ("...), member.Layout...), ')')
-	}
-	return layout
 }
 
 // roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.
@@ -173,7 +158,7 @@ func (l layer) checkAlone(w *weight) error {
 // undecoded stands in for codes whose values are unknown.
 func undecoded(codes *tensor.Tensor, why error) *tensor.Tensor {
 	standIn := tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw, why)
-	standIn.Layout, standIn.Extra = strings.TrimSpace("codes of an undecoded weight "+codes.Layout), codes.Extra
+	standIn.Layout, standIn.Extra = strings.TrimSpace(layoutUndecoded+codes.Layout), codes.Extra
 	standIn.Members, standIn.Attrs = []*tensor.Tensor{codes}, codes.Attrs
 	return standIn
 }

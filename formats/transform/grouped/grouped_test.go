@@ -38,8 +38,12 @@ func TestTypesAndParts(t *testing.T) {
 	}{
 		{"fp8-blocks", "up.weight", "F8_E4M3", []string{"weight", "weight_scale_inv"}},
 		{"gptq-3", "up.weight", "GPTQ_INT3", []string{"qweight", "qzeros", "scales", "g_idx"}},
-		{"ct-packed-4", "up.weight", "PACKED_INT4", []string{"weight_packed", "weight_scale", "weight_shape", "weight_zero_point"}},
-		{"bnb-nf4", "up.weight", "BNB_NF4", []string{"weight", "weight.quant_state.bitsandbytes__nf4", "weight.absmax", "weight.quant_map"}},
+		{"ct-packed-4", "up.weight", "PACKED_INT4", []string{
+			"weight_packed", "weight_scale", "weight_shape", "weight_zero_point",
+		}},
+		{"bnb-nf4", "up.weight", "BNB_NF4", []string{
+			"weight", "weight.quant_state.bitsandbytes__nf4", "weight.absmax", "weight.quant_map",
+		}},
 		{"gpt-oss", "hub.weight", "PACKED_MXFP4", []string{"blocks", "scales"}},
 		{"gpt-oss", "original.weight", "PACKED_MXFP4", []string{"blocks", "scales"}},
 		{"mlx", "bits6.weight", "MLX_INT6", []string{"weight", "scales", "biases"}},
@@ -48,7 +52,8 @@ func TestTypesAndParts(t *testing.T) {
 		if w.DType != test.dtype || !slices.Equal(names(w.Parts.Tensors), test.parts) {
 			t.Errorf("%s: got %s with parts %q", test.fixture, w.DType, names(w.Parts.Tensors))
 		}
-		if w.RawIsComplete() || !bytes.Equal(modeltest.Contents(t, w.Raw), modeltest.Contents(t, w.Parts.Tensors[0].Raw)) {
+		if w.RawIsComplete() ||
+			!bytes.Equal(modeltest.Contents(t, w.Raw), modeltest.Contents(t, w.Parts.Tensors[0].Raw)) {
 			t.Errorf("%s: .raw should be the main member, and not complete", test.fixture)
 		}
 	}
@@ -71,7 +76,14 @@ func TestLayoutTellsApartWhatBytesDoNot(t *testing.T) {
 	} {
 		w := c.group(t).Tensors[0]
 		if other, ok := seen[w.Layout]; ok || len(w.Extra) != len(c.tensors)-1 {
-			t.Errorf("checkpoint %d has %d extras and the layout %q (as has %d: %v)", i, len(w.Extra), w.Layout, other, ok)
+			t.Errorf(
+				"checkpoint %d has %d extras and the layout %q (as has %d: %v)",
+				i,
+				len(w.Extra),
+				w.Layout,
+				other,
+				ok,
+			)
 		}
 		seen[w.Layout] = i
 	}
@@ -81,19 +93,30 @@ func TestSettingsAsToolsAndPeopleWriteThem(t *testing.T) {
 	const settings = `{` + awq4 + `}`
 	want := modeltest.Contents(t, quantized(awq4, awqLayer...).weight(t))
 	for name, files := range map[string]map[string]string{
-		"byte-order mark":  {"config.json": "\uFEFF{\r\n\"quantization_config\": " + settings + "}\r\n"},
-		"UTF-16":           {"config.json": "\xfe\xff" + strings.ReplaceAll(`{"quantization_config": `+settings+"}", "", "\x00") + "\n"},
-		"Python's numbers": {"config.json": `{"a\"NaN": [NaN, Infinity, -Infinity], "b": "\\", "quantization_config": ` + settings + `}`},
-		"text_config":      {"config.json": `{"text_config": {"quantization_config": ` + settings + `}}`},
-		"upper case":       {"config.json": `{"quantization_config": {"quant_method": "AWQ", "version": "GEMM", "bits": 4.0, "group_size": 32}}`},
-		"AutoAWQ's own":    {"config.json": `{}`, "quant_config.json": `{"w_bit": 4, "q_group_size": 32, "version": "GEMM"}`},
+		"byte-order mark": {"config.json": "\uFEFF{\r\n\"quantization_config\": " + settings + "}\r\n"},
+		"UTF-16": {
+			"config.json": "\xfe\xff" + strings.ReplaceAll(`{"quantization_config": `+settings+"}", "", "\x00") + "\n",
+		},
+		"Python's numbers": {
+			"config.json": `{"a\"NaN": [NaN, Infinity, -Infinity], "b": "\\",
+				"quantization_config": ` + settings + `}`,
+		},
+		"text_config": {"config.json": `{"text_config": {"quantization_config": ` + settings + `}}`},
+		"upper case": {
+			"config.json": `{"quantization_config": {"quant_method": "AWQ", "version": "GEMM",
+				"bits": 4.0, "group_size": 32}}`,
+		},
+		"AutoAWQ's own": {
+			"config.json": `{}`, "quant_config.json": `{"w_bit": 4, "q_group_size": 32, "version": "GEMM"}`,
+		},
 		"GPT-QModel's own": {"quantize_config.json": `{` + awq4 + `, "checkpoint_format": "gemm"}`},
 	} {
 		folder := source.Memory{}
 		for file, text := range files {
 			folder[file] = []byte(text)
 		}
-		if values, err := group(t, folder, awqLayer).Tensors[0].Values(); err != nil || !bytes.Equal(modeltest.Contents(t, values), want) {
+		if values, err := group(t, folder, awqLayer).Tensors[0].Values(); err != nil ||
+			!bytes.Equal(modeltest.Contents(t, values), want) {
 			t.Errorf("%s: the weight differs (error: %v)", name, err)
 		}
 	}
@@ -135,8 +158,10 @@ func TestWhatIsNotQuantizedStaysAsItIs(t *testing.T) {
 		"FP8 in a float model": {`{"dtype": "float8_e4m3fn"}`, list(fp8Codes)},
 		"integers":             bare(int8Layer[0], member("codes", "I16", 4, 4), member("B", "I32", 4, 4)),
 		"floats with scales":   quantized(ct(`"num_bits": 4`), member("l.weight", "BF16", 32, 64), fp8Rows[1]),
-		"orphans":              quantized(gptq4, gptqLayer[1], gptqLayer[2], nvfp4Layer[1], member("l.g_idx", "I32", 64)),
-		"buffers":              quantized(gptq4, member("attn.bias", "U8", 1, 1, 8, 8), member("position_ids", "I64", 1, 8)),
+		"orphans": quantized(gptq4, gptqLayer[1], gptqLayer[2], nvfp4Layer[1],
+			member("l.g_idx", "I32", 64)),
+		"buffers": quantized(gptq4, member("attn.bias", "U8", 1, 1, 8, 8),
+			member("position_ids", "I64", 1, 8)),
 	} {
 		if got := c.group(t).Tensors; !slices.Equal(got, c.tensors) {
 			t.Errorf("%s: got %q, or stand-ins for them", name, names(got))
@@ -158,15 +183,32 @@ func (w *watched) Open(name string) (source.Input, error) {
 
 func TestAnOrdinaryModelOpensNothing(t *testing.T) {
 	folder := &watched{err: errors.New("no")}
-	group(t, folder, list(member("l.weight", "BF16", 8, 8), member("gate.weight", "F32", 8, 1), member("norm.scale", "F32", 8),
-		member("attn.bias", "U8", 1, 1, 8, 8), member("position_ids", "I64", 1, 8), member("bn.num_batches_tracked", "I64")))
+	group(
+		t,
+		folder,
+		list(
+			member("l.weight", "BF16", 8, 8),
+			member("gate.weight", "F32", 8, 1),
+			member("norm.scale", "F32", 8),
+			member(
+				"attn.bias",
+				"U8",
+				1,
+				1,
+				8,
+				8,
+			),
+			member("position_ids", "I64", 1, 8),
+			member("bn.num_batches_tracked", "I64"),
+		),
+	)
 	if len(folder.opened) > 0 {
 		t.Errorf("opened %q", folder.opened)
 	}
 }
 
 func TestAStorageFailureIsNoFactAboutAWeight(t *testing.T) {
-	for _, failure := range []error{blob.ErrChanged, syscall.EIO} {
+	for _, failure := range []error{blob.ErrChanged, &source.Error{Err: syscall.EIO}} {
 		// The first needs its settings, the second does without, and the third may not be quantized at all.
 		for _, tensors := range [][]*tensor.Tensor{gptqLayer, fp8Rows, list(fp8Codes)} {
 			c, _ := tensor.NewContainer(tensor.Container{Tensors: tensors, Siblings: &watched{err: failure}})
@@ -187,7 +229,10 @@ func manyLayers(count int, layer []*tensor.Tensor) (tensors []*tensor.Tensor) {
 	for i := range count {
 		for _, t := range layer {
 			typ, _ := codec.ByName(t.DType)
-			tensors = append(tensors, tensor.New(fmt.Sprint("model.layers.0.mlp.experts.", i, ".", t.Name), typ, t.Shape, untouchable{t.Raw}))
+			tensors = append(
+				tensors,
+				tensor.New(fmt.Sprint("model.layers.0.mlp.experts.", i, ".", t.Name), typ, t.Shape, untouchable{t.Raw}),
+			)
 		}
 	}
 	return tensors
@@ -207,9 +252,15 @@ func TestAWeightOfMoreThan4GiBOfCodes(t *testing.T) {
 		return blob.Concat(blob.Zeros(size-int64(len(end))), blob.Bytes(end))
 	}
 	const two = 0x40
-	values := quantized(blocks,
+	values := quantized(
+		blocks,
 		tensor.New("l.weight", codec.F8E4M3, []int64{rows, columns}, ending(rows*columns, []byte{two})),
-		tensor.New("l.weight_scale_inv", codec.F32, []int64{rows / 16, columns / 16}, ending(rows*columns/64, codec.Bytes([]float32{3}))),
+		tensor.New(
+			"l.weight_scale_inv",
+			codec.F32,
+			[]int64{rows / 16, columns / 16},
+			ending(rows*columns/64, codec.Bytes([]float32{3})),
+		),
 	).weight(t)
 	got := make([]float32, 2)
 	if err := blob.Fill(values, codec.Bytes(got), values.Size()-8); err != nil || !slices.Equal(got, []float32{0, 6}) {

@@ -70,7 +70,8 @@ func (l layer) has(roles ...string) bool { return l.find(roles...) != nil }
 func (l layer) need(roles ...string) ([]*tensor.Tensor, error) {
 	members := make([]*tensor.Tensor, len(roles))
 	for i, role := range roles {
-		if members[i] = l.find(role); members[i] == nil {
+		members[i] = l.find(role)
+		if members[i] == nil {
 			return nil, fmt.Errorf("it needs %q, which is %w; %s", l.prefix+role, errAbsent, shardHint)
 		}
 	}
@@ -136,5 +137,3 @@ func last(shape []int64) int64 { return shape[len(shape)-1] }
 func withLast(shape []int64, dim int64) []int64 {
 	return append(slices.Clone(shape[:len(shape)-1]), dim)
 }
-
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

@@ -19,7 +19,7 @@ type mlxMode struct {
 var mlxFloatModes = []mlxMode{
 	{"mxfp4", DTypeMXFP4, 4, mxBlock, codec.F4, codec.F8E8M0},
 	{"nvfp4", dtypeNVFP4, 4, nvBlock, codec.F4, codec.F8E4M3},
-	{"mxfp8", "PACKED_MXFP8", 8, mxBlock, codec.F8E4M3, codec.F8E8M0},
+	{"mxfp8", dtypeMXFP8, 8, mxBlock, codec.F8E4M3, codec.F8E8M0},
 }
 
 func isMLX(l layer) bool { return l.role == "weight" && l.is("U32") && l.has("scales", "biases") }
@@ -27,6 +27,7 @@ func isMLX(l layer) bool { return l.role == "weight" && l.is("U32") && l.has("sc
 // mlxSettings returns the layer's own settings, which replace the model's. Wrappers add to the
 // start of a layer's name, so an end of it counts too.
 func (l layer) mlxSettings() settings {
+	const maxWrappers = 2
 	all := l.config().settings
 	name := strings.TrimSuffix(l.prefix, ".")
 	for range maxWrappers + 1 {
@@ -37,8 +38,6 @@ func (l layer) mlxSettings() settings {
 	}
 	return all
 }
-
-const maxWrappers = 2
 
 func readMLX(l layer) (*weight, error) {
 	if err := cmp.Or(l.config().require(methodMLX), expectMatrices(l.main, words)); err != nil {
@@ -61,7 +60,8 @@ func readMLX(l layer) (*weight, error) {
 		return nil, err
 	}
 	w.dtype = mode.dtype
-	w.values = scaled(widened(mode.codes, stored(l.main)), g, scaling{scales: widened(mode.scales, stored(w.others[0]))})
+	by := scaling{scales: widened(mode.scales, stored(w.others[0]))}
+	w.values = scaled(widened(mode.codes, stored(l.main)), g, by)
 	return w, nil
 }
 
@@ -74,7 +74,7 @@ func (l layer) readMLXAffine(bits, group int64) (*weight, error) {
 		return nil, err
 	}
 	levels := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: int(bits)}, nil)
-	w.dtype = fmt.Sprint("MLX_INT", bits)
+	w.dtype = fmt.Sprint(dtypeMLX, bits)
 	w.values = scaled(levels, g, scaling{scales: numbers(w.others[0]), biases: numbers(w.others[1])})
 	return w, nil
 }
@@ -87,12 +87,14 @@ func (l layer) mlxWeight(mode string, bits, group int64, dtypes []string, roles 
 	}
 	rowBits := last(l.main.Shape) * wordBits
 	if rowBits%(bits*group) != 0 {
-		return nil, grid{}, fmt.Errorf("its rows of %d bits are not whole groups of %d codes of %d bits", rowBits, group, bits)
+		return nil, grid{}, fmt.Errorf("its rows of %d bits are not whole groups of %d codes of %d bits",
+			rowBits, group, bits)
 	}
 	shape := withLast(l.main.Shape, rowBits/bits)
 	g := blocksOf(shape, 1, group)
 	for _, member := range members {
 		err = cmp.Or(err, expect(member, dtypes, g.scaleShape(shape)...))
 	}
-	return &weight{name: l.main.Name, shape: shape, variant: fmt.Sprintf("MLX %s, %d bits, %v", mode, bits, g), others: members}, g, err
+	layout := fmt.Sprintf(layoutMLX, mode, bits, g.layout())
+	return &weight{name: l.main.Name, shape: shape, layout: layout, others: members}, g, err
 }

@@ -33,7 +33,9 @@ func packingsOf(s settings) []packing {
 		return base
 	}
 	usual := over(packing{groupSize: -1}, s)
-	return variants([]packing{usual}, s.Object("dynamic"), func(s settings) (packing, bool) { return over(usual, s), true })
+	return variants([]packing{usual}, s.Object("dynamic"), func(s settings) (packing, bool) {
+		return over(usual, s), true
+	})
 }
 
 // grid checks the zeros and scales of a weight of that shape.
@@ -44,8 +46,8 @@ func (p packing) grid(shape []int64, zeros, scales *tensor.Tensor) (grid, error)
 		return grid{}, errors.New("its group_size is neither a positive number nor -1")
 	}
 	g := blocksOf(shape, 1, p.groupSize)
-	groups := ceilDiv(g.columns, g.blockColumns)
-	return g, cmp.Or(expect(zeros, words, groups, ceilDiv(g.rows*p.bits, wordBits)), expect(scales, wideFloats, groups, g.rows))
+	groups := g.across()
+	return g, cmp.Or(expect(zeros, words, groups, wordsFor(g.rows*p.bits)), expect(scales, wideFloats, groups, g.rows))
 }
 
 func transposedScales(scales *tensor.Tensor) blob.Blob {
@@ -106,12 +108,12 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 	}
 	shape := []int64{outputs, inputs}
 	g, err := p.grid(shape, qzeros, scales)
-	if err = cmp.Or(expect(l.main, words, ceilDiv(inputs*p.bits, wordBits), outputs), err); err != nil {
+	if err = cmp.Or(expect(l.main, words, wordsFor(inputs*p.bits), outputs), err); err != nil {
 		return nil, err
 	}
 	w := &weight{
-		name: l.prefix + "weight", dtype: fmt.Sprint("GPTQ_INT", p.bits), shape: shape,
-		variant: fmt.Sprintf("%s, %d bits, %v", format, p.bits, g), others: []*tensor.Tensor{qzeros, scales},
+		name: l.prefix + "weight", dtype: fmt.Sprint(dtypeGPTQ, p.bits), shape: shape,
+		layout: fmt.Sprintf(layoutGPTQ, format, p.bits, g.layout()), others: []*tensor.Tensor{qzeros, scales},
 	}
 	fields := codec.Fields{Bits: int(p.bits)}
 	levels := alongRows(transposed(l.main), outputs, inputs, fields, nil)
@@ -169,8 +171,8 @@ func (l layer) readAWQ(p packing, format string, qzeros, scales *tensor.Tensor) 
 		return downColumns(transposed(t), outputs, t.Shape[0], codec.Fields{Bits: 4}, awqOrder)
 	}
 	return &weight{
-		name: l.prefix + "weight", dtype: "AWQ_INT4", shape: shape,
-		variant: fmt.Sprintf("AWQ %s, 4 bits, %v", format, g), others: []*tensor.Tensor{qzeros, scales},
+		name: l.prefix + "weight", dtype: dtypeAWQ, shape: shape,
+		layout: fmt.Sprintf(layoutAWQ, format, g.layout()), others: []*tensor.Tensor{qzeros, scales},
 		values: scaled(unpack(l.main), g, scaling{scales: transposedScales(scales), zeros: unpack(qzeros)}),
 	}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // A grid divides a stack of matrices into blocks that share a scale. Those at an edge may be partial.
@@ -30,9 +31,13 @@ func blocksOf(shape []int64, blockRows, blockColumns int64) grid {
 	return g
 }
 
+// down and across count the blocks of one matrix.
+func (g grid) down() int64   { return whole.DivideUp(g.rows, g.blockRows) }
+func (g grid) across() int64 { return whole.DivideUp(g.columns, g.blockColumns) }
+
 // scaleShape returns the shape of the scales of a weight whose grid is [blocksOf] it.
 func (g grid) scaleShape(shape []int64) []int64 {
-	return append(slices.Clone(shape[:len(shape)-2]), ceilDiv(g.rows, g.blockRows), ceilDiv(g.columns, g.blockColumns))
+	return append(slices.Clone(shape[:len(shape)-2]), g.down(), g.across())
 }
 
 // leadingGrid is the grid of a scale that goes by a weight's first dimensions: one for the whole
@@ -49,8 +54,6 @@ func leadingGrid(shape []int64, scale *tensor.Tensor) (g grid, ok bool) {
 	return runsOf(values, values/scale.Elements()), true
 }
 
-func (g grid) String() string { return fmt.Sprintf("scales of %dx%d", g.blockRows, g.blockColumns) }
-
 // scaling holds an f32 for each block of a grid: a value is (level - zero) * scale + bias.
 // Zeros and biases may be nil.
 type scaling struct{ scales, zeros, biases blob.Blob }
@@ -64,7 +67,7 @@ func (s scaling) between(in *blob.Loans, first, last int64) (codec.Groups, error
 
 // scaled applies a scaling to levels.
 func scaled(levels blob.Blob, g grid, s scaling) blob.Blob {
-	down, across := ceilDiv(g.rows, g.blockRows), ceilDiv(g.columns, g.blockColumns)
+	down, across := g.down(), g.across()
 	blockOf := func(row, column int64) int64 {
 		return (row/g.rows*down+row%g.rows/g.blockRows)*across + column/g.blockColumns
 	}
@@ -94,7 +97,7 @@ func expectIndex(index *tensor.Tensor, columns int64) error {
 // scaledByIndex is [scaled] for groups along rows, where index names the group of each column.
 // The first read checks the index, and notices if it only spells out the grid, as most do.
 func scaledByIndex(levels blob.Blob, g grid, s scaling, index *tensor.Tensor) blob.Blob {
-	across := ceilDiv(g.columns, g.blockColumns)
+	across := g.across()
 	return blob.Deferred(levels.Size(), func() (blob.Blob, error) {
 		entries, err := blob.ReadAll(stored(index))
 		if err != nil {
@@ -104,7 +107,8 @@ func scaledByIndex(levels blob.Blob, g grid, s scaling, index *tensor.Tensor) bl
 		for column := range g.columns {
 			group := int64(int32(binary.LittleEndian.Uint32(entries[wordBytes*column:])))
 			if group < 0 || group >= across {
-				return nil, fmt.Errorf("%q puts input %d in group %d, but there are %d groups", index.Name, column, group, across)
+				return nil, fmt.Errorf("%q puts input %d in group %d, but there are %d groups",
+					index.Name, column, group, across)
 			}
 			inOrder = inOrder && uint64(column-group*g.blockColumns) < uint64(g.blockColumns)
 		}
@@ -116,7 +120,7 @@ func scaledByIndex(levels blob.Blob, g grid, s scaling, index *tensor.Tensor) bl
 }
 
 func scaledOutOfOrder(levels blob.Blob, g grid, s scaling, index blob.Blob) blob.Blob {
-	rows, across := g.matrices*g.rows, ceilDiv(g.columns, g.blockColumns)
+	rows, across := g.matrices*g.rows, g.across()
 	if s.zeros == nil {
 		s.zeros = blob.Zeros(s.scales.Size())
 	}

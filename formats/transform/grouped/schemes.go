@@ -81,11 +81,13 @@ func refuseUnexplained(l layer) (*weight, error) {
 	case cfg.method != "" && !slices.Contains(knownMethods, cfg.method):
 		return nil, cfg.unsupported()
 	case len(adjusters) > 0:
-		return nil, fmt.Errorf("no known scheme has %s codes with %q alone; %s", l.main.DType, adjusters[0].Name, shardHint)
+		return nil, fmt.Errorf("no known scheme has %s codes with %q alone; %s",
+			l.main.DType, adjusters[0].Name, shardHint)
 	case cfg.mayQuantize() && cfg.err != nil:
 		return nil, fmt.Errorf("it may need a scale, and %w", cfg.err)
 	case cfg.mayQuantize():
-		return nil, fmt.Errorf("the model is quantized with %s, but this weight's scale is %w; %s", cfg.method, errAbsent, shardHint)
+		return nil, fmt.Errorf("the model is quantized with %s, but this weight's scale is %w; %s",
+			cfg.method, errAbsent, shardHint)
 	}
 	return nil, fmt.Errorf("the weights beside it have scales, but its own is %w; %s", errAbsent, shardHint)
 }
@@ -97,6 +99,7 @@ var errNoSettings = errors.New(hfconfig.Name + " has no settings for weights of 
 // shapes nearly always fit just one; if they do not, nothing is guessed.
 func onlyFit[Settings any](candidates []Settings, read func(Settings) (*weight, error)) (*weight, error) {
 	var found *weight
+	var fitting Settings
 	misfit := errNoSettings
 	for _, settings := range slices.Backward(candidates) {
 		w, err := read(settings)
@@ -105,10 +108,10 @@ func onlyFit[Settings any](candidates []Settings, read func(Settings) (*weight, 
 			return nil, err
 		case err != nil:
 			misfit = err
-		case found != nil && found.variant != w.variant:
-			return nil, fmt.Errorf("two of the model's settings fit it: (%s) and (%s)", w.variant, found.variant)
+		case found != nil && found.layout != w.layout:
+			return nil, fmt.Errorf("two of the model's settings fit it: %+v and %+v", settings, fitting)
 		default:
-			found = w
+			found, fitting = w, settings
 		}
 	}
 	if found == nil {

@@ -33,7 +33,9 @@ func BenchmarkGroup(b *testing.B) {
 		"GPTQ":  quantized(gptq4, manyLayers(25_000, and(gptqLayer, member("l.g_idx", "I32", 64)))...),
 	} {
 		b.Run(name+"/100000-tensors", func(b *testing.B) {
-			stored, _ := tensor.NewContainer(tensor.Container{Tensors: c.tensors, Siblings: source.Memory{"config.json": []byte(c.config)}})
+			stored, _ := tensor.NewContainer(
+				tensor.Container{Tensors: c.tensors, Siblings: source.Memory{"config.json": []byte(c.config)}},
+			)
 			for b.Loop() {
 				if _, err := grouped.Group(stored); err != nil {
 					b.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/strided"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // The blobs here are the steps from members to values. Each is a row-major matrix of f32, unless it
@@ -15,6 +16,8 @@ const (
 	wordBytes = 4
 	f32Bytes  = 4
 )
+
+func wordsFor(bits int64) int64 { return whole.DivideUp(bits, wordBits) }
 
 // A window is a run of a matrix's values, and the smallest rectangle that holds it.
 type window struct {
@@ -47,7 +50,8 @@ func matrix(rows, columns int64, fill func(w window, in *blob.Loans) error) blob
 			if columns > blob.MaxFill/f32Bytes { // or the rectangle would grow with the rows
 				n = min(n, columns-w.start)
 			}
-			if w.values, w.bottom = rest[:n], (first+n-1)/columns; w.bottom == w.top {
+			w.values, w.bottom = rest[:n], (first+n-1)/columns
+			if w.bottom == w.top {
 				w.left, w.right = w.start, w.start+n-1
 			}
 			if err := fill(w, in); err != nil {
@@ -128,7 +132,8 @@ func downColumns(packed blob.Blob, rows, columns int64, fields codec.Fields, ord
 					row += order[row%perWord] - row%perWord
 				}
 				bit := row * bits
-				fields.UnpackWords(run, src[byteOf(bit, column)-from:], src[byteOf(bit+bits-1, column)-from:], int(bit%wordBits))
+				low, high := src[byteOf(bit, column)-from:], src[byteOf(bit+bits-1, column)-from:]
+				fields.UnpackWords(run, low, high, int(bit%wordBits))
 			})
 		}
 		return err
