@@ -65,7 +65,7 @@ func Read(in source.Input) (*tensor.Container, error) {
 	if in.Siblings == nil {
 		in.Siblings = source.Memory(nil)
 	}
-	c, err := parse(in)
+	c, err := shards.Whole(in, parse)
 	if err != nil {
 		return nil, err
 	}

@@ -67,8 +67,7 @@ func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Bas
 
 // catTree returns the tree of a folder if name leads into it, else that of the one model in source.
 func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
-	models := &flags.models
-	root, err := models.Root(source)
+	root, err := flags.models.Root(source)
 	if err != nil {
 		return tree.FS{}, err
 	}
@@ -81,7 +80,7 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 			}
 		}
 	}
-	shown, err := flags.newTree(models, root, false)
+	shown, err := flags.newTree(root, false)
 	if err != nil {
 		return tree.FS{}, err
 	}

@@ -11,7 +11,6 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
-	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 	"modelfs/internal/text"
 )
@@ -39,19 +38,22 @@ func newInfoCommand() *cobra.Command {
 			return err
 		}
 		defer model.Close()
-		c, files := model.Container, model.Files
 		out := cmd.OutOrStdout()
-		switch {
-		case cmd.Flags().Changed("get"):
-			value, ok := c.Metadata.Lookup(*key)
+		if cmd.Flags().Changed("get") {
+			value, ok := model.Metadata.Lookup(*key)
 			if !ok {
 				return fmt.Errorf("%s has no key %q; modelfs info lists the keys", args[0], *key)
 			}
 			return writeValue(out, value, *asJSON)
-		case *asJSON:
-			return writeInfoJSON(out, c, summarise(c, files))
 		}
-		return writeInfo(out, c, summarise(c, files), *all)
+		info := modelInfo{summary: summarise(model.Container, model.Files), Version: model.Version}
+		if err := hf.Check(model.Container); err != nil {
+			info.NoHF = err.Error()
+		}
+		if *asJSON {
+			return info.writeJSON(out, model.Metadata)
+		}
+		return info.writeText(out, model.Metadata, *all)
 	}
 	return cmd
 }
@@ -72,51 +74,63 @@ func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
 	return err
 }
 
-func writeInfoJSON(out io.Writer, c *tensor.Container, s *summary) error {
-	info := struct {
+// modelInfo is what info says of a model, besides its metadata.
+type modelInfo struct {
+	*summary
+	Version int
+	// NoHF says why the model has no hf/ folder, if it has none.
+	NoHF string
+}
+
+func (info modelInfo) writeJSON(out io.Writer, metadata meta.Map) error {
+	object := struct {
 		*summary
-		Version  int          `json:"version,omitempty"`
+		Version  int          `json:"version,omitzero"`
 		DTypes   []dtypeShare `json:"dtypes"`
 		NoHF     string       `json:"no_hf,omitempty"`
 		Metadata term.Object  `json:"metadata"`
-	}{summary: s, Version: c.Version, DTypes: dtypeShares(c)}
-	if err := hf.Check(c); err != nil {
-		info.NoHF = err.Error()
-	}
-	for key, value := range c.Metadata.All() {
+	}{info.summary, info.Version, info.shares, info.NoHF, nil}
+	for key, value := range metadata.All() {
 		member := term.Member{Name: key, Value: value}
 		if list, long := layout.LongArray(value); long {
 			member.Value = map[string]int{"count": list.Len()}
 		}
-		info.Metadata = append(info.Metadata, member)
+		object.Metadata = append(object.Metadata, member)
 	}
-	return term.WriteJSON(out, info)
+	return term.WriteJSON(out, object)
 }
 
-func writeInfo(out io.Writer, c *tensor.Container, s *summary, all bool) error {
-	head := term.NewTable("", "")
-	if c.Version != 0 {
-		s.Format += fmt.Sprintf(", version %d", c.Version)
+func (info modelInfo) headTable() *term.Table {
+	format, huggingFace := info.Format, "available"
+	if info.Version != 0 {
+		format += fmt.Sprintf(", version %d", info.Version)
 	}
-	huggingFace := "available"
-	if err := hf.Check(c); err != nil {
-		huggingFace = "none: " + err.Error()
+	if info.NoHF != "" {
+		huggingFace = "none: " + info.NoHF
 	}
-	for _, row := range [][2]string{
-		{"format", s.Format}, {"name", text.Shorten(s.Name, maxInfoValue)}, {"architecture", text.Shorten(s.Architecture, maxInfoValue)},
-		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(s.Parameters), s.Tensors)},
-		{"size", term.Size(s.Bytes)}, {"hf/", huggingFace},
+	table := term.NewTable("", "")
+	for _, row := range [][]string{
+		{"format", format},
+		{"name", text.Shorten(info.Name, maxInfoValue)},
+		{"architecture", text.Shorten(info.Architecture, maxInfoValue)},
+		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(info.Parameters), info.Tensors)},
+		{"size", term.Size(info.Bytes)},
+		{"hf/", huggingFace},
 	} {
 		if row[1] != "" {
-			head.Add(row[:]...)
+			table.Add(row...)
 		}
 	}
-	tables := []*term.Table{head}
-	if len(c.Tensors) > 0 {
-		tables = append(tables, dtypeTable(c))
+	return table
+}
+
+func (info modelInfo) writeText(out io.Writer, metadata meta.Map, all bool) error {
+	tables := []*term.Table{info.headTable()}
+	if len(info.shares) > 0 {
+		tables = append(tables, dtypeTable(info.shares))
 	}
-	if c.Metadata.Len() > 0 {
-		keys, err := metadataTable(c.Metadata, all)
+	if metadata.Len() > 0 {
+		keys, err := metadataTable(metadata, all)
 		if err != nil {
 			return err
 		}
@@ -133,11 +147,12 @@ func writeInfo(out io.Writer, c *tensor.Container, s *summary, all bool) error {
 	return nil
 }
 
-func dtypeTable(c *tensor.Container) *term.Table {
+func dtypeTable(shares []dtypeShare) *term.Table {
 	table := term.NewTable("DTYPE", ">TENSORS", ">PARAMS", ">STORED", ">BITS/VALUE")
-	for _, share := range dtypeShares(c) {
+	for _, share := range shares {
 		bits := 8 * float64(share.StoredBytes) / float64(max(share.Parameters, 1))
-		table.Add(share.DType, strconv.Itoa(share.Tensors), term.Count(share.Parameters), term.Size(share.StoredBytes), fmt.Sprintf("%.2f", bits))
+		table.Add(share.DType, strconv.Itoa(share.Tensors), term.Count(share.Parameters),
+			term.Size(share.StoredBytes), fmt.Sprintf("%.2f", bits))
 	}
 	return table
 }
@@ -145,7 +160,8 @@ func dtypeTable(c *tensor.Container) *term.Table {
 func metadataTable(metadata meta.Map, all bool) (*term.Table, error) {
 	table, shown := term.NewTable("KEY", "TYPE", "VALUE"), 0
 	for key, value := range metadata.All() {
-		if shown++; shown > maxInfoKeys && !all {
+		shown++
+		if shown > maxInfoKeys && !all {
 			table.Add(fmt.Sprintf("… and %d more keys, which --all shows", metadata.Len()-maxInfoKeys))
 			break
 		}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"modelfs/formats/catalog"
@@ -55,27 +53,12 @@ func (p *pipeline) find(path string) (*catalog.Model, error) { return p.models.O
 // load opens a model that has been found. An error names it.
 func (p *pipeline) load(model *catalog.Model) (*openedModel, error) {
 	files := source.NewSet()
-	c, err := model.Load(files)
+	c, err := p.models.Load(model, files, p.steps)
 	if err != nil {
 		files.Close()
 		return nil, err
 	}
-	if c, err = p.transform(c, files); err != nil {
-		files.Close()
-		return nil, fmt.Errorf("%s: %w", model.Path, err)
-	}
 	return &openedModel{c, model, files}, nil
-}
-
-// transform takes a container through the steps. The other models that they need join files.
-func (p *pipeline) transform(c *tensor.Container, files *source.Set) (*tensor.Container, error) {
-	return p.steps.Run(c, func(path string) (*tensor.Container, error) {
-		model, err := p.models.One(path)
-		if err != nil {
-			return nil, err
-		}
-		return model.Load(files)
-	})
 }
 
 func addJSONFlag(cmd *cobra.Command) *bool {
@@ -87,6 +70,10 @@ func addJSONFlag(cmd *cobra.Command) *bool {
 type storedFlag = pipeline
 
 func addStoredFlag(cmd *cobra.Command) *storedFlag { return addPipelineFlags(cmd) }
+
+func (p *pipeline) transform(c *tensor.Container, _ *source.Set) (*tensor.Container, error) {
+	return p.steps.Apply(c)
+}
 
 func openModel(
 	files *source.Set, path string, transform func(*tensor.Container, *source.Set) (*tensor.Container, error),

@@ -70,10 +70,6 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 		return err
 	}
 	defer model.Close()
-	if isFolder(from) && filepath.Ext(model.Model.Path) == ".npy" && !model.Model.IsDirectory {
-		return fmt.Errorf("%s has more in it than .npy files, and only one array would be packed; "+
-			"name that file, or put the arrays in one folder of their own", from)
-	}
 	contents, err := asFile(model, output)
 	if err != nil {
 		return fmt.Errorf("%s cannot be written as %s: %w", from, output.Name, err)

@@ -90,7 +90,7 @@ func TestPackRefusals(t *testing.T) {
 func TestPackDoesNotTakeOneArrayForItsFolder(t *testing.T) {
 	folder, array := t.TempDir(), mt.ReadFile(t, "../../formats/numpy/testdata/version1.npy")
 	noErrors(t, os.Mkdir(folder+"/layer", 0o755), os.WriteFile(folder+"/a.npy", array, 0o644), os.WriteFile(folder+"/layer/b.npy", array, 0o644))
-	wantRefusal(t, mounttest.Run(t, "pack", folder, filepath.Join(t.TempDir(), "out.gguf")), "only one array")
+	wantRefusal(t, mounttest.Run(t, "pack", folder, filepath.Join(t.TempDir(), "out.gguf")), "2 models")
 }
 
 // packCopy returns what cp -r makes of a mount.

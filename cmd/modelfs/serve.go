@@ -36,12 +36,12 @@ func (f *mountFlags) serve(sources []string, point string) error {
 		}
 	}
 	options.Source = mountTableName(sources)
-	models := &catalog.Catalog{Patience: pairingPatience, Idle: returnMemory}
-	root, err := f.root(models, sources)
+	f.models.Patience, f.models.Idle = pairingPatience, returnMemory
+	root, err := f.root(sources)
 	if err != nil {
 		return err
 	}
-	shown, err := f.newTree(models, root, f.allowOther)
+	shown, err := f.newTree(root, f.allowOther)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (f *mountFlags) serve(sources []string, point string) error {
 		return err
 	}
 	if slices.ContainsFunc(sources, func(path string) bool {
-		resolved, _, _ := models.Disk.Resolve(path)
+		resolved, _, _ := f.models.Disk.Resolve(path)
 		return resolved == point
 	}) {
 		return fmt.Errorf("%s is both a source and the mount point; choose another mount point", point)
@@ -64,7 +64,7 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err != nil {
 		return err
 	}
-	if err = models.Disk.Fence(point); err == nil {
+	if err = f.models.Disk.Fence(point); err == nil {
 		err = f.redirectLog()
 	}
 	if err != nil {
@@ -83,11 +83,11 @@ func returnMemory() {
 }
 
 // root lets a folder stand for its one model when there are edits, which need one.
-func (f *mountFlags) root(models *catalog.Catalog, sources []string) (catalog.Entry, error) {
+func (f *mountFlags) root(sources []string) (catalog.Entry, error) {
 	if len(sources) > 1 || !f.edits.any() {
-		return models.Root(sources...)
+		return f.models.Root(sources...)
 	}
-	model, err := models.One(sources[0])
+	model, err := f.find(sources[0])
 	return catalog.Entry{Model: model}, err
 }
 

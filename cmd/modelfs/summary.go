@@ -20,6 +20,8 @@ type summary struct {
 	DType string `json:"dtype"`
 	// Bytes is the size of the model's files.
 	Bytes int64 `json:"size"`
+
+	shares []dtypeShare
 }
 
 func summarise(c *tensor.Container, files *source.Set) *summary {
@@ -30,10 +32,13 @@ func summarise(c *tensor.Container, files *source.Set) *summary {
 		Tensors:      len(c.Tensors),
 		Parameters:   c.Parameters(),
 		Bytes:        files.Tally().Bytes,
+		shares:       dtypeShares(c),
 	}
-	s.Architecture = cmp.Or(s.Architecture, hf.ModelType(c)) // only now, or config.json would count as the model's bytes
-	if shares := dtypeShares(c); len(shares) > 0 {
-		s.DType = shares[0].DType
+	if s.Architecture == "" {
+		s.Architecture = hf.ModelType(c) // only now, or config.json would count as the model's bytes
+	}
+	if len(s.shares) > 0 {
+		s.DType = s.shares[0].DType
 	}
 	return s
 }
@@ -52,14 +57,14 @@ func dtypeShares(c *tensor.Container) []dtypeShare {
 	for _, t := range c.Tensors {
 		i, seen := index[t.DType]
 		if !seen {
-			i, index[t.DType] = len(shares), len(shares)
+			i = len(shares)
+			index[t.DType] = i
 			shares = append(shares, dtypeShare{DType: dtypeName(t)})
 		}
 		shares[i].Tensors++
 		shares[i].Parameters += t.Elements()
-		shares[i].StoredBytes += t.Raw.Size()
-		for _, extra := range t.Members[min(1, len(t.Members)):] {
-			shares[i].StoredBytes += extra.Raw.Size()
+		for _, stored := range t.Stored() {
+			shares[i].StoredBytes += stored.Raw.Size()
 		}
 	}
 	slices.SortStableFunc(shares, func(a, b dtypeShare) int { return cmp.Compare(b.Parameters, a.Parameters) })

@@ -32,7 +32,7 @@ func completeFrom(cmd *cobra.Command, flag string, choices ...string) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete))
 }
 
-func (f *treeFlags) newTree(models *catalog.Catalog, root catalog.Entry, shared bool) (*tree.Tree, error) {
+func (f *treeFlags) newTree(root catalog.Entry, shared bool) (*tree.Tree, error) {
 	if f.edits.any() && root.Model == nil {
 		return nil, errors.New("edits apply to one model; name its file")
 	}
@@ -46,5 +46,5 @@ func (f *treeFlags) newTree(models *catalog.Catalog, root catalog.Entry, shared 
 	if slices.Contains(f.views, layout.RawSuffix) {
 		f.steps.Stored = true
 	}
-	return tree.New(models, root, tree.Options{Views: f.views, Transform: f.transform, Shared: shared})
+	return tree.New(&f.models, root, tree.Options{Views: f.views, Steps: f.steps, Shared: shared})
 }
