@@ -47,16 +47,12 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 
 // matching returns the tensors that match and, of the grouped weights that do not, the members that do.
 func (e Edits) matching(c *tensor.Container, pattern string) (found []*tensor.Tensor, _ error) {
-	set, err := glob.Compile(pattern)
-	if err != nil {
-		return nil, err
-	}
 	candidates := e.addressable(c)
 	names := make([]string, len(candidates))
 	for i, t := range candidates {
 		names[i] = t.Name
 	}
-	matched, err := set.Select(names)
+	matched, err := glob.Select(names, pattern)
 	if err != nil {
 		return nil, err
 	}

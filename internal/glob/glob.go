@@ -1,104 +1,105 @@
 // Package glob selects tensors by shell-style patterns.
 //
 // A pattern covers a whole name. * stands for any text, dots and slashes included, ? for one
-// character, [a-z] and [!a-z] for one character in or not in a set, and a backslash makes the next
-// character plain. A pattern also matches the name that equals it, so any name can be given as it is.
+// character, [a-z] and [!a-z] for one character in or not in a set, {a,b} for any of its choices,
+// and {20..29} for any of those numbers. A backslash makes the next character plain. A pattern also
+// matches the name that equals it, so any name can be given as it is.
 package glob
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
-// Set is a list of patterns. It is safe for concurrent use.
-type Set struct {
-	patterns []pattern
-}
+// maxPatternBytes bounds the work on one pattern. A longer name can still be given as it is.
+const maxPatternBytes = 1 << 14
 
-type pattern struct {
-	text string
-	re   *regexp.Regexp
-}
-
-// Compile returns the set of the given patterns.
-func Compile(patterns ...string) (*Set, error) {
-	set := &Set{}
-	for _, text := range patterns {
-		re, err := regexp.Compile(translate(text))
-		if err != nil {
-			return nil, fmt.Errorf(`the pattern %q has a range that runs backwards or is too long; write \[ for a plain bracket`, text)
-		}
-		set.patterns = append(set.patterns, pattern{text, re})
-	}
-	return set, nil
-}
-
-// Select reports for each name whether some pattern matches it. A pattern that matches no name is
-// an error, since it is most likely a typing mistake.
-func (s *Set) Select(names []string) (matched []bool, err error) {
-	matched = make([]bool, len(names))
-	for _, p := range s.patterns {
-		found := false
-		for i, name := range names {
-			if name == p.text || p.re.MatchString(name) {
-				matched[i], found = true, true
-			}
-		}
-		if !found {
-			return nil, fmt.Errorf("no tensor matches %q; a pattern covers the whole name, and * stands for any text", p.text)
+// Select reports for each name whether some pattern matches it. A pattern, or a choice in its
+// braces, that matches no name is an error, since it is most likely a typing mistake.
+func Select(names []string, patterns ...string) ([]bool, error) {
+	matched := make([]bool, len(names))
+	for _, pattern := range patterns {
+		if err := mark(matched, names, pattern); err != nil {
+			return nil, err
 		}
 	}
 	return matched, nil
 }
 
-// translate returns the regular expression for a pattern, which matches in linear time.
-func translate(text string) string {
-	var re strings.Builder
-	re.WriteString(`(?s)^`)
-	for rest := []rune(text); len(rest) > 0; {
-		piece, used := literal(rest[0]), 1
-		switch rest[0] {
-		case '*':
-			piece = ".*"
-		case '?':
-			piece = "."
-		case '\\':
-			if len(rest) > 1 {
-				piece, used = literal(rest[1]), 2
-			}
-		case '[':
-			if class, length := translateClass(rest); length > 0 {
-				piece, used = class, length
-			}
-		}
-		re.WriteString(piece)
-		rest = rest[used:]
-	}
-	return re.String() + "$"
-}
-
-// translateClass translates the set at the start of text. Its length is 0 if the bracket is never
-// closed, and is then a plain character, as in a shell.
-func translateClass(text []rune) (class string, length int) {
-	class, first := "[", 1
-	if len(text) > 1 && (text[1] == '!' || text[1] == '^') {
-		class, first = "[^", 2
-	}
-	for i := first; i < len(text); i++ {
-		switch r := text[i]; {
-		case r == ']' && i > first:
-			return class + "]", i + 1
-		case r == '-':
-			class += "-"
-		case r == '\\' && i+1 < len(text):
-			i++
-			class += literal(text[i])
-		default:
-			class += literal(r)
+func mark(matched []bool, names []string, pattern string) error {
+	re, choices, err := compile(pattern)
+	var found []string
+	for i, name := range names {
+		if name == pattern || err == nil && re.MatchString(name) {
+			matched[i] = true
+			found = append(found, name)
 		}
 	}
-	return "", 0
+	switch {
+	case slices.Contains(found, pattern):
+		return nil
+	case err != nil:
+		return fmt.Errorf("the pattern %.200q %w", pattern, err)
+	case len(found) == 0:
+		return fmt.Errorf("no tensor matches %.200q; a pattern covers the whole name, * stands for any text, "+
+			"and {20..29} for those numbers", pattern)
+	}
+	for _, c := range choices {
+		narrowed, err := regexp.Compile(c.alone())
+		if err != nil || !slices.ContainsFunc(found, narrowed.MatchString) {
+			return fmt.Errorf("no tensor matches the choice %.100q in %.200q", c.text, pattern)
+		}
+	}
+	return nil
 }
 
-func literal(r rune) string { return fmt.Sprintf(`\x{%x}`, r) }
+// compile returns the regular expression for a pattern, which matches in linear time, and the
+// choices in its outermost braces. An error continues a sentence that starts with the pattern.
+func compile(pattern string) (*regexp.Regexp, []choice, error) {
+	if len(pattern) > maxPatternBytes {
+		return nil, nil, fmt.Errorf("is longer than the limit of %d bytes", maxPatternBytes)
+	}
+	var t translator
+	parts := t.parts([]rune(pattern))
+	if t.err != nil {
+		return nil, nil, t.err
+	}
+	re, err := regexp.Compile(anchored(parts))
+	if err != nil {
+		return nil, nil, errors.New(`has a set that runs backwards; write \[ for a plain bracket`)
+	}
+	var choices []choice
+	for i, p := range parts {
+		for _, option := range p.options {
+			choices = append(choices, choice{option, parts, i})
+		}
+	}
+	return re, choices, nil
+}
+
+// A choice is an option of the braces that are parts[index] of a pattern.
+type choice struct {
+	part
+	parts []part
+	index int
+}
+
+// alone returns the pattern's expression with this choice in place of its braces.
+func (c choice) alone() string {
+	parts := slices.Clone(c.parts)
+	parts[c.index] = c.part
+	return anchored(parts)
+}
+
+func anchored(parts []part) string { return `(?s)^` + joined(parts, "") + `$` }
+
+func joined(parts []part, separator string) string {
+	expressions := make([]string, len(parts))
+	for i, p := range parts {
+		expressions[i] = p.expression
+	}
+	return strings.Join(expressions, separator)
+}
