@@ -19,3 +19,6 @@ func modeIsIncomplete(string) bool { return true }
 
 // leadsThrough is false, since [modeIsIncomplete] leaves everything private anyway.
 func leadsThrough(string, map[string]requirement) bool { return false }
+
+// holesByExtents is false: macOS does not show a file's extents.
+func holesByExtents(int, int64, int64) (holes int64, ok bool) { return 0, false }

@@ -24,7 +24,7 @@ type Storage interface {
 }
 
 // A File is one version of a file: a read gives that version's bytes or [blob.ErrChanged].
-// It may also be a [blob.Lender].
+// It may also be a [blob.Lender] and [blob.Sparse].
 type File interface {
 	blob.Blob
 	// Remote reports whether reads may wait for something slower than a local disk.
@@ -125,5 +125,7 @@ func (g *guarded) Lend(off int64, n int) ([]byte, blob.Loan) {
 	}
 	return nil, nil
 }
+
+func (g *guarded) Holes(off, size int64) int64 { return blob.HolesIn(g.Blob, off, size) }
 
 func (g *guarded) unhold() { unhold(g.Blob) }
