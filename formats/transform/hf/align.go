@@ -6,9 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/formats/transform/ops"
 )
 
@@ -19,10 +22,11 @@ import (
 // converter drops or adds by design is left out of both. A tensor that the tables do not know, or
 // that is unfit for the converter's change, keeps its own name and so has no partner.
 func Align(a, b *tensor.Container) (alignedA, alignedB *tensor.Container, converted bool, err error) {
+	isResult := func(c *tensor.Container) bool { return formats.Of(c).Runtime == formats.LlamaCpp }
 	switch {
-	case isGGUF(a) == isGGUF(b):
+	case isResult(a) == isResult(b):
 		return a, b, false, nil
-	case isGGUF(a):
+	case isResult(a):
 		alignedB, alignedA, converted, err = Align(b, a)
 		return alignedA, alignedB, converted, err
 	}
@@ -50,15 +54,6 @@ func (f *family) pairs(name string, result *tensor.Container) bool {
 	return known && present
 }
 
-// isBuffer reports whether a name is that of a constant that older versions of transformers saved.
-func isBuffer(name string) bool {
-	return hasSuffix(name, ".attn.bias", ".attn.masked_bias", ".attention.bias", ".attention.masked_bias", ".rotary_emb.inv_freq")
-}
-
-func hasSuffix(name string, suffixes ...string) bool {
-	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-}
-
 // A conversion makes of an original the tensors that a GGUF file should have.
 type conversion struct {
 	*family
@@ -71,11 +66,12 @@ type conversion struct {
 
 func (c *conversion) run() ([]*tensor.Tensor, error) {
 	stacks := map[string]map[int64]*tensor.Tensor{}
-	quantized, linear := slices.ContainsFunc(c.original.Tensors, isGrouped), hasLinearConv1D(c.original)
+	quantized := slices.ContainsFunc(c.original.Tensors, (*tensor.Tensor).IsGrouped)
+	linear := checkpoint.HasLinearConv1D(c.original)
 	for _, t := range c.original.Tensors {
 		p, expert, known := c.inOriginal(t.Name)
 		switch name := p.ggufName(); {
-		case isBuffer(t.Name), quantized && isActivationScale(t.Name):
+		case checkpoint.IsBuffer(t.Name), quantized && hfconfig.EffectOf(t.Name) == hfconfig.QuantizesActivations:
 		case !known:
 			c.splitFused(t)
 		case p.change == stacked && stacks[name][expert] == nil:
@@ -85,7 +81,7 @@ func (c *conversion) run() ([]*tensor.Tensor, error) {
 			stacks[name][expert] = t
 		case p.change == stacked:
 			c.tensors = append(c.tensors, t)
-		case p.change == transposed && linear && isGrouped(t):
+		case p.change == transposed && linear && t.IsGrouped():
 			c.emit(name, t, t)
 		default:
 			c.emit(name, c.apply(p.change, t), t)

@@ -105,28 +105,30 @@ func TestCheckpointRefusals(t *testing.T) {
 	plain := original(t, "llama")
 	alone := *plain
 	alone.Siblings = source.Memory(nil)
+	shard := *plain
+	shard.Partial = true
 	onnx := *plain
 	onnx.Format = "onnx"
 	for want, c := range map[string]*tensor.Container{
-		"this is onnx":            &onnx,
-		"no config.json":          &alone,
-		"not a JSON object":       beside(plain, "[]"),
-		"more text":               beside(plain, "{} {}"),
-		"config.json: jsontext":   beside(plain, `{"a": 1,`),
-		"no weight is decoded":    beside(plain, quantizedConfig),
-		"say that it is":          beside(plain, "{}", "quantize_config.json", "{}"),
-		"is F8_E4M3":              must(quantizedLlama(t).Stored()),
-		"is I32":                  quantizedLlama(t, put(zeros("model.layers.1.mlp.up_proj.codes", codec.I32, 4))),
-		"a quantized layer":       quantizedLlama(t, put(zeros(upProjection+".pre_quant_scale", codec.F32, 16))),
-		"v_input.weight":          quantizedLlama(t, put(zeros(upProjection+".v_input.weight", codec.F32, 16, 16))),
-		"limit of 16 MiB":         beside(plain, strings.Repeat(" ", 16<<20)+"{}"),
-		"cannot be decoded":       quantizedLlama(t, put(tensor.Opaque("x.qweight", "I32", nil, blob.Zeros(4), errors.New("unknown")))),
-		"transform_config":        beside(quantizedLlama(t), `{"quantization_config": {"transform_config": {"config_groups": {}}}}`),
-		"MLX may have":            edited(beside(plain, `{"model_type": "mixtral"}`), set("format", "mlx")),
-		"training run":            edited(plain, rename(func(s string) string { return "state_dict." + s })),
-		"an adapter":              edited(plain, put(zeros("base_model.model.q_proj.lora_A.weight", codec.F32, 1))),
-		"named as a weight":       edited(plain, rename(func(s string) string { return strings.ReplaceAll(s, "weight", "exp_avg") })),
-		`"other.bias" is missing`: beside(plain, "{}", "model.safetensors.index.json", `{"weight_map": {"lm_head.weight": "a", "other.bias": "b"}}`),
+		"this is onnx":               &onnx,
+		"no config.json":             &alone,
+		"not a JSON object":          beside(plain, "[]"),
+		"after top-level":            beside(plain, "{} {}"),
+		"config.json cannot be read": beside(plain, `{"a": 1,`),
+		"no weight is decoded":       beside(plain, quantizedConfig),
+		"say that it is":             beside(plain, "{}", "quantize_config.json", "{}"),
+		"is F8_E4M3":                 must(quantizedLlama(t).Stored()),
+		"is I32":                     quantizedLlama(t, put(zeros("model.layers.1.mlp.up_proj.codes", codec.I32, 4))),
+		"a quantized layer":          quantizedLlama(t, put(zeros(upProjection+".pre_quant_scale", codec.F32, 16))),
+		"v_input.weight":             quantizedLlama(t, put(zeros(upProjection+".v_input.weight", codec.F32, 16, 16))),
+		"limit of 16 MiB":            beside(plain, strings.Repeat(" ", 16<<20)+"{}"),
+		"cannot be decoded":          quantizedLlama(t, put(tensor.Opaque("x.qweight", "I32", nil, blob.Zeros(4), errors.New("unknown")))),
+		"transform_config":           beside(quantizedLlama(t), `{"quantization_config": {"transform_config": {"config_groups": {}}}}`),
+		"MLX may have":               edited(beside(plain, `{"model_type": "mixtral"}`), set("format", "mlx")),
+		"training run":               edited(plain, rename(func(s string) string { return "state_dict." + s })),
+		"an adapter":                 edited(plain, put(zeros("base_model.model.q_proj.lora_A.weight", codec.F32, 1))),
+		"named as a weight":          edited(plain, rename(func(s string) string { return strings.ReplaceAll(s, "weight", "exp_avg") })),
+		"opened alone":               &shard,
 	} {
 		refused(t, c, want)
 	}

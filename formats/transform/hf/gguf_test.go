@@ -49,6 +49,17 @@ func TestWeightsAreTheOriginals(t *testing.T) {
 	}
 }
 
+// roundedTo rounds a finite value to the nearest F16 or BF16, and a tie to the even one.
+func roundedTo(typ *codec.Type, x float32) float32 {
+	significantBits, leastExponent := 8, -125
+	if typ == codec.F16 {
+		significantBits, leastExponent = 11, -13
+	}
+	_, exponent := math.Frexp(float64(x))
+	step := math.Ldexp(1, max(exponent, leastExponent)-significantBits)
+	return float32(math.RoundToEven(float64(x)/step) * step)
+}
+
 func TestQuantizedWeightsAreThoseOfTransformersLoader(t *testing.T) {
 	for _, fixture := range modeltest.Fixtures(t, "testdata/quantized/*") {
 		c := modeltest.Open(t, fixture.Source)
@@ -56,9 +67,10 @@ func TestQuantizedWeightsAreThoseOfTransformersLoader(t *testing.T) {
 		fixture.Check(t, lossless)
 		for typ, dtype := range map[*codec.Type]string{codec.F16: "float16", codec.BF16: "bfloat16"} {
 			narrow := folderOf(t, c, typ)
-			want := must(lossless.Cast(typ))
 			for _, got := range narrow.weights(t).Tensors {
-				if got.DType != typ.Name || !sameValues(got, get(want, got.Name)) {
+				want := floatsOf(get(lossless, got.Name))
+				isRounded := func(narrow, wide float32) bool { return narrow == roundedTo(typ, wide) }
+				if got.DType != typ.Name || !slices.EqualFunc(floatsOf(got), want, isRounded) {
 					t.Errorf("%s: %s is not the weight in %s", fixture.Name, got.Name, typ.Name)
 				}
 			}

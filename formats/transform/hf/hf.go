@@ -10,17 +10,77 @@ import (
 	"fmt"
 	"maps"
 
+	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/meta"
 	"modelfs/formats/safetensors"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
 )
 
-const (
-	configName  = "config.json"
-	weightsName = "model.safetensors"
-)
+const weightsName = "model.safetensors"
+
+// Folder returns the files of a Hugging Face model folder by name. floats is nil for the lossless
+// form, else F16 or BF16. The error says why there is none.
+func Folder(c *tensor.Container, floats *codec.Type) (map[string]blob.Blob, error) {
+	m, err := Inspect(c).translate()
+	if err != nil {
+		return nil, err
+	}
+	files, err := m.weightsAndConfig(floats)
+	if err != nil {
+		return nil, err
+	}
+	companions, err := m.companions()
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(files, companions)
+	return files, nil
+}
+
+// An Inspection answers questions about a model without making its folder.
+type Inspection struct {
+	// ModelType is the model_type in the config.json beside a checkpoint, or "".
+	ModelType string
+
+	translate func() (*model, error)
+}
+
+// Inspect reads the config.json beside c, if c is a checkpoint.
+func Inspect(c *tensor.Container) Inspection {
+	var err error
+	switch formats.Of(c).Runtime {
+	case formats.LlamaCpp:
+		return Inspection{translate: func() (*model, error) { return fromGGUF(c) }}
+	case formats.Transformers:
+		var opened *checkpoint.Checkpoint
+		opened, err = checkpoint.Open(c)
+		if err == nil {
+			return Inspection{opened.ModelType(), func() (*model, error) { return fromCheckpoint(opened) }}
+		}
+	default:
+		err = fmt.Errorf("only GGUF, safetensors and PyTorch models have a Hugging Face form, and this is %s", c.Format)
+	}
+	return Inspection{translate: func() (*model, error) { return nil, err }}
+}
+
+// Check cheaply reports why [Folder] would fail, or nil.
+func (i Inspection) Check() error {
+	m, err := i.translate()
+	if err == nil {
+		_, err = m.weightsAndConfig(nil)
+	}
+	return err
+}
+
+// Check is [Inspection.Check].
+func Check(c *tensor.Container) error { return Inspect(c).Check() }
+
+// ModelType is [Inspection.ModelType].
+func ModelType(c *tensor.Container) string { return Inspect(c).ModelType }
 
 // A model is what a container comes to in transformers' terms.
 type model struct {
@@ -33,64 +93,36 @@ type model struct {
 	companions func() (map[string]blob.Blob, error)
 }
 
-// Folder returns the files of a Hugging Face model folder by name. floats is nil for the lossless
-// form, else F16 or BF16. The error says why there is none.
-func Folder(c *tensor.Container, floats *codec.Type) (map[string]blob.Blob, error) {
-	m, files, err := essentials(c, floats)
-	if err != nil {
-		return nil, err
-	}
-	companions, err := m.companions()
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(files, companions)
-	return files, nil
+func fromCheckpoint(c *checkpoint.Checkpoint) (*model, error) {
+	weights, decoded, err := c.Weights()
+	return &model{
+		weights:    weights,
+		config:     func(dtype string) ([]byte, error) { return c.Config(dtype), nil },
+		keepsDType: !decoded,
+		companions: c.Companions,
+	}, err
 }
 
-// Check cheaply reports why Folder would fail, or nil.
-func Check(c *tensor.Container) error {
-	_, _, err := essentials(c, nil)
-	return err
-}
-
-func isGGUF(c *tensor.Container) bool { return c.Format == "gguf" }
-
-func translate(c *tensor.Container) (*model, error) {
-	switch {
-	case isGGUF(c):
-		return fromGGUF(c)
-	case shardIndexName(c.Format) != "":
-		return fromCheckpoint(c)
-	}
-	return nil, fmt.Errorf("only GGUF, safetensors and PyTorch models have a Hugging Face form, and this is %s", c.Format)
-}
-
-// essentials returns the weights and config.json.
-func essentials(c *tensor.Container, floats *codec.Type) (*model, map[string]blob.Blob, error) {
-	m, err := translate(c)
-	if err != nil {
-		return nil, nil, err
-	}
-	var metadata meta.Map
-	metadata.Set("format", meta.Of("pt"))
-	weights, err := tensor.NewContainer(tensor.Container{Format: "safetensors", Metadata: metadata, Tensors: m.weights})
+func (m *model) weightsAndConfig(floats *codec.Type) (map[string]blob.Blob, error) {
+	contents := tensor.Container{Format: safetensors.Name, Tensors: m.weights}
+	contents.Metadata.Set("format", meta.Of("pt"))
+	weights, err := tensor.NewContainer(contents)
 	if err == nil && floats != nil {
-		weights, err = weights.Cast(floats)
+		weights, err = formats.Of(weights).Cast(weights, floats)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	file, err := safetensors.Write(weights)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	dtype := losslessDType(weights.Tensors)
-	if m.keepsDType && floats == nil {
-		dtype = ""
+	dtype := ""
+	if !m.keepsDType || floats != nil {
+		dtype = losslessDType(weights.Tensors)
 	}
 	config, err := m.config(dtype)
-	return m, map[string]blob.Blob{weightsName: file, configName: blob.Bytes(config)}, err
+	return map[string]blob.Blob{weightsName: file, hfconfig.Name: blob.Bytes(config)}, err
 }
 
 // losslessDType names the narrowest type of PyTorch that holds every float exactly. transformers
@@ -99,7 +131,7 @@ func losslessDType(weights []*tensor.Tensor) string {
 	types := map[*codec.Type]bool{}
 	for _, t := range weights {
 		if data, err := t.Data(); err == nil && data.IsFloat() {
-			if isGrouped(t) || t.DType != data.Type.Name {
+			if t.IsGrouped() || t.DType != data.Type.Name {
 				data.Type = codec.F32
 			}
 			types[data.Type] = true

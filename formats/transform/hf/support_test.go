@@ -131,8 +131,8 @@ type folder map[string]blob.Blob
 func folderOf(t testing.TB, c *tensor.Container, floats *codec.Type) folder {
 	t.Helper()
 	files, err := hf.Folder(c, floats)
-	if err != nil || hf.Check(c) != nil {
-		t.Fatalf("Folder: %v; Check: %v", err, hf.Check(c))
+	if err != nil || hf.Inspect(c).Check() != nil {
+		t.Fatalf("Folder: %v; Check: %v", err, hf.Inspect(c).Check())
 	}
 	return files
 }
@@ -160,7 +160,7 @@ func parse(t testing.TB, text []byte) (fields object) {
 func refused(t *testing.T, c *tensor.Container, want string) {
 	t.Helper()
 	_, err := hf.Folder(c, nil)
-	checked := hf.Check(c)
+	checked := hf.Inspect(c).Check()
 	if err == nil || checked == nil || err.Error() != checked.Error() || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 		t.Errorf("Folder: %v; Check: %v; want %q from both", err, checked, want)
 	}

@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"fmt"
 	"hash/maphash"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/sync/errgroup"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/pagedtext"
 	"modelfs/formats/meta"
 	"modelfs/internal/text"
 )
@@ -124,7 +123,8 @@ func (t *tokenizer) file() (blob.Blob, error) {
 	return blob.Concat(
 		blob.Bytes(bytes.TrimSuffix(stages, []byte("\n}\n"))),
 		blob.Bytes(",\n  \"added_tokens\": ["), added,
-		blob.Bytes(fmt.Sprintf("\n  ],\n  \"model\": {\n    \"type\": \"BPE\",\n    \"ignore_merges\": %t,", t.ignoreMerges)),
+		blob.Bytes("\n  ],\n  \"model\": {\n    \"type\": \"BPE\","),
+		blob.Bytes(fmt.Sprintf("\n    \"ignore_merges\": %t,", t.ignoreMerges)),
 		blob.Bytes("\n    \"vocab\": {"), vocabulary,
 		blob.Bytes("\n    },\n    \"merges\": ["), merges,
 		blob.Bytes("\n    ]\n  }\n}\n"),
@@ -132,48 +132,34 @@ func (t *tokenizer) file() (blob.Blob, error) {
 }
 
 // members returns the inside of a JSON array or object, of which render appends a page with a
-// comma before each member. Pages are measured side by side and rendered again when they are
-// read, so that a reader of the weights waits little and no vocabulary stays in memory.
-func members(pages int, render func(dst []byte, page int, measuring bool) ([]byte, error)) (blob.Blob, error) {
-	parts := make([]blob.Blob, pages)
-	workers := min(runtime.GOMAXPROCS(0), pages)
-	var group errgroup.Group
-	for worker := range workers {
-		group.Go(func() (err error) {
-			var measured []byte
-			for page := worker; page < pages && err == nil; page += workers {
-				measured, err = render(measured[:0], page, true)
-				parts[page] = blob.Computed(int64(len(measured)), len(measured), func(dst []byte, _ int64, in *blob.Loans) error {
-					rendered, err := render(in.Scratch(len(dst))[:0], page, false)
-					copy(dst, rendered)
-					return err
-				})
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+// comma before each member.
+func members(pages int, render pagedtext.Renderer) (blob.Blob, error) {
+	whole, err := pagedtext.New(pages, render)
+	if err != nil {
 		return nil, err
 	}
-	whole := blob.Concat(parts...)
 	comma := min(whole.Size(), 1)
 	return blob.Slice(whole, comma, whole.Size()-comma), nil
 }
 
+// renderTokens returns the members of "vocab" and of "added_tokens".
 func (v vocabularyLists) renderTokens() (vocabulary, added blob.Blob, err error) {
-	// Equal hashes stand in for equal texts, which JSON could not tell apart.
-	seed, hashes := maphash.MakeSeed(), make([]uint64, v.tokens.Len())
+	// The first rendering of each page also notes the hashes of its texts, and whether it has added tokens.
+	seed := maphash.MakeSeed()
+	hashes := make([]uint64, v.tokens.Len())
 	hasAdded := make([]bool, v.tokens.Pages())
-	vocabulary, err = members(v.tokens.Pages(), func(dst []byte, page int, measuring bool) ([]byte, error) {
+	vocabulary, err = members(v.tokens.Pages(), func(dst []byte, page int) ([]byte, error) {
 		tokens, err := v.page(page)
 		for _, t := range tokens {
 			if t.kind == unusedToken {
 				continue
 			}
-			if measuring {
-				hashes[t.id], hasAdded[page] = maphash.String(seed, t.text), hasAdded[page] || t.isAdded()
+			if hashes != nil {
+				hashes[t.id] = maphash.String(seed, t.text)
+				hasAdded[page] = hasAdded[page] || t.isAdded()
 			}
-			if dst, err = appendMember(dst, t.text); err != nil {
+			dst, err = appendMember(dst, t.text)
+			if err != nil {
 				return nil, err
 			}
 			dst = strconv.AppendInt(append(dst, ": "...), int64(t.id), 10)
@@ -184,25 +170,29 @@ func (v vocabularyLists) renderTokens() (vocabulary, added blob.Blob, err error)
 		return nil, nil, err
 	}
 	used := slices.DeleteFunc(hashes, func(hash uint64) bool { return hash == 0 })
-	hashes = nil // or the blob would keep them
-	if slices.Sort(used); len(slices.Compact(used)) < len(used) {
+	hashes = nil
+	slices.Sort(used)
+	if len(slices.Compact(used)) < len(used) { // a JSON object cannot give one text two ids
 		return nil, nil, errUndetermined
 	}
-	added, err = members(len(hasAdded), func(dst []byte, page int, _ bool) ([]byte, error) {
+	added, err = members(len(hasAdded), func(dst []byte, page int) ([]byte, error) {
 		if !hasAdded[page] {
 			return dst, nil
 		}
+		const line = `{"id": %d, "content": %s, "special": %t, ` +
+			`"normalized": false, "single_word": false, "lstrip": false, "rstrip": false}`
 		tokens, err := v.page(page)
-		for _, t := range slices.DeleteFunc(tokens, func(t token) bool { return !t.isAdded() }) {
-			dst = fmt.Appendf(dst, ",\n"+`{"id": %d, "content": %s, "special": %t, "normalized": false, "single_word": false, "lstrip": false, "rstrip": false}`,
-				t.id, text.AppendJSON(nil, t.text), t.kind == controlToken)
+		for _, t := range tokens {
+			if t.isAdded() {
+				dst = fmt.Appendf(dst, ",\n"+line, t.id, text.AppendJSON(nil, t.text), t.kind == controlToken)
+			}
 		}
 		return dst, err
 	})
 	return vocabulary, added, err
 }
 
-func (v vocabularyLists) appendMerges(dst []byte, page int, _ bool) ([]byte, error) {
+func (v vocabularyLists) appendMerges(dst []byte, page int) ([]byte, error) {
 	merges, err := v.merges.Page(page)
 	if err != nil {
 		return nil, err
@@ -212,7 +202,8 @@ func (v vocabularyLists) appendMerges(dst []byte, page int, _ bool) ([]byte, err
 		if strings.Count(merge, " ") != 1 {
 			return nil, errUndetermined
 		}
-		if dst, err = appendMember(dst, merge); err != nil {
+		dst, err = appendMember(dst, merge)
+		if err != nil {
 			return nil, err
 		}
 	}

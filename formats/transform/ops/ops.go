@@ -43,7 +43,7 @@ func storedAsInputs(rule string, shape []int64, inputs []*tensor.Tensor) *tensor
 	result := *inputs[0]
 	result.Shape = shape
 	result.Raw, result.Layout, result.Extra = blob.Concat(raw...), string(layout), extra
-	result.Parts, result.Members = nil, nil
+	result.Parts, result.Members, result.MemberOf = nil, nil, nil
 	return &result
 }
 

@@ -47,7 +47,8 @@ func TransposeBlocks(t *tensor.Tensor, blockLen int, decode BlockDecoder) (*tens
 			return stored
 		}
 		pieceBytes := stored.Size() / (matrices * rows * strips)
-		return strided.Gather(stored, int(pieceBytes), []int64{matrices, strips, rows}, []int64{rows * strips, 1, strips})
+		lengths, strides := []int64{matrices, strips, rows}, []int64{rows * strips, 1, strips}
+		return strided.Gather(stored, int(pieceBytes), lengths, strides)
 	})
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package hf
+package checkpoint
 
 import (
 	"errors"
@@ -8,52 +8,52 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/grouped"
 	"modelfs/formats/transform/ops"
 )
 
-func isGrouped(t *tensor.Tensor) bool { return len(t.Members) > 0 }
-
-// isActivationScale reports whether a tensor serves only to quantize activations or the key-value
-// cache, which a float model does not do.
-func isActivationScale(name string) bool {
+// IsBuffer reports whether a name is that of a constant that older versions of transformers saved.
+func IsBuffer(name string) bool {
 	return hasSuffix(name,
-		".input_scale", ".input_scale_ub", ".input_zero_point", ".input_global_scale", ".activation_scale",
-		".output_scale", ".output_zero_point", ".kv_scale", ".prob_scale",
-		".q_scale", ".k_scale", ".v_scale", ".q_zero_point", ".k_zero_point", ".v_zero_point")
+		".attn.bias", ".attn.masked_bias", ".attention.bias", ".attention.masked_bias", ".rotary_emb.inv_freq")
 }
 
-// hasLinearConv1D reports whether a quantizer has put linear layers in place of GPT-2's Conv1D,
+// HasLinearConv1D reports whether a quantizer has put linear layers in place of GPT-2's Conv1D,
 // whose weights are their transpose. The matrix that is three times as long as wide tells.
-func hasLinearConv1D(c *tensor.Container) bool {
+func HasLinearConv1D(c *tensor.Container) bool {
 	return slices.ContainsFunc(c.Tensors, func(t *tensor.Tensor) bool {
-		return isGrouped(t) && strings.HasSuffix(t.Name, ".attn.c_attn.weight") && len(t.Shape) == 2 && t.Shape[0] > t.Shape[1]
+		isTall := len(t.Shape) == 2 && t.Shape[0] > t.Shape[1]
+		return isTall && t.IsGrouped() && strings.HasSuffix(t.Name, ".attn.c_attn.weight")
 	})
 }
 
 // dequantized returns the tensors that the float model of a quantized checkpoint expects.
-func dequantized(c *tensor.Container, modelType string) ([]*tensor.Tensor, error) {
+func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor, error) {
+	if slices.ContainsFunc(settings, func(s hfconfig.Settings) bool { return len(s.Object("transform_config")) > 0 }) {
+		return nil, errors.New("its transform_config may rotate activations, which a float model does not do")
+	}
 	quantizedLayers := map[string]bool{}
-	for _, t := range c.Tensors {
+	for _, t := range c.stored.Tensors {
 		if _, err := t.Data(); err != nil {
 			return nil, err
 		}
-		if layer, ok := strings.CutSuffix(t.Name, ".weight"); ok && isGrouped(t) {
+		if layer, ok := strings.CutSuffix(t.Name, ".weight"); ok && t.IsGrouped() {
 			quantizedLayers[layer] = true
 		}
 	}
-	conv1D := modelType == "gpt2" && hasLinearConv1D(c)
+	conv1D := c.ModelType() == "gpt2" && HasLinearConv1D(c.stored)
 	var weights []*tensor.Tensor
-	for _, t := range c.Tensors {
+	for _, t := range c.stored.Tensors {
 		var err error
 		switch {
-		case !isGrouped(t) && isActivationScale(t.Name):
+		case !t.IsGrouped() && hfconfig.EffectOf(t.Name) == hfconfig.QuantizesActivations:
 			continue
-		case !isGrouped(t):
+		case !t.IsGrouped():
 			err = checkUnquantized(t, quantizedLayers)
 		case conv1D && hasSuffix(t.Name, ".c_attn.weight", ".c_proj.weight", ".c_fc.weight"),
-			modelType == "gpt_oss" && hasSuffix(t.Name, ".experts.gate_up_proj", ".experts.down_proj"):
+			c.ModelType() == "gpt_oss" && hasSuffix(t.Name, ".experts.gate_up_proj", ".experts.down_proj"):
 			t, err = transpose(t)
 		}
 		if err != nil {
@@ -61,7 +61,7 @@ func dequantized(c *tensor.Container, modelType string) ([]*tensor.Tensor, error
 		}
 		weights = append(weights, t)
 	}
-	if !slices.ContainsFunc(c.Tensors, isGrouped) {
+	if !slices.ContainsFunc(c.stored.Tensors, (*tensor.Tensor).IsGrouped) {
 		return nil, errors.New("the model's settings say that it is quantized, but no weight is decoded")
 	}
 	return weights, nil
@@ -86,8 +86,9 @@ func checkUnquantized(t *tensor.Tensor, quantizedLayers map[string]bool) error {
 	data, _ := t.Data()
 	isFloat := data.Type.Class == codec.Float && data.Type.BlockBytes > 1
 	isIndex := data.Type == codec.I64 || data.Type == codec.Boolean
-	if !isFloat && !isIndex && !isBuffer(t.Name) {
-		return fmt.Errorf("tensor %.100q is %s and part of no decoded weight, so the model's quantization is not undone", t.Name, t.DType)
+	if !isFloat && !isIndex && !IsBuffer(t.Name) {
+		return fmt.Errorf("tensor %.100q is %s and part of no decoded weight, so the quantization is not undone",
+			t.Name, t.DType)
 	}
 	layer := parent(t.Name)
 	if quantizedLayers[layer] && t.Name != layer+".bias" || quantizedLayers[parent(layer)] {
@@ -97,3 +98,7 @@ func checkUnquantized(t *tensor.Tensor, quantizedLayers map[string]bool) error {
 }
 
 func parent(name string) string { return name[:max(strings.LastIndexByte(name, '.'), 0)] }
+
+func hasSuffix(name string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
