@@ -112,7 +112,7 @@ func aboutFile[V any](c *Catalog, question, path string, stamp source.Stamp, rea
 		}()
 		files := c.Disk.NewSet()
 		defer files.Close()
-		in, err := files.Open(path)
+		in, err := files.Peek(path)
 		if err != nil {
 			return none, 0, err
 		}

@@ -79,7 +79,7 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 func (c *Catalog) refuseNonModel(path string) error {
 	files := c.Disk.NewSet()
 	defer files.Close()
-	in, err := files.Open(path)
+	in, err := files.Peek(path)
 	if err != nil {
 		return err
 	}

@@ -47,8 +47,8 @@ type outcome struct {
 func NewSetOn(storage Storage) *Set { return &Set{storage: storage, seen: map[string]Stamp{}} }
 
 // Open opens the file at path. Its siblings are looked for beside path as it is written, not
-// beside the target of a link.
-func (s *Set) Open(path string) (Input, error) { return s.input(path, path) }
+// beside the target of a link. An unfinished download is refused.
+func (s *Set) Open(path string) (Input, error) { return s.finishedInput(path, path) }
 
 // Folder returns the store of the files below path.
 func (s *Set) Folder(path string) Store { return folder{s, path + "/"} }
@@ -83,7 +83,7 @@ func (f folder) Open(name string) (Input, error) {
 	if err := checkLocal(name); err != nil {
 		return Input{}, err
 	}
-	return f.set.input(f.prefix+path.Clean(name), name)
+	return f.set.finishedInput(f.prefix+path.Clean(name), name)
 }
 
 // List makes the set stale when the names change, but leaves the tally and its version alone.
