@@ -62,6 +62,7 @@ func load(files *source.Set, path string, read reader) (*tensor.Container, error
 
 // Read parses a model from any source. Its errors do not name the input.
 func Read(in source.Input) (*tensor.Container, error) {
+	in.Blob = source.Guard(in.Blob)
 	if in.Siblings == nil {
 		in.Siblings = source.Memory(nil)
 	}
@@ -69,6 +70,7 @@ func Read(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.File = in.Name
 	return group(c)
 }
 
@@ -84,7 +86,7 @@ func readShard(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Partial = true
+	c.File, c.Partial = in.Name, true
 	return group(c)
 }
 

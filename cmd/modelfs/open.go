@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"modelfs/formats/catalog"
@@ -24,6 +26,7 @@ func addPipelineFlags(cmd *cobra.Command) *pipeline {
 	p := new(pipeline)
 	cmd.Flags().BoolVar(&p.steps.Stored, "stored", false,
 		"take tensors as the file has them, without joining grouped weights")
+	cmd.Flags().BoolVar(&p.models.OneShard, "one-shard", false, "open a shard alone, without the rest of its model")
 	return p
 }
 
@@ -47,8 +50,17 @@ func (p *pipeline) open(path string) (*openedModel, error) {
 	return p.load(model)
 }
 
-// find returns the one model that path stands for.
-func (p *pipeline) find(path string) (*catalog.Model, error) { return p.models.One(path) }
+// find returns the one model that path stands for, and says which it is if there were others.
+func (p *pipeline) find(path string) (*catalog.Model, error) {
+	model, err := p.models.One(path)
+	if err == nil && model.Chosen {
+		say(path + ": using " + model.Place)
+	}
+	return model, err
+}
+
+// say writes a line that is no complaint to standard error.
+func say(line string) { warn(errors.New(line)) }
 
 // load opens a model that has been found. An error names it.
 func (p *pipeline) load(model *catalog.Model) (*openedModel, error) {

@@ -25,6 +25,8 @@ type Container struct {
 	Partial bool
 	// Dropped names the tensors that edits have removed.
 	Dropped []string
+	// File is the name of the file that was opened, without its folder.
+	File string
 	// Siblings opens the files that lie beside the model, such as config.json.
 	Siblings source.Store
 

@@ -6,6 +6,7 @@
 package tensor
 
 import (
+	"cmp"
 	"fmt"
 
 	"modelfs/formats/blob"
@@ -40,6 +41,9 @@ type Tensor struct {
 	// MemberOf is the weight whose codes or scales this tensor holds, where that weight is shown as
 	// its members. Such a tensor's values are not a weight's, whatever its name.
 	MemberOf *Tensor
+	// Replaces is set when the user has put this tensor in the place of one of another type, and is
+	// that one's DType. A writer may then have to adapt it to what a runtime expects there.
+	Replaces string
 	// Attrs are further fields of the tensor's line in metadata.json, which its format's writer needs.
 	Attrs meta.Map
 
@@ -69,6 +73,16 @@ func (t *Tensor) Renamed(name string) *Tensor {
 	renamed := *t
 	renamed.Name = name
 	return &renamed
+}
+
+// InPlaceOf returns a copy of t that takes the place of a tensor of that DType, which may be unknown.
+func (t *Tensor) InPlaceOf(dtype string) *Tensor {
+	placed := *t
+	placed.Replaces = ""
+	if dtype != t.DType {
+		placed.Replaces = cmp.Or(dtype, "unknown")
+	}
+	return &placed
 }
 
 // Elements returns the number of values.
