@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"modelfs/fusefs"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
 )
@@ -51,30 +52,48 @@ func TestRelativeAndAwkwardPaths(t *testing.T) {
 	mt.WriteFile(t, folder+`/a, b\c.gguf`, stampedModel(1))
 	t.Chdir(folder)
 	m := mounttest.StartAt(t, "new/mount point", `a, b\c.gguf`)
-	if listed := mounttest.Output(t, "mount"); !strings.Contains(listed, folder+"/new/mount point") || !strings.Contains(listed, folder+`/a, b\c.gguf`) {
+	listed := mounttest.Output(t, "mount")
+	if !strings.Contains(listed, folder+"/new/mount point") || !strings.Contains(listed, folder+`/a, b\c.gguf`) {
 		t.Errorf("the list of mounts is %q", listed)
 	}
 	noErrors(t, replaceFile(`a, b\c.gguf`, stampedModel(2)))
-	mounttest.Eventually(t, "the daemon finds the new source from its own directory", showsVersion(m.Path("plain.f32"), 2))
+	mounttest.Eventually(t, "the daemon finds the new source from its own directory",
+		showsVersion(m.Path("plain.f32"), 2))
 }
 
 func TestDotsMeanWhatTheyDoToTheShell(t *testing.T) {
 	mounttest.RequireFUSE(t)
 	model := mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(1))
 	runShell(t, `cd "$1"; mkdir -p real/deep; ln -s real/deep link; cd link
-		"$2" mount "$3" ../new/m; trap '"$2" umount ../new/m/.' EXIT; test -f ../new/m/plain.f32`, t.TempDir(), mounttest.Binary, model)
+		"$2" mount "$3" ../new/m; trap '"$2" umount ../new/m/.' EXIT; test -f ../new/m/plain.f32`,
+		t.TempDir(), mounttest.Binary, model)
+}
+
+func TestADeadMountIsClearedThroughALink(t *testing.T) {
+	m := mounttest.Start(t, tinyLlama)
+	link := t.TempDir() + "/link"
+	noErrors(t, os.Symlink(m.Dir, link), syscall.Kill(m.PID(), syscall.SIGKILL))
+	mounttest.Eventually(t, "the daemon is gone", func() bool { return fusefs.IsDead(m.Dir) })
+	mounttest.Output(t, "umount", link)
+	if isMounted(t, m.Dir) {
+		t.Error("the dead mount is still there")
+	}
 }
 
 func TestADeadMountIsClearedFromInside(t *testing.T) {
 	m := mounttest.Start(t, tinyLlama)
-	runShell(t, `cd "$1"; kill -9 $2; while stat --cached=never . &>/dev/null; do sleep 0.05; done; "$3" umount .`, m.Dir, strconv.Itoa(m.PID()), mounttest.Binary)
+	runShell(t, `cd "$1"; kill -9 $2; while stat --cached=never . &>/dev/null; do sleep 0.05; done; "$3" umount .`,
+		m.Dir, strconv.Itoa(m.PID()), mounttest.Binary)
 }
 
+// The kernel discards an ignored signal as it is sent, so there is nothing to wait for.
 func TestNohupKeepsTheMount(t *testing.T) {
 	mounttest.RequireFUSE(t)
 	runShell(t, `nohup "$1" mount -f "$2" "$3" & trap 'kill $!; wait' EXIT
 		until test -f "$3/metadata.json"; do kill -0 $!; sleep 0.05; done
-		kill -HUP $!; sleep 0.3; test -f "$3/metadata.json"`, mounttest.Binary, tinyLlama, t.TempDir())
+		ignored=$(sed -n 's/^SigIgn:\s*//p' /proc/$!/status)
+		test $((0x$ignored & 1)) = 1 # the bit of SIGHUP
+		kill -HUP $!; cat "$3/metadata.json"`, mounttest.Binary, tinyLlama, t.TempDir())
 }
 
 func TestForegroundUnmountsOnSignals(t *testing.T) {
@@ -84,7 +103,8 @@ func TestForegroundUnmountsOnSignals(t *testing.T) {
 		command := exec.Command(mounttest.Binary, "mount", "-f", tinyLlama, point)
 		noErrors(t, command.Start())
 		mounttest.Eventually(t, "it is mounted", func() bool { return isMounted(t, point) })
-		if noErrors(t, command.Process.Signal(signal), command.Wait()); isMounted(t, point) {
+		noErrors(t, command.Process.Signal(signal), command.Wait())
+		if isMounted(t, point) {
 			t.Errorf("still mounted after %v", signal)
 		}
 	}
@@ -93,8 +113,9 @@ func TestForegroundUnmountsOnSignals(t *testing.T) {
 func TestRecoveryFromADeadDaemon(t *testing.T) {
 	kill := func(m *mounttest.Mount) {
 		noErrors(t, syscall.Kill(m.PID(), syscall.SIGKILL))
+		dead := regexp.MustCompile(regexp.QuoteMeta(m.Dir) + " .*daemon is gone")
 		mounttest.Eventually(t, "the mount is listed as dead", func() bool {
-			return regexp.MustCompile(regexp.QuoteMeta(m.Dir) + " .*daemon is gone").MatchString(mounttest.Output(t, "mount"))
+			return dead.MatchString(mounttest.Output(t, "mount"))
 		})
 	}
 	first := mounttest.Start(t, tinyLlama)
@@ -104,7 +125,8 @@ func TestRecoveryFromADeadDaemon(t *testing.T) {
 	noErrors(t, err)
 	defer user.Close()
 	kill(second)
-	if mounttest.Output(t, "umount", second.Dir+"/"); isMounted(t, second.Dir) {
+	mounttest.Output(t, "umount", second.Dir+"/")
+	if isMounted(t, second.Dir) {
 		t.Error("the dead mount is still there")
 	}
 }
@@ -116,7 +138,8 @@ func TestABusyMountOffersLazy(t *testing.T) {
 	defer user.Close()
 	wantRefusal(t, mounttest.Run(t, "umount", m.Dir), "busy", "--lazy")
 	mounttest.Output(t, "umount", "--lazy", m.Dir)
-	if _, err := user.Read(make([]byte, 16)); err != nil || isMounted(t, m.Dir) {
+	_, err = user.Read(make([]byte, 16))
+	if err != nil || isMounted(t, m.Dir) {
 		t.Errorf("want the mount gone and its user served: %v", err)
 	}
 }
@@ -141,7 +164,8 @@ func TestTheDefaultLogTellsTheCause(t *testing.T) {
 	mounttest.Output(t, "mount", folder, point)
 	defer mounttest.Output(t, "umount", "--lazy", point)
 	_, err := os.ReadFile(point + "/m.gguf/metadata.json")
-	if logged := string(mt.ReadFile(t, state+"/modelfs/daemon.log")); !errors.Is(err, syscall.EIO) || !strings.Contains(logged, "m.gguf: the file is empty") {
+	logged := string(mt.ReadFile(t, state+"/modelfs/daemon.log"))
+	if !errors.Is(err, syscall.EIO) || !strings.Contains(logged, "m.gguf: the file is empty") {
 		t.Errorf("got %v, and the log %q", err, logged)
 	}
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -18,9 +20,10 @@ func TestWithoutDescriptorsATensorIsNotCalledAbsent(t *testing.T) {
 	t.Parallel()
 	const limit = 32
 	root := t.TempDir()
+	model := mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1)}}
 	var paths []string
 	for i := range limit {
-		paths = append(paths, mt.WriteFile(t, fmt.Sprintf("%s/%d", root, i), mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1)}}.Bytes()))
+		paths = append(paths, mt.WriteFile(t, fmt.Sprintf("%s/%d", root, i), model.Bytes()))
 	}
 	m := mounttest.Start(t, paths...)
 	m.ExpectLog("too many open files")
@@ -40,13 +43,15 @@ func TestWithoutDescriptorsATensorIsNotCalledAbsent(t *testing.T) {
 
 func TestErrorTxtOpensDuringADownload(t *testing.T) {
 	root := t.TempDir()
-	download, err := os.OpenFile(mt.WriteFile(t, root+"/m.gguf", stampedModel(1)[:1000]), os.O_WRONLY|os.O_APPEND, 0)
+	path := mt.WriteFile(t, root+"/m.gguf", stampedModel(1)[:1000])
+	download, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	noErrors(t, err)
 	defer download.Close()
 	m := mounttest.Start(t, root)
 	go func() {
 		for range stampedValues {
-			if _, err := download.Write([]byte{1}); err != nil {
+			_, err := download.Write([]byte{1})
+			if err != nil {
 				return
 			}
 		}
@@ -60,27 +65,31 @@ func TestErrorTxtOpensDuringADownload(t *testing.T) {
 
 func TestTheKernelIsMadeToForgetOldFiles(t *testing.T) {
 	t.Parallel()
-	const files = 1<<16 + 2000
+	const files = 32
 	var model mt.GGUF
 	for i := range files {
 		model.Tensors = append(model.Tensors, mt.F32Tensor(fmt.Sprint(i), float32(i+1)))
 	}
-	m := mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", model.Bytes()))
+	m := mounttest.Start(t, "--max-files", "8", mt.WriteFile(t, t.TempDir()+"/m.gguf", model.Bytes()))
 	file := func(i int) string { return m.Path(fmt.Sprint(i, ".f32")) }
-	held, err := os.Open(file(0))
-	noErrors(t, err)
-	defer held.Close()
-	for i := 1; i < files; i++ {
-		_, err := os.Stat(file(i))
+	// The kernel never forgets an open file by itself, however short of memory it is.
+	var held []*os.File
+	for i := range files {
+		opened, err := os.Open(file(i))
 		noErrors(t, err)
+		defer opened.Close()
+		held = append(held, opened)
 	}
-	// The kernel never drops the name of an open file by itself, however short of memory it is.
-	mounttest.Eventually(t, "the oldest name is dropped", func() bool {
-		name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", held.Fd()))
+	isDropped := func(i int) bool {
+		name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", held[i].Fd()))
 		return strings.HasSuffix(name, "(deleted)")
-	})
-	value := make([]byte, 4)
-	if _, err := held.Read(value); err != nil || string(value) != string(model.Tensors[0].Data) {
+	}
+	mounttest.Eventually(t, "the oldest name is dropped", func() bool { return isDropped(0) })
+	if isDropped(files - 1) {
+		t.Error("the newest name was dropped")
+	}
+	value, err := io.ReadAll(held[0])
+	if err != nil || !bytes.Equal(value, model.Tensors[0].Data) {
 		t.Errorf("a file that was open meanwhile reads %x: %v", value, err)
 	}
 }

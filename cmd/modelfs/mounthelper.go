@@ -20,7 +20,8 @@ var genericMountOptions = []string{
 // newMountHelperCommand turns the arguments of mount(8) into those of modelfs mount.
 func newMountHelperCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: mountHelperName + " SOURCE DIR", Args: wants(cobra.ExactArgs(2))}
-	options := cmd.Flags().StringSliceP("options", "o", nil, "the flags of modelfs mount, as in allow_other,view=npy")
+	options := cmd.Flags().StringSliceP("options", "o", nil,
+		"the flags of modelfs mount, as in allow_other,view=npy")
 	fake := cmd.Flags().BoolP("fake", "f", false, "do not mount")
 	cmd.Flags().BoolP("no-mtab", "n", false, "ignored")
 	cmd.Flags().BoolP("sloppy", "s", false, "ignored")
@@ -39,7 +40,8 @@ func newMountHelperCommand() *cobra.Command {
 			flags = append(flags, flag)
 		}
 		mount := newMountCommand()
-		if err := mount.ParseFlags(flags); err != nil || *fake {
+		err := mount.ParseFlags(flags)
+		if err != nil || *fake {
 			return err
 		}
 		return mount.RunE(mount, args)

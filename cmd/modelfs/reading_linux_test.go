@@ -29,19 +29,32 @@ func TestEveryFixtureThroughCatAndTheMount(t *testing.T) {
 	for _, fixture := range mt.AllFixtures(t) {
 		t.Run(filepath.Base(filepath.Dir(filepath.Dir(fixture.Source)))+"/"+fixture.Name, func(t *testing.T) {
 			m := mounttest.Start(t, fixture.Source)
-			cat, all := []string{"cat", "--", fixture.Source, layout.IndexName}, mt.ReadFile(t, m.Path(layout.IndexName))
+			cat := []string{"cat", "--", fixture.Source, layout.IndexName}
+			all := mt.ReadFile(t, m.Path(layout.IndexName))
 			for name, want := range fixture.Tensors {
 				file := layout.Stem(name) + "." + want.Suffix
 				got := mt.ReadFile(t, m.Path(file))
 				if mt.Digest(got) != want.SHA256 {
 					t.Errorf("%s differs from the reference's values", file)
 				}
-				cat, all = append(cat, file), append(all, got...)
+				cat = append(cat, file)
+				all = append(all, got...)
 			}
 			if mounttest.Output(t, cat...) != string(all) {
 				t.Error("cat and the mount disagree")
 			}
 		})
+	}
+}
+
+func TestACastViewIsWhatPackWrites(t *testing.T) {
+	m := mounttest.Start(t, tinyLlama)
+	for _, typ := range []string{"f32", "f16", "bf16"} {
+		packed := t.TempDir() + "/out.safetensors"
+		mounttest.Output(t, "pack", "--type", typ, tinyLlama, packed)
+		if !bytes.Equal(mt.ReadFile(t, m.Path("model."+typ+".safetensors")), mt.ReadFile(t, packed)) {
+			t.Errorf("%s: the view and pack differ", typ)
+		}
 	}
 }
 
@@ -52,7 +65,8 @@ func TestAnyOffsetManyReadersAndMappings(t *testing.T) {
 			file, err := os.Open(mounttest.Start(t, "--io", mode, source).Path("blocks.f32"))
 			noErrors(t, err)
 			defer file.Close()
-			want := mt.Contents(t, io.NewSectionReader(file, 0, 4*stampedValues))
+			values := io.NewSectionReader(file, 0, 4*stampedValues)
+			want := mt.Contents(t, values)
 			if stampedVersion(want, 0) != 3 {
 				t.Fatal("wrong values")
 			}
@@ -63,7 +77,8 @@ func TestAnyOffsetManyReadersAndMappings(t *testing.T) {
 					for range 8 {
 						off := random.IntN(len(want))
 						got := make([]byte, random.IntN(len(want)-off))
-						if err := blob.Fill(io.NewSectionReader(file, 0, int64(len(want))), got, int64(off)); err != nil || !bytes.HasPrefix(want[off:], got) {
+						err := blob.Fill(values, got, int64(off))
+						if err != nil || !bytes.HasPrefix(want[off:], got) {
 							t.Errorf("wrong %d bytes at %d: %v", len(got), off, err)
 						}
 					}
@@ -74,7 +89,8 @@ func TestAnyOffsetManyReadersAndMappings(t *testing.T) {
 			if mode == "direct" && errors.Is(err, syscall.ENODEV) {
 				t.Skip("a shared mapping under direct I/O needs Linux 6.6")
 			}
-			if noErrors(t, err); !bytes.Equal(mapped, want) {
+			noErrors(t, err)
+			if !bytes.Equal(mapped, want) {
 				t.Error("the mapping differs")
 			}
 			noErrors(t, mapped.Unmap())
@@ -90,10 +106,19 @@ func TestEveryWriteGivesEROFS(t *testing.T) {
 		return err
 	}
 	for what, err := range map[string]error{
-		"write": open(file, os.O_WRONLY), "append": open(file, os.O_RDWR|os.O_APPEND), "create": open(fresh, os.O_CREATE),
-		"truncate": os.Truncate(file, 0), "unlink": unix.Unlink(file), "rename": os.Rename(file, fresh),
-		"mkdir": os.Mkdir(fresh, 0o755), "mkfifo": unix.Mkfifo(fresh, 0o644), "symlink": os.Symlink(file, fresh), "link": os.Link(file, fresh),
-		"chmod": os.Chmod(file, 0o600), "chown": os.Chown(file, os.Getuid(), -1), "touch": unix.Utimes(file, nil),
+		"write":    open(file, os.O_WRONLY),
+		"append":   open(file, os.O_RDWR|os.O_APPEND),
+		"create":   open(fresh, os.O_CREATE),
+		"truncate": os.Truncate(file, 0),
+		"unlink":   unix.Unlink(file),
+		"rename":   os.Rename(file, fresh),
+		"mkdir":    os.Mkdir(fresh, 0o755),
+		"mkfifo":   unix.Mkfifo(fresh, 0o644),
+		"symlink":  os.Symlink(file, fresh),
+		"link":     os.Link(file, fresh),
+		"chmod":    os.Chmod(file, 0o600),
+		"chown":    os.Chown(file, os.Getuid(), -1),
+		"touch":    unix.Utimes(file, nil),
 		"setxattr": unix.Setxattr(file, "user.a", nil, 0),
 	} {
 		if !errors.Is(err, syscall.EROFS) {
@@ -143,14 +168,18 @@ func TestAutoCachesForSmallReadsOnly(t *testing.T) {
 		noErrors(t, err)
 		defer file.Close()
 		_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{file}, make([]byte, readSize))
+		noErrors(t, err)
 		var state unix.Cachestat_t
-		if noErrors(t, err); unix.Cachestat(uint(file.Fd()), new(unix.CachestatRange), &state, 0) != nil {
+		err = unix.Cachestat(uint(file.Fd()), new(unix.CachestatRange), &state, 0)
+		if err != nil {
 			t.Skip("this kernel cannot say what is cached")
 		}
 		return state.Cache > 0
 	}
 	got := []bool{
-		isCachedAfter("a/plain.f32", 4<<10), isCachedAfter("a/blocks.f32", 1<<20), isCachedAfter("b/plain.f32", 1<<20),
+		isCachedAfter("a/plain.f32", 4<<10),
+		isCachedAfter("a/blocks.f32", 1<<20),
+		isCachedAfter("b/plain.f32", 1<<20),
 	}
 	if want := []bool{false, true, false}; !slices.Equal(got, want) {
 		t.Errorf("cached: got %v, want %v", got, want)

@@ -48,7 +48,7 @@ func TestSoak(t *testing.T) {
 	m.ExpectLog("changed while it was being read|Writev failed")
 	before := soakUsage(t, m)
 
-	var checked soakTally
+	var checked byteCounter
 	deadline := time.Now().Add(*soakTime)
 	var actors sync.WaitGroup
 	for i := range uint64(soakProcesses) {
@@ -57,7 +57,8 @@ func TestSoak(t *testing.T) {
 	changes := 0
 	for random := rand.New(rand.NewPCG(0, 1)); time.Now().Before(deadline); changes++ {
 		// Model 0 never changes, so its readers must never fail.
-		path, next := fmt.Sprintf("%s/%d.gguf", root, 1+random.IntN(soakModels-1)), versions[random.IntN(len(versions))]
+		path := fmt.Sprintf("%s/%d.gguf", root, 1+random.IntN(soakModels-1))
+		next := versions[random.IntN(len(versions))]
 		switch random.IntN(3) {
 		case 0:
 			noErrors(t, replaceFile(path, next))
@@ -77,9 +78,11 @@ func TestSoak(t *testing.T) {
 	}
 	mounttest.Eventually(t, "descriptors, mappings and memory are given back", func() bool {
 		now := soakUsage(t, m)
-		return m.Holds(root) == 0 && now.descriptors <= before.descriptors && (mounttest.Race || now.anonymousMiB <= before.anonymousMiB+16)
+		shrunk := mounttest.Race || now.anonymousMiB <= before.anonymousMiB+16
+		return shrunk && m.Holds(root) == 0 && now.descriptors <= before.descriptors
 	})
-	t.Logf("%d open files checked across %d changes; the daemon had %+v before and %+v after", checked.Load(), changes, before, soakUsage(t, m))
+	t.Logf("%d open files checked across %d changes; the daemon had %+v before and %+v after",
+		checked.Load(), changes, before, soakUsage(t, m))
 }
 
 type daemonUsage struct{ descriptors, anonymousMiB int }
@@ -88,14 +91,15 @@ func soakUsage(t *testing.T, m *mounttest.Mount) daemonUsage {
 	process := fmt.Sprintf("/proc/%d/", m.PID())
 	descriptors, err := os.ReadDir(process + "fd")
 	noErrors(t, err)
-	kib, _ := strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(mt.ReadFile(t, process+"status"))[1]))
+	anonymous := regexp.MustCompile(`RssAnon:\s*(\d+)`).FindSubmatch(mt.ReadFile(t, process+"status"))
+	kib, _ := strconv.Atoi(string(anonymous[1]))
 	return daemonUsage{len(descriptors), kib >> 10}
 }
 
-// A soakTally counts the bytes that readers write, one for each file they have checked.
-type soakTally struct{ atomic.Int64 }
+// A byteCounter counts what readers write: a byte for each file they have checked.
+type byteCounter struct{ atomic.Int64 }
 
-func (s *soakTally) Write(p []byte) (int, error) {
+func (s *byteCounter) Write(p []byte) (int, error) {
 	s.Add(int64(len(p)))
 	return len(p), nil
 }
@@ -105,13 +109,16 @@ func soakSupervise(t *testing.T, point string, random *rand.Rand, deadline time.
 	for time.Now().Before(deadline) {
 		var complaint bytes.Buffer
 		reader := exec.Command(os.Args[0], "-test.run=^TestSoak$")
-		reader.Env, reader.Stdout, reader.Stderr = append(os.Environ(), soakMountVariable+"="+point), checked, &complaint
+		reader.Env = append(os.Environ(), soakMountVariable+"="+point)
+		reader.Stdout, reader.Stderr = checked, &complaint
 		if err := reader.Start(); err != nil {
 			t.Error(err)
 			return
 		}
-		time.AfterFunc(time.Second+time.Duration(random.Int64N(int64(3*time.Second))), func() { _ = reader.Process.Kill() })
-		if err := reader.Wait(); reader.ProcessState.Exited() || complaint.Len() > 0 {
+		life := time.Second + time.Duration(random.Int64N(int64(3*time.Second)))
+		time.AfterFunc(life, func() { _ = reader.Process.Kill() })
+		err := reader.Wait()
+		if reader.ProcessState.Exited() || complaint.Len() > 0 {
 			t.Errorf("a reader ended with %v: %s", err, &complaint)
 			return
 		}
@@ -126,7 +133,8 @@ func soakRead(point string) {
 			for random := rand.New(rand.NewPCG(uint64(os.Getpid()), thread)); ; {
 				model := random.IntN(soakModels)
 				path := fmt.Sprintf("%s/%d.gguf/%s.f32", point, model, []string{"plain", "blocks"}[random.IntN(2)])
-				switch err := soakFile(path, random); {
+				err := soakFile(path, random)
+				switch {
 				case err == nil:
 					fmt.Print(".")
 				case model == 0 || !errors.Is(err, syscall.EIO) && !errors.Is(err, syscall.ENOENT):
@@ -173,7 +181,8 @@ func soakFile(path string, random *rand.Rand) error {
 			n, err := read(data, 4*int64(first))
 			if n > 0 {
 				got := int64(stampedVersion(data[:n], first))
-				if version.CompareAndSwap(0, got); got == 0 || got != version.Load() {
+				version.CompareAndSwap(0, got)
+				if got == 0 || got != version.Load() {
 					err = fmt.Errorf("wrong bytes among %d values from %d", n/4, first)
 				}
 			}
@@ -181,7 +190,8 @@ func soakFile(path string, random *rand.Rand) error {
 		}()
 	}
 	for range ranges {
-		if result := <-results; err == nil || errors.Is(err, syscall.EIO) && result != nil {
+		result := <-results
+		if err == nil || errors.Is(err, syscall.EIO) && result != nil {
 			err = result
 		}
 	}

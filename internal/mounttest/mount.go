@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,8 @@ import (
 type Mount struct {
 	// Dir is the mount point.
 	Dir string
+	// Stderr is what the command said before it returned.
+	Stderr string
 
 	t        testing.TB
 	log      string
@@ -53,7 +56,11 @@ func StartAt(t testing.TB, point string, args ...string) *Mount {
 	t.Helper()
 	RequireFUSE(t)
 	m := &Mount{Dir: point, t: t, log: filepath.Join(t.TempDir(), "log")}
-	Output(t, append(append([]string{"mount", "--log", m.log}, args...), point)...)
+	result := Run(t, slices.Concat([]string{"mount", "--log", m.log}, args, []string{point})...)
+	if result.Status != 0 {
+		t.Fatalf("modelfs mount %q: status %d: %s", args, result.Status, result.Stderr)
+	}
+	m.Stderr = result.Stderr
 	t.Cleanup(m.finish)
 	return m
 }
@@ -104,7 +111,8 @@ func (m *Mount) Holds(folder string) int {
 
 func (m *Mount) finish() {
 	// Lazily, because a child that another test has just forked still shares our open files.
-	if result := Run(m.t, "umount", "--lazy", m.Dir); result.Status != 0 && !strings.Contains(result.Stderr, "not a modelfs mount") {
+	result := Run(m.t, "umount", "--lazy", m.Dir)
+	if result.Status != 0 && !strings.Contains(result.Stderr, "not a modelfs mount") {
 		m.t.Errorf("umount: %s", result.Stderr)
 	}
 	Eventually(m.t, "the daemon ends", func() bool { return m.PID() == 0 })

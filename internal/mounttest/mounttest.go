@@ -53,7 +53,9 @@ func build(folder string) error {
 	Binary = filepath.Join(folder, "modelfs")
 	info, _ := debug.ReadBuildInfo()
 	Race = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if output, err := exec.Command("go", "build", fmt.Sprint("-race=", Race), "-o", Binary, "modelfs/cmd/modelfs").CombinedOutput(); err != nil {
+	command := exec.Command("go", "build", fmt.Sprint("-race=", Race), "-o", Binary, "modelfs/cmd/modelfs")
+	output, err := command.CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("building modelfs: %w\n%s", err, output)
 	}
 	return nil
@@ -78,7 +80,8 @@ func RunProgram(t testing.TB, program string, args ...string) Result {
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)
-	command.Stdout, command.Stderr, command.WaitDelay = &stdout, &stderr, 10*time.Second
+	command.Stdout, command.Stderr = &stdout, &stderr
+	command.WaitDelay = 10 * time.Second
 	err := command.Run()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited || ctx.Err() != nil {
 		t.Fatalf("%s %q: %v", program, args, err)

@@ -67,13 +67,16 @@ func (p *Pool) take(size int64) *chunk {
 		return nil
 	}
 	c := p.free[len(p.free)-1]
-	p.free, p.used, c.data = p.free[:len(p.free)-1], true, c.data[:size]
+	p.free = p.free[:len(p.free)-1]
+	p.used = true
+	c.data = c.data[:size]
 	c.users.Store(1)
 	return c
 }
 
 func (c *chunk) release() {
-	if c.users.Add(-1) == 0 {
+	left := c.users.Add(-1)
+	if left == 0 {
 		c.pool.mu.Lock()
 		defer c.pool.mu.Unlock()
 		c.pool.free = append(c.pool.free, c)
@@ -113,7 +116,8 @@ func (p *Pool) countReader(thread uint32, change int) {
 	if p.readers == nil {
 		p.readers = map[uint32]int{}
 	}
-	if p.readers[thread] += change; p.readers[thread] == 0 {
+	p.readers[thread] += change
+	if p.readers[thread] == 0 {
 		delete(p.readers, thread)
 	}
 }

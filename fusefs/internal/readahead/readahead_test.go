@@ -93,7 +93,9 @@ func TestManyReadersGetTheirOwnBytesAndGiveTheMemoryBack(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	mounttest.Eventually(t, "idle streams give their chunks back, and the pool its memory", func() bool { return !pool.isMapped() })
+	mounttest.Eventually(t, "idle streams give their chunks back, and the pool its memory", func() bool {
+		return !pool.isMapped()
+	})
 }
 
 func (p *Pool) isMapped() bool {
@@ -106,7 +108,8 @@ func TestReadsBeyondTheBudgetUseTheCallersBuffer(t *testing.T) {
 	pool, replies := new(Pool), make([]Reply, 2*budgetChunks)
 	offset := func(i int) int { return len(contents()) - i*chunkBytes/4 }
 	for i := range replies {
-		if err := pool.Read(&replies[i], blob.Bytes(contents()), make([]byte, chunkBytes), int64(offset(i))); err != nil {
+		err := pool.Read(&replies[i], blob.Bytes(contents()), make([]byte, chunkBytes), int64(offset(i)))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

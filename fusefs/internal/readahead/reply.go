@@ -27,7 +27,8 @@ func (r *Reply) Release() {
 func (p *Pool) Read(r *Reply, file blob.Blob, buffer []byte, off int64) error {
 	buffer, _ = blob.Clip(buffer, off, file.Size())
 	if minPooledRead <= len(buffer) && len(buffer) <= chunkBytes {
-		if r.chunks[0] = p.take(int64(len(buffer))); r.chunks[0] != nil {
+		r.chunks[0] = p.take(int64(len(buffer)))
+		if r.chunks[0] != nil {
 			buffer = r.chunks[0].data
 		}
 	}

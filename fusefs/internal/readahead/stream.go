@@ -50,12 +50,14 @@ func (s *Stream) Take(r *Reply, off int64, n int) bool {
 			break
 		}
 		s.fill(c)
-		if c.filled.Wait(); !c.good {
+		c.filled.Wait()
+		if !c.good {
 			break
 		}
 		start := c.index * chunkBytes
 		r.Parts[i] = c.data[off-start : min(end-start, chunkBytes)]
-		if off += int64(len(r.Parts[i])); off == end {
+		off += int64(len(r.Parts[i]))
+		if off == end {
 			return true
 		}
 	}
@@ -73,7 +75,8 @@ func (s *Stream) advance(off, end int64) (found [2]*chunk) {
 	}
 	s.runEnd = end
 	if len(s.ahead) > 0 && s.ahead[0].index == off/chunkBytes {
-		for i, c := range s.ahead[:min(len(s.ahead), int((end-1)/chunkBytes-off/chunkBytes)+1)] {
+		spanned := int((end-1)/chunkBytes-off/chunkBytes) + 1
+		for i, c := range s.ahead[:min(len(s.ahead), spanned)] {
 			c.users.Add(1)
 			found[i] = c
 		}
@@ -83,7 +86,8 @@ func (s *Stream) advance(off, end int64) (found [2]*chunk) {
 		return found
 	}
 	if s.watch == nil {
-		s.watch, s.watchedEnd = time.AfterFunc(idleTime, s.stopIfIdle), end
+		s.watch = time.AfterFunc(idleTime, s.stopIfIdle)
+		s.watchedEnd = end
 		s.pool.countReader(s.thread, 1)
 	}
 	if s.pool.hasSpareCore() {
@@ -116,7 +120,8 @@ func (s *Stream) startUpTo(reach int64) {
 }
 
 func (s *Stream) fill(c *chunk) {
-	if c.claimed.Swap(true) {
+	taken := c.claimed.Swap(true)
+	if taken {
 		return
 	}
 	defer func() {

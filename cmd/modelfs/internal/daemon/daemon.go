@@ -41,11 +41,15 @@ func Start() error {
 	defer answers.Close()
 	// The pipe keeps its number, so as not to displace an inherited descriptor that an argument
 	// such as @/dev/fd/3 names.
-	if _, err := unix.FcntlInt(pipe.Fd(), unix.F_SETFD, 0); err != nil {
+	_, err = unix.FcntlInt(pipe.Fd(), unix.F_SETFD, 0)
+	if err != nil {
 		return err
 	}
 	child := &exec.Cmd{
-		Path: executable, Args: os.Args, Stdin: os.Stdin, Stderr: os.Stderr,
+		Path:        executable,
+		Args:        os.Args,
+		Stdin:       os.Stdin,
+		Stderr:      os.Stderr,
 		Env:         append(os.Environ(), fmt.Sprintf("%s=%d", pipeVariable, pipe.Fd())),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
@@ -58,7 +62,8 @@ func Start() error {
 	if err != nil || string(answer) == readyMessage {
 		return err
 	}
-	if err := child.Wait(); len(answer) == 0 {
+	err = child.Wait()
+	if len(answer) == 0 {
 		return fmt.Errorf("the daemon ended before it was ready: %w", err)
 	}
 	return errors.New(string(answer))

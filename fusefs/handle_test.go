@@ -1,0 +1,74 @@
+package fusefs
+
+import (
+	"bytes"
+	"errors"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"modelfs/formats/blob"
+)
+
+func TestOnlyLocalDirectReadsAreReadAhead(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // reading ahead needs a spare core
+	for _, test := range []struct {
+		mode          IOMode
+		remote, ahead bool
+	}{
+		{mode: IODirect, ahead: true},
+		{mode: IODirect, remote: true},
+		{mode: IOCache},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var decoded atomic.Int64
+			contents := blob.Computed(2*maxRead, 1, func(p []byte, off int64, _ *blob.Loans) error {
+				decoded.Add(int64(len(p)))
+				for i := range p {
+					p[i] = byte(1 + (off+int64(i))/maxRead)
+				}
+				return nil
+			})
+			k := newFakeKernel(t, Options{IO: test.mode}, fakeDir{"a": {contents: contents, remote: test.remote}})
+			file := k.open("a")
+			if direct := file.OpenFlags&fuse.FOPEN_DIRECT_IO != 0; direct != (test.mode == IODirect) {
+				t.Errorf("%+v: direct I/O is %v", test, direct)
+			}
+			file.read(0, maxRead)
+			synctest.Wait()
+			if ahead := decoded.Load() > maxRead; ahead != test.ahead {
+				t.Errorf("%+v: the first read decoded %d bytes", test, decoded.Load())
+			}
+			second, _ := file.read(maxRead, maxRead)
+			if !bytes.Equal(second, bytes.Repeat([]byte{2}, maxRead)) || decoded.Load() != 2*maxRead {
+				t.Errorf("%+v: want the right bytes, each decoded once; decoded %d", test, decoded.Load())
+			}
+			file.close()
+			time.Sleep(time.Minute) // for the pool to give its memory back
+		})
+	}
+}
+
+func TestAReadIsShortOnlyAtTheEndOfTheFile(t *testing.T) {
+	damaged := blob.Deferred(4, func() (blob.Blob, error) { return nil, errors.New("damage") })
+	contents := blob.Concat(blob.Bytes("head"), damaged, blob.Bytes("tail"))
+	k := newFakeKernel(t, Options{}, fakeDir{"a": {contents: contents}})
+	file := k.open("a")
+	for range 3 {
+		if got, status := file.read(0, 12); status != fuse.EIO {
+			t.Errorf("reading across the damage gave %q, %v", got, status)
+		}
+	}
+	if logged := k.log.String(); logged != "/mnt/a: damage\n" {
+		t.Errorf("want the cause logged once, got %q", logged)
+	}
+	for off, want := range map[int]string{8: "tail", 12: "", 13: ""} {
+		if got, status := file.read(off, 100); string(got) != want || !status.Ok() {
+			t.Errorf("at %d: got %q, %v", off, got, status)
+		}
+	}
+}
