@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"fmt"
 	"io/fs"
 	"time"
 
@@ -53,11 +52,6 @@ func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirector
 	if err != nil {
 		return nil, err
 	}
-	if t.options.Transform != nil {
-		if c, err = t.options.Transform(c, files); err != nil {
-			return nil, fmt.Errorf("%s: %w", model.Path, err)
-		}
-	}
 	return newContainerDirectory(c, t.views), nil
 }
 
@@ -75,7 +69,7 @@ func (t *Tree) statDir(paths ...string) Info {
 		return newInfo(fs.ModeDir, access, modTime)
 	}
 	if stamp, err := t.catalog.Disk.Stat(paths[0]); err == nil {
-		modTime = stamp.ModTime()
+		modTime = stamp.Modified
 	}
 	if t.options.Shared {
 		access = t.catalog.Disk.Access(paths...)

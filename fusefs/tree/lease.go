@@ -2,6 +2,7 @@ package tree
 
 import (
 	"container/list"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,8 +18,8 @@ type lease struct {
 	err      error
 	// files are those that the model has asked for.
 	files *source.Set
-	// modTime is the latest among them at the time of parsing.
-	modTime time.Time
+	// loaded sums up those that parsing needed. A folder view may add more later.
+	loaded source.Tally
 
 	cache *modelCache
 	key   modelKey
@@ -53,7 +54,7 @@ func (l *lease) refresh(model *catalog.Model) (current bool) {
 		if l.err != nil {
 			l.files.Close()
 		}
-		l.modTime = l.files.Tally().ModTime
+		l.loaded = l.files.Tally()
 		l.parseTime = max(time.Since(start), 1)
 	case l.checked.Due():
 		if source.IsTransient(l.err) || l.files.Stale() {
@@ -85,6 +86,17 @@ func (l *lease) find(path string) (item, error) {
 		return descend(damagedDirectory{l.err}, path)
 	}
 	return descend(l.contents, path)
+}
+
+// sourcesOf sums up the files behind an item that has been found. Those that a folder view adds count
+// for its own files only, so that looking into one does not make every tensor stale.
+func (l *lease) sourcesOf(path string) source.Tally {
+	for name := range strings.SplitSeq(path, "/") {
+		if folderViews[name] != nil {
+			return l.files.Tally()
+		}
+	}
+	return l.loaded
 }
 
 // A cachedAccess saves a walk to each shard at the lookup of each tensor.

@@ -70,30 +70,27 @@ func (d *modelDir) Lookup(name string) (Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The set is asked only now, because finding the item may have opened more files.
 	access := d.tree.access(l)
 	file, ok := found.(blob.Blob)
 	if !ok {
-		return &modelDir{d.tree, d.model, below, newInfo(fs.ModeDir, access, l.modTime)}, nil
+		return &modelDir{d.tree, d.model, below, newInfo(fs.ModeDir, access, l.loaded.ModTime)}, nil
 	}
-	info := newInfo(0, access, l.modTime)
+	info := newInfo(0, access, l.loaded.ModTime)
 	info.Size = file.Size()
 	if l.err != nil {
 		info.Version = maphash.String(versionSeed, l.err.Error())
 		return report{info, file}, nil
 	}
-	info.Version = versionOf(l, file)
+	info.Version = l.versionOf(below, file)
 	return &modelFile{d.tree, d.model, below, info}, nil
 }
 
 var versionSeed = maphash.MakeSeed()
 
 // versionOf depends on the sources alone, so it is the same after an idle model is parsed again.
-func versionOf(l *lease, file blob.Blob) uint64 {
-	return maphash.Comparable(versionSeed, struct {
-		sources uint64
-		size    int64
-	}{l.files.Tally().Version, file.Size()})
+// The size covers what a tally leaves out, such as the names in a listing.
+func (l *lease) versionOf(path string, file blob.Blob) uint64 {
+	return l.sourcesOf(path).Version + uint64(file.Size())
 }
 
 func (d *modelDir) lookupProjector(l *lease, name string) (Node, error) {
@@ -149,7 +146,7 @@ func (f *modelFile) Open() (Handle, error) {
 		l.release()
 		return Handle{}, err
 	}
-	return Handle{file, closer(sync.OnceFunc(l.release)), l.files.Tally().Remote}, nil
+	return Handle{file, closer(sync.OnceFunc(l.release)), l.sourcesOf(f.path).Remote}, nil
 }
 
 // contents returns the file from the model's present version, if that is the node's.
@@ -159,7 +156,7 @@ func (f *modelFile) contents(l *lease) (blob.Blob, error) {
 		return nil, err
 	}
 	file, ok := found.(blob.Blob)
-	if !ok || l.err != nil || versionOf(l, file) != f.info.Version {
+	if !ok || l.err != nil || l.versionOf(f.path, file) != f.info.Version {
 		return nil, ErrStale
 	}
 	return file, nil

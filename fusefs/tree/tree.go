@@ -15,7 +15,6 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/edit"
 	"modelfs/formats/source"
-	"modelfs/formats/tensor"
 )
 
 // ErrStale reports a file node whose source has changed. A new lookup finds the new version.
@@ -27,9 +26,6 @@ type Options struct {
 	Views []string
 	// Steps are applied to each model after it is parsed.
 	Steps edit.Edits
-	// Transform, if set, changes each container after it is parsed. Whatever else it reads it must
-	// open through files, so that a change there makes a new version too.
-	Transform func(c *tensor.Container, files *source.Set) (*tensor.Container, error)
 	// Shared gives each node the owner and permissions that keep out whoever cannot read its
 	// sources. Without it, everything belongs to this process's user and is readable by all.
 	Shared bool

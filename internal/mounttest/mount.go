@@ -45,6 +45,9 @@ func RequireFUSE(t testing.TB) {
 	Require(t, mountFailure() == "", "FUSE: "+mountFailure())
 }
 
+// mountNotes are all that a mount may say as it starts: what its edits matched, and which model it chose.
+var mountNotes = regexp.MustCompile(`^(modelfs: (--|.*: using ).*\n)*$`)
+
 // Start runs modelfs mount with the given flags and sources.
 func Start(t testing.TB, args ...string) *Mount {
 	t.Helper()
@@ -57,7 +60,7 @@ func StartAt(t testing.TB, point string, args ...string) *Mount {
 	RequireFUSE(t)
 	m := &Mount{Dir: point, t: t, log: filepath.Join(t.TempDir(), "log")}
 	result := Run(t, slices.Concat([]string{"mount", "--log", m.log}, args, []string{point})...)
-	if result.Status != 0 {
+	if result.Status != 0 || !mountNotes.MatchString(result.Stderr) {
 		t.Fatalf("modelfs mount %q: status %d: %s", args, result.Status, result.Stderr)
 	}
 	m.Stderr = result.Stderr
