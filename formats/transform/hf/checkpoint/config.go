@@ -9,11 +9,21 @@ import (
 	"strings"
 
 	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/source"
 	"modelfs/internal/text"
 )
 
 // maxDepth bounds the configurations within one another. Real ones go three deep.
 const maxDepth = 8
+
+// readIfThere returns a file without text for one that is absent.
+func readIfThere(folder source.Store, name string) (hfconfig.File, error) {
+	file, err := hfconfig.Read(folder, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return file, nil
+	}
+	return file, err
+}
 
 // isSubmodel reports whether the object under a key configures a part of the model.
 func isSubmodel(key string, depth int) bool {
@@ -39,11 +49,12 @@ func quantizationIn(config hfconfig.Settings, depth int) (found []hfconfig.Setti
 func (c *Checkpoint) quantizationSettings() ([]hfconfig.Settings, error) {
 	found := quantizationIn(c.config.Settings, 0)
 	for _, side := range hfconfig.SideFiles() {
-		file, err := hfconfig.Read(c.stored.Siblings, side.Name)
-		if err == nil {
-			found = append(found, file.Settings)
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		file, err := readIfThere(c.stored.Siblings, side.Name)
+		if err != nil {
 			return nil, err
+		}
+		if file.Text != nil {
+			found = append(found, file.Settings)
 		}
 	}
 	return found, nil
