@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"modelfs/cmd/modelfs/internal/analysis/digest"
 	"modelfs/cmd/modelfs/internal/analysis/pieces"
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
 	"modelfs/formats/blob"
@@ -18,6 +19,8 @@ type Status string
 
 // The statuses, as --json spells them.
 const (
+	unmeasured Status = ""
+
 	Same       Status = "same"
 	Changed    Status = "changed"
 	Shape      Status = "shape"
@@ -44,10 +47,11 @@ type Pair struct {
 func Match(a, b *tensor.Container) []*Pair {
 	pairs := make([]*Pair, 0, len(a.Tensors))
 	for _, t := range a.Tensors {
-		p := &Pair{Name: t.Name, A: t}
-		if other, ok := b.Tensor(t.Name); !ok {
+		other, ok := b.Tensor(t.Name)
+		p := &Pair{Name: t.Name, A: t, B: other}
+		if !ok {
 			p.Status = OnlyA
-		} else if p.B = other; !slices.Equal(t.Shape, other.Shape) {
+		} else if !slices.Equal(t.Shape, other.Shape) {
 			p.Status = Shape
 		}
 		pairs = append(pairs, p)
@@ -63,7 +67,7 @@ func Match(a, b *tensor.Container) []*Pair {
 // TotalBytes returns the progress that [Measure] will add up to.
 func TotalBytes(pairs []*Pair) (total int64) {
 	for _, p := range pairs {
-		if p.Status == "" {
+		if p.Status == unmeasured {
 			total += p.bytes()
 		}
 	}
@@ -78,10 +82,11 @@ func Measure(progress pieces.Progress, pairs []*Pair) {
 	pieces.Run(progress, func(yield func(pieces.Job[struct{}]) bool) {
 		var a, b []byte
 		for _, p := range pairs {
-			if p.Status != "" {
+			if p.Status != unmeasured {
 				continue
 			}
-			a, b = pieces.AppendDescription(a[:0], p.A), pieces.AppendDescription(b[:0], p.B)
+			a = digest.AppendDescription(a[:0], p.A)
+			b = digest.AppendDescription(b[:0], p.B)
 			_, errA := p.A.Data()
 			_, errB := p.B.Data()
 			p.Undecodable = cmp.Or(errA, errB)
@@ -93,7 +98,7 @@ func Measure(progress pieces.Progress, pairs []*Pair) {
 	pieces.Run(progress, func(yield func(pieces.Job[reduce.Difference]) bool) {
 		for _, p := range pairs {
 			switch {
-			case p.Status != "":
+			case p.Status != unmeasured:
 			case p.Undecodable != nil:
 				p.Status = Changed
 				progress.Add(p.bytes())
@@ -109,11 +114,12 @@ var errBytesDiffer = errors.New("the stored bytes differ")
 func (p *Pair) compareBytes(progress pieces.Progress) pieces.Job[struct{}] {
 	a, b := pieces.Stored(p.A), pieces.Stored(p.B)
 	return pieces.Job[struct{}]{
-		Length: a.Size(), Step: pieces.PieceBytes, Bytes: p.bytes(),
+		Length: a.Size(), Step: pieces.ByteStep, Bytes: p.bytes(),
 		Measure: func(in *blob.Loans, first int64, n int) (_ struct{}, err error) {
 			x, errA := in.Get(a, first, n)
 			y, errB := in.Get(b, first, n)
-			if err = cmp.Or(errA, errB); err == nil && !bytes.Equal(x, y) {
+			err = cmp.Or(errA, errB)
+			if err == nil && !bytes.Equal(x, y) {
 				err = errBytesDiffer
 			}
 			return struct{}{}, err
@@ -136,7 +142,7 @@ func (p *Pair) compareValues() pieces.Job[reduce.Difference] {
 	b, _ := p.B.Data()
 	d := new(reduce.Difference)
 	return pieces.Job[reduce.Difference]{
-		Length: p.A.Elements(), Step: pieces.PieceValues, Bytes: p.bytes(),
+		Length: p.A.Elements(), Step: pieces.ValueStep, Bytes: p.bytes(),
 		Measure: func(in *blob.Loans, first int64, n int) (reduce.Difference, error) {
 			x, errA := pieces.Values(in, a, first, n)
 			y, errB := pieces.Values(in, b, first, n)

@@ -3,6 +3,7 @@ package compare_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -53,7 +54,8 @@ func measure(t *testing.T, pairs ...*compare.Pair) {
 	t.Helper()
 	var progress meter
 	total := compare.TotalBytes(pairs)
-	if compare.Measure(&progress, pairs); progress.Load() != total {
+	compare.Measure(&progress, pairs)
+	if progress.Load() != total {
 		t.Errorf("the progress ends at %d of %d", progress.Load(), total)
 	}
 }
@@ -85,7 +87,8 @@ func TestAllThatDeterminesValuesCounts(t *testing.T) {
 	}
 	for _, c := range cases {
 		p := &compare.Pair{A: c.a, B: c.b}
-		if measure(t, p); p.Status != c.status {
+		measure(t, p)
+		if p.Status != c.status {
 			t.Errorf("%s: the status is %s, want %s", c.name, p.Status, c.status)
 		}
 		if p.Undecodable != nil && p.Within(1e300) != (c.status == compare.Same) {
@@ -103,13 +106,14 @@ func TestAllThatDeterminesValuesCounts(t *testing.T) {
 }
 
 func TestALateChangeIsMeasuredAgainstTheWholeTensor(t *testing.T) {
-	const n = 16 * pieces.PieceValues
+	const n = 16 * pieces.ValueStep
 	values := slices.Repeat([]float32{1}, n)
 	changed := slices.Clone(values)
 	changed[n-2] = 1 + 0.5
 	p := &compare.Pair{A: plain(values...), B: plain(changed...)}
 	measure(t, p)
-	if f := p.Figures(); fmt.Sprintf("%.12g", f.RelL2*f.RelL2) != fmt.Sprintf("%.12g", 0.25/n) || f.MaxAt != n-2 || f.Share != 1.0/n {
+	f := p.Figures()
+	if math.Abs(f.RelL2*f.RelL2*n-0.25) > 1e-12 || f.MaxAt != n-2 || f.Share != 1.0/n {
 		t.Errorf("got %+v", f)
 	}
 }
@@ -128,7 +132,8 @@ func TestAnUnreadableTensorLeavesTheOthers(t *testing.T) {
 	}
 
 	tensors := []*tensor.Tensor{bad, plain(3), opaque(99, "a", failing(1))}
-	if r := stats.Verify(new(meter), tensors); !errors.Is(r[0].Err, errRead) || r[1].Damaged() || r[1].Mean() != 3 || !errors.Is(r[2].Err, errRead) {
+	r := stats.Verify(new(meter), tensors)
+	if !errors.Is(r[0].Err, errRead) || r[1].Damaged() || r[1].Mean() != 3 || !errors.Is(r[2].Err, errRead) {
 		t.Errorf("verify gives %+v, %+v and %+v", r[0], r[1], r[2])
 	}
 	if _, ok := digest.Model(digest.Tensors(new(meter), tensors, false)); ok {
@@ -140,7 +145,8 @@ func TestMetadataSummaries(t *testing.T) {
 	tokens := func(n int, edit ...int) meta.Value {
 		words := make([]string, n)
 		for i := range words {
-			if words[i] = fmt.Sprint("t", i); slices.Contains(edit, i) {
+			words[i] = fmt.Sprint("t", i)
+			if slices.Contains(edit, i) {
 				words[i] = "<new>"
 			}
 		}
@@ -157,7 +163,10 @@ func TestMetadataSummaries(t *testing.T) {
 		{tokens(3000), tokens(3000, 2047, 2999), `3000 entries, 2 changed, first [2047]: "t2047" → "<new>"`},
 		{tokens(2048), tokens(2050), `2048 → 2050 entries, added from [2048]: "t2048"`},
 		{tokens(99), tokens(0), `99 → 0 entries, removed from [0]: "t0"`},
-		{meta.Of(template + "é"), meta.Of(template + "è!"), `1302 → 1303 bytes, from line 101: "… naïve }}\né" → "… naïve }}\nè!"`},
+		{
+			meta.Of(template + "é"), meta.Of(template + "è!"),
+			`1302 → 1303 bytes, from line 101: "… naïve }}\né" → "… naïve }}\nè!"`,
+		},
 	}
 	for _, c := range cases {
 		var a, b meta.Map

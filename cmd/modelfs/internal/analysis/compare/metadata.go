@@ -70,14 +70,15 @@ func summariseChange(a, b meta.Value) (string, error) {
 	}
 	listA, isListA := a.List()
 	listB, isListB := b.List()
-	cut := strings.Contains(x+y, "…")
+	shortened := strings.Contains(x+y, "…")
 	switch {
-	case cut && isListA && isListB && listA.Elem() == listB.Elem():
+	case shortened && isListA && isListB && listA.Elem() == listB.Elem():
 		return summariseLists(listA, listB)
-	case cut && a.Kind() == b.Kind() && (a.Kind() == meta.String || a.Kind() == meta.JSON):
+	case shortened && a.Kind() == b.Kind() && (a.Kind() == meta.String || a.Kind() == meta.JSON):
 		return summariseTexts(textOf(a), textOf(b)), nil
 	case a.Type() != b.Type():
-		return fmt.Sprintf("%s (%s) → %s (%s)", x, text.Shorten(a.Type(), previewLen), y, text.Shorten(b.Type(), previewLen)), nil
+		return fmt.Sprintf("%s (%s) → %s (%s)",
+			x, text.Shorten(a.Type(), previewLen), y, text.Shorten(b.Type(), previewLen)), nil
 	}
 	return x + " → " + y, nil
 }
@@ -110,7 +111,8 @@ func summariseLists(a, b *meta.List) (string, error) {
 		for i := range min(len(xs), len(ys)) {
 			same, err := meta.Equal(xs[i], ys[i])
 			if !same && err == nil {
-				if differing++; differing == 1 {
+				differing++
+				if differing == 1 {
 					first, err = summariseChange(xs[i], ys[i])
 					first = fmt.Sprintf("[%d]: %s", page*meta.PageLen+i, first)
 				}
@@ -153,5 +155,6 @@ func summariseTexts(a, b string) string {
 		}
 		return strconv.Quote(text.Shorten(s, previewLen*2/3))
 	}
-	return fmt.Sprintf("%s, from line %d: %s → %s", sizes(len(a), len(b), "bytes"), 1+strings.Count(a[:at], "\n"), excerpt(a), excerpt(b))
+	return fmt.Sprintf("%s, from line %d: %s → %s",
+		sizes(len(a), len(b), "bytes"), 1+strings.Count(a[:at], "\n"), excerpt(a), excerpt(b))
 }

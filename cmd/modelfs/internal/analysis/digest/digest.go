@@ -1,8 +1,8 @@
 // Package digest hashes tensors and models by their contents.
 //
-// A tensor's digest is the SHA-256 of a header and of the SHA-256 of each piece of its data, so one
+// A tensor's digest is the SHA-256 of a header and of the SHA-256 of each leaf of its data, so one
 // tensor keeps every core busy. docs/analysis.md defines it to the byte, and users keep digests:
-// nothing that goes into one may change, the sizes of pieces and tiles included.
+// nothing that goes into one may change, a tensor's DType and Layout strings included.
 package digest
 
 import (
@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"modelfs/cmd/modelfs/internal/analysis/pieces"
-	"modelfs/cmd/modelfs/internal/analysis/reduce"
 	"modelfs/formats/blob"
 	"modelfs/formats/tensor"
 )
@@ -51,17 +50,19 @@ func Tensors(progress pieces.Progress, tensors []*tensor.Tensor, byValue bool) [
 func (r *Result) job(byValue bool) pieces.Job[Sum] {
 	header, job := ofStored(r.Tensor)
 	if byValue {
-		var data tensor.Data
-		if data, r.Undecodable = r.Data(); r.Undecodable == nil {
+		data, err := r.Data()
+		r.Undecodable = err
+		if err == nil {
 			header, job = ofValues(r.Tensor, data)
 		}
 	}
 	whole := sha256.New()
 	whole.Write(header)
 	job.Bytes = r.Raw.Size()
-	job.Merge = func(piece Sum) { whole.Write(piece[:]) }
+	job.Merge = func(leaf Sum) { whole.Write(leaf[:]) }
 	job.Finish = func(err error) {
-		if r.Err = err; err == nil {
+		r.Err = err
+		if err == nil {
 			whole.Sum(r.Sum[:0])
 		}
 	}
@@ -70,24 +71,25 @@ func (r *Result) job(byValue bool) pieces.Job[Sum] {
 
 func ofStored(t *tensor.Tensor) (header []byte, job pieces.Job[Sum]) {
 	stored := pieces.Stored(t)
-	return pieces.AppendText(pieces.AppendText(nil, "modelfs stored 1"), string(pieces.AppendDescription(nil, t))), pieces.Job[Sum]{
-		Length: stored.Size(), Step: pieces.PieceBytes,
+	header = appendText(appendText(nil, storedTag), string(AppendDescription(nil, t)))
+	return header, pieces.Job[Sum]{
+		Length: stored.Size(), Step: leafBytes,
 		Measure: func(in *blob.Loans, first int64, n int) (Sum, error) {
-			piece, err := in.Get(stored, first, n)
-			return sha256.Sum256(piece), err
+			leaf, err := in.Get(stored, first, n)
+			return sha256.Sum256(leaf), err
 		},
 	}
 }
 
 func ofValues(t *tensor.Tensor, data tensor.Data) (header []byte, job pieces.Job[Sum]) {
-	return pieces.AppendNumbers(pieces.AppendText(nil, "modelfs values 1"), t.Shape), pieces.Job[Sum]{
-		Length: t.Elements(), Step: pieces.PieceValues,
+	return appendNumbers(appendText(nil, valuesTag), t.Shape), pieces.Job[Sum]{
+		Length: t.Elements(), Step: leafValues,
 		Measure: func(in *blob.Loans, first int64, n int) (sum Sum, err error) {
 			values, err := pieces.Values(in, data, first, n)
 			if err == nil {
-				piece := sha256.New()
-				reduce.WriteCanonical(piece, values)
-				piece.Sum(sum[:0])
+				leaf := sha256.New()
+				writeCanonical(leaf, values)
+				leaf.Sum(sum[:0])
 			}
 			return sum, err
 		},
@@ -97,13 +99,13 @@ func ofValues(t *tensor.Tensor, data tensor.Data) (header []byte, job pieces.Job
 // Model returns the digest of the names and digests that [Tensors] gave, unless one is missing.
 func Model(results []*Result) (sum Sum, ok bool) {
 	whole := sha256.New()
-	entry := pieces.AppendText(nil, "modelfs model 1")
+	entry := appendText(nil, modelTag)
 	whole.Write(entry)
 	for _, r := range results {
 		if r.Err != nil {
 			return Sum{}, false
 		}
-		entry = append(pieces.AppendText(entry[:0], r.Name), r.Sum[:]...)
+		entry = append(appendText(entry[:0], r.Name), r.Sum[:]...)
 		whole.Write(entry)
 	}
 	return Sum(whole.Sum(nil)), true

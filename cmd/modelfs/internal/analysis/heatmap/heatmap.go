@@ -86,7 +86,8 @@ type role struct {
 func rolesOf(entries []Entry) []*role {
 	places, stacks := make([]place, len(entries)), map[string]bool{}
 	for i, e := range entries {
-		if places[i] = placeOf(e.Name); places[i].layer != noLayer {
+		places[i] = placeOf(e.Name)
+		if places[i].layer != noLayer {
 			stacks[places[i].stack] = true
 		}
 	}
@@ -100,13 +101,15 @@ func rolesOf(entries []Entry) []*role {
 		r := byLabel[label]
 		if r == nil {
 			r = &role{label: label, byLayer: map[int]float64{}}
-			if byLabel[label] = r; p.layer == noLayer {
+			byLabel[label] = r
+			if p.layer == noLayer {
 				outside = append(outside, r)
 			} else {
 				inside = append(inside, r)
 			}
 		}
-		r.worst, r.byLayer[p.layer] = max(r.worst, entries[i].Error), max(r.byLayer[p.layer], entries[i].Error)
+		r.worst = max(r.worst, entries[i].Error)
+		r.byLayer[p.layer] = max(r.byLayer[p.layer], entries[i].Error)
 	}
 	byName := func(a, b *role) int { return strings.Compare(a.label, b.label) }
 	slices.SortFunc(inside, byName)
@@ -116,7 +119,8 @@ func rolesOf(entries []Entry) []*role {
 
 // worstRoles returns the limit roles with the largest errors, in their order.
 func worstRoles(roles []*role, limit int) []*role {
-	ranked := slices.SortedStableFunc(slices.Values(roles), func(a, b *role) int { return cmp.Compare(b.worst, a.worst) })
+	ranked := slices.Clone(roles)
+	slices.SortStableFunc(ranked, func(a, b *role) int { return cmp.Compare(b.worst, a.worst) })
 	ranked = ranked[:min(limit, len(ranked))]
 	return slices.DeleteFunc(roles, func(r *role) bool { return !slices.Contains(ranked, r) })
 }
@@ -131,7 +135,8 @@ func columnsOf(roles []*role, limit int) (labels []string, columnOf map[int]int)
 		}
 	}
 	layers := slices.DeleteFunc(slices.Sorted(maps.Keys(columnOf)), func(layer int) bool { return layer == noLayer })
-	for run := range slices.Chunk(layers, 1+max(len(layers)-1, 0)/max(limit-1, 1)) {
+	perColumn := 1 + max(len(layers)-1, 0)/max(limit-1, 1)
+	for run := range slices.Chunk(layers, perColumn) {
 		for _, layer := range run {
 			columnOf[layer] = len(labels)
 		}
@@ -160,7 +165,8 @@ func newGrid(entries []Entry, maxRows, maxColumns int) *grid {
 				g.least, g.most = min(g.least, e), max(g.most, e)
 			}
 		}
-		g.roles, g.cells = append(g.roles, shortenFront(text.Printable(r.label))), append(g.cells, row)
+		g.roles = append(g.roles, shortenFront(text.Printable(r.label)))
+		g.cells = append(g.cells, row)
 	}
 	return g
 }

@@ -51,7 +51,8 @@ func TestALargeMapFitsAndKeepsTheWorst(t *testing.T) {
 func TestNamesStayText(t *testing.T) {
 	const name = "<b>&amp;\x1b[2J\xff"
 	entries := []Entry{{"h.0." + name, 0.5}, {"h.1." + name, 5e-324}, {"", 0}}
-	if shown := strings.Join(Terminal(entries, 80, false), ""); strings.Contains(shown, "\x1b") || !utf8.ValidString(shown) {
+	shown := strings.Join(Terminal(entries, 80, false), "")
+	if strings.Contains(shown, "\x1b") || !utf8.ValidString(shown) {
 		t.Errorf("the terminal gets %q", shown)
 	}
 	picture, err := Plot(entries, "</svg>", "svg")
@@ -69,7 +70,9 @@ func TestNamesStayText(t *testing.T) {
 }
 
 func TestAnyMapCanBePlotted(t *testing.T) {
-	for _, entries := range [][]Entry{nil, {{"a", 0}}, {{"a", 1}}, {{"0", math.Inf(1)}}, {{"a.1", 5e-324}, {"a.2", math.MaxFloat64}}} {
+	for _, entries := range [][]Entry{
+		nil, {{"a", 0}}, {{"a", 1}}, {{"0", math.Inf(1)}}, {{"a.1", 5e-324}, {"a.2", math.MaxFloat64}},
+	} {
 		picture, err := Plot(entries, "title", "png")
 		if _, bad := png.Decode(bytes.NewReader(picture)); err != nil || bad != nil {
 			t.Errorf("%v: %v, %v", entries, err, bad)

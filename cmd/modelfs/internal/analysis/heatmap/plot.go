@@ -50,12 +50,17 @@ func FormatOf(path string) (string, error) {
 // It uses the library's painter rather than its heat map chart, which has one hue, no legend, and
 // labels that drift from their columns when there are many.
 func Plot(entries []Entry, title, format string) ([]byte, error) {
-	g, title := newGrid(entries, plotRows, plotColumns), text.Shorten(text.Printable(title), maxTitleLen)
+	g := newGrid(entries, plotRows, plotColumns)
+	title = text.Shorten(text.Printable(title), maxTitleLen)
 	c := canvas{charts.NewPainter(charts.PainterOptions{OutputFormat: format, Width: 1, Height: 1})} // to measure with
 	left := margin + lineHeight + c.widest(g.roles...) + gap
 	top := margin + 2*lineHeight
 	legendTop := top + cellSide*len(g.roles) + 3*lineHeight
-	width := left + max(cellSide*len(g.columns), c.widest(title)*titleSize/labelSize, c.widest(beyondMeasure)+lineHeight, legendWidth+lineHeight) + margin
+	width := left + margin + max(
+		cellSide*len(g.columns),
+		c.widest(title)*titleSize/labelSize,
+		max(c.widest(beyondMeasure), legendWidth)+lineHeight,
+	)
 	keys := g.keys()
 	height := legendTop + (3+len(keys))*lineHeight + margin/2
 

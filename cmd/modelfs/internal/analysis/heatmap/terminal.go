@@ -51,7 +51,9 @@ func (b brush) axis() string {
 	}
 	line := []byte(strings.Repeat(" ", b.width*len(b.columns)))
 	for i, label := range b.columns {
-		if at := i * b.width; i%every == 0 && at+len(label) < len(line) || i == len(b.columns)-1 && label == "-" {
+		at := i * b.width
+		fits := i%every == 0 && at+len(label) < len(line)
+		if fits || label == "-" {
 			copy(line[at:], label)
 		}
 	}

@@ -12,14 +12,15 @@ import (
 	"sync"
 
 	"modelfs/formats/blob"
+	"modelfs/internal/parallel"
 )
 
 const (
-	// PieceValues is the [Job.Step] for values: a multiple of every block length, and small enough
+	// ValueStep is a good [Job.Step] for values: a multiple of every block length, and small enough
 	// that a piece which has to be copied stays in the second-level cache.
-	PieceValues = 1 << 17
-	// PieceBytes is the [Job.Step] for stored bytes.
-	PieceBytes = 1 << 20
+	ValueStep = 1 << 17
+	// ByteStep is a good [Job.Step] for stored bytes.
+	ByteStep = 1 << 20
 
 	// A worker takes several pieces at once, to meet the others less often at the lock and in the
 	// page tables of a mapped file. A batch ends at whichever limit comes first.
@@ -36,6 +37,7 @@ type Job[P any] struct {
 	// Bytes is what the whole job counts for in the progress.
 	Bytes int64
 	// Measure reduces the n units from first. It runs concurrently, and must keep nothing from in.
+	// A panic in it fails the piece.
 	Measure func(in *blob.Loans, first int64, n int) (P, error)
 	// Merge, if set, takes each piece's result in order. Finish comes last, with the error of the first
 	// piece that failed, which ends that job alone. No two calls of either overlap, even across jobs.
@@ -101,12 +103,13 @@ func (e *engine[P]) work() {
 			e.roomMade.Wait()
 		}
 		b := &e.window[e.taken%len(e.window)]
-		if b.pieces = e.cut(b.pieces[:0]); len(b.pieces) == 0 {
+		b.pieces = e.cut(b.pieces[:0])
+		if len(b.pieces) == 0 {
 			return
 		}
 		e.taken++
 		e.mu.Unlock()
-		measure(b.pieces)
+		measureBatch(b.pieces)
 		e.mu.Lock()
 		b.measured = true
 		e.mergeReady()
@@ -132,23 +135,29 @@ func (e *engine[P]) cut(pieces []piece[P]) []piece[P] {
 	return pieces
 }
 
-func measure[P any](pieces []piece[P]) {
+// measureBatch skips what follows a failure in the same job.
+func measureBatch[P any](pieces []piece[P]) {
 	var failed *started[P]
 	for i := range pieces {
 		p := &pieces[i]
 		if p.n == 0 || p.job == failed {
 			continue
 		}
-		p.err = blob.Borrow(func(in *blob.Loans) (err error) {
-			p.result, err = p.job.Measure(in, p.first, int(p.n))
-			return err
-		})
+		p.err = parallel.Recovering(p.measure)
 		if p.err != nil {
 			failed = p.job
 		}
 	}
 }
 
+func (p *piece[P]) measure() error {
+	return blob.Borrow(func(in *blob.Loans) (err error) {
+		p.result, err = p.job.Measure(in, p.first, int(p.n))
+		return err
+	})
+}
+
+// mergeReady merges the batches that are measured and wait for no earlier one.
 func (e *engine[P]) mergeReady() {
 	for ; e.window[e.merged%len(e.window)].measured; e.merged++ {
 		b := &e.window[e.merged%len(e.window)]
@@ -169,7 +178,8 @@ func (e *engine[P]) merge(p *piece[P]) {
 		job.Merge(p.result)
 	}
 	done := job.Bytes
-	if job.finished = p.err != nil || end == job.Length; job.finished {
+	job.finished = p.err != nil || end == job.Length
+	if job.finished {
 		job.Finish(p.err)
 	} else {
 		done = int64(float64(job.Bytes) * float64(end) / float64(job.Length))

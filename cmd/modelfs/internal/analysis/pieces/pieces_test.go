@@ -74,9 +74,10 @@ func TestWorkersStayCloseToASlowPiece(t *testing.T) {
 	stop := errors.New("stop")
 	var outcome error
 	pieces.Run(new(meter), slices.Values([]pieces.Job[int]{{
-		Length: 1 << 40, Step: pieces.PieceBytes,
+		Length: 1 << 40, Step: pieces.ByteStep,
 		Measure: func(_ *blob.Loans, first int64, _ int) (int, error) {
-			if measured.Add(1); first > 0 {
+			measured.Add(1)
+			if first > 0 {
 				return 0, nil
 			}
 			time.Sleep(50 * time.Millisecond)
@@ -86,5 +87,20 @@ func TestWorkersStayCloseToASlowPiece(t *testing.T) {
 	}}))
 	if !errors.Is(outcome, stop) || measured.Load() > 200 {
 		t.Errorf("%d of a million pieces were measured, and the job ended with %v", measured.Load(), outcome)
+	}
+}
+
+func TestAPanicFailsOneJob(t *testing.T) {
+	var outcomes []string
+	job := func(divisor int) pieces.Job[int] {
+		return pieces.Job[int]{
+			Length: 1, Step: 1,
+			Measure: func(_ *blob.Loans, _ int64, n int) (int, error) { return n / divisor, nil },
+			Finish:  func(err error) { outcomes = append(outcomes, fmt.Sprint(err)) },
+		}
+	}
+	pieces.Run(new(meter), slices.Values([]pieces.Job[int]{job(0), job(1)}))
+	if want := []string{"internal error: runtime error: integer divide by zero", "<nil>"}; !slices.Equal(outcomes, want) {
+		t.Errorf("got %q, want %q", outcomes, want)
 	}
 }

@@ -1,8 +1,6 @@
 package pieces
 
 import (
-	"encoding/binary"
-
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
 	"modelfs/formats/blob"
 	"modelfs/formats/tensor"
@@ -28,36 +26,4 @@ func TotalBytes(tensors []*tensor.Tensor) (total int64) {
 		total += t.Raw.Size()
 	}
 	return total
-}
-
-// AppendDescription appends all that determines a tensor's values besides its [Stored] bytes.
-// Tensors that differ in any of it get different bytes. The hash is defined by this encoding.
-func AppendDescription(dst []byte, t *tensor.Tensor) []byte {
-	dst = AppendText(AppendNumbers(AppendText(dst, t.DType), t.Shape), t.Layout)
-	sizes := []int64{t.Raw.Size()}
-	for _, extra := range t.Extra {
-		sizes = append(sizes, extra.Size())
-	}
-	dst = AppendNumbers(dst, sizes)
-	if t.DType == "" { // a type without a name is known by its attributes alone
-		for key, value := range t.Attrs.All() {
-			encoded, _ := value.AppendJSON(nil) // attributes are held in memory
-			dst = AppendText(AppendText(dst, key), string(encoded))
-		}
-	}
-	return dst
-}
-
-// AppendText appends s behind its length.
-func AppendText(dst []byte, s string) []byte {
-	return append(binary.LittleEndian.AppendUint64(dst, uint64(len(s))), s...)
-}
-
-// AppendNumbers appends numbers behind their count.
-func AppendNumbers(dst []byte, numbers []int64) []byte {
-	dst = binary.LittleEndian.AppendUint64(dst, uint64(len(numbers)))
-	for _, n := range numbers {
-		dst = binary.LittleEndian.AppendUint64(dst, uint64(n))
-	}
-	return dst
 }

@@ -11,14 +11,14 @@ type Difference struct {
 	Len int64
 	// Changed counts the places whose values are not equal. NaN equals NaN, and 0 equals -0.
 	Changed int64
-	// NonFinite tallies those of them that have NaN or an infinity on either side.
-	NonFinite Tally
+	// NonFinite are those of them that have NaN or an infinity on either side.
+	NonFinite Occurrences
 	// MaxAbs is the largest |a-b|, and MaxAt the first index that has it.
 	MaxAbs float64
 	MaxAt  int64
 
 	finite         int64
-	aa, bb, ab, dd scaled // sums of products; d is a-b
+	aa, bb, ab, dd scaled // the sums of a·a, b·b, a·b and (a-b)²
 }
 
 // Compare returns the difference of two runs of the same length.
@@ -27,7 +27,7 @@ func Compare(a, b Values) (d Difference) {
 	defer tileSpaces.Put(spaceA)
 	defer tileSpaces.Put(spaceB)
 	for first := 0; first < a.Len; first += tileLen {
-		d.Append(compareTiles(a.tile(first), b.tile(first), spaceA, spaceB))
+		d.Append(compareTiles(a.Part(first, tileLen), b.Part(first, tileLen), spaceA, spaceB))
 	}
 	return d
 }
@@ -41,7 +41,10 @@ func (d *Difference) Append(next Difference) {
 	d.Len += next.Len
 	d.Changed += next.Changed
 	d.finite += next.finite
-	d.aa, d.bb, d.ab, d.dd = d.aa.plus(next.aa), d.bb.plus(next.bb), d.ab.plus(next.ab), d.dd.plus(next.dd)
+	d.aa = d.aa.plus(next.aa)
+	d.bb = d.bb.plus(next.bb)
+	d.ab = d.ab.plus(next.ab)
+	d.dd = d.dd.plus(next.dd)
 }
 
 // RelL2 returns |A-B| / |A|, which is infinite if only A is all zeros.
@@ -81,10 +84,10 @@ func compareTiles(a, b Values, spaceA, spaceB *tileSpace) Difference {
 }
 
 func compareFloats(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok bool) {
-	x, ok := a.floats(spaceA)
+	x, ok := a.Floats(spaceA.floats[:])
 	y := x
 	if ok && (a.Type != b.Type || !bytes.Equal(a.Stored, b.Stored)) {
-		y, ok = b.floats(spaceB)
+		y, ok = b.Floats(spaceB.floats[:])
 	}
 	if !ok {
 		return d, false
@@ -95,7 +98,7 @@ func compareFloats(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok boo
 }
 
 func compareDoubles(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok bool) {
-	if a.isNarrow() && b.isNarrow() { // so one is not finite
+	if a.isNarrow() && b.isNarrow() { // compareFloats has declined them, so a value is not finite
 		return d, false
 	}
 	x, okA := a.doubles(spaceA)
@@ -112,10 +115,12 @@ func compareDoubles(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok bo
 func (l *differenceLanes) result(n int) Difference {
 	d := Difference{
 		Len: int64(n), finite: int64(n), Changed: total(&l.changed),
-		aa: scaled{x: total(&l.aa)}, bb: scaled{x: total(&l.bb)}, ab: scaled{x: total(&l.ab)}, dd: scaled{x: total(&l.dd)},
+		aa: scaled{x: total(&l.aa)}, bb: scaled{x: total(&l.bb)},
+		ab: scaled{x: total(&l.ab)}, dd: scaled{x: total(&l.dd)},
 	}
 	for lane, peak := range l.peak {
-		if at := l.peakRow[lane]*lanes + int64(lane); peak > d.MaxAbs || peak == d.MaxAbs && at < d.MaxAt {
+		at := l.peakRow[lane]*lanes + int64(lane)
+		if peak > d.MaxAbs || peak == d.MaxAbs && at < d.MaxAt {
 			d.MaxAbs, d.MaxAt = peak, at
 		}
 	}

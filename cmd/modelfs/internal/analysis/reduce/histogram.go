@@ -5,11 +5,11 @@ import (
 	"math"
 )
 
-// MaxBins is the most bins in a [Histogram].
-const MaxBins = 16
+// maxBins is the most bins in a [Histogram].
+const maxBins = 16
 
 // A Histogram counts values in equal bins. The width is the least power of two with which
-// [MaxBins] bins, lying at multiples of it, reach from the least value to the greatest.
+// maxBins bins, lying at multiples of it, reach from the least value to the greatest.
 //
 // That is what lets it be made in one pass, before the range is known: when the range grows,
 // neighbouring bins join exactly.
@@ -18,7 +18,7 @@ type Histogram struct {
 	exp    int
 	first  int64
 	used   int
-	counts [MaxBins]int64
+	counts [maxBins]int64
 	// whole keeps the bins of integers at least 1 wide.
 	whole bool
 }
@@ -57,7 +57,7 @@ func (h *Histogram) cover(least, most float64) {
 	}
 	perWidth := twoToThe(-exp)
 	first, last := binOf(least, perWidth), binOf(most, perWidth)
-	for last-first >= MaxBins {
+	for last-first >= maxBins {
 		exp, first, last = exp+1, first>>1, last>>1
 	}
 	if used := int(last-first) + 1; exp != h.exp || first != h.first || used != h.used {

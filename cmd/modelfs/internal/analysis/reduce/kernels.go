@@ -37,7 +37,11 @@ type kernelSet struct {
 
 var portableKernels = kernelSet{differencePortable[float32], momentsPortable[float32], binsPortable}
 
-var kernelsByLevel = [...]kernelSet{cpulevel.Portable: portableKernels, cpulevel.AVX2: portableKernels, cpulevel.AVX512: portableKernels}
+var kernelsByLevel = [...]kernelSet{
+	cpulevel.Portable: portableKernels,
+	cpulevel.AVX2:     portableKernels,
+	cpulevel.AVX512:   portableKernels,
+}
 
 func kernels() *kernelSet { return &kernelsByLevel[cpulevel.Current()] }
 

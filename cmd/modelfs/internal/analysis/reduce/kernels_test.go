@@ -37,8 +37,10 @@ func TestKernelsEqualThePortableOnes(t *testing.T) {
 					kernels().difference(&got.differences, a, b)
 					kernels().moments(&got.moments, a, float64(a[0]))
 					kernels().bins(bins, a, factor)
-					if got.differences != want.differences || got.moments != want.moments || !bytes.Equal(bins, want.bins[:n]) {
-						t.Errorf("%v, %d values: got\n%v\n%v\nwant\n%v\n%v", level, n, got.differences, got.moments, want.differences, want.moments)
+					if got.differences != want.differences || got.moments != want.moments ||
+						!bytes.Equal(bins, want.bins[:n]) {
+						t.Errorf("%v, %d values: got\n%v\n%v\nwant\n%v\n%v",
+							level, n, got.differences, got.moments, want.differences, want.moments)
 					}
 				}
 			}

@@ -29,10 +29,11 @@ func isFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
 func (x Number) isFinite() bool { return isFinite(x.Re) && isFinite(x.Im) }
 
-func (x Number) isNaN() bool { return math.IsNaN(x.Re) || math.IsNaN(x.Im) }
+// IsNaN reports whether either part is NaN.
+func (x Number) IsNaN() bool { return math.IsNaN(x.Re) || math.IsNaN(x.Im) }
 
 // equals takes any NaN for any other, and 0 for -0.
-func (x Number) equals(y Number) bool { return x == y || x.isNaN() && y.isNaN() }
+func (x Number) equals(y Number) bool { return x == y || x.IsNaN() && y.IsNaN() }
 
 // below orders finite real numbers.
 func (x Number) below(y Number) bool { return x.Re < y.Re || x.Re == y.Re && x.Rest < y.Rest }
@@ -114,17 +115,17 @@ func (s scaled) sqrt() scaled { return scaled{math.Sqrt(math.Ldexp(s.x, s.exp&1)
 
 func count(n int64) scaled { return scaled{x: float64(n)} }
 
-// A Tally counts the values of some kind, and remembers the first.
-type Tally struct {
+// Occurrences count the values of some kind, and remember the first.
+type Occurrences struct {
 	Count int64
 	// First is an index into the run, if Count is not 0.
 	First int64
 }
 
-func (t *Tally) note(index int) { t.add(Tally{Count: 1}, int64(index)) }
+func (t *Occurrences) note(index int) { t.add(Occurrences{Count: 1}, int64(index)) }
 
-// add takes in the tally of a run that starts at offset.
-func (t *Tally) add(next Tally, offset int64) {
+// add takes in those of a run that starts at offset.
+func (t *Occurrences) add(next Occurrences, offset int64) {
 	if t.Count == 0 && next.Count > 0 {
 		t.First = offset + next.First
 	}

@@ -4,15 +4,18 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"math"
 	"math/big"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"modelfs/cmd/modelfs/internal/analysis/digest"
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
+	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
 	"modelfs/internal/cpulevel"
 )
 
@@ -26,6 +29,7 @@ func of[T any](typ *codec.Type, values ...T) reduce.Values {
 	return reduce.Values{Type: typ, Stored: stored, Len: len(values)}
 }
 
+// floats stores values in a type, and rounds them in place to what it holds.
 func floats(typ *codec.Type, values []float64) reduce.Values {
 	if typ == codec.F64 {
 		return of(typ, values...)
@@ -87,7 +91,12 @@ func TestFiguresAgreeWithExactArithmetic(t *testing.T) {
 		{"large", codec.F32, around(0, 3e38)},
 		{"subnormal", codec.F32, around(0, 1e-44)},
 		{"large mean", codec.F32, around(-1e7, 2)},
-		{"outlier first", codec.F32, func(i int) float64 { return map[bool]float64{true: 1e20, false: random.Float64()}[i == 0] }},
+		{"outlier first", codec.F32, func(i int) float64 {
+			if i == 0 {
+				return 1e20
+			}
+			return random.Float64()
+		}},
 		{"tokens", codec.U32, around(64_000, 64_000)},
 		{"past float32", codec.U32, around(1<<24, 20)},
 		{"any", codec.U32, around(1<<31, 1<<31-1)},
@@ -157,7 +166,7 @@ func checkDifference(t *testing.T, typ *codec.Type, a, b []float64) {
 }
 
 func checkSummary(t *testing.T, typ *codec.Type, values []float64) {
-	const cut = 2048
+	const cut, maxBins = 2048, 16
 	s := reduce.Summarise(floats(typ, values[:cut]), true)
 	s.Append(reduce.Summarise(floats(typ, values[cut:]), true))
 	n := wide(float64(len(values)))
@@ -180,7 +189,8 @@ func checkSummary(t *testing.T, typ *codec.Type, values []float64) {
 			bin--
 		}
 		counts[bin]++
-		if first = min(first, bin); x == 0 {
+		first = min(first, bin)
+		if x == 0 {
 			zeros++
 		}
 	}
@@ -191,15 +201,15 @@ func checkSummary(t *testing.T, typ *codec.Type, values []float64) {
 		}
 		delete(counts, first+int64(i))
 	}
-	if len(counts) > 0 || len(got) <= reduce.MaxBins/2 || s.Zeros != zeros {
+	if len(counts) > 0 || len(got) <= maxBins/2 || s.Zeros != zeros {
 		t.Errorf("got %+v, which leaves out %v; want %d zeros", s, counts, zeros)
 	}
 }
 
-func canonical(v reduce.Values) []byte {
-	var encoded bytes.Buffer
-	reduce.WriteCanonical(&encoded, v)
-	return encoded.Bytes()
+// digestOf returns what hash --values makes of a run.
+func digestOf(v reduce.Values) digest.Sum {
+	values := tensor.New("", v.Type, []int64{int64(v.Len)}, blob.Bytes(v.Stored))
+	return digest.Tensors(new(term.Progress), []*tensor.Tensor{values}, true)[0].Sum
 }
 
 func TestEqualityIsByExactValue(t *testing.T) {
@@ -240,8 +250,9 @@ func TestEqualityIsByExactValue(t *testing.T) {
 	}
 	for _, c := range cases {
 		d, same := reduce.Compare(c.a, c.b), c.gap == 0
-		if d.MaxAbs != c.gap || (d.Changed == 0) != same || bytes.Equal(canonical(c.a), canonical(c.b)) != same {
-			t.Errorf("%s %x and %s %x: got %+v, want a gap of %g", c.a.Type.Name, c.a.Stored, c.b.Type.Name, c.b.Stored, d, c.gap)
+		if d.MaxAbs != c.gap || (d.Changed == 0) != same || (digestOf(c.a) == digestOf(c.b)) != same {
+			t.Errorf("%s %x and %s %x: got %+v, want a gap of %g",
+				c.a.Type.Name, c.a.Stored, c.b.Type.Name, c.b.Stored, d, c.gap)
 		}
 	}
 }
@@ -254,13 +265,15 @@ func TestNonFiniteValuesAreCountedAndLeftOut(t *testing.T) {
 		b[2050], a[4100], b[4100] = nan, -inf, inf
 		b[9] = 5
 		d := reduce.Compare(floats(codec.F32, a), floats(codec.F32, b))
-		if d.Changed != 3 || d.NonFinite != (reduce.Tally{Count: 2, First: 2050}) || d.MaxAbs != 3 || d.MaxAt != 9 {
+		if d.Changed != 3 || d.NonFinite != (reduce.Occurrences{Count: 2, First: 2050}) ||
+			d.MaxAbs != 3 || d.MaxAt != 9 {
 			t.Errorf("%v: got %+v", level, d)
 		}
 		wantNear(t, "rmse", d.RMSE(), sqrt(wide(9.0/(3*2048-4))))
 
 		s := reduce.Summarise(floats(codec.F32, b), true)
-		if s.NaN != (reduce.Tally{Count: 2, First: 5}) || s.Inf != (reduce.Tally{Count: 2, First: 6}) || s.Max.Re != 5 {
+		if s.NaN != (reduce.Occurrences{Count: 2, First: 5}) ||
+			s.Inf != (reduce.Occurrences{Count: 2, First: 6}) || s.Max.Re != 5 {
 			t.Errorf("%v: got %+v", level, s)
 		}
 		wantNear(t, "mean", s.Mean(), wide(2+3.0/(3*2048-4)))
@@ -305,7 +318,7 @@ func BenchmarkReductions(b *testing.B) {
 		for name, work := range map[string]func(){
 			"compare":   func() { reduce.Compare(p, q) },
 			"summarise": func() { reduce.Summarise(p, true) },
-			"canonical": func() { reduce.WriteCanonical(io.Discard, p) },
+			"digest":    func() { digestOf(p) },
 		} {
 			b.Run(typ.Name+"/"+name, func(b *testing.B) {
 				b.SetBytes(int64(len(p.Stored)))

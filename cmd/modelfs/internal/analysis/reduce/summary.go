@@ -11,7 +11,7 @@ import (
 // the finite values, and take a complex value by its magnitude.
 type Summary struct {
 	Len, Zeros int64
-	NaN, Inf   Tally
+	NaN, Inf   Occurrences
 	// Min and Max mean nothing unless Finite is above 0.
 	Finite    int64
 	Min, Max  Number
@@ -30,7 +30,7 @@ func Summarise(v Values, binned bool) (s Summary) {
 	defer tileSpaces.Put(space)
 	s.Histogram.whole = v.Type.Class == codec.Signed || v.Type.Class == codec.Unsigned || v.Type.Class == codec.Bool
 	for first := 0; first < v.Len; first += tileLen {
-		s.appendTile(v.tile(first), space, binned)
+		s.appendTile(v.Part(first, tileLen), space, binned)
 	}
 	return s
 }
@@ -96,7 +96,8 @@ func (s *Summary) appendTile(v Values, space *tileSpace, binned bool) {
 	}
 	var tile Summary
 	finite := tile.ofNumbers(v.numbers(space), v.Type.Class == codec.Complex)
-	if s.appendFigures(&tile); binned && len(finite) > 0 {
+	s.appendFigures(&tile)
+	if binned && len(finite) > 0 {
 		s.Histogram.cover(s.Min.Re, s.Max.Re)
 		s.Histogram.addNumbers(finite)
 	}
@@ -104,16 +105,18 @@ func (s *Summary) appendTile(v Values, space *tileSpace, binned bool) {
 
 // appendFloats, like appendDoubles, reports false and changes nothing if the tile does not suit it.
 func (s *Summary) appendFloats(v Values, space *tileSpace, binned bool) bool {
-	values, exact := v.floats(space)
+	values, exact := v.Floats(space.floats[:])
 	if !exact {
 		return false
 	}
 	var tile Summary
 	kernels().moments(&space.moments, values, float64(values[0]))
-	if tile.ofLanes(&space.moments, v.Len, float64(values[0])); !isFinite(tile.sum.x) {
+	tile.ofLanes(&space.moments, v.Len, float64(values[0]))
+	if !isFinite(tile.sum.x) {
 		return false
 	}
-	if s.appendFigures(&tile); binned {
+	s.appendFigures(&tile)
+	if binned {
 		s.Histogram.cover(s.Min.Re, s.Max.Re)
 		s.Histogram.addFloats(values, tile.Min.Re, tile.Max.Re, space.bins[:v.Len])
 	}
@@ -121,19 +124,21 @@ func (s *Summary) appendFloats(v Values, space *tileSpace, binned bool) bool {
 }
 
 func (s *Summary) appendDoubles(v Values, space *tileSpace, binned bool) bool {
-	if v.isNarrow() { // so it is not finite
+	if v.isNarrow() { // appendFloats has declined it, so a value is not finite
 		return false
 	}
 	values, exact := v.doubles(space)
 	if !exact {
 		return false
 	}
-	if momentsPortable(&space.moments, values, values[0]); !isModerate(total(&space.moments.squares)) {
+	momentsPortable(&space.moments, values, values[0])
+	if !isModerate(total(&space.moments.squares)) {
 		return false
 	}
 	var tile Summary
 	tile.ofLanes(&space.moments, v.Len, values[0])
-	if s.appendFigures(&tile); binned {
+	s.appendFigures(&tile)
+	if binned {
 		s.Histogram.cover(s.Min.Re, s.Max.Re)
 		s.Histogram.addDoubles(values)
 	}
@@ -154,7 +159,7 @@ func (s *Summary) ofNumbers(values []Number, isComplex bool) []Number {
 	finite := values[:0]
 	for i, x := range values {
 		switch {
-		case x.isNaN():
+		case x.IsNaN():
 			s.NaN.note(i)
 		case !x.isFinite():
 			s.Inf.note(i)

@@ -1,5 +1,5 @@
-// Package reduce boils runs of values down to a few numbers: a [Summary] of one run, the
-// [Difference] of two, or a canonical encoding to hash. It does no I/O.
+// Package reduce boils runs of values down to a few numbers: a [Summary] of one run, or the
+// [Difference] of two. It does no I/O.
 //
 // Values are decoded a tile at a time, into the first-level cache. A tile of finite values that
 // float32 holds exactly goes through vector kernels, which sum in float64, and one of moderate float64
@@ -19,7 +19,7 @@ import (
 	"modelfs/formats/codec"
 )
 
-// tileLen is a multiple of every block length.
+// tileLen suits the first-level cache, and is a multiple of every block length.
 const tileLen = 2048
 
 // Values is a run of Len values, stored in whole blocks of Type.
@@ -38,14 +38,13 @@ type tileSpace struct {
 	// The kernels are called through variables, so their results would escape from a stack.
 	differences differenceLanes
 	moments     momentLanes
-	encoded     [1 + tileLen*wideTile]byte
 }
 
 var tileSpaces = sync.Pool{New: func() any { return new(tileSpace) }}
 
-// tile returns the tile that starts with value number first.
-func (v Values) tile(first int) Values {
-	n := min(tileLen, v.Len-first)
+// Part returns at most n values from first on. Both are multiples of the block length.
+func (v Values) Part(first, n int) Values {
+	n = min(n, v.Len-first)
 	return Values{v.Type, v.Stored[v.Type.Size(int64(first)):v.Type.Size(int64(first+n))], n}
 }
 
@@ -57,26 +56,31 @@ func (v Values) isNarrow() bool {
 // fillsLanes reports whether the kernels can take a tile of this length.
 func (v Values) fillsLanes() bool { return v.Len%lanes == 0 }
 
-// floats returns the values as float32, and reports false if that might have changed one.
-func (v Values) floats(space *tileSpace) ([]float32, bool) {
+// Floats returns the values as float32, and reports false if that might have changed one. They are
+// written to room, which must hold whole blocks.
+func (v Values) Floats(room []float32) ([]float32, bool) {
+	dst := room[:v.Len]
 	if v.isNarrow() {
-		v.Type.Decode(space.floats[:len(v.Stored)/v.Type.BlockBytes*v.Type.BlockLen], v.Stored)
-		return space.floats[:v.Len], true
+		v.Type.Decode(room[:len(v.Stored)/v.Type.BlockBytes*v.Type.BlockLen], v.Stored)
+		return dst, true
 	}
-	dst := space.floats[:v.Len]
 	return dst, integers(dst, v, 24)
 }
 
-// doubles is [Values.floats] for float64.
+func float64At(stored []byte, i int) float64 {
+	return math.Float64frombits(binary.LittleEndian.Uint64(stored[8*i:][:8]))
+}
+
+// doubles is [Values.Floats] for float64.
 func (v Values) doubles(space *tileSpace) ([]float64, bool) {
 	dst := space.doubles[:v.Len]
 	switch {
 	case v.Type == codec.F64:
 		for i := range dst {
-			dst[i] = math.Float64frombits(binary.LittleEndian.Uint64(v.Stored[8*i:][:8]))
+			dst[i] = float64At(v.Stored, i)
 		}
 	case v.isNarrow():
-		floats, _ := v.floats(space)
+		floats, _ := v.Floats(space.floats[:])
 		for i, x := range floats {
 			dst[i] = float64(x)
 		}
@@ -89,7 +93,8 @@ func (v Values) doubles(space *tileSpace) ([]float64, bool) {
 // integers fills dst from integers of 32 or 64 bits, such as tokens. It reports false for any other
 // type, and at the first value that needs more than so many bits besides its sign.
 func integers[F float](dst []F, v Values, bits int) bool {
-	le, most, least := binary.LittleEndian, int64(1)<<bits, int64(0)
+	le := binary.LittleEndian
+	most, least := int64(1)<<bits, int64(0)
 	if v.Type.Class == codec.Signed {
 		least = -most
 	}
@@ -98,14 +103,16 @@ func integers[F float](dst []F, v Values, bits int) bool {
 		keep := int64(math.MaxUint32) | least>>63 // the extended sign, if it is one
 		for i := range dst {
 			n := int64(int32(le.Uint32(v.Stored[4*i:][:4]))) & keep
-			if dst[i] = F(n); n < least || n > most {
+			dst[i] = F(n)
+			if n < least || n > most {
 				return false
 			}
 		}
 	case codec.I64, codec.U64:
 		for i := range dst {
 			n := int64(le.Uint64(v.Stored[8*i:][:8]))
-			if dst[i] = F(n); n < least || n > most {
+			dst[i] = F(n)
+			if n < least || n > most {
 				return false
 			}
 		}
@@ -116,11 +123,16 @@ func integers[F float](dst []F, v Values, bits int) bool {
 }
 
 func (v Values) numbers(space *tileSpace) []Number {
-	dst, le := space.numbers[:v.Len], binary.LittleEndian
+	return v.Numbers(space.numbers[:], space.floats[:])
+}
+
+// Numbers returns the values exactly, in room. scratch is as the room of [Values.Floats].
+func (v Values) Numbers(room []Number, scratch []float32) []Number {
+	dst, le := room[:v.Len], binary.LittleEndian
 	switch v.Type {
 	case codec.F64:
 		for i := range dst {
-			dst[i] = Number{Re: math.Float64frombits(le.Uint64(v.Stored[8*i:]))}
+			dst[i] = Number{Re: float64At(v.Stored, i)}
 		}
 	case codec.I32:
 		for i := range dst {
@@ -147,10 +159,10 @@ func (v Values) numbers(space *tileSpace) []Number {
 		}
 	case codec.C128:
 		for i := range dst {
-			dst[i] = Number{Re: math.Float64frombits(le.Uint64(v.Stored[16*i:])), Im: math.Float64frombits(le.Uint64(v.Stored[16*i+8:]))}
+			dst[i] = Number{Re: float64At(v.Stored, 2*i), Im: float64At(v.Stored, 2*i+1)}
 		}
 	default:
-		floats, _ := v.floats(space)
+		floats, _ := v.Floats(scratch)
 		for i, x := range floats {
 			dst[i] = Number{Re: float64(x)}
 		}

@@ -37,7 +37,8 @@ func scan(progress pieces.Progress, tensors []*tensor.Tensor, verifying bool) []
 			results[i] = r
 			var j job
 			data, err := t.Data()
-			if r.Undecodable = err; err == nil {
+			r.Undecodable = err
+			if err == nil {
 				j = summarising(data, t.Elements(), !verifying)
 			} else if verifying {
 				j = reading(pieces.Stored(t))
@@ -55,19 +56,23 @@ func scan(progress pieces.Progress, tensors []*tensor.Tensor, verifying bool) []
 }
 
 func (r *Result) finish(err error) {
-	if r.Err = err; err != nil {
+	r.Err = err
+	if err != nil {
 		r.Summary = reduce.Summary{}
 	}
 }
 
 func summarising(data tensor.Data, elements int64, binned bool) job {
-	return job{Length: elements, Step: pieces.PieceValues, Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
-		values, err := pieces.Values(in, data, first, n)
-		if err != nil {
-			return reduce.Summary{}, err
-		}
-		return reduce.Summarise(values, binned), nil
-	}}
+	return job{
+		Length: elements, Step: pieces.ValueStep,
+		Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
+			values, err := pieces.Values(in, data, first, n)
+			if err != nil {
+				return reduce.Summary{}, err
+			}
+			return reduce.Summarise(values, binned), nil
+		},
+	}
 }
 
 // checking makes a job's first piece test the checksums of the tensor's stored bytes.
@@ -88,9 +93,12 @@ func checking(t *tensor.Tensor, j job) job {
 
 // reading copies the bytes: borrowing those of a mapped file would not touch the disk.
 func reading(stored blob.Blob) job {
-	return job{Length: stored.Size(), Step: pieces.PieceBytes, Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
-		return reduce.Summary{}, blob.Fill(stored, in.Scratch(n), first)
-	}}
+	return job{
+		Length: stored.Size(), Step: pieces.ByteStep,
+		Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
+			return reduce.Summary{}, blob.Fill(stored, in.Scratch(n), first)
+		},
+	}
 }
 
 // Damaged reports whether the tensor is unreadable, or holds a NaN or an infinity.
