@@ -31,15 +31,11 @@ func selectByGlobs[T any](items []T, globs []string, name func(T) string) ([]T, 
 	if len(globs) == 0 {
 		return items, nil
 	}
-	set, err := glob.Compile(globs...)
-	if err != nil {
-		return nil, err
-	}
 	names := make([]string, len(items))
 	for i, item := range items {
 		names[i] = name(item)
 	}
-	matched, err := set.Select(names)
+	matched, err := glob.Select(names, globs...)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +49,9 @@ func selectByGlobs[T any](items []T, globs []string, name func(T) string) ([]T, 
 }
 
 // analyseTensors runs analyse on the tensors that the globs choose, showing its progress.
-func analyseTensors[R any](cmd *cobra.Command, c *tensor.Container, globs []string, analyse func(pieces.Progress, []*tensor.Tensor) []R) ([]R, error) {
+func analyseTensors[R any](
+	cmd *cobra.Command, c *tensor.Container, globs []string, analyse func(pieces.Progress, []*tensor.Tensor) []R,
+) ([]R, error) {
 	tensors, err := selectByGlobs(c.Tensors, globs, func(t *tensor.Tensor) string { return t.Name })
 	if err != nil {
 		return nil, err

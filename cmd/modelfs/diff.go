@@ -13,6 +13,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 )
 
@@ -32,7 +33,7 @@ With globs or --tolerance, it depends on the tensors alone.`,
 	}
 	var diff report.Diff
 	flags := cmd.Flags()
-	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
 	flags.IntVar(&diff.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
 	flags.Var(&diff.Order, "sort", "order tensors by "+compare.Orders)
 	flags.BoolVar(&diff.All, "all", false, "list every tensor, also those that are the same")
@@ -50,15 +51,23 @@ With globs or --tolerance, it depends on the tensors alone.`,
 			diff.Tolerance = tolerance
 		}
 		diff.PathA, diff.PathB = args[0], args[1]
-		files := source.NewSet()
-		defer files.Close()
-		if err := diffModels(cmd, &diff, files, stored, args[2:]); err != nil {
+		a, err := p.open(diff.PathA)
+		if err != nil {
+			return err
+		}
+		defer a.Close()
+		b, err := p.open(diff.PathB)
+		if err != nil {
+			return err
+		}
+		defer b.Close()
+		if err := diffModels(cmd, &diff, a.Container, b.Container, args[2:]); err != nil {
 			return err
 		}
 		if err := writeAnalysis(cmd, &diff, *asJSON); err != nil {
 			return err
 		}
-		if err := plot.write(&diff, files); err != nil {
+		if err := plot.write(&diff, a, b); err != nil {
 			return err
 		}
 		return diffOutcome(&diff, len(args) > 2)
@@ -67,15 +76,7 @@ With globs or --tolerance, it depends on the tensors alone.`,
 }
 
 // diffModels fills in the findings of diff.
-func diffModels(cmd *cobra.Command, diff *report.Diff, files *source.Set, stored *storedFlag, globs []string) error {
-	a, err := openModel(files, diff.PathA, stored.transform)
-	if err != nil {
-		return err
-	}
-	b, err := openModel(files, diff.PathB, stored.transform)
-	if err != nil {
-		return err
-	}
+func diffModels(cmd *cobra.Command, diff *report.Diff, a, b *tensor.Container, globs []string) (err error) {
 	if alignedA, alignedB, converted, err := hf.Align(a, b); err == nil {
 		a, b, diff.Converted = alignedA, alignedB, converted
 	} else if source.IsTransient(err) {
@@ -83,7 +84,8 @@ func diffModels(cmd *cobra.Command, diff *report.Diff, files *source.Set, stored
 	} else {
 		warn(fmt.Errorf("tensors are paired by their own names: %w", err))
 	}
-	if diff.Pairs, err = selectByGlobs(compare.Match(a, b), globs, func(p *compare.Pair) string { return p.Name }); err != nil {
+	diff.Pairs, err = selectByGlobs(compare.Match(a, b), globs, func(p *compare.Pair) string { return p.Name })
+	if err != nil {
 		if diff.Converted {
 			return fmt.Errorf("%w; against a GGUF conversion the names are GGUF's, such as blk.0.attn_q.weight", err)
 		}
@@ -102,7 +104,8 @@ func diffModels(cmd *cobra.Command, diff *report.Diff, files *source.Set, stored
 }
 
 func diffOutcome(diff *report.Diff, selected bool) error {
-	if err := firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) }); err != nil {
+	err := firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) })
+	if err != nil {
 		return err
 	}
 	if diff.Disjoint() {
@@ -132,11 +135,11 @@ func (f *diffPlotFlag) Set(path string) (err error) {
 	return err
 }
 
-func (f *diffPlotFlag) write(diff *report.Diff, sources *source.Set) error {
+func (f *diffPlotFlag) write(diff *report.Diff, a, b *openedModel) error {
 	if f.path == "" {
 		return nil
 	}
-	if sources.Holds(f.path) {
+	if a.Files.Holds(f.path) || b.Files.Holds(f.path) {
 		return fmt.Errorf("%s is one of the models' files; give the plot another name", f.path)
 	}
 	picture, err := diff.Plot(f.format)

@@ -8,7 +8,6 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/digest"
 	"modelfs/cmd/modelfs/internal/analysis/pieces"
 	"modelfs/cmd/modelfs/internal/analysis/report"
-	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
@@ -23,18 +22,19 @@ order of the tensors, the sharding, the file's name or the metadata.`,
   diff <(modelfs hash --values a.safetensors) <(modelfs hash --values b.pt)`,
 		Args: wants(cobra.MinimumNArgs(1)),
 	}
-	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
-	byValue := cmd.Flags().Bool("values", false, "hash decoded values, so that equal weights match across formats and types")
+	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
+	byValue := cmd.Flags().Bool("values", false,
+		"hash decoded values, so that equal weights match across formats and types")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		files := source.NewSet()
-		defer files.Close()
-		c, err := openModel(files, args[0], stored.transform)
+		model, err := p.open(args[0])
 		if err != nil {
 			return err
 		}
-		results, err := analyseTensors(cmd, c, args[1:], func(progress pieces.Progress, tensors []*tensor.Tensor) []*digest.Result {
+		defer model.Close()
+		hash := func(progress pieces.Progress, tensors []*tensor.Tensor) []*digest.Result {
 			return digest.Tensors(progress, tensors, *byValue)
-		})
+		}
+		results, err := analyseTensors(cmd, model.Container, args[1:], hash)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/analysis/stats"
-	"modelfs/formats/source"
 )
 
 func newStatsCommand() *cobra.Command {
@@ -20,15 +19,14 @@ cover the finite values.`,
   modelfs stats --json model.gguf | jq '.tensors | map_values(.std)'`,
 		Args: wants(cobra.MinimumNArgs(1)),
 	}
-	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		files := source.NewSet()
-		defer files.Close()
-		c, err := openModel(files, args[0], stored.transform)
+		model, err := p.open(args[0])
 		if err != nil {
 			return err
 		}
-		results, err := analyseTensors(cmd, c, args[1:], stats.Describe)
+		defer model.Close()
+		results, err := analyseTensors(cmd, model.Container, args[1:], stats.Describe)
 		if err != nil {
 			return err
 		}

@@ -1,16 +1,12 @@
 package main
 
 import (
-	"errors"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/analysis/stats"
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
-	"modelfs/formats/tensor"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -25,18 +21,23 @@ The exit status is 1 if there is any of these, or the model is too damaged to op
   modelfs verify model.gguf '*_exps.*'`,
 		Args: wants(cobra.MinimumNArgs(1)),
 	}
-	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		files := source.NewSet()
-		defer files.Close()
+		found, err := p.find(args[0])
+		if err != nil {
+			return err
+		}
 		var verdict report.Verdict
-		switch c, err := openModel(files, args[0], stored.transform); {
+		model, err := p.load(found)
+		switch {
 		case err == nil:
-			verdict.Oddities = c.Oddities
-			if verdict.Tensors, err = analyseTensors(cmd, c, args[1:], stats.Verify); err != nil {
+			defer model.Close()
+			verdict.Oddities = model.Oddities
+			verdict.Tensors, err = analyseTensors(cmd, model.Container, args[1:], stats.Verify)
+			if err != nil {
 				return err
 			}
-		case refusedAsDamaged(args[0], err):
+		case catalog.IsDamage(err):
 			verdict.Refusal = err
 		default:
 			return err
@@ -47,20 +48,6 @@ The exit status is 1 if there is any of these, or the model is too damaged to op
 		return verifyOutcome(&verdict)
 	}
 	return cmd
-}
-
-// refusedAsDamaged reports whether a failure to open lies in a model's contents, rather than in the
-// path or the storage.
-func refusedAsDamaged(path string, refusal error) bool {
-	if source.IsTransient(refusal) || errors.Is(refusal, tensor.ErrNotModel) {
-		return false
-	}
-	if isFolder(path) {
-		_, err := new(catalog.Catalog).One(path)
-		return err == nil
-	}
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 // verifyOutcome takes a source that changed or a failing disk for trouble: it says nothing of the model.

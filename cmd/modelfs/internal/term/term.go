@@ -1,20 +1,21 @@
-// Package term writes for people: tables, sizes and progress. Text from a file is escaped on its
-// way out, and colour and progress appear on a terminal only.
+// Package term writes the commands' output: tables, sizes, progress and JSON. Text from a file is
+// escaped on its way out, and colour and progress appear on a terminal only.
 package term
 
 import (
 	"bufio"
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
+	"modelfs/formats/tensor"
 	"modelfs/internal/text"
 )
 
@@ -52,48 +53,6 @@ func CopyText(w io.Writer, r io.Reader) error {
 	}
 }
 
-// WriteJSON writes the --json form of a command's result.
-func WriteJSON(w io.Writer, value any) error {
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := w.Write(text.InertJSON([]byte(out.String())))
-	return err
-}
-
-// An Object is a JSON object that keeps the order of its members.
-type Object []Member
-
-// A Member is a name, which may be any bytes, and its value.
-type Member struct {
-	Name  string
-	Value any
-}
-
-// MarshalJSON percent-encodes a name that is not UTF-8, as metadata.json does.
-func (o Object) MarshalJSON() ([]byte, error) {
-	out := []byte{'{'}
-	for i, member := range o {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		name := member.Name
-		if !utf8.ValidString(name) {
-			name = text.PercentEncode(name)
-		}
-		value, err := json.Marshal(member.Value)
-		if err != nil {
-			return nil, err
-		}
-		out = append(append(text.AppendJSON(out, name), ':'), value...)
-	}
-	return append(out, '}'), nil
-}
-
 // Size formats bytes, as in "1.2 GiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
@@ -105,3 +64,15 @@ func Count(n int64) string {
 
 // Shape formats a shape or an index, as in "[128256, 2048]".
 func Shape(dims []int64) string { return strings.ReplaceAll(fmt.Sprint(dims), " ", ", ") }
+
+// DType names a tensor's stored type.
+func DType(t *tensor.Tensor) string { return cmp.Or(t.DType, "unknown") }
+
+// Undecodable says why a tensor cannot be decoded, for a line that names it already. err is from
+// [tensor.Tensor.Data], and nil gives "".
+func Undecodable(err error) string {
+	if err == nil {
+		return ""
+	}
+	return "cannot be decoded: " + errors.Unwrap(err).Error()
+}

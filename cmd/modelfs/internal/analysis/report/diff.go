@@ -13,6 +13,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/analysis/heatmap"
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/tensor"
 )
 
 // topOnTerminal is how many of a long list of changed tensors are shown above a heat map.
@@ -37,8 +38,8 @@ type Diff struct {
 	All bool
 }
 
-// beyond counts the pairs that are neither the same nor within the tolerance.
-func (d *Diff) beyond() (n int) {
+// countBeyondTolerance counts the pairs that are neither the same nor within the tolerance.
+func (d *Diff) countBeyondTolerance() (n int) {
 	tolerance := *cmp.Or(d.Tolerance, new(0.0))
 	for _, p := range d.Pairs {
 		if !p.Within(tolerance) {
@@ -49,12 +50,15 @@ func (d *Diff) beyond() (n int) {
 }
 
 // Differs reports whether the models count as different.
-func (d *Diff) Differs() bool { return d.beyond() > 0 || d.MetadataCounts && len(d.Metadata) > 0 }
+func (d *Diff) Differs() bool {
+	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.Metadata) > 0
+}
 
 // Disjoint reports whether both models have tensors, but no name is in both.
 func (d *Diff) Disjoint() bool {
 	count := compare.Total(d.Pairs).Count
-	return count[compare.OnlyA] > 0 && count[compare.OnlyB] > 0 && count[compare.OnlyA]+count[compare.OnlyB] == len(d.Pairs)
+	onlyA, onlyB := count[compare.OnlyA], count[compare.OnlyB]
+	return onlyA > 0 && onlyB > 0 && onlyA+onlyB == len(d.Pairs)
 }
 
 // shown returns the pairs in order. A limit keeps that many changed ones, and none that is the same.
@@ -99,7 +103,7 @@ func (d *Diff) heatMap(w io.Writer, totals *compare.Totals) []string {
 	if width == 0 || totals.Count[compare.Changed] == 0 {
 		return nil
 	}
-	if entries := d.errors(); heatmap.HasLayers(entries) {
+	if entries := d.heatEntries(); heatmap.HasLayers(entries) {
 		return heatmap.Terminal(entries, width, term.HasColour(w))
 	}
 	return nil
@@ -107,10 +111,10 @@ func (d *Diff) heatMap(w io.Writer, totals *compare.Totals) []string {
 
 // Plot returns the heat map as a picture.
 func (d *Diff) Plot(format string) ([]byte, error) {
-	return heatmap.Plot(d.errors(), filepath.Base(d.PathB)+" against "+filepath.Base(d.PathA), format)
+	return heatmap.Plot(d.heatEntries(), filepath.Base(d.PathB)+" against "+filepath.Base(d.PathA), format)
 }
 
-func (d *Diff) errors() []heatmap.Entry {
+func (d *Diff) heatEntries() []heatmap.Entry {
 	entries := make([]heatmap.Entry, len(d.Pairs))
 	for i, p := range d.Pairs {
 		entries[i].Name = p.Name
@@ -135,10 +139,10 @@ func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.To
 		listed = append(listed, p)
 	}
 	table := wideTable{
-		headings: []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
-		spare:    []string{"AT", ">RMSE", ">COSINE"},
+		headings:  []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
+		droppable: []string{"AT", ">RMSE", ">COSINE"},
 		rows: linesOf(listed, func(p *compare.Pair) []string {
-			return append([]string{p.Name, dtypeText(p.A), dtypeText(p.B)}, d.figureCells(p)...)
+			return append([]string{p.Name, term.DType(p.A), term.DType(p.B)}, d.figureCells(p)...)
 		}),
 	}
 	if len(listed) > 0 {
@@ -158,7 +162,7 @@ func (d *Diff) figureCells(p *compare.Pair) []string {
 	case p.Undecodable != nil && p.Status == compare.Same:
 		return []string{"same bytes"}
 	case p.Undecodable != nil:
-		return []string{"stored differently, and cannot be decoded: " + cause(p.Undecodable)}
+		return []string{"stored differently, and " + term.Undecodable(p.Undecodable)}
 	case p.Status == compare.Same:
 		return []string{"same"}
 	}
@@ -200,11 +204,11 @@ func writeUnmatched(out *page, shown []*compare.Pair) {
 			listed++
 			switch status {
 			case compare.OnlyA:
-				table.Add("only in A", p.Name, dtypeText(p.A)+" "+term.Shape(p.A.Shape))
+				table.Add("only in A", p.Name, typeAndShape(p.A))
 			case compare.OnlyB:
-				table.Add("only in B", p.Name, dtypeText(p.B)+" "+term.Shape(p.B.Shape))
+				table.Add("only in B", p.Name, typeAndShape(p.B))
 			case compare.Shape:
-				table.Add("shape", p.Name, fmt.Sprintf("%s %s → %s %s", dtypeText(p.A), term.Shape(p.A.Shape), dtypeText(p.B), term.Shape(p.B.Shape)))
+				table.Add("shape", p.Name, typeAndShape(p.A)+" → "+typeAndShape(p.B))
 			default:
 				table.Add("unreadable", p.Name, p.Err.Error())
 			}
@@ -214,6 +218,8 @@ func writeUnmatched(out *page, shown []*compare.Pair) {
 		out.table(table)
 	}
 }
+
+func typeAndShape(t *tensor.Tensor) string { return term.DType(t) + " " + term.Shape(t.Shape) }
 
 func (d *Diff) writeMetadata(out *page) {
 	table := term.NewTable("METADATA", "")
@@ -248,9 +254,10 @@ func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	if f := totals.Figures(); totals.Changed.Len > 0 {
 		out.line("The changed ones: rel L2 %s, RMSE %s, max abs %s, cosine %s.",
 			digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), cosineText(f.Cosine))
-		out.line("%s of %s changed.", percent(float64(totals.Changed.Changed)/float64(totals.Values)), valuesText(totals.Values))
+		out.line("%s of %s changed.",
+			percent(float64(totals.Changed.Changed)/float64(totals.Values)), valuesText(totals.Values))
 	}
 	if d.Tolerance != nil {
-		out.line("%s beyond the tolerance of %g.", counted(d.beyond(), "tensor"), *d.Tolerance)
+		out.line("%s beyond the tolerance of %g.", counted(d.countBeyondTolerance(), "tensor"), *d.Tolerance)
 	}
 }

@@ -39,15 +39,20 @@ type pairJSON struct {
 func (d *Diff) pairRow(p *compare.Pair) (string, any) {
 	f := p.Figures()
 	row := pairJSON{
-		Status: p.Status, DTypeA: dtypeJSON(p.A), DTypeB: dtypeJSON(p.B), ShapeA: shapeJSON(p.A), ShapeB: shapeJSON(p.B),
-		figuresJSON: newFiguresJSON(f), ChangedShare: figure(f.Share), Undecodable: cause(p.Undecodable), Error: message(p.Err),
+		Status: p.Status,
+		DTypeA: dtypeJSON(p.A), DTypeB: dtypeJSON(p.B),
+		ShapeA: shapeJSON(p.A), ShapeB: shapeJSON(p.B),
+		figuresJSON: newFiguresJSON(f), ChangedShare: figure(f.Share),
+		Undecodable: cause(p.Undecodable), Error: message(p.Err),
 	}
 	if p.Status == compare.Same {
 		row.Changed = new(int64)
 	}
 	if p.Difference != nil {
-		row.MaxAbsIndex, row.Changed = new(indexIn(p.A, f.MaxAt)), &p.Difference.Changed
-		if row.NonFinite = p.Difference.NonFinite.Count; row.NonFinite > 0 {
+		row.MaxAbsIndex = new(indexIn(p.A, f.MaxAt))
+		row.Changed = &p.Difference.Changed
+		row.NonFinite = p.Difference.NonFinite.Count
+		if row.NonFinite > 0 {
 			row.Finite = new(newFiguresJSON(compare.FiniteFigures(p.Difference)))
 		}
 	}
@@ -72,7 +77,12 @@ func keyRow(change compare.KeyChange) (string, any) {
 		A       any            `json:"a,omitzero"`
 		B       any            `json:"b,omitzero"`
 		Summary string         `json:"summary"`
-	}{change.Status, side(change.A, change.Status == compare.OnlyB), side(change.B, change.Status == compare.OnlyA), change.Summary}
+	}{
+		change.Status,
+		side(change.A, change.Status == compare.OnlyB),
+		side(change.B, change.Status == compare.OnlyA),
+		change.Summary,
+	}
 }
 
 // WriteJSON writes the comparison for a script.
@@ -82,13 +92,13 @@ func (d *Diff) WriteJSON(w io.Writer) error {
 	for _, s := range statusWords {
 		counts = append(counts, term.Member{Name: string(s.status), Value: totals.Count[s.status]})
 	}
-	return writeJSON(w, term.Object{
+	return term.WriteJSON(w, term.Object{
 		{Name: "a", Value: meta.Of(d.PathA)},
 		{Name: "b", Value: meta.Of(d.PathB)},
 		{Name: "differs", Value: d.Differs()},
 		{Name: "converted", Value: d.Converted},
-		{Name: "tensors", Value: rowsOf(d.shown(d.Top), d.pairRow)},
-		{Name: "metadata", Value: rowsOf(d.Metadata, keyRow)},
+		{Name: "tensors", Value: term.RowsOf(d.shown(d.Top), d.pairRow)},
+		{Name: "metadata", Value: term.RowsOf(d.Metadata, keyRow)},
 		{Name: "totals", Value: struct {
 			Tensors       term.Object `json:"tensors"`
 			Values        int64       `json:"values"`

@@ -14,8 +14,8 @@ type wideTable struct {
 	headings []string
 	// rows that are shorter than the headings end in a remark.
 	rows iter.Seq[[]string]
-	// spare lists the headings of the columns that may go, the least useful first.
-	spare []string
+	// droppable lists the headings of the columns that may go, the least useful first.
+	droppable []string
 }
 
 // fitted returns the table for a terminal of that width, or all of it for a width of 0.
@@ -27,15 +27,17 @@ func (t *wideTable) fitted(width int) *term.Table {
 		for _, w := range widths {
 			excess += w + between
 		}
-		for _, heading := range t.spare {
+		for _, heading := range t.droppable {
 			if column := slices.Index(t.headings, heading); excess > 0 {
-				dropped, excess = append(dropped, column), excess-widths[column]-between
+				dropped = append(dropped, column)
+				excess -= widths[column] + between
 			}
 		}
 	}
 	kept := func(row []string) (cells []string) {
 		for i, cell := range row {
-			if isRemark := i == len(row)-1 && len(row) < len(t.headings); isRemark || !slices.Contains(dropped, i) {
+			isRemark := i == len(row)-1 && len(row) < len(t.headings)
+			if isRemark || !slices.Contains(dropped, i) {
 				cells = append(cells, cell)
 			}
 		}

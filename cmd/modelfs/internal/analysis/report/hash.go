@@ -35,8 +35,10 @@ func (h Hashes) WriteJSON(w io.Writer) error {
 		}
 		return sum.String()
 	}
-	return writeJSON(w, term.Object{
+	return term.WriteJSON(w, term.Object{
 		{Name: "model", Value: orNull(digest.Model(h))},
-		{Name: "tensors", Value: rowsOf(h, func(r *digest.Result) (string, any) { return r.Name, orNull(r.Sum, r.Err == nil) })},
+		{Name: "tensors", Value: term.RowsOf(h, func(r *digest.Result) (string, any) {
+			return r.Name, orNull(r.Sum, r.Err == nil)
+		})},
 	})
 }

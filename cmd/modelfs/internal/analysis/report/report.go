@@ -2,12 +2,8 @@
 package report
 
 import (
-	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"iter"
 	"math"
 	"slices"
 	"strconv"
@@ -18,59 +14,7 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
-	"modelfs/internal/text"
 )
-
-// rows are the members of an object that is written one a line, as they are made.
-type rows iter.Seq2[string, any]
-
-// rowsOf makes a row of each item.
-func rowsOf[T any](items []T, row func(T) (string, any)) rows {
-	return func(yield func(string, any) bool) {
-		for _, item := range items {
-			if !yield(row(item)) {
-				return
-			}
-		}
-	}
-}
-
-// writeJSON writes an object with a line for each member and each of their [rows], so that the
-// output diffs well and is never held whole.
-func writeJSON(w io.Writer, object term.Object) error {
-	out := bufio.NewWriter(w)
-	err := writeRows(out, "\n", rowsOf(object, func(m term.Member) (string, any) { return m.Name, m.Value }))
-	_ = out.WriteByte('\n') // Flush reports any error in writing
-	return cmp.Or(err, out.Flush())
-}
-
-func writeRows(out *bufio.Writer, newline string, members rows) error {
-	separator, end := "", "}"
-	_ = out.WriteByte('{')
-	for name, value := range members {
-		nested, isNested := value.(rows)
-		if isNested {
-			value = term.Object{}
-		}
-		line, err := term.Object{{Name: name, Value: value}}.MarshalJSON()
-		if err != nil {
-			return err
-		}
-		member := string(text.InertJSON(line[1 : len(line)-1]))
-		if isNested {
-			member = strings.TrimSuffix(member, "{}")
-		}
-		_, _ = out.WriteString(separator + newline + "  " + member)
-		if isNested {
-			if err := writeRows(out, newline+"  ", nested); err != nil {
-				return err
-			}
-		}
-		separator, end = ",", newline+"}"
-	}
-	_, _ = out.WriteString(end)
-	return nil
-}
 
 // A figure is null in JSON if it is NaN, and a string if it is infinite, as in metadata.json.
 type figure float64
@@ -135,8 +79,6 @@ func indexIn(t *tensor.Tensor, flat int64) []int64 {
 	return index
 }
 
-func dtypeText(t *tensor.Tensor) string { return cmp.Or(t.DType, "unknown") }
-
 // dtypeJSON is null for an unknown type, as in metadata.json.
 func dtypeJSON(t *tensor.Tensor) meta.Value {
 	if t == nil || t.DType == "" {
@@ -150,7 +92,7 @@ func shapeJSON(t *tensor.Tensor) *[]int64 {
 	if t == nil {
 		return nil
 	}
-	return new(append([]int64{}, t.Shape...))
+	return &t.Shape
 }
 
 // message returns an error's text, or "" for none.
@@ -163,30 +105,3 @@ func message(err error) string {
 
 // cause is why a tensor cannot be decoded, for a line that names the tensor already.
 func cause(undecodable error) string { return message(errors.Unwrap(undecodable)) }
-
-// A page is paragraphs with a blank line between them. Flush reports any error in writing.
-type page struct {
-	*bufio.Writer
-	// width is that of the terminal, or 0.
-	width int
-	begun bool
-}
-
-func newPage(w io.Writer) *page { return &page{Writer: bufio.NewWriter(w), width: term.Width(w)} }
-
-func (p *page) paragraph() {
-	if p.begun {
-		_ = p.WriteByte('\n')
-	}
-	p.begun = true
-}
-
-func (p *page) line(format string, args ...any) {
-	p.begun = true
-	_, _ = p.WriteString(text.Printable(fmt.Sprintf(format, args...)) + "\n")
-}
-
-func (p *page) table(t *term.Table) {
-	p.paragraph()
-	_ = t.Write(p.Writer)
-}

@@ -10,7 +10,8 @@ import (
 func TestNumbersForPeople(t *testing.T) {
 	for _, c := range [][2]string{
 		{digits(0.07), "0.0700"}, {digits(123), "123"}, {digits(-1e-300), "-1.00e-300"}, {digits(math.Inf(1)), "inf"},
-		{percent(0), "0%"}, {percent(1e-9), "<0.1%"}, {percent(0.25), "25.0%"}, {percent(1 - 1e-9), ">99.9%"}, {percent(1), "100%"},
+		{percent(0), "0%"}, {percent(1e-9), "<0.1%"}, {percent(0.25), "25.0%"},
+		{percent(1 - 1e-9), ">99.9%"}, {percent(1), "100%"},
 		{sparkline([]int64{1, 0, 1000, 1_000_000}), "▁ ▅█"},
 	} {
 		if c[0] != c[1] {
@@ -19,11 +20,11 @@ func TestNumbersForPeople(t *testing.T) {
 	}
 }
 
-func TestANarrowTerminalLosesSpareColumns(t *testing.T) {
+func TestANarrowTerminalLosesSomeColumns(t *testing.T) {
 	table := wideTable{
-		headings: []string{"NAME", "X", "Y", "Z"},
-		rows:     slices.Values([][]string{{"a", "xxx", "yyy", "zzz"}, {"b", "a long remark"}}),
-		spare:    []string{"X", "Z"},
+		headings:  []string{"NAME", "X", "Y", "Z"},
+		rows:      slices.Values([][]string{{"a", "xxx", "yyy", "zzz"}, {"b", "a long remark"}}),
+		droppable: []string{"X", "Z"},
 	}
 	for width, want := range map[int]string{0: "a xxx yyy zzz", 19: "a xxx yyy zzz", 18: "a yyy zzz", 5: "a yyy"} {
 		var out strings.Builder

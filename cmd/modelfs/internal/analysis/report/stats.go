@@ -19,15 +19,17 @@ type Stats []*stats.Result
 
 // WriteText writes a table for a person.
 func (s Stats) WriteText(w io.Writer) error {
-	spare := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
+	droppable := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
 	if !slices.ContainsFunc(s, (*stats.Result).Damaged) {
-		spare = append([]string{">INF", ">NAN"}, spare...)
+		droppable = append([]string{">INF", ">NAN"}, droppable...)
 	}
 	table := wideTable{
-		headings: []string{"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM"},
-		spare:    spare,
+		headings: []string{
+			"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM",
+		},
+		droppable: droppable,
 		rows: linesOf(s, func(r *stats.Result) []string {
-			return append([]string{r.Name, dtypeText(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)
+			return append([]string{r.Name, term.DType(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)
 		}),
 	}
 	return table.fitted(term.Width(w)).Write(w)
@@ -38,7 +40,7 @@ func statsCells(r *stats.Result) []string {
 	case r.Err != nil:
 		return []string{"unreadable: " + r.Err.Error()}
 	case r.Undecodable != nil:
-		return []string{"cannot be decoded: " + cause(r.Undecodable)}
+		return []string{term.Undecodable(r.Undecodable)}
 	case r.Len == 0:
 		return []string{"empty"}
 	}
@@ -73,7 +75,8 @@ func zeroShare(r *stats.Result) float64 { return float64(r.Zeros) / float64(r.Le
 func sparkline(counts []int64) string {
 	bars, line := []rune("▁▂▃▄▅▆▇█"), make([]rune, len(counts))
 	for i, n := range counts {
-		if line[i] = ' '; n > 0 {
+		line[i] = ' '
+		if n > 0 {
 			height := math.Log1p(float64(n)) / math.Log1p(float64(slices.Max(counts)))
 			line[i] = bars[int(math.Ceil(height*float64(len(bars))))-1]
 		}
@@ -132,5 +135,5 @@ func statsRow(r *stats.Result) (string, any) {
 
 // WriteJSON writes the figures for a script.
 func (s Stats) WriteJSON(w io.Writer) error {
-	return writeJSON(w, term.Object{{Name: "tensors", Value: rowsOf(s, statsRow)}})
+	return term.WriteJSON(w, term.Object{{Name: "tensors", Value: term.RowsOf(s, statsRow)}})
 }

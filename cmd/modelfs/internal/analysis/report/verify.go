@@ -46,10 +46,11 @@ func (v *Verdict) WriteText(w io.Writer) error {
 			out.line("%s: unreadable: %v", r.Name, r.Err)
 		case r.Undecodable != nil:
 			unchecked++
-			out.line("%s: not checked for NaN, as it cannot be decoded: %s", r.Name, cause(r.Undecodable))
+			out.line("%s: not checked for NaN, as it %s", r.Name, term.Undecodable(r.Undecodable))
 		case r.Damaged():
 			damaged++
-			out.line("%s: %s of %s", r.Name, strings.Join(append(located(r, r.NaN, "NaN"), located(r, r.Inf, "Inf")...), "; "), term.Shape(r.Shape))
+			places := append(located(r, r.NaN, "NaN"), located(r, r.Inf, "Inf")...)
+			out.line("%s: %s of %s", r.Name, strings.Join(places, "; "), term.Shape(r.Shape))
 		}
 	}
 	var faults []string
@@ -69,11 +70,12 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	return out.Flush()
 }
 
-func located(r *stats.Result, tally reduce.Tally, what string) []string {
-	if tally.Count == 0 {
+func located(r *stats.Result, found reduce.Occurrences, what string) []string {
+	if found.Count == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s %s, first at %s", humanize.Comma(tally.Count), what, term.Shape(indexIn(r.Tensor, tally.First)))}
+	first := term.Shape(indexIn(r.Tensor, found.First))
+	return []string{fmt.Sprintf("%s %s, first at %s", humanize.Comma(found.Count), what, first)}
 }
 
 func verifyRow(r *stats.Result) (string, any) {
@@ -88,11 +90,11 @@ func verifyRow(r *stats.Result) (string, any) {
 		tensorJSON
 		*checked
 	}{Status: "ok", tensorJSON: newTensorJSON(r)}
-	first := func(tally reduce.Tally) *[]int64 {
-		if tally.Count == 0 {
+	first := func(found reduce.Occurrences) *[]int64 {
+		if found.Count == 0 {
 			return nil
 		}
-		return new(indexIn(r.Tensor, tally.First))
+		return new(indexIn(r.Tensor, found.First))
 	}
 	switch {
 	case r.Err != nil:
@@ -114,8 +116,8 @@ func (v *Verdict) WriteJSON(w io.Writer) error {
 	if v.Refusal != nil {
 		object = append(object, term.Member{Name: "error", Value: v.Refusal.Error()})
 	}
-	return writeJSON(w, append(object,
-		term.Member{Name: "oddities", Value: append([]string{}, v.Oddities...)},
-		term.Member{Name: "tensors", Value: rowsOf(v.Tensors, verifyRow)},
+	return term.WriteJSON(w, append(object,
+		term.Member{Name: "oddities", Value: v.Oddities},
+		term.Member{Name: "tensors", Value: term.RowsOf(v.Tensors, verifyRow)},
 	))
 }
