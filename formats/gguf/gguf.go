@@ -46,6 +46,20 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	return containerOf(shards, named)
+}
+
+// ParseAlone is [Parse] for the one file, even if it is a shard of a split model.
+func ParseAlone(in source.Input) (*tensor.Container, error) {
+	named, err := readHeader(in)
+	if err != nil {
+		return nil, err
+	}
+	return containerOf([]*header{named}, named)
+}
+
+// containerOf joins the files of a model, of which named is the one that the caller opened.
+func containerOf(shards []*header, named *header) (*tensor.Container, error) {
 	first := shards[0]
 	c := tensor.Container{Format: Name, Version: first.version, Metadata: wholeMetadata(first.metadata)}
 	foreign := foreignTypes(shards)

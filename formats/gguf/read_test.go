@@ -315,6 +315,17 @@ func TestBrokenSplitsNameTheShard(t *testing.T) {
 	}
 }
 
+func TestAShardAlone(t *testing.T) {
+	const name = "split-00002-of-00003.gguf"
+	c, err := gguf.ParseAlone(source.Input{Blob: blob.Bytes(mt.ReadFile(t, "testdata/"+name)), Name: name})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, isShard := c.Metadata.Lookup("split.count"); isShard || len(c.Tensors) != 2 || c.Tensors[0].Name != "t2" {
+		t.Errorf("got %d tensors, and the keys of a shard: %v", len(c.Tensors), isShard)
+	}
+}
+
 func TestParseShard(t *testing.T) {
 	if got, ok := gguf.ParseShard(
 		"a-1-00002-of-00010.gguf",
