@@ -113,3 +113,15 @@ func TestPagesJoinUp(t *testing.T) {
 		t.Errorf("the array is not one entry a line: %v", err)
 	}
 }
+
+// Copied directories have these names, so the bounds are part of the stored format.
+func TestTheLongestStemAndArrayThatStayAsTheyAre(t *testing.T) {
+	name := strings.Repeat("x", 230)
+	if got := layout.Stem(name); got != name {
+		t.Errorf("a name of 230 bytes became %q", got)
+	}
+	got := indexOf(t, mt.GGUF{Keys: []mt.Key{{Name: "a", Value: make([]int32, 1024)}}})
+	if strings.Contains(got, `"count"`) || strings.Contains(got, "encoded_names") {
+		t.Errorf("1024 entries under a plain name gave %.200s", got)
+	}
+}

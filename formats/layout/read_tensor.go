@@ -53,7 +53,7 @@ func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error)
 	if t.Attrs.Len() == 0 {
 		t.Attrs = e.attrs
 	}
-	return t, oddities, nil
+	return t.InPlaceOf(e.dtype), oddities, nil
 }
 
 func (r reader) open(name string) (source.Input, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -219,6 +220,10 @@ func TestEditsGiveWhatWasMeant(t *testing.T) {
 
 func TestMistakesAreRefusedByName(t *testing.T) {
 	array := copied(t, "testdata/first/npy")["ids.npy"]
+	manyFields := ""
+	for i := range 64 {
+		manyFields += fmt.Sprintf(`"field%d": 0, `, i)
+	}
 	inIndex := func(old, with string) func(directory) {
 		return func(d directory) { d.replace(layout.IndexName, old, with) }
 	}
@@ -245,7 +250,13 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 		"does not fill whole blocks":                inIndex(`[2, 32]`, `[63]`),
 		`"ids": "shape": shape [-5]`:                inIndex(`[5]`, `[-5]`),
 		`give tensor "ids" a "shape"`:               inIndex(`"shape": [5]`, `"size": [5]`),
-		"must end in its type":                      inIndex(`ids.raw`, `ids.bin`),
+		"its stored_bytes in metadata.json is 68": func(d directory) {
+			inIndex(`Q8_0`, `FORK`)(d)
+			d["z.weight.raw"] = d["z.weight.raw"][1:]
+		},
+		"new.f32 and new.npy are two files": func(d directory) { d["new.f32"], d["new.npy"] = nil, array },
+		"more entries than the limit of 64": inIndex(`"shape": [5]`, manyFields+`"shape": [5]`),
+		"must end in its type":              inIndex(`ids.raw`, `ids.bin`),
 		"outside the model's folder": func(d directory) {
 			delete(d, "ids.raw")
 			inIndex(`ids.raw`, `../ids.raw`)(d)
@@ -286,6 +297,8 @@ func TestIsContainer(t *testing.T) {
 		{directory{"a.npy": nil, "llama/m.gguf": nil}, false},
 		{directory{"dump.f32": nil, "m.gguf": nil}, false},
 		{directory{"metadata.json": ours}, true},
+		{directory{"metadata.json": foreign, "a.npy": nil, "m.gguf": nil}, false},
+		{directory{"metadata.json": foreign, "a.f32": nil, "m.gguf": nil}, true},
 		{directory{"metadata.json": ours, "a.npy": nil, "out.gguf": nil}, true},
 		{directory{"metadata.json": foreign, "model.safetensors": nil}, false},
 	} {
