@@ -2,15 +2,12 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/term"
-	"modelfs/formats/catalog"
 	"modelfs/formats/meta"
-	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/fusefs/tree"
 )
@@ -26,26 +23,25 @@ and makes the exit status 1.`,
   modelfs ls ~/models
   modelfs ls --json ~/.ollama/models | jq -r '.[].path'`,
 	}
-	asJSON, stored := addJSONFlag(cmd), addStoredFlag(cmd)
+	asJSON := addJSONFlag(cmd)
+	p := addPipelineFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if len(paths) == 0 {
 			paths = []string{"."}
 		}
-		models := new(catalog.Catalog)
-		root, err := models.Root(paths...)
+		root, err := p.models.Root(paths...)
 		if err != nil {
 			return err
 		}
 		if root.Folder != nil {
 			return listModels(cmd.OutOrStdout(), root.Folder, *asJSON)
 		}
-		files := source.NewSet()
-		defer files.Close()
-		c, err := openModel(files, paths[0], stored.transform)
+		m, err := p.load(root.Model)
 		if err != nil {
 			return err
 		}
-		return listTensors(cmd.OutOrStdout(), c, *asJSON)
+		defer m.Close()
+		return listTensors(cmd.OutOrStdout(), m.Container, *asJSON)
 	}
 	return cmd
 }
@@ -62,7 +58,8 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 		}
 		rows := make([]row, len(c.Tensors))
 		for i, t := range c.Tensors {
-			rows[i] = row{meta.Of(t.Name), tree.ListedFile(t), nil, append([]int64{}, t.Shape...), t.Raw.Size(), undecodable(t)}
+			shape := append([]int64{}, t.Shape...) // a scalar's is [], not null
+			rows[i] = row{meta.Of(t.Name), tree.ListedFile(t), nil, shape, t.Raw.Size(), undecodable(t)}
 			if t.DType != "" {
 				rows[i].DType = &t.DType
 			}
@@ -71,7 +68,7 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 	}
 	table := term.NewTable("TENSOR", "DTYPE", "SHAPE", ">STORED", "")
 	for _, t := range c.Tensors {
-		table.Add(t.Name, dtypeName(t), term.Shape(t.Shape), term.Size(t.Raw.Size()), undecodable(t))
+		table.Add(t.Name, term.DType(t), term.Shape(t.Shape), term.Size(t.Raw.Size()), undecodable(t))
 	}
 	return table.Write(out)
 }
@@ -79,7 +76,7 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 // undecodable says why a tensor has only its stored bytes, or nothing if it has values.
 func undecodable(t *tensor.Tensor) string {
 	if _, err := t.Data(); err != nil {
-		return "cannot be decoded: " + errors.Unwrap(err).Error()
+		return "cannot be decoded: " + term.Undecodable(err)
 	}
 	return ""
 }

@@ -1,9 +1,14 @@
 // Package catalog finds the models in folders: it tells them by content, shows a split model
 // once, understands the stores of Hugging Face and Ollama, and pairs models with projectors.
 //
-// It is lazy. Naming a folder reads nothing, listing one only sniffs its files, and a model is
-// parsed by [Model.Load] alone. What it remembers is bounded in bytes and follows the disk within
-// [Recheck]. No lock is held across the I/O of another folder or model, so a stalled source
+// Three things name a model. Its path is the file in the storage that stands for it, as the user
+// would write it. Its place is where it is shown below the root, which is what the user named: "."
+// for the root itself, or a name such as llava:7b that no file has. Its variant tells apart the
+// models of one path, such as the weights and the projector of one manifest.
+//
+// The catalog is lazy. Naming a folder reads nothing, listing one only sniffs its files, and a model
+// is parsed by [Model.Load] alone. What it remembers is bounded in bytes and follows the storage
+// within a second. No lock is held across the I/O of another folder or model, so a stalled source
 // holds up only its own readers.
 package catalog
 
@@ -11,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"path"
 	"sync"
 	"time"
 
@@ -20,20 +26,45 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// A Catalog looks at one disk. It is safe for concurrent use.
+// A Catalog finds the models in one storage. The zero value looks at the local disk.
+// It is safe for concurrent use.
 type Catalog struct {
-	// Disk is where the sources are.
-	Disk source.Disk
+	// Disk is where the sources are, unless Storage is set.
+	Disk    source.Disk
+	Storage source.Storage
 	// OneShard makes each shard a model of its own, in place of the whole that it belongs to.
 	OneShard bool
-	// Patience, if not zero, is how long pairing waits for one file before going on without it.
+	// Patience, if not zero, is how long a folder waits for one file before it goes by its name alone.
 	Patience time.Duration
-	// Idle, if set, is called when a [Cache] has closed its last model for want of use.
+	// Idle, if set, is called when a tree has closed its last model for want of use.
 	Idle func()
 
-	memory memory
-	// inquiries maps a path to the look at it that is under way.
-	inquiries sync.Map
+	answers answerCache
+	pending sync.Map // of *pendingAnswer, by question
+}
+
+// NewSet returns an empty set of files in the catalog's storage, to load a model with.
+func (c *Catalog) NewSet() *source.Set { return source.NewSetOn(c.storage()) }
+
+func (c *Catalog) storage() source.Storage {
+	if c.Storage == nil {
+		return &c.Disk
+	}
+	return c.Storage
+}
+
+func (c *Catalog) exists(path string) bool {
+	_, err := c.storage().Stat(path)
+	return err == nil
+}
+
+// resolve describes a file, and returns its path without links. Only the disk has those.
+func (c *Catalog) resolve(file string) (string, source.Stamp, error) {
+	if c.Storage == nil {
+		return c.Disk.Resolve(file)
+	}
+	stamp, err := c.Storage.Stat(file)
+	return path.Clean(file), stamp, err
 }
 
 // An Entry is a name in a folder. Exactly one of Folder and Model is set.
@@ -49,18 +80,15 @@ type Folder interface {
 	Entries() ([]Entry, error)
 	// Lookup returns one entry, or an error that matches [io/fs.ErrNotExist].
 	Lookup(name string) (Entry, error)
-	// Path returns the folder on disk that says what is in this one, or "" if there is none.
+	// Path returns the stored folder that says what is in this one, or "" if there is none.
 	Path() string
 }
 
 // A Model is a model that was found but not opened. It may turn out to be damaged.
 type Model struct {
-	// Path is the file that names the model, as the user would write it.
-	Path string
-	// Variant tells apart the models that one file names, as a manifest does. It is usually empty.
-	Variant string
-	// Place is the model's slash-separated path below the root, or "" if it lies outside.
-	Place string
+	// Path, Variant and Place are as the package describes them. Variant is usually empty, and
+	// Place is empty for a model that lies outside the root.
+	Path, Variant, Place string
 	// IsDirectory says that the model is a directory of tensor files, in the layout of a mount.
 	IsDirectory bool
 	// Chosen says that [Catalog.One] took the model from a folder that holds more, so that the
@@ -85,10 +113,10 @@ func (m *Model) Files() []string { return append([]string{m.Path}, m.others...) 
 
 // Load parses the model. An error names the file.
 func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
-	if m.alone {
+	switch {
+	case m.alone:
 		return formats.LoadShard(files, m.Path)
-	}
-	if m.load == nil {
+	case m.load == nil:
 		return formats.Load(files, m.Path)
 	}
 	c, err := m.load(files)

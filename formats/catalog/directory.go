@@ -8,16 +8,31 @@ import (
 
 // directory returns the model that a folder is if it is in the layout of a mount, else nil.
 func (c *Catalog) directory(path, place string) *Model {
-	files := c.Disk.NewSet()
+	files := c.NewSet()
 	defer files.Close()
-	if names, _ := files.List(path); !layout.IsContainer(files.Folder(path), names) {
+	folder := files.Folder(path)
+	if names, _ := namesIn(folder); !layout.IsContainer(folder, names) {
 		return nil
 	}
-	return &Model{Path: path, Place: place, IsDirectory: true, load: func(files *source.Set) (*tensor.Container, error) {
-		names, err := files.List(path)
+	return directoryModel(path, place)
+}
+
+func directoryModel(path, place string) *Model {
+	load := func(files *source.Set) (*tensor.Container, error) {
+		folder := files.Folder(path)
+		names, err := namesIn(folder)
 		if err != nil {
 			return nil, err
 		}
-		return layout.Read(files.Folder(path), names)
-	}}
+		return layout.Read(folder, names)
+	}
+	return &Model{Path: path, Place: place, IsDirectory: true, load: load}
+}
+
+func namesIn(folder source.Store) (names []string, _ error) {
+	entries, err := folder.List(".")
+	for _, entry := range entries {
+		names = append(names, entry.Name)
+	}
+	return names, err
 }

@@ -25,18 +25,18 @@ const (
 	maxManifestBytes     = 4 << 20
 )
 
-// ScoreDeclared is the score of a projector that a manifest names.
-const ScoreDeclared = 100
+// declaredScore is the score of a projector that a manifest names.
+const declaredScore = 100
 
 // A storeOrFolder is a folder on disk that shows models by name while it is an Ollama store.
-type storeOrFolder struct{ *diskFolder }
+type storeOrFolder struct{ *storedFolder }
 
 func (f storeOrFolder) current() (Folder, error) {
 	l, err := f.list()
 	if err != nil || !l.has(ollamaManifests) || !l.has(ollamaBlobs) {
-		return f.diskFolder, err
+		return f.storedFolder, err
 	}
-	return aboutFolder(f.catalog, "ollama", f.path+"\x00"+f.place, f.readOllamaStore)
+	return cached(&f.catalog.answers, question{"ollama", f.path, f.place}, nil, f.readOllamaStore)
 }
 
 func (f storeOrFolder) Entries() ([]Entry, error) {
@@ -55,24 +55,24 @@ func (f storeOrFolder) Lookup(name string) (Entry, error) {
 	return folder.Lookup(name)
 }
 
-func (f *diskFolder) readOllamaStore() (_ Folder, bytes int, _ error) {
+func (f *storedFolder) readOllamaStore() (_ Folder, bytes int, _ error) {
 	root := f.pathOf(ollamaManifests)
 	store := newVirtualFolder(root)
 	for _, path := range f.catalog.pathsBelow(root, manifestDepth) {
-		stamp, _ := f.catalog.Disk.Stat(path)
+		stamp, _ := f.catalog.storage().Stat(path)
 		if !stamp.IsRegular() {
 			continue
 		}
-		layers, _ := aboutFile(f.catalog, "manifest", path, stamp, readManifest)
+		layers, _ := readOnce(f.catalog, question{topic: "manifest", path: path}, stamp, readManifest)
 		name := ollamaName(path[len(root)+1:])
 		model := f.ollamaLayer(path, ollamaModelLayer, layers)
 		model.Place = f.placeOf(name)
 		if layers[ollamaProjectorLayer] != "" {
-			pairing := Pairing{f.ollamaLayer(path, ollamaProjectorLayer, layers), ScoreDeclared}
+			pairing := Pairing{f.ollamaLayer(path, ollamaProjectorLayer, layers), declaredScore}
 			model.pair = func(meta.Map) (Pairing, bool) { return pairing, true }
 		}
 		store.add(name, Entry{Model: model})
-		bytes += 2 * (factOverhead + len(path))
+		bytes += 2 * (answerOverhead + len(path))
 	}
 	if len(store.entries) == 0 { // the folders' names were a coincidence
 		return f, 0, nil
@@ -85,7 +85,7 @@ func (c *Catalog) pathsBelow(folder string, depth int) (paths []string) {
 	if depth == 0 {
 		return []string{folder}
 	}
-	entries, _ := c.Disk.ReadDir(folder) // what cannot be read holds no models
+	entries, _ := c.storage().ReadDir(folder) // what cannot be read holds no models
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") {
 			paths = append(paths, c.pathsBelow(folder+"/"+entry.Name(), depth-1)...)
@@ -128,7 +128,7 @@ func readManifest(in source.Input) (layers map[string]string, bytes int, err err
 }
 
 // ollamaLayer returns a model that reads the manifest anew, so that it follows the tag.
-func (f *diskFolder) ollamaLayer(manifest, mediaType string, known map[string]string) *Model {
+func (f *storedFolder) ollamaLayer(manifest, mediaType string, known map[string]string) *Model {
 	model := &Model{Path: manifest, Variant: mediaType}
 	if name := known[mediaType]; name != "" {
 		model.others = []string{f.pathOf(name)}

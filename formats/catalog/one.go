@@ -114,7 +114,7 @@ func (c *Catalog) described(models []*Model) (*Model, error) {
 	if len(models) == 0 {
 		return nil, nil
 	}
-	files := c.Disk.NewSet()
+	files := c.NewSet()
 	defer files.Close()
 	folder, _ := filepath.Split(models[0].Path)
 	var names []string
@@ -122,7 +122,7 @@ func (c *Catalog) described(models []*Model) (*Model, error) {
 		names = append(names, filepath.Base(model.Path))
 	}
 	for _, name := range []string{hfconfig.Name, adapterConfigName} {
-		if _, err := c.Disk.Stat(folder + name); err == nil {
+		if c.exists(folder + name) {
 			names = append(names, name)
 		}
 	}

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"modelfs/formats/gguf"
+	"modelfs/formats"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
 
 // The rules in this file, and the list of families, are those of Unsloth Studio.
 
-// A Pairing is the projector that suits a model.
+// A Pairing is the projector that suits a model: the separate file that lets it take images or audio.
 type Pairing struct {
 	Projector *Model
 	// Score is 100 for the same base repository, 80 for the same base name and organization,
@@ -24,7 +24,7 @@ type Pairing struct {
 
 // Projector returns the best projector for the model, whose container is c.
 func (m *Model) Projector(c *tensor.Container) (Pairing, bool) {
-	if m.pair == nil || c.Format != gguf.Name {
+	if m.pair == nil || formats.Of(c).Runtime != formats.LlamaCpp {
 		return Pairing{}, false
 	}
 	return m.pair(c.Metadata)
@@ -67,6 +67,7 @@ func identify(name string, metadata meta.Map) identity {
 	return id
 }
 
+// mismatch is the score of a projector that does not suit.
 const mismatch = -1
 
 func score(model, projector identity) int {
@@ -116,13 +117,15 @@ func choose(model identity, candidates []candidate) (Pairing, bool) {
 	bestRank := []int{mismatch}
 	modelStem := []rune(model.stem)
 	for _, c := range candidates {
-		stem, shared := []rune(c.stem), 0
+		stem := []rune(c.stem)
+		shared := 0
 		for shared < min(len(stem), len(modelStem)) && stem[shared] == modelStem[shared] {
 			shared++
 		}
 		rank := []int{score(model, c.identity), shared, -len(stem)}
 		if rank[0] != mismatch && slices.Compare(rank, bestRank) > 0 {
-			best, bestRank = Pairing{c.model, rank[0]}, rank
+			best = Pairing{c.model, rank[0]}
+			bestRank = rank
 		}
 	}
 	return best, best.Projector != nil

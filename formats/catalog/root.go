@@ -1,13 +1,14 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"modelfs/formats"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -21,15 +22,17 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 	if len(paths) == 1 {
 		return c.named(paths[0], ".")
 	}
-	paths, places, err := c.place(paths)
+	sources, err := c.distinct(paths)
 	if err != nil {
 		return Entry{}, err
 	}
 	root := newVirtualFolder("")
-	var models []*Model
-	key := strings.Join(paths, "\x00")
-	for i, path := range paths {
-		entry, err := c.named(path, places[i])
+	var files []*Model
+	projectors := question{topic: "named projectors", path: strings.Join(paths, "\x00")}
+	absolutes := slices.Sorted(maps.Keys(sources))
+	for _, absolute := range absolutes {
+		path, place := sources[absolute], shortestUniqueTail(absolute, absolutes)
+		entry, err := c.named(path, place)
 		if err != nil {
 			return Entry{}, err
 		}
@@ -37,91 +40,86 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 			if err := c.refuseNonModel(path); err != nil {
 				return Entry{}, err
 			}
-			models = append(models, entry.Model)
+			files = append(files, entry.Model)
 			entry.Model.pair = func(metadata meta.Map) (Pairing, bool) {
-				candidates, _ := aboutFolder(c, "named projectors", key, func() ([]candidate, int, error) {
-					found := c.projectorsAmong(models)
-					return found, len(found) * factOverhead, nil
-				})
+				candidates := c.recentProjectors(projectors, func() []*Model { return files })
 				return choose(identify(filepath.Base(path), metadata), candidates)
 			}
 		}
-		if !root.add(places[i], entry) {
-			return Entry{}, fmt.Errorf("%s: its place in the mount, %s, is taken; name a folder that holds both instead", path, places[i])
+		if !root.add(place, entry) {
+			return Entry{}, fmt.Errorf("%s: its place in the mount, %s, is taken; name a folder that holds both instead",
+				path, place)
 		}
 	}
 	return Entry{Folder: root}, nil
 }
 
+// named returns what one path that the user gave stands for.
 func (c *Catalog) named(path, place string) (Entry, error) {
 	if _, err := source.Absolute(path); err != nil {
 		return Entry{}, err
 	}
-	resolved, stamp, err := c.Disk.Resolve(path)
+	resolved, stamp, err := c.resolve(path)
 	if err != nil {
-		return Entry{}, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+		return Entry{}, fmt.Errorf("%s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	if stamp.IsDir() {
-		if _, err := c.Disk.Stat(path + "/" + layout.IndexName); err == nil {
+		if c.exists(path + "/" + layout.IndexName) {
 			if model := c.directory(path, place); model != nil {
 				return Entry{Model: model}, nil
 			}
 		}
-		return Entry{Folder: storeOrFolder{&diskFolder{catalog: c, path: path, resolved: resolved, place: place}}}, nil
+		return Entry{Folder: storeOrFolder{&storedFolder{c, nil, path, resolved, place}}}, nil
 	}
 	if !stamp.IsRegular() {
-		return Entry{}, c.refuseNonModel(path)
+		files := c.NewSet()
+		defer files.Close()
+		_, err := files.Open(path) // it says why this cannot be read
+		return Entry{}, err
 	}
 	return Entry{Model: c.fileModel(path, place, c.shardsOf(path))}, nil
 }
 
 // refuseNonModel lets damaged models pass: among several, they show their error in the mount.
 func (c *Catalog) refuseNonModel(path string) error {
-	files := c.Disk.NewSet()
-	defer files.Close()
-	in, err := files.Peek(path)
-	if err != nil {
-		return err
-	}
-	if _, err := formats.Detect(in); errors.Is(err, tensor.ErrNotModel) && !formats.NamedLikeModel(path) {
+	stamp, _ := c.storage().Stat(path)
+	err := c.checkModel(path, stamp)
+	if errors.Is(err, tensor.ErrNotModel) {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return nil
+	return err
 }
 
-// place drops the paths that repeat another or are its shards, and finds a place for the rest.
-func (c *Catalog) place(paths []string) (kept, places []string, err error) {
+// distinct returns paths by their absolute form, without those that repeat another or are its shards.
+func (c *Catalog) distinct(paths []string) (map[string]string, error) {
 	byAbsolute := map[string]string{}
-	var absolutes []string
 	for _, path := range paths {
 		absolute, err := source.Absolute(path)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		absolute = filepath.Clean(absolute)
-		byAbsolute[absolute], absolutes = path, append(absolutes, absolute)
+		byAbsolute[filepath.Clean(absolute)] = path
 	}
-	slices.Sort(absolutes)
-	for _, absolute := range absolutes {
-		if byAbsolute[absolute] == "" {
+	for _, absolute := range slices.Sorted(maps.Keys(byAbsolute)) {
+		path, kept := byAbsolute[absolute]
+		if !kept {
 			continue
 		}
-		for _, shard := range c.shardsOf(absolute) {
-			if shard != absolute {
-				delete(byAbsolute, shard)
+		folder, _ := filepath.Split(path)
+		for _, shard := range c.shardsOf(path) {
+			if shard != path {
+				delete(byAbsolute, filepath.Join(filepath.Dir(absolute), shard[len(folder):]))
 			}
 		}
 	}
-	absolutes = slices.DeleteFunc(slices.Compact(absolutes), func(absolute string) bool { return byAbsolute[absolute] == "" })
-	for _, absolute := range absolutes {
-		kept, places = append(kept, byAbsolute[absolute]), append(places, shortestUniqueTail(absolute, absolutes))
-	}
-	return kept, places, nil
+	return byAbsolute, nil
 }
 
+// shortestUniqueTail returns as few of a path's last names as no other of all ends with.
 func shortestUniqueTail(path string, all []string) string {
 	at := strings.LastIndexByte(path, '/')
-	for at > 0 && slices.ContainsFunc(all, func(other string) bool { return other != path && strings.HasSuffix(other, path[at:]) }) {
+	sharesTail := func(other string) bool { return other != path && strings.HasSuffix(other, path[at:]) }
+	for at > 0 && slices.ContainsFunc(all, sharesTail) {
 		at = strings.LastIndexByte(path[:at], '/')
 	}
 	return path[at+1:]

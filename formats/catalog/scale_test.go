@@ -44,23 +44,24 @@ func TestNamedModelsShareOneSearchForProjectors(t *testing.T) {
 	})
 }
 
-func TestAFactAboveTheBudgetIsKept(t *testing.T) {
-	var m memory
+func TestAnAnswerAboveTheBudgetIsKept(t *testing.T) {
+	var answers answerCache
 	computed := 0
-	for _, question := range []string{"large", "small", "large", "small"} {
-		_, _ = recall(&m, factKey{question: question}, source.Stamp{}, false, func() (bool, int, error) {
+	for _, topic := range []string{"large", "small", "large", "small"} {
+		_, _ = cached(&answers, question{topic: topic}, "version", func() (bool, int, error) {
 			computed++
-			return true, map[string]int{"large": 2 * memoryBudget}[question], nil
+			return true, map[string]int{"large": 2 * answersBudget}[topic], nil
 		})
 	}
 	if computed != 2 {
-		t.Errorf("two facts were computed %d times", computed)
+		t.Errorf("two answers were computed %d times", computed)
 	}
 }
 
 func TestAPanicWhileSniffingIsAnError(t *testing.T) {
 	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", nil)
-	if _, err := aboutFile(new(Catalog), "", path, source.Stamp{}, func(source.Input) (bool, int, error) { panic("a bug") }); err == nil {
+	buggy := func(source.Input) (bool, int, error) { panic("a bug") }
+	if _, err := readOnce(new(Catalog), question{path: path}, source.Stamp{}, buggy); err == nil {
 		t.Error("no error")
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // leaders maps each shard among the sorted names of f to the name that stands for its model.
-func (f *diskFolder) leaders(names []string) map[string]string {
+func (f *storedFolder) leaders(names []string) map[string]string {
 	if f.catalog.OneShard {
 		return nil
 	}
@@ -33,12 +33,10 @@ func (f *diskFolder) leaders(names []string) map[string]string {
 
 // indexedBy names the shards that an index lists.
 func (c *Catalog) indexedBy(path string) []string {
-	stamp, _ := c.Disk.Stat(path)
-	names, _ := aboutFile(c, "shards", path, stamp, func(in source.Input) ([]string, int, error) {
+	return readOrZero(c, question{topic: "shards", path: path}, func(in source.Input) ([]string, int, error) {
 		names := shards.Files(in)
-		return names, textBytes(names), nil
+		return names, textBytes(names...), nil
 	})
-	return names
 }
 
 // shardsOf returns the paths of the shards of the model that path names, absent ones too.
@@ -53,7 +51,7 @@ func (c *Catalog) shardsOf(path string) (paths []string) {
 		}
 		return paths
 	}
-	files := c.Disk.NewSet()
+	files := c.NewSet()
 	defer files.Close()
 	in, err := files.Open(path)
 	if err != nil {

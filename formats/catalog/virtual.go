@@ -38,7 +38,8 @@ func (f *virtualFolder) add(place string, entry Entry) bool {
 func (f *virtualFolder) Path() string { return f.path }
 
 func (f *virtualFolder) Entries() ([]Entry, error) {
-	return slices.SortedFunc(maps.Values(f.entries), func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }), nil
+	byName := func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
+	return slices.SortedFunc(maps.Values(f.entries), byName), nil
 }
 
 func (f *virtualFolder) Lookup(name string) (Entry, error) {
