@@ -1,0 +1,76 @@
+package catalog_test
+
+import (
+	"io/fs"
+	"slices"
+	"testing"
+	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/catalog"
+	"modelfs/formats/source"
+)
+
+// A memoryStorage calls beforeOpen with each path that it is about to open.
+type memoryStorage struct {
+	fstest.MapFS
+	beforeOpen func(path string) error
+}
+
+type memoryFile struct{ blob.Blob }
+
+func (memoryFile) Remote() bool { return true }
+func (memoryFile) Close()       {}
+
+func (s memoryStorage) Stat(path string) (source.Stamp, error) {
+	info, err := fs.Stat(s.MapFS, path)
+	if err != nil {
+		return source.Stamp{}, err
+	}
+	return source.Stamp{Type: info.Mode().Type(), Size: info.Size(), Version: 1}, nil
+}
+
+func (s memoryStorage) Open(path string, _ source.Stamp) (source.File, error) {
+	if err := s.beforeOpen(path); err != nil {
+		return nil, err
+	}
+	return memoryFile{blob.Bytes(s.MapFS[path].Data)}, nil
+}
+
+func TestAStalledFileDoesNotBlockItsFolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answered := make(chan struct{})
+		storage := memoryStorage{fstest.MapFS{
+			"f/sound": {Data: model()}, "f/stalled": {Data: model()}, "f/stalled.gguf": {Data: model()},
+			"f/stalled.bin.index.json": {},
+		}, func(path string) error {
+			if path != "f/sound" {
+				<-answered
+			}
+			return nil
+		}}
+		root, err := (&catalog.Catalog{Storage: storage, Patience: time.Second}).Root("f")
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantListing := func(within time.Duration, want ...string) {
+			t.Helper()
+			start := time.Now()
+			entries, err := root.Folder.Entries()
+			var got []string
+			for _, entry := range entries {
+				got = append(got, entry.Name)
+			}
+			if took := time.Since(start); err != nil || took > within || !slices.Equal(got, want) {
+				t.Errorf("got %q, %v after %v; want %q within %v", got, err, took, want, within)
+			}
+		}
+		wantListing(2*time.Second, "sound", "stalled.bin.index.json", "stalled.gguf")
+		wantListing(0, "sound", "stalled.bin.index.json", "stalled.gguf")
+		close(answered)
+		synctest.Wait()
+		wantListing(0, "sound", "stalled", "stalled.bin.index.json", "stalled.gguf")
+	})
+}
