@@ -1,12 +1,14 @@
 package numpy
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"modelfs/formats/internal/archive"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -35,7 +37,8 @@ func SniffNPZ(in source.Input, head []byte) (bool, error) {
 	if err != nil {
 		return true, nil // Open says what is wrong
 	}
-	return !slices.ContainsFunc(zip.Members, func(m archive.Member) bool { return !strings.HasSuffix(m.Name(), memberSuffix) }), nil
+	isOther := func(m archive.Member) bool { return !strings.HasSuffix(m.Name(), memberSuffix) }
+	return !slices.ContainsFunc(zip.Members, isOther), nil
 }
 
 // ParseNPZ reads a zip archive of arrays.
@@ -44,30 +47,52 @@ func ParseNPZ(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := tensor.Container{Format: NPZName}
-	var longHeaders int64
+	c := tensor.Container{Format: NPZName, Oddities: zip.Oddities}
+	var longHeaders, otherBytes int64
 	for _, member := range zip.Members {
-		name, isArray := strings.CutSuffix(member.Name(), memberSuffix)
-		// The Finder's Compress adds a namesake for each file's attributes.
-		if !isArray || strings.HasPrefix(name, "__MACOSX/") {
+		if member.IsAttributes() {
 			continue
 		}
-		contents, err := member.Contents()
+		if !strings.HasSuffix(member.Name(), memberSuffix) {
+			otherBytes += member.StoredBytes()
+			continue
+		}
+		headerBytes, err := addMember(&c, member)
 		if err != nil {
 			return nil, err
 		}
-		h, err := readMemberHeader(member)
-		if err == nil {
-			err = h.addTo(&c, name, contents, member.Compressed())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("zip member %.100q: %w", member.Name(), err)
-		}
-		if longHeaders += max(h.size-usualHeaderBytes, 0); longHeaders > MaxLongHeaderBytes {
-			return nil, fmt.Errorf("the headers of the arrays are longer together than the limit of %d MiB", MaxLongHeaderBytes>>20)
+		longHeaders += max(headerBytes-usualHeaderBytes, 0)
+		if longHeaders > MaxLongHeaderBytes {
+			return nil, fmt.Errorf("the headers of the arrays are longer together than the limit of %d MiB",
+				MaxLongHeaderBytes>>20)
 		}
 	}
+	switch {
+	case len(c.Tensors) == 0 && otherBytes > 0:
+		return nil, errors.New("it is a zip archive of other files than .npy; unzip it and open the model inside")
+	case diagnose.IsMost(otherBytes, in.Size()):
+		return nil, diagnose.ErrMost(otherBytes, "are in zip members that are not .npy files")
+	}
 	return tensor.NewContainer(c)
+}
+
+func addMember(c *tensor.Container, member archive.Member) (headerBytes int64, err error) {
+	contents, err := member.Contents()
+	if err != nil {
+		return 0, err
+	}
+	h, err := readMemberHeader(member)
+	if err != nil {
+		return 0, member.Named(err)
+	}
+	name := strings.TrimSuffix(member.Name(), memberSuffix)
+	end, err := h.addTo(c, name, contents, member.Compressed())
+	if err != nil {
+		return 0, member.Named(err)
+	}
+	oddities, err := diagnose.Unread(contents.Size()-end, contents.Size(), fmt.Sprintf("follow the data of %q", name))
+	c.Oddities = append(c.Oddities, oddities...)
+	return h.size, member.Named(err)
 }
 
 func readMemberHeader(member archive.Member) (*header, error) {

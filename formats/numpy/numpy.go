@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/diagnose"
+	"modelfs/formats/internal/naming"
 	"modelfs/formats/internal/strided"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -31,51 +33,78 @@ func SniffNPY(_ source.Input, head []byte) (bool, error) {
 	return bytes.HasPrefix(head, []byte(magic)), nil
 }
 
-// ParseNPY reads a file that holds one array.
+// ParseNPY reads a file of one array, or of several if np.save was called on it more than once.
 func ParseNPY(in source.Input) (*tensor.Container, error) {
-	h, err := readHeader(blob.Reader(in.Blob))
+	c := tensor.Container{Format: NPYName}
+	names := naming.Space{}
+	rest := in.Blob
+	for more := true; more && len(c.Tensors) <= tensor.MaxTensors; {
+		h, err := readHeader(blob.Reader(rest))
+		if err != nil {
+			return nil, err
+		}
+		c.Version = max(c.Version, h.version)
+		end, err := h.addTo(&c, names.Claim(LoneName), rest, false)
+		if err != nil {
+			return nil, err
+		}
+		rest = blob.Slice(rest, end, rest.Size()-end)
+		more, err = startsWithArray(rest)
+		if err != nil {
+			return nil, err
+		}
+	}
+	last := c.Tensors[len(c.Tensors)-1].Name
+	oddities, err := diagnose.Unread(rest.Size(), in.Size(), fmt.Sprintf("follow the data of %q", last))
 	if err != nil {
 		return nil, err
 	}
-	c := tensor.Container{Format: NPYName, Version: h.version}
-	if err := h.addTo(&c, LoneName, in.Blob, false); err != nil {
-		return nil, err
-	}
+	c.Oddities = oddities
 	return tensor.NewContainer(c)
 }
 
-// addTo adds the array of a file that starts with h to c.
-func (h *header) addTo(c *tensor.Container, name string, file blob.Blob, compressed bool) error {
+func startsWithArray(b blob.Blob) (bool, error) {
+	start, err := blob.ReadAll(blob.Slice(b, 0, min(b.Size(), int64(len(magic)))))
+	return string(start) == magic, err
+}
+
+// dataBytes returns the size of the data in a file that starts with h.
+func (h *header) dataBytes(fileBytes int64) (int64, error) {
 	elements, err := tensor.CheckShape(h.shape)
-	if err != nil {
-		return err
-	}
-	size, left := int64(0), file.Size()-h.size
+	left := fileBytes - h.size
 	switch {
+	case err != nil:
+		return 0, err
 	case left < 0:
-		return blob.Truncated("the header", h.size, file.Size())
+		return 0, blob.Truncated("the header", h.size, fileBytes)
 	case h.itemBytes == pickled:
-		size = left
+		return left, nil
 	case h.itemBytes > 0 && elements > left/h.itemBytes:
-		return fmt.Errorf("%w: shape %v of %.100s needs more than the %d bytes after the header; download or copy it again",
-			blob.ErrTruncated, h.shape, h.descr, left)
-	default:
-		size = elements * h.itemBytes
+		return 0, fmt.Errorf("%w: shape %v of %.100s needs more than the %d bytes after the header; "+
+			"download or copy it again", blob.ErrTruncated, h.shape, h.descr, left)
 	}
-	if size < left {
-		c.Oddities = append(c.Oddities, fmt.Sprintf("%d bytes follow the data of %q", left-size, name))
+	return elements * h.itemBytes, nil
+}
+
+// addTo adds the array of a file that starts with h to c, and returns where it ends.
+func (h *header) addTo(c *tensor.Container, name string, file blob.Blob, compressed bool) (end int64, err error) {
+	size, err := h.dataBytes(file.Size())
+	if err != nil {
+		return 0, err
 	}
+	blob.CheckAfter(file, size)
 	array := Describe(h.descr, h.shape, h.fortran)
 	array.Raw, array.Compressed = blob.Slice(file, h.size, size), compressed
 	if array.Type != nil {
 		c.Tensors = append(c.Tensors, array.Tensor(name))
-		return nil
+		return h.size + size, nil
 	}
-	t := tensor.Opaque(name, opaqueDType, h.shape, array.Raw, fmt.Errorf("modelfs decodes no NumPy type %.100s", h.descr))
+	why := fmt.Errorf("modelfs decodes no NumPy type %.100s", h.descr)
+	t := tensor.Opaque(name, opaqueDType, h.shape, array.Raw, why)
 	t.Layout = strings.TrimSuffix("descr "+h.descr+", "+array.Layout(), ", ")
 	c.Tensors = append(c.Tensors, t)
 	c.Metadata.Set(name+".descr", meta.Of(h.descr))
-	return nil
+	return h.size + size, nil
 }
 
 // Describe returns an array without its bytes, given a type such as "<f4" and a valid shape.

@@ -11,6 +11,10 @@ const (
 	modelGraph           = 7
 	modelOpsetImport     = 8
 	modelMetadataProps   = 14
+	modelTrainingInfo    = 20
+	modelFunctions       = 25
+
+	functionNode = 7
 
 	// An opset, a metadata property and an entry of external data are all a key and a value.
 	entryKey   = 1

@@ -49,9 +49,35 @@ func (r *reader) model() (m model) {
 			add("metadata_props."+key, meta.Of(text))
 		case modelGraph:
 			r.graph(existing(&m.graph), f, 1)
+		case modelTrainingInfo:
+			r.skipData(f)
+		case modelFunctions:
+			r.skipFunction(f)
 		}
 	}
 	return m
+}
+
+// skipData notes a field that is not shown, unless it is as small as an operator's settings are.
+func (r *reader) skipData(f field) {
+	const maxSettingBytes = 256
+	if size := f.end - f.start; size > maxSettingBytes {
+		r.unshownBytes += size
+	}
+}
+
+// skipFunction notes the constants in a function, and the other attributes of its nodes.
+func (r *reader) skipFunction(message field) {
+	for node := range r.fields(message) {
+		if node.number != functionNode {
+			continue
+		}
+		for f := range r.fields(node) {
+			if f.number == nodeAttribute {
+				r.skipData(f)
+			}
+		}
+	}
 }
 
 // existing returns a message to read into. One that occurs again is merged with the first.
@@ -134,6 +160,8 @@ func (r *reader) node(message field, depth int) (n node) {
 			mayBeConstant := n.opType == "" || n.opType == "Constant"
 			if a := r.attribute(f, depth, mayBeConstant); a != nil {
 				n.attributes = append(n.attributes, a)
+			} else {
+				r.skipData(f)
 			}
 		}
 	}

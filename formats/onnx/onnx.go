@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/naming"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -26,22 +27,33 @@ const (
 	Extension = ".onnx"
 )
 
-// Sniff reports whether a file is named as an ONNX model, which has no magic number.
-func Sniff(in source.Input, _ []byte) (bool, error) {
-	return strings.EqualFold(path.Ext(in.Name), Extension), nil
+// Sniff reports whether a file is named as an ONNX model, which has no magic number, and is nothing else.
+func Sniff(in source.Input, head []byte) (bool, error) {
+	named := strings.EqualFold(path.Ext(in.Name), Extension)
+	return named && diagnose.Foreign(head) == nil && !diagnose.IsText(head), nil
 }
 
 // Parse reads the tensors of an ONNX model's graph.
 func Parse(in source.Input) (*tensor.Container, error) {
 	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), file: in.Blob}
+	const versionTag = "\x08" // which writers put first
+	startsRight := diagnose.HasAt(r.Peek(1), 0, versionTag)
 	m := r.model()
-	if err := r.Err(); err != nil {
+	switch err := r.Err(); {
+	case source.IsTransient(err):
 		return nil, err
-	}
-	if m.graph == nil {
+	case !startsRight && m.graph == nil:
+		return nil, errors.New("it is not an ONNX model: it has neither an IR version nor a graph")
+	case err != nil:
+		return nil, err
+	case m.graph == nil:
 		return nil, errors.New("it has no graph, so it is truncated or not an ONNX model")
 	}
-	c := contents{Container: tensor.Container{Format: Name, Siblings: in.Siblings}, names: naming.Space{}, keys: naming.Space{}}
+	c := contents{
+		Container: tensor.Container{Format: Name, Siblings: in.Siblings},
+		names:     naming.Space{},
+		keys:      naming.Space{},
+	}
 	for _, property := range m.properties {
 		c.addValue(property.key, property.value)
 	}
@@ -51,8 +63,13 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	if m.graph.name != "" {
 		c.addValue("graph.name", meta.Of(m.graph.name))
 	}
-	if c.addGraph("", m.graph); c.err != nil {
+	c.addGraph("", m.graph)
+	if c.err != nil {
 		return nil, c.err
+	}
+	if diagnose.IsMost(r.unshownBytes, in.Size()+c.externalBytes) {
+		return nil, diagnose.ErrMost(r.unshownBytes,
+			"are in the attributes of operators, in functions or in training information, which modelfs does not show")
 	}
 	return tensor.NewContainer(c.Container)
 }
@@ -60,9 +77,10 @@ func Parse(in source.Input) (*tensor.Container, error) {
 // contents is a container under construction. The first failure sticks.
 type contents struct {
 	tensor.Container
-	names, keys naming.Space
-	nameBytes   int
-	err         error
+	names, keys   naming.Space
+	nameBytes     int
+	externalBytes int64
+	err           error
 }
 
 // join returns a name under a prefix, which nested graphs can make far longer than the file.
@@ -133,6 +151,10 @@ func (c *contents) addTensor(name string, p *tensorProto) {
 		t, err := p.tensor(c.names.Claim(name), c.Siblings)
 		if err != nil {
 			c.err = fmt.Errorf("tensor %.100q: %w", name, err)
+			return
+		}
+		if p.external {
+			c.externalBytes += t.Raw.Size()
 		}
 		c.Tensors = append(c.Tensors, t)
 	}

@@ -159,7 +159,7 @@ func nested(levels int, name, inner string) string {
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ file, want string }{
 		{number(1, 10), "no graph"},
-		{"Entry not found", "damaged"},
+		{"Entry not found", "it is text"},
 		{"\x08" + strings.Repeat("\xff", 20), "too long"},
 		{message(7, "\x2a\x05") + message(2, "producer"), "malformed"},
 		{model(typeFloat, 2, message(9, "abcd")), "takes 8"},

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -113,6 +114,16 @@ func (p *tensorProto) opaque(name string, siblings source.Store) (t *tensor.Tens
 	return t, err
 }
 
+// checkDownloaded refuses a Git LFS pointer or a web page, which may well be long enough for a small tensor.
+func checkDownloaded(file blob.Blob) error {
+	const maxStandInBytes, enoughToTell = 1 << 20, 64
+	if file.Size() > maxStandInBytes {
+		return nil
+	}
+	head, err := blob.ReadAll(blob.Slice(file, 0, min(file.Size(), enoughToTell)))
+	return cmp.Or(err, diagnose.StandIn(head))
+}
+
 // toEnd stands for a size that is not known.
 const toEnd = -1
 
@@ -128,6 +139,9 @@ func (p *tensorProto) externalData(siblings source.Store, size int64) (blob.Blob
 		return nil, fmt.Errorf("external data: %w; put that file beside the model", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("external data: %w", err)
+	}
+	if err := checkDownloaded(file); err != nil {
+		return nil, fmt.Errorf("external data: %s: %w", p.location, err)
 	}
 	start := int64(offset)
 	if length > 0 {

@@ -29,6 +29,8 @@ type reader struct {
 	file      blob.Blob
 	records   int
 	heldBytes int64
+	// unshownBytes counts the fields that may hold weights, but that are not shown.
+	unshownBytes int64
 }
 
 // A field is one field of a message, whose payload lies between start and end.

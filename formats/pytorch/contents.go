@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/naming"
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/meta"
@@ -23,25 +24,49 @@ type contents struct {
 	repeated int64
 	// arrays holds the NumPy arrays that were met, since making one may take some decoding.
 	arrays map[any]*tensor.Tensor
+	// arrayBytes is the room that they take in the pickle.
+	arrayBytes     int64
+	withAttributes bool
 }
 
-func newContents(file blob.Blob) *contents {
-	return &contents{
-		Container: tensor.Container{Format: Name}, fileBytes: file.Size(),
-		names: naming.Space{}, keys: naming.Space{}, arrays: map[any]*tensor.Tensor{},
+// A filler adds a file's pickles, and returns the size of the storages of which it showed nothing.
+type filler func(to *contents) (unshownBytes int64, err error)
+
+// readContents shows the attributes of tensors and dicts only where they hold most of the file.
+func readContents(file blob.Blob, oddities []string, fill filler) (*tensor.Container, error) {
+	for withAttributes := false; ; withAttributes = true {
+		c := &contents{
+			Container:      tensor.Container{Format: Name, Oddities: oddities},
+			fileBytes:      file.Size(),
+			names:          naming.Space{},
+			keys:           naming.Space{},
+			arrays:         map[any]*tensor.Tensor{},
+			withAttributes: withAttributes,
+		}
+		unshownBytes, err := fill(c)
+		if err != nil {
+			return nil, err
+		}
+		if !diagnose.IsMost(unshownBytes, file.Size()) {
+			return tensor.NewContainer(c.Container)
+		}
+		if withAttributes {
+			return nil, diagnose.ErrMost(unshownBytes, "belong to no tensor that the pickle names")
+		}
 	}
 }
 
 // add turns a pickle into tensors and metadata. under is the path of its top, as in a [leaf].
-func (c *contents) add(p *pickle.Pickle, under []byte, locate locator) error {
-	leaves, err := listLeaves(p, under, c.fileBytes)
+func (c *contents) add(p *pickle.Pickle, under string, locate locator) error {
+	tensorOf := func(value any) (*tensor.Tensor, error) { return c.tensorOf(value, locate) }
+	leaves, err := tree{p, under, c.fileBytes, c.withAttributes, tensorOf}.leaves()
 	if err != nil {
 		return err
 	}
 	for _, l := range leaves {
 		if isTensor(l.value) {
 			name := c.names.Claim(l.name(numpy.LoneName))
-			t, err := c.tensorOf(l.value, locate)
+			t, err := tensorOf(l.value)
 			if err != nil {
 				return fmt.Errorf("tensor %.100q: %w", name, err)
 			}
@@ -73,10 +98,11 @@ func metadataOf(value any) (meta.Value, error) {
 	}
 	elements := make([]meta.Value, len(list.Items))
 	for i, item := range list.Items {
-		var err error
-		if elements[i], err = scalarOf(item); err != nil {
+		element, err := scalarOf(item)
+		if err != nil {
 			return meta.Value{}, err
 		}
+		elements[i] = element
 	}
 	return meta.ArrayOf(elements), nil
 }

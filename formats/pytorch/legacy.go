@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/archive"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/tensor"
 )
@@ -27,10 +30,11 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 	c := blob.NewCursor(file, 0)
 	var magic, version, system, object, keys *pickle.Pickle
 	for _, next := range []**pickle.Pickle{&magic, &version, &system, &object, &keys} {
-		var err error
-		if *next, err = pickle.Load(c, c.Left()); err != nil {
+		p, err := pickle.Load(c, c.Left())
+		if err != nil {
 			return nil, fmt.Errorf("the pickle: %w", err)
 		}
+		*next = p
 	}
 	if version.Value != int64(legacyVersion) {
 		return nil, fmt.Errorf("its version is not %d, the only one of the legacy form", legacyVersion)
@@ -39,21 +43,40 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	contents := newContents(file)
-	if c.Left() > 0 {
-		contents.Oddities = []string{fmt.Sprintf("%d bytes follow the last storage", c.Left())}
-	}
-	err = contents.add(object, nil, func(id storageID) (stored, error) {
-		data, ok := storages[id.key]
-		if !ok {
-			return stored{}, fmt.Errorf("the storage %.40q is missing from the file", id.key)
-		}
-		return stored{Blob: data}, nil
-	})
+	oddities, err := checkRest(c, file.Size())
 	if err != nil {
 		return nil, err
 	}
-	return tensor.NewContainer(contents.Container)
+	return readContents(file, oddities, func(to *contents) (unshownBytes int64, err error) {
+		unshown := maps.Clone(storages)
+		err = to.add(object, "", func(key string) (*storage, error) {
+			data, ok := storages[key]
+			if !ok {
+				return nil, fmt.Errorf("the storage %.40q is missing from the file", key)
+			}
+			delete(unshown, key)
+			return &storage{Blob: data}, nil
+		})
+		for _, data := range unshown {
+			unshownBytes += data.Size()
+		}
+		return unshownBytes, err
+	})
+}
+
+// checkRest judges what follows the last storage.
+func checkRest(c *blob.Cursor, fileBytes int64) (oddities []string, err error) {
+	const enoughToTell = 32
+	left := c.Left()
+	next := c.Bytes(int(min(left, enoughToTell)))
+	if c.Err() != nil {
+		return nil, c.Err()
+	}
+	if isZip, _, _ := archive.Sniff(next); isZip || isLegacy(next) {
+		return nil, errors.New("it is several checkpoints end to end, as calling torch.save more than once on " +
+			"one open file leaves; load them in turn with torch.load and save each in a file of its own")
+	}
+	return diagnose.Unread(left, fileBytes, "follow the last storage")
 }
 
 // locateStorages finds the data that follows the pickles. Each storage starts with a count of

@@ -12,9 +12,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/internal/archive"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -25,64 +26,82 @@ const Name = "pytorch"
 // Extensions returns those that promise a checkpoint. Anything may be called .bin.
 func Extensions() []string { return []string{".pt", ".pth", ".ckpt"} }
 
+// pieceExtension marks what one rank wrote of a distributed checkpoint: a zip for each piece of a tensor.
+const pieceExtension = ".distcp"
+
+var (
+	errDistributed = errors.New("it is one rank's part of a torch.distributed.checkpoint (DCP), several archives " +
+		"end to end; join the folder with python -m torch.distributed.checkpoint.format_utils dcp_to_torch DIR OUT")
+	errTar = errors.New("the tar form of PyTorch 0.1 is not supported; load it with torch.load and save it again")
+)
+
 // Sniff reports whether a file is a PyTorch checkpoint.
 func Sniff(in source.Input, head []byte) (bool, error) {
 	extension := strings.ToLower(path.Ext(in.Name))
+	if extension == pieceExtension {
+		return true, nil
+	}
 	if isZip, first, extra := archive.Sniff(head); isZip {
-		return sniffZip(in, extension, first, extra), nil
+		return sniffZip(in, extension, first, extra)
 	}
 	if isLegacy(head) || isTar(head) {
 		return true, nil
 	}
-	if extension == ".pth" && utf8.Valid(head) && bytes.IndexByte(head, 0) < 0 && !bytes.HasPrefix(head, []byte("{")) {
+	if extension == ".pth" && diagnose.IsText(head) && head[0] != '{' {
 		return false, fmt.Errorf("%w: it is text, like the path files of a Python installation", tensor.ErrNotModel)
 	}
 	return false, nil
 }
 
 // sniffZip reads the directory only of a zip whose name or first member hints at a checkpoint.
-func sniffZip(in source.Input, extension, first string, extra []byte) bool {
+func sniffZip(in source.Input, extension, first string, extra []byte) (bool, error) {
 	const paddingField = "FB" // with which PyTorch's own writer aligns each member
 	_, record, inFolder := strings.Cut(first, "/")
 	padded := bytes.HasPrefix(extra, []byte(paddingField))
 	if record == pickleRecord && padded {
-		return true
+		return true, nil
 	}
 	named := slices.Contains(Extensions(), extension)
-	startsRight := strings.HasPrefix(record, "data") || strings.HasPrefix(record, ".") || record == "version" || record == orderRecord
-	if !named && !startsRight && (!inFolder || record != "") && extension != ".bin" {
-		return false
+	startsRight := inFolder && slices.Contains([]string{"", "version", orderRecord}, record) ||
+		strings.HasPrefix(record, "data") || strings.HasPrefix(record, ".")
+	if !named && !padded && !startsRight && extension != ".bin" {
+		return false, nil
 	}
 	zip, err := archive.Open(in.Blob)
-	if err != nil {
-		return named || padded || record == pickleRecord
+	switch {
+	case source.IsTransient(err):
+		return false, err
+	case err != nil:
+		return named || padded || record == pickleRecord, nil
 	}
-	records, ok := findRecords(zip)
-	if !ok {
-		return named && !strings.HasSuffix(first, ".npy")
+	if tops := foldersWith(zip, pickleRecord); len(tops) > 0 {
+		r := records{zip: zip, top: tops[0]}
+		return named || extension == ".bin" || r.has("version") || r.has(".data/version"), nil
 	}
-	return named || extension == ".bin" || records.has("version") || records.has(".data/version")
+	if other := otherArchive(zip); other != nil && !named {
+		return false, fmt.Errorf("%w that modelfs reads: %w", tensor.ErrNotModel, other)
+	}
+	return named && !strings.HasSuffix(first, ".npy"), nil
 }
 
 // isTar recognises the form of the earliest releases, whose first member may follow a pax header.
 func isTar(head []byte) bool {
-	const magicAt, afterPaxHeader, first = 257, 1024, "sys_info\x00"
-	at := func(off int, text string) bool { return bytes.HasPrefix(head[min(off, len(head)):], []byte(text)) }
-	return at(magicAt, "ustar") && (at(0, first) || at(afterPaxHeader, first))
+	const afterPaxHeader, first = 1024, "sys_info\x00"
+	return diagnose.IsTar(head) && (diagnose.HasAt(head, 0, first) || diagnose.HasAt(head, afterPaxHeader, first))
 }
 
 // Parse reads a checkpoint without running anything in it.
 func Parse(in source.Input) (*tensor.Container, error) {
-	head := make([]byte, tensor.HeadBytes)
-	n, err := in.ReadAt(head, 0)
-	if source.IsTransient(err) {
-		return nil, err
-	}
+	head, err := blob.ReadAll(blob.Slice(in.Blob, 0, min(in.Size(), tensor.HeadBytes)))
 	switch {
-	case isLegacy(head[:n]):
+	case err != nil:
+		return nil, err
+	case strings.EqualFold(path.Ext(in.Name), pieceExtension):
+		return nil, errDistributed
+	case isLegacy(head):
 		return openLegacy(in.Blob)
-	case isTar(head[:n]):
-		return nil, errors.New("the tar form of PyTorch 0.1 is not supported; load it with torch.load and save it again")
+	case isTar(head):
+		return nil, errTar
 	}
 	return openZip(in.Blob)
 }

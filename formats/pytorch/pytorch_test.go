@@ -44,6 +44,9 @@ func view(storage string, offset int64, shape, strides string) string {
 
 func dict(keysAndValues ...string) string { return "}(" + strings.Join(keysAndValues, "") + "u" }
 
+// doubling is a tree of 2^60 leaves.
+func doubling(leaf string) string { return leaf + strings.Repeat("2\x86", 60) }
+
 // zipped has one storage of six bytes, "0".
 func zipped(pickle string) []byte {
 	return modeltest.Zip(zip.Store, "m/data.pkl", "\x80\x02"+pickle+".", "m/data/0", "abcdef")
@@ -182,7 +185,6 @@ func TestLongNumPyArray(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	doubling := func(leaf string) string { return leaf + strings.Repeat("2\x86", 60) }
 	for _, c := range []struct{ pickle, want string }{
 		{view(sixBytes, 1, integers(6), integers(1)), "past the end"},
 		{view(sixBytes, 0, integers(3, 3), integers(1<<62, 1<<62)), "past the end"},
@@ -194,11 +196,9 @@ func TestRefusals(t *testing.T) {
 		{view(storage("FloatStorage", "0", 2), 0, integers(), integers()), "truncated"},
 		{pickledArray(1, []rune{'Ā'}), "not the 1 values"},
 		{call("numpy._core.numeric", "_frombuffer", "C\x01a", byteType, integers(1, 1), text("K"), integers(0, 2)), "no order of its 2 axes"},
-		{doubling("}"), "expands"},
 		{doubling(view(sixBytes, 0, integers(), integers())), "expands"},
 		{tuple(sixBytes, strings.Repeat("2", 40_000)), "for the file's size"},
-		{tuple("C\x01a", strings.Repeat("2", 400_000)), "for the file's size"},
-		{doubling(text(strings.Repeat("x", 100_000))), "names and metadata"},
+		{doubling(dict(text(strings.Repeat("x", 60_000)), sixBytes)), "names and metadata"},
 		{"}" + strings.Repeat("\x85", 100_000), "nested deeper"},
 		{dict(text(strings.Repeat("k", 70_000)), "N"), "longer than"},
 		{strings.Repeat("N0", 1<<21+1), "opcodes"},

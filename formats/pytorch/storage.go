@@ -1,7 +1,9 @@
 package pytorch
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -56,10 +58,10 @@ var elemTypes = []struct {
 // elemTypeOf takes a dtype or a storage class, such as torch.uint16 or torch.cuda.FloatStorage.
 func elemTypeOf(class any) elemType {
 	global, _ := class.(pickle.Global)
-	name := string(global[strings.LastIndexByte(string(global), '.')+1:])
-	storage, isStorage := strings.CutSuffix(name, "Storage")
+	name := lastName(global)
+	stem, isStorage := strings.CutSuffix(name, "Storage")
 	for _, row := range elemTypes {
-		if storage != "" && (row.dtype == name || isStorage && row.storage == storage) {
+		if stem != "" && (row.dtype == name || isStorage && row.storage == stem) {
 			return plain(row.typ)
 		}
 	}
@@ -96,23 +98,38 @@ func parseStorageID(reference *pickle.Reference) (id storageID, ok bool) {
 	return id, ok && id.first >= 0 && id.count >= 0
 }
 
-// stored is the bytes of a storage.
-type stored struct {
+// A storage is all the bytes that are kept under one key.
+type storage struct {
 	blob.Blob
 	compressed, bigEndian bool
+	// used holds the stretches that tensors read without a gap.
+	used []stretch
 }
 
-// A locator returns all the bytes that are kept under a storage's key.
-type locator func(id storageID) (stored, error)
+type stretch struct{ start, end int64 }
 
-func (locate locator) open(id storageID) (stored, error) {
-	data, err := locate(id)
-	if err != nil || id.elem.bytes == 0 {
-		return data, err
+// A locator returns the storage of a key.
+type locator func(key string) (*storage, error)
+
+// part returns the bytes that an id stands for.
+func (s *storage) part(id storageID) (blob.Blob, error) {
+	if id.elem.bytes == 0 {
+		return s.Blob, nil
 	}
-	if held := data.Size() / id.elem.bytes; id.first > held || id.count > held-id.first {
-		return data, fmt.Errorf("%w: the storage %.40q should have %d elements, but has %d", blob.ErrTruncated, id.key, id.count, held)
+	if held := s.Size() / id.elem.bytes; id.first > held || id.count > held-id.first {
+		return nil, fmt.Errorf("%w: the storage %.40q should have %d elements, but has %d",
+			blob.ErrTruncated, id.key, id.count, held)
 	}
-	data.Blob = blob.Slice(data.Blob, id.first*id.elem.bytes, id.count*id.elem.bytes)
-	return data, nil
+	return blob.Slice(s.Blob, id.first*id.elem.bytes, id.count*id.elem.bytes), nil
+}
+
+// usedBytes returns how much of the storage is sure to be read when all its tensors are.
+func (s *storage) usedBytes() (total int64) {
+	slices.SortFunc(s.used, func(a, b stretch) int { return cmp.Compare(a.start, b.start) })
+	var reached int64
+	for _, used := range s.used {
+		total += max(used.end-max(used.start, reached), 0)
+		reached = max(reached, used.end)
+	}
+	return total
 }

@@ -12,8 +12,8 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// MaxRepeatedValues bounds how many more values a file's expanded tensors have than they store.
-const MaxRepeatedValues = 1 << 36
+// maxRepeatedValues bounds how many more values a file's expanded tensors have than they store.
+const maxRepeatedValues = 1 << 36
 
 const (
 	rebuildV1 = "torch._utils._rebuild_tensor"
@@ -21,16 +21,20 @@ const (
 	rebuildV3 = "torch._utils._rebuild_tensor_v3"
 )
 
-// isTensor reports whether [contents.tensorOf] takes a value: a tensor, a bare storage or a NumPy array.
-func isTensor(value any) (ok bool) {
-	if reference, isReference := value.(*pickle.Reference); isReference {
-		return tupleOf(reference.ID).at(0) == "storage"
+// isTensor reports whether [contents.tensorOf] takes a value: a tensor, a bare storage, a NumPy
+// array, or what the walk made of a subclass.
+func isTensor(value any) bool {
+	switch value := value.(type) {
+	case *tensor.Tensor, *codes:
+		return true
+	case *pickle.Reference:
+		return tupleOf(value.ID).at(0) == "storage"
 	}
 	if function, _ := callOf(value); function == rebuildV1 || function == rebuildV2 || function == rebuildV3 {
 		return true
 	}
-	_, ok = numpyArrayOf(value)
-	return ok
+	_, isArray := numpyArrayOf(value)
+	return isArray
 }
 
 // A view is a tensor as PyTorch has it. The offset and strides count elements of elem.
@@ -52,7 +56,8 @@ func viewOf(value any) (v view, ok bool) {
 	if ok {
 		v.storage, ok = parseStorageID(reference)
 	}
-	if v.elem = v.storage.elem; function == "" {
+	v.elem = v.storage.elem
+	if function == "" {
 		v.shape, v.strides = []int64{v.storage.count}, []int64{1}
 		return v, ok
 	}
@@ -72,29 +77,50 @@ func viewOf(value any) (v view, ok bool) {
 }
 
 func (c *contents) tensorOf(value any, locate locator) (*tensor.Tensor, error) {
+	switch value := value.(type) {
+	case *tensor.Tensor:
+		return value, nil
+	case *codes:
+		t, err := c.tensorOf(value.stored, locate)
+		if err != nil {
+			return nil, err
+		}
+		return value.opaque(t), nil
+	}
 	if t, met := c.arrays[value]; met {
 		return t.Renamed(""), nil
 	}
 	if array, ok := numpyArrayOf(value); ok {
 		t, err := array.tensor()
 		c.arrays[value] = t
+		c.arrayBytes += array.data.Size()
 		return t, err
 	}
 	v, ok := viewOf(value)
 	if !ok {
 		return nil, errors.New("its storage, offset, size or stride is malformed or negative; the file is damaged")
 	}
+	s, err := locate(v.storage.key)
+	if err != nil {
+		return nil, err
+	}
+	return c.tensorIn(s, v)
+}
+
+func (c *contents) tensorIn(s *storage, v view) (*tensor.Tensor, error) {
 	elements, err := tensor.CheckShape(v.shape)
 	if err != nil {
 		return nil, err
 	}
-	data, err := locate.open(v.storage)
+	data, err := s.part(v.storage)
 	if err != nil {
 		return nil, err
 	}
-	array := strided.Array{Type: v.elem.typ, Shape: v.shape, Strides: v.strides, BigEndian: data.bigEndian, Compressed: data.compressed}
+	array := strided.Array{
+		Type: v.elem.typ, Shape: v.shape, Strides: v.strides,
+		Raw: data, BigEndian: s.bigEndian, Compressed: s.compressed,
+	}
 	if v.elem.bytes == 0 { // so only the whole storage can be told
-		array.Raw = data.Blob
 		return v.opaque(array, fmt.Sprint("offset ", v.offset)), nil
 	}
 	span, ok := strided.Span(v.shape, v.strides)
@@ -105,10 +131,16 @@ func (c *contents) tensorOf(value any, locate locator) (*tensor.Tensor, error) {
 		return nil, fmt.Errorf("size %v with stride %v at offset %d reaches past the end of its storage of %d elements",
 			v.shape, v.strides, v.offset, held)
 	}
-	if c.repeated += max(elements-span, 0); c.repeated > MaxRepeatedValues {
-		return nil, fmt.Errorf("size %v is expanded from %d stored values, beyond the limit of 2^36 repeated values in a file", v.shape, span)
+	c.repeated += max(elements-span, 0)
+	if c.repeated > maxRepeatedValues {
+		return nil, fmt.Errorf("size %v is expanded from %d stored values, "+
+			"beyond the limit of 2^36 repeated values in a file", v.shape, span)
 	}
-	array.Raw = blob.Slice(data.Blob, v.offset*v.elem.bytes, span*v.elem.bytes)
+	start, size := v.offset*v.elem.bytes, span*v.elem.bytes
+	array.Raw = blob.Slice(data, start, size)
+	if elements == span {
+		s.used = append(s.used, stretch{start, start + size})
+	}
 	if array.Type == nil {
 		return v.opaque(array), nil
 	}
@@ -116,7 +148,8 @@ func (c *contents) tensorOf(value any, locate locator) (*tensor.Tensor, error) {
 }
 
 func (v view) opaque(array strided.Array, rules ...string) *tensor.Tensor {
-	t := tensor.Opaque("", v.elem.name, v.shape, array.Raw, fmt.Errorf("modelfs decodes no PyTorch type %.40s", v.elem.name))
+	why := fmt.Errorf("modelfs decodes no PyTorch type %.40s", v.elem.name)
+	t := tensor.Opaque("", v.elem.name, v.shape, array.Raw, why)
 	t.Layout = v.layout(append(rules, array.Layout())...)
 	return t
 }
@@ -142,7 +175,8 @@ func (v view) withSigns(t *tensor.Tensor) *tensor.Tensor {
 	}
 	change := signChange(data.Type, v.conj, v.neg)
 	if change == nil {
-		opaque := tensor.Opaque("", t.DType, t.Shape, t.Raw, fmt.Errorf("it is marked as negated, which PyTorch does not define for %s", t.DType))
+		why := fmt.Errorf("it is marked as negated, which PyTorch does not define for %s", t.DType)
+		opaque := tensor.Opaque("", t.DType, t.Shape, t.Raw, why)
 		opaque.Layout = t.Layout
 		return opaque
 	}

@@ -2,6 +2,7 @@ package pytorch
 
 import (
 	"slices"
+	"strings"
 
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/tensor"
@@ -57,6 +58,11 @@ func callOf(value any) (function pickle.Global, args tuple) {
 	return function, args
 }
 
+// lastName returns a global without its module.
+func lastName(global pickle.Global) string {
+	return string(global[strings.LastIndexByte(string(global), '.')+1:])
+}
+
 // pairsOf returns the keys and values of a dict or of a subclass, and nil for anything else.
 func pairsOf(value any) []any {
 	switch value := value.(type) {
@@ -78,22 +84,33 @@ func lookup(pairs []any, key string) any {
 	return nil
 }
 
+const (
+	rebuildParameterWithState = "torch._utils._rebuild_parameter_with_state"
+	rebuildFromType           = "torch._tensor._rebuild_from_type"
+	rebuildFromTypeV2         = "torch._tensor._rebuild_from_type_v2"
+	rebuildWrapper            = "torch._utils._rebuild_wrapper_subclass"
+)
+
 // unwrapped returns what a call stands for if it only dresses up another value, as a Parameter does
 // its tensor. It reports false for any other value.
 func unwrapped(value any) (any, bool) {
 	switch function, args := callOf(value); function {
-	case "torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state", "torch.nn.parameter.Parameter",
+	case "torch._utils._rebuild_parameter", rebuildParameterWithState, "torch.nn.parameter.Parameter",
 		"torch._utils._rebuild_device_tensor_from_cpu_tensor", "torch._utils._rebuild_device_tensor_from_numpy",
 		"torch.jit._pickle.restore_type_tag", "torch.jit._pickle.build_tensorlist", "torch.jit._pickle.build_intlist",
 		"torch.jit._pickle.build_doublelist", "torch.jit._pickle.build_boollist", "collections.Counter":
 		return args.at(0), len(args) > 0
-	case "torch._tensor._rebuild_from_type_v2", "torch._tensor._rebuild_from_type":
+	case rebuildFromType, rebuildFromTypeV2:
 		inner := &pickle.Object{Class: args.at(0), Args: tupleOf(args.at(2))}
-		if inner.Class == pickle.Global("torch._utils._rebuild_wrapper_subclass") {
+		if inner.Class == pickle.Global(rebuildWrapper) {
 			// Such a tensor has no storage of its own: its data is in its attributes.
 			inner.Class, inner.State = args.at(1), args.at(3)
 		}
 		return inner, true
+	case "dill._dill._create_array", "dill.dill._create_array":
+		return &pickle.Object{Class: args.at(0), Args: tupleOf(args.at(1)), State: args.at(2)}, true
+	case "torch.fx.graph_module.reduce_graph_module":
+		return &pickle.Object{Class: pickle.Global("torch.fx.GraphModule"), State: args.at(0)}, true
 	}
 	return nil, false
 }

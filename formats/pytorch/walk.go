@@ -13,23 +13,23 @@ import (
 // Limits on the tree that a pickle describes. A value that is referred to twice counts twice, so a
 // few bytes can describe a huge tree; what is allowed grows with the pickle.
 const (
-	// MaxDepth bounds the nesting of values. A level of an nn.Module takes three.
-	MaxDepth = 512
-	// MaxExtraValues is how many more values than opcodes there may be.
-	MaxExtraValues = 1 << 19
-	// MaxValues bounds the values, which include the entries of lists.
-	MaxValues = meta.MaxHeldElements
-	// MaxLeaves bounds the tensors and metadata keys together.
-	MaxLeaves = tensor.MaxKeys
-	// BytesPerTensor and BytesPerKey are what each leaf takes of the file's size plus FreeLeafBytes.
+	// maxDepth bounds the nesting of values. A level of an nn.Module takes three.
+	maxDepth = 512
+	// maxExtraValues is how many more values than opcodes there may be.
+	maxExtraValues = 1 << 19
+	// maxValues bounds the values, which include the entries of lists.
+	maxValues = meta.MaxHeldElements
+	// maxLeaves bounds the tensors and metadata keys together.
+	maxLeaves = tensor.MaxKeys
+	// bytesPerTensor and bytesPerKey are what each leaf takes of the file's size plus freeLeafBytes.
 	// torch.save needs more than that even for a view of another tensor, or a small number in a dict.
-	BytesPerTensor = 32
-	BytesPerKey    = 4
-	FreeLeafBytes  = 1 << 20
-	// MaxExtraTextBytes is how much longer than the pickle the names and metadata may be together.
-	MaxExtraTextBytes = 64 << 20
-	// MaxTextBytes bounds the names and metadata together.
-	MaxTextBytes = 256 << 20
+	bytesPerTensor = 32
+	bytesPerKey    = 4
+	freeLeafBytes  = 1 << 20
+	// maxExtraTextBytes is how much longer than the pickle the names and metadata may be together.
+	maxExtraTextBytes = 64 << 20
+	// maxTextBytes bounds the names and metadata together.
+	maxTextBytes = 256 << 20
 )
 
 const orderedDict = "collections.OrderedDict"
@@ -41,56 +41,95 @@ type leaf struct {
 	value any
 }
 
-// A walker lists the leaves of a pickle, at little cost for each. The first failure sticks.
+// A tree is a pickle whose leaves are wanted.
+type tree struct {
+	*pickle.Pickle
+	// under is the path of its top.
+	under     string
+	fileBytes int64
+	// withAttributes asks for the Python attributes of tensors and of subclasses of dict.
+	withAttributes bool
+	tensorOf       func(value any) (*tensor.Tensor, error)
+}
+
+// A walker lists the leaves of a tree, at little cost for each. The first failure sticks.
 type walker struct {
+	tree
 	leaves []leaf
 	path   []byte
-	// inside holds the containers that are being walked.
-	inside                map[any]bool
+	// skipped holds the containers that are being walked, and those already shown in another form.
+	skipped map[any]bool
+	depth   int
+	// module is the attributes of the innermost nn.Module.
+	module []any
+
+	// notes stand in for the values that are left out. If survey is set, the walk finds those and lists nothing.
+	notes  map[any]string
+	survey *survey
+
 	valuesLeft, bytesLeft int64
 	// roomLeft is what the leaves so far leave of the file's size.
 	roomLeft int64
 	err      error
 }
 
-func listLeaves(p *pickle.Pickle, under []byte, fileBytes int64) ([]leaf, error) {
-	w := walker{
-		path:       under,
-		inside:     map[any]bool{},
-		valuesLeft: int64(min(p.Opcodes+MaxExtraValues, MaxValues)),
-		bytesLeft:  min(p.Bytes+MaxExtraTextBytes, MaxTextBytes),
-		roomLeft:   fileBytes + FreeLeafBytes,
+// A sizeError is a limit that less metadata might meet.
+type sizeError struct{ error }
+
+func (t tree) walker(notes map[any]string) *walker {
+	return &walker{
+		tree:       t,
+		path:       []byte(t.under),
+		skipped:    map[any]bool{},
+		notes:      notes,
+		valuesLeft: int64(min(t.Opcodes+maxExtraValues, maxValues)),
+		bytesLeft:  min(t.Bytes+maxExtraTextBytes, maxTextBytes),
+		roomLeft:   t.fileBytes + freeLeafBytes,
 	}
-	w.walk(p.Value)
+}
+
+func (t tree) leavesBut(notes map[any]string) ([]leaf, error) {
+	w := t.walker(notes)
+	w.walk(t.Value)
 	return w.leaves, w.err
 }
 
 // spend counts work against the limits, and reports whether the walk may go on.
 func (w *walker) spend(values int, bytes int64) bool {
-	w.valuesLeft, w.bytesLeft = w.valuesLeft-int64(values), w.bytesLeft-bytes
+	w.valuesLeft -= int64(values)
+	w.bytesLeft -= bytes
 	switch {
 	case w.err != nil:
 	case w.valuesLeft < 0:
-		w.err = fmt.Errorf("the pickle expands to more values than the limit of %d more than its opcodes, or %d in all", MaxExtraValues, MaxValues)
+		w.exceed("the pickle expands to more values than the limit of %d more than its opcodes, or %d in all",
+			maxExtraValues, maxValues)
 	case w.bytesLeft < 0:
-		w.err = fmt.Errorf("the names and metadata exceed the limit of %d MiB more than the pickle, or %d MiB in all", MaxExtraTextBytes>>20, MaxTextBytes>>20)
-	case len(w.leaves) > MaxLeaves:
-		w.err = fmt.Errorf("the pickle has more than the limit of %d tensors and metadata keys", MaxLeaves)
+		w.exceed("the names and metadata exceed the limit of %d MiB more than the pickle, or %d MiB in all",
+			maxExtraTextBytes>>20, maxTextBytes>>20)
+	case len(w.leaves) > maxLeaves:
+		w.exceed("the pickle has more than the limit of %d tensors and metadata keys", maxLeaves)
 	case w.roomLeft < 0:
-		w.err = fmt.Errorf("the pickle expands to more names than the limit for the file's size: a tensor for every %d bytes, or a key for every %d", BytesPerTensor, BytesPerKey)
-	case len(w.inside) > MaxDepth:
-		w.err = fmt.Errorf("the pickle is nested deeper than the limit of %d", MaxDepth)
+		w.exceed("the pickle expands to more names than the limit for the file's size: "+
+			"a tensor for every %d bytes, or a key for every %d", bytesPerTensor, bytesPerKey)
+	case w.depth > maxDepth:
+		w.err = fmt.Errorf("the pickle is nested deeper than the limit of %d", maxDepth)
 	case len(w.path) > tensor.MaxNameBytes:
 		w.err = fmt.Errorf("the name %.40q... is longer than the limit of %d bytes", w.path[1:], tensor.MaxNameBytes)
 	}
 	return w.err == nil
 }
 
+func (w *walker) exceed(format string, args ...any) { w.err = sizeError{fmt.Errorf(format, args...)} }
+
 func (w *walker) emit(value any) {
+	if w.survey != nil {
+		w.weigh(value)
+		return
+	}
 	if isTensor(value) {
-		w.roomLeft -= BytesPerTensor
+		w.roomLeft -= bytesPerTensor
 	} else {
-		w.roomLeft -= BytesPerKey
+		w.roomLeft -= bytesPerKey
 	}
 	w.leaves = append(w.leaves, leaf{string(w.path), value})
 	w.spend(0, int64(len(w.path))+textBytes(value))
@@ -107,19 +146,28 @@ func (w *walker) walk(value any) {
 	if !w.spend(1, 0) {
 		return
 	}
+	if note, isLeftOut := w.notes[value]; isLeftOut {
+		w.emit(note)
+		return
+	}
+	if w.survey != nil {
+		defer w.leaveOutIfBulky(value, w.survey.tally)
+	}
 	if isTensor(value) || isScalar(value) {
 		w.emit(value)
-		return
+	} else if !w.skipped[value] {
+		w.walkContainer(value)
 	}
-	if w.inside[value] {
-		return
-	}
-	w.inside[value] = true
-	switch value := value.(type) {
+}
+
+func (w *walker) walkContainer(container any) {
+	w.skipped[container] = true
+	w.depth++
+	switch value := container.(type) {
 	case *pickle.List:
 		w.walkList(value)
 	case *pickle.Dict:
-		w.walkPairs(value.Pairs, false)
+		w.walkPairs(value.Pairs)
 	case *pickle.Set: // as protocol 2 has it
 		w.walkObject(&pickle.Object{Class: pickle.Global("builtins.set"), Args: []any{(*pickle.List)(value)}})
 	case *pickle.Object:
@@ -127,7 +175,8 @@ func (w *walker) walk(value any) {
 	case *pickle.Reference:
 		w.walk(referent(value))
 	}
-	delete(w.inside, value)
+	w.depth--
+	delete(w.skipped, container)
 }
 
 // referent returns what to show for a persistent id that is no storage. The legacy form saves the
@@ -140,7 +189,8 @@ func referent(reference *pickle.Reference) any {
 }
 
 func (w *walker) walkList(list *pickle.List) {
-	if int64(len(list.Items)) > w.valuesLeft || !slices.ContainsFunc(list.Items, func(item any) bool { return !isListable(item) }) {
+	tooLong := int64(len(list.Items)) > w.valuesLeft
+	if tooLong || !slices.ContainsFunc(list.Items, func(item any) bool { return !isListable(item) }) {
 		if w.spend(len(list.Items), 0) {
 			w.emit(list)
 		}
@@ -151,16 +201,9 @@ func (w *walker) walkList(list *pickle.List) {
 	}
 }
 
-// moduleParts are the attributes of an nn.Module that state_dict leaves out of its names.
-var moduleParts = []any{"_parameters", "_buffers", "_modules"}
-
-func (w *walker) walkPairs(pairs []any, ofModule bool) {
+func (w *walker) walkPairs(pairs []any) {
 	for i := 0; i < len(pairs) && w.err == nil; i += 2 {
-		if key, value := pairs[i], pairs[i+1]; ofModule && slices.Contains(moduleParts, key) {
-			w.walk(value)
-		} else {
-			w.step(w.keyName(key, i/2), value)
-		}
+		w.step(w.keyName(pairs[i], i/2), pairs[i+1])
 	}
 }
 
@@ -184,11 +227,14 @@ func (w *walker) keyName(key any, position int) string {
 
 func (w *walker) walkObject(o *pickle.Object) {
 	if inner, ok := unwrapped(o); ok {
-		w.walk(inner)
+		w.walkTensor(inner, tensorAttributes(o))
 		return
 	}
 	if len(o.Pairs) > 0 { // a subclass of dict, whose attributes often repeat its items
-		w.walkPairs(o.Pairs, false)
+		w.walkPairs(o.Pairs)
+		if w.withAttributes {
+			w.walkState(o.State)
+		}
 		return
 	}
 	if o.Class == pickle.Global(orderedDict) { // Python 2 passes it a list of pairs
@@ -211,26 +257,49 @@ func (w *walker) walkObject(o *pickle.Object) {
 	w.walkState(o.State)
 }
 
+func isDict(value any) bool {
+	_, ok := value.(*pickle.Dict)
+	function, _ := callOf(value)
+	return ok || function == orderedDict
+}
+
+// isSlotted reports whether a state is that of a class with __slots__: its dict, if any, and its slots.
+func isSlotted(state tuple) bool {
+	return len(state) == 2 && (state[0] == nil || isDict(state[0])) && isDict(state[1])
+}
+
 func (w *walker) walkState(state any) {
-	isDict := func(value any) bool {
-		_, ok := value.(*pickle.Dict)
-		function, _ := callOf(value)
-		return ok || function == orderedDict
-	}
-	switch both := tupleOf(state); {
-	case state == nil, w.inside[state]:
+	switch {
+	case state == nil, w.skipped[state]:
 	case isDict(state) && isModule(pairsOf(state)):
-		w.walkPairs(pairsOf(state), true)
+		w.walkModule(pairsOf(state))
 	case isDict(state):
 		w.walk(state)
-	case len(both) == 2 && (both[0] == nil || isDict(both[0])) && isDict(both[1]): // from __slots__
-		w.walkState(both[0])
-		w.walkState(both[1])
+	case isSlotted(tupleOf(state)):
+		w.walkState(tupleOf(state)[0])
+		w.walkState(tupleOf(state)[1])
 	default:
 		w.step("__state__", state)
 	}
 }
 
+// moduleParts are the attributes of an nn.Module that state_dict leaves out of its names.
+var moduleParts = []any{"_parameters", "_buffers", "_modules"}
+
 func isModule(attributes []any) bool {
 	return !slices.ContainsFunc(moduleParts, func(part any) bool { return lookup(attributes, part.(string)) == nil })
+}
+
+func (w *walker) walkModule(attributes []any) {
+	outer := w.module
+	w.module = attributes
+	for i := 0; i < len(attributes) && w.err == nil; i += 2 {
+		key, value := attributes[i], attributes[i+1]
+		if slices.Contains(moduleParts, key) {
+			w.walk(value)
+		} else {
+			w.step(w.keyName(key, i/2), value)
+		}
+	}
+	w.module = outer
 }

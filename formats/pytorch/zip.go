@@ -3,12 +3,12 @@ package pytorch
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/archive"
 	"modelfs/formats/internal/pickle"
-	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
@@ -18,40 +18,45 @@ const (
 	// constantsName is the name of TorchScript's second pickle, of its storages' folder and of what it holds.
 	constantsName = "constants"
 
-	// MaxCompressedPickleBytes bounds a pickle that has to be inflated, even where it is only skipped.
-	MaxCompressedPickleBytes = 256 << 20
-	// maxCheckedPickleBytes bounds a stored pickle whose CRC is tested at open. A larger one is mostly
-	// arrays, which opening must not read.
-	maxCheckedPickleBytes = 8 << 20
+	// maxCompressedPickleBytes bounds a pickle that has to be inflated, even where it is only skipped.
+	maxCompressedPickleBytes = 256 << 20
+	// maxCheckedArrayBytes bounds the NumPy arrays in a pickle whose CRC is tested at open.
+	maxCheckedArrayBytes = 8 << 20
 )
+
+var errNoPickle = errors.New("the zip archive has no data.pkl, so saving it failed or it is a zip of other files; " +
+	"save it again or unzip it")
 
 // records are the members of a zip under its one top folder.
 type records struct {
-	zip *archive.Archive
-	top string
+	zip       *archive.Archive
+	top       string
+	bigEndian bool
+	// storages holds those that were opened, by the member's name. Tensors that share a storage must
+	// share its blob too, or it would be inflated and checked for each.
+	storages map[string]*storage
 }
 
-func findRecords(zip *archive.Archive) (records, bool) {
+// foldersWith returns the top folders that hold a record of this name, each with its slash.
+func foldersWith(zip *archive.Archive, name string) (tops []string) {
 	for _, member := range zip.Members {
-		if top, record, _ := strings.Cut(member.Name(), "/"); record == pickleRecord {
-			return records{zip, top + "/"}, true
+		if top, record, _ := strings.Cut(member.Name(), "/"); record == name {
+			tops = append(tops, top+"/")
 		}
 	}
-	return records{}, false
+	return tops
 }
 
-func (r records) has(name string) bool {
-	_, ok := r.zip.Member(r.top + name)
-	return ok
-}
-
-func (r records) open(name string) (stored, error) {
-	member, ok := r.zip.Member(r.top + name)
-	if !ok {
-		return stored{}, fmt.Errorf("the member %.100q is missing from the archive", r.top+name)
+// otherArchive says what a zip without a data.pkl is, if it is another of PyTorch's.
+func otherArchive(zip *archive.Archive) error {
+	has := func(name string) bool { return len(foldersWith(zip, name)) > 0 }
+	switch {
+	case has(".data/extern_modules"):
+		return errors.New("it is a torch.package archive; load it with PackageImporter and save its state_dict")
+	case has("archive_format"), has("serialized_exported_program.json"):
+		return errors.New("it is a .pt2 archive of torch.export; load it with torch.export.load and save its state_dict")
 	}
-	contents, err := member.Contents()
-	return stored{Blob: contents, compressed: member.Compressed()}, err
+	return nil
 }
 
 func openZip(file blob.Blob) (*tensor.Container, error) {
@@ -59,75 +64,111 @@ func openZip(file blob.Blob) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, ok := findRecords(zip)
+	tops := foldersWith(zip, pickleRecord)
+	switch {
+	case len(tops) > 1:
+		return nil, fmt.Errorf("the zip archive holds several checkpoints, in %.100q and %.100q; "+
+			"zip each folder by itself", tops[0], tops[1])
+	case len(tops) == 0 && otherArchive(zip) != nil:
+		return nil, otherArchive(zip)
+	case len(tops) == 0:
+		return nil, errNoPickle
+	}
+	r := &records{zip: zip, top: tops[0]}
+	if err := r.readByteOrder(); err != nil {
+		return nil, err
+	}
+	return readContents(file, zip.Oddities, r.addAll)
+}
+
+func (r *records) has(name string) bool {
+	_, ok := r.zip.Member(r.top + name)
+	return ok
+}
+
+func (r *records) open(name string) (blob.Blob, archive.Member, error) {
+	member, ok := r.zip.Member(r.top + name)
 	if !ok {
-		return nil, errors.New("the zip archive has no data.pkl, so saving it failed or it is a zip of other files; save it again or unzip it")
+		return nil, member, fmt.Errorf("the member %.100q is missing from the archive", r.top+name)
 	}
-	bigEndian, err := r.isBigEndian()
-	if err != nil {
-		return nil, err
-	}
-	contents := newContents(file)
-	if err := r.addPickle(contents, "data", nil, bigEndian); err != nil {
-		return nil, err
-	}
-	if r.has(constantsName + ".pkl") {
-		if err := r.addPickle(contents, constantsName, []byte("."+constantsName), bigEndian); err != nil {
-			return nil, err
-		}
-	}
-	return tensor.NewContainer(contents.Container)
+	contents, err := member.Contents()
+	return contents, member, err
 }
 
-func (r records) isBigEndian() (bool, error) {
+func (r *records) readByteOrder() error {
 	if !r.has(orderRecord) {
-		return false, nil
+		return nil
 	}
-	record, err := r.open(orderRecord)
-	if err != nil {
-		return false, err
-	}
-	order, err := blob.ReadAll(blob.Slice(record.Blob, 0, min(record.Size(), 16)))
-	if err == nil && string(order) != "big" && string(order) != "little" {
-		err = fmt.Errorf("the byte order is %q, not little or big", order)
-	}
-	return string(order) == "big", err
-}
-
-// addPickle adds what the record NAME.pkl holds, whose storages are in the folder NAME.
-func (r records) addPickle(to *contents, name string, under []byte, bigEndian bool) error {
-	record, err := r.open(name + ".pkl")
+	record, _, err := r.open(orderRecord)
 	if err != nil {
 		return err
 	}
-	if record.compressed && record.Size() > MaxCompressedPickleBytes {
-		return fmt.Errorf("the compressed pickle has %d bytes, more than the limit of %d MiB; zip the file without compression",
-			record.Size(), MaxCompressedPickleBytes>>20)
+	order, err := blob.ReadAll(blob.Slice(record, 0, min(record.Size(), 16)))
+	if err != nil {
+		return err
 	}
-	member, _ := r.zip.Member(r.top + name + ".pkl")
-	p, err := pickle.Load(blob.NewCursor(record.Blob, 0), member.StoredBytes())
+	if !slices.Contains([]string{"little", "big"}, string(order)) {
+		return fmt.Errorf("the byte order is %q, not little or big", order)
+	}
+	r.bigEndian = string(order) == "big"
+	return nil
+}
+
+// addAll is the zip form's [filler].
+func (r *records) addAll(to *contents) (unshownBytes int64, err error) {
+	r.storages = map[string]*storage{}
+	err = r.addPickle(to, "data", "")
+	if err == nil && r.has(constantsName+".pkl") {
+		err = r.addPickle(to, constantsName, "."+constantsName)
+	}
+	for _, member := range r.zip.Members {
+		record, inTop := strings.CutPrefix(member.Name(), r.top)
+		if s, shown := r.storages[member.Name()]; shown {
+			blob.CheckAfter(s.Blob, s.usedBytes())
+		} else if strings.HasPrefix(record, "data/") || !inTop && !member.IsAttributes() {
+			unshownBytes += member.StoredBytes()
+		}
+	}
+	return unshownBytes, err
+}
+
+// addPickle adds what the record NAME.pkl holds, whose storages are in the folder NAME.
+func (r *records) addPickle(to *contents, name, under string) error {
+	record, member, err := r.open(name + ".pkl")
+	if err != nil {
+		return err
+	}
+	if member.Compressed() && record.Size() > maxCompressedPickleBytes {
+		return fmt.Errorf("the compressed pickle has %d bytes, more than the limit of %d MiB; "+
+			"zip the file without compression", record.Size(), maxCompressedPickleBytes>>20)
+	}
+	p, err := pickle.Load(blob.NewCursor(record, 0), member.StoredBytes())
 	if err != nil {
 		return fmt.Errorf("the pickle %s.pkl: %w", name, err)
 	}
-	if record.Size() <= maxCheckedPickleBytes {
-		if err := blob.Check(record.Blob); source.IsTransient(err) {
-			return err
-		} else if err != nil {
-			to.Oddities = append(to.Oddities, err.Error())
-		}
-	}
-	if list, ok := p.Value.(*pickle.List); ok && under != nil && len(list.Items) == 0 {
+	if list, ok := p.Value.(*pickle.List); ok && under != "" && len(list.Items) == 0 {
 		return nil
 	}
-	// Tensors that share a storage must share its blob too, or it would be inflated for each.
-	opened := map[string]stored{}
-	return to.add(p, under, func(id storageID) (data stored, err error) {
-		data, ok := opened[id.key]
-		if !ok {
-			data, err = r.open(name + "/" + id.key)
-			data.bigEndian = bigEndian
-			opened[id.key] = data
-		}
-		return data, err
-	})
+	err = to.add(p, under, func(key string) (*storage, error) { return r.storage(name + "/" + key) })
+	if err != nil {
+		return err
+	}
+	if to.arrayBytes <= maxCheckedArrayBytes {
+		return blob.Check(record)
+	}
+	blob.CheckAfter(record, to.arrayBytes)
+	return nil
+}
+
+func (r *records) storage(name string) (*storage, error) {
+	if s, ok := r.storages[r.top+name]; ok {
+		return s, nil
+	}
+	contents, member, err := r.open(name)
+	if err != nil {
+		return nil, err
+	}
+	s := &storage{Blob: contents, compressed: member.Compressed(), bigEndian: r.bigEndian}
+	r.storages[member.Name()] = s
+	return s, nil
 }

@@ -1,8 +1,8 @@
 // Package archive presents the members of a zip file as blobs.
 //
-// A stored member is a slice of the file, whose CRC only [blob.Check] tests. A deflated one is
-// inflated as it is read: once if it is read in about its own order, and otherwise from the nearest
-// point that package cache still holds.
+// A stored member is a slice of the file. A deflated one is inflated as it is read: once if it is
+// read in about its own order, and otherwise from the nearest point that package cache still holds.
+// Neither can be read whole if its CRC is wrong.
 package archive
 
 import (
@@ -12,8 +12,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/source"
 )
 
@@ -32,10 +34,8 @@ const (
 	encryptedFlag    = 1
 )
 
-var (
-	errNoDirectory = fmt.Errorf("%w: the zip archive does not end with its central directory; download or copy it again", blob.ErrTruncated)
-	errTooMany     = fmt.Errorf("the zip archive's list of members is longer than the limit of %d MiB", MaxDirectoryBytes>>20)
-)
+var errTooMany = fmt.Errorf("the zip archive's list of members is longer than the limit of %d MiB",
+	MaxDirectoryBytes>>20)
 
 // Sniff reports whether a file starts like a zip archive. It also returns the name and the extra
 // field of the first member, if head holds them.
@@ -53,7 +53,9 @@ func Sniff(head []byte) (isZip bool, name string, extra []byte) {
 type Archive struct {
 	// Members are in the order of the directory.
 	Members []Member
-	byName  map[string]Member
+	// Oddities are those of a [tensor.Container].
+	Oddities []string
+	byName   map[string]Member
 }
 
 // A Member is one file in an archive.
@@ -62,8 +64,24 @@ type Member struct {
 	file  blob.Blob
 }
 
-// Open reads an archive's directory.
+// Open reads the directory of a file that is one archive.
 func Open(file blob.Blob) (*Archive, error) {
+	trailing, err := checkEnd(file)
+	if err != nil {
+		return nil, err
+	}
+	a, err := readDirectory(file)
+	if err != nil {
+		return nil, err
+	}
+	a.Oddities, err = diagnose.Unread(trailing, file.Size(), "follow the zip archive")
+	if err != nil {
+		return nil, err
+	}
+	return a, a.checkFirstListed(file)
+}
+
+func readDirectory(file blob.Blob) (*Archive, error) {
 	limited := &directoryReader{Blob: file, left: MaxDirectoryBytes}
 	directory, err := zip.NewReader(limited, file.Size())
 	switch {
@@ -71,7 +89,7 @@ func Open(file blob.Blob) (*Archive, error) {
 	case errors.Is(err, errTooMany), source.IsTransient(err):
 		return nil, err
 	default:
-		return nil, errNoDirectory
+		return nil, errBadDirectory
 	}
 	limited.finished = true
 	a := &Archive{Members: make([]Member, len(directory.File)), byName: make(map[string]Member, len(directory.File))}
@@ -79,13 +97,15 @@ func Open(file blob.Blob) (*Archive, error) {
 	room := uint64(file.Size())
 	for i, entry := range directory.File {
 		if entry.CompressedSize64 > room {
-			return nil, fmt.Errorf("%w or damaged: the zip members up to %.100q take more than the file's %d bytes", blob.ErrTruncated, entry.Name, file.Size())
+			return nil, fmt.Errorf("%w or damaged: the zip members up to %.100q take more than the file's %d bytes",
+				blob.ErrTruncated, entry.Name, file.Size())
 		}
 		room -= entry.CompressedSize64
-		a.Members[i] = Member{entry, file}
-		if a.byName[entry.Name] = a.Members[i]; len(a.byName) <= i {
+		if _, taken := a.byName[entry.Name]; taken {
 			return nil, fmt.Errorf("the zip archive has a duplicate member %.100q", entry.Name)
 		}
+		a.Members[i] = Member{entry, file}
+		a.byName[entry.Name] = a.Members[i]
 	}
 	return a, nil
 }
@@ -105,7 +125,8 @@ func (r *directoryReader) ReadAt(p []byte, off int64) (int, error) {
 	// Package zip allocates for the count in this record before it reads the directory.
 	declaresTooMany := n == end64Bytes && bytes.HasPrefix(p, []byte(end64Magic)) &&
 		binary.LittleEndian.Uint64(p[32:]) > MaxDirectoryBytes/minEntryBytes
-	if r.left -= n; r.left < 0 || declaresTooMany {
+	r.left -= n
+	if r.left < 0 || declaresTooMany {
 		return 0, errTooMany
 	}
 	return n, err
@@ -126,22 +147,42 @@ func (m Member) StoredBytes() int64 { return int64(m.entry.CompressedSize64) }
 // Compressed reports whether the member has to be inflated.
 func (m Member) Compressed() bool { return m.entry.Method != zip.Store }
 
+// IsAttributes reports whether the member is one that the Finder's Compress adds for each file.
+func (m Member) IsAttributes() bool { return strings.HasPrefix(m.Name(), "__MACOSX/") }
+
 // Contents returns the member's bytes, reading only its local header.
 func (m Member) Contents() (blob.Blob, error) {
 	contents, err := m.contents()
 	if err != nil {
-		return nil, fmt.Errorf("zip member %.100q: %w", m.Name(), err)
+		return nil, m.Named(err)
 	}
-	return contents, nil
+	if m.entry.CRC32 == 0 { // what a writer that computes none leaves
+		return contents, nil
+	}
+	return blob.WithCRC(contents, m.Name(), m.entry.CRC32), nil
+}
+
+// Named adds the member's name to an error, if there is one.
+func (m Member) Named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("zip member %.100q: %w", m.Name(), err)
+}
+
+// start returns the place of the member's data in the file.
+func (m Member) start() (int64, error) {
+	start, err := m.entry.DataOffset()
+	if err != nil && !source.IsTransient(err) || start < 0 {
+		return 0, errors.New("its header is not where the directory says; the archive is damaged or incomplete")
+	}
+	return start, err
 }
 
 func (m Member) contents() (blob.Blob, error) {
-	start, err := m.entry.DataOffset()
-	if source.IsTransient(err) {
+	start, err := m.start()
+	if err != nil {
 		return nil, err
-	}
-	if err != nil || start < 0 {
-		return nil, errors.New("its header is not where the directory says; the archive is damaged or incomplete")
 	}
 	storedBytes, size := m.StoredBytes(), m.entry.UncompressedSize64
 	if start > m.file.Size()-storedBytes {
@@ -152,14 +193,13 @@ func (m Member) contents() (blob.Blob, error) {
 	case m.entry.Flags&encryptedFlag != 0:
 		return nil, errors.New("it is encrypted; zip it again without a password")
 	case method != zip.Store && method != zip.Deflate:
-		return nil, fmt.Errorf("it uses compression method %d; zip it again with deflate or without compression", method)
+		return nil, fmt.Errorf("it uses compression method %d; zip it again with deflate or without compression",
+			method)
 	case method == zip.Store && size == uint64(storedBytes):
-		if m.entry.CRC32 == 0 { // what a writer that computes none leaves
-			return stored, nil
-		}
-		return blob.WithCRC(stored, m.Name(), m.entry.CRC32), nil
+		return stored, nil
 	case method == zip.Store, size/maxExpansion > uint64(storedBytes):
-		return nil, fmt.Errorf("its %d stored bytes cannot hold the %d that it declares; the archive is damaged", storedBytes, size)
+		return nil, fmt.Errorf("its %d stored bytes cannot hold the %d that it declares; the archive is damaged",
+			storedBytes, size)
 	}
 	return newDeflated(m.Name(), stored, int64(size), m.entry.CRC32), nil
 }

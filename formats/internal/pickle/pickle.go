@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// MaxOpcodes bounds a pickle. A tensor takes about thirty.
-	MaxOpcodes = 1 << 22
+	// MaxOpcodes bounds a pickle. A tensor takes about thirty, and an entry in a history of losses up to ten.
+	MaxOpcodes = 1 << 24
+	// maxDenseOpcodes bounds a pickle of fewer than two bytes for each, which would take much memory for its size.
+	maxDenseOpcodes = 1 << 22
 	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
 	MaxOpcodesPerByte = 16
 	freeOpcodes       = 1 << 18
@@ -74,7 +76,8 @@ type Pickle struct {
 // Load reads the pickle at the cursor, and leaves the cursor just after it. storedBytes is the
 // most room that the pickle takes in its file.
 func Load(c *blob.Cursor, storedBytes int64) (*Pickle, error) {
-	limit := int(min(freeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), MaxOpcodes))
+	dense := min(freeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), maxDenseOpcodes)
+	limit := int(max(dense, min(storedBytes/2, MaxOpcodes)))
 	m, start := machine{Cursor: c}, c.Offset()
 	for opcodes := 1; c.Err() == nil; opcodes++ {
 		if opcodes > limit {

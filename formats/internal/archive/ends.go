@@ -1,0 +1,96 @@
+package archive
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/diagnose"
+)
+
+// Package zip finds a directory from the end of a file, and ignores whatever that does not list.
+// The checks here make sure that the archive it found is the whole file.
+
+const (
+	endBytes        = 22
+	maxCommentBytes = 1<<16 - 1
+	locatorMagic    = "PK\x06\x07"
+	locatorBytes    = 20
+)
+
+var (
+	errNoEnd = fmt.Errorf("the zip archive does not end with its central directory, "+
+		"so it is %w or other data was appended; download or copy it again", blob.ErrTruncated)
+	errBadDirectory = errors.New("the zip archive's central directory is damaged; download or copy it again")
+	errSeveral      = errors.New("it is several zip archives end to end, as saving more than once into one open " +
+		"file leaves; save each in a file of its own")
+)
+
+// checkEnd finds the last record that ends an archive, and returns how many bytes follow it.
+func checkEnd(file blob.Blob) (trailing int64, err error) {
+	const usualTailBytes = 1 << 10
+	for _, size := range []int64{usualTailBytes, end64Bytes + locatorBytes + endBytes + maxCommentBytes} {
+		start := max(file.Size()-size, 0)
+		tail, err := blob.ReadAll(blob.Slice(file, start, file.Size()-start))
+		if err != nil {
+			return 0, err
+		}
+		at := bytes.LastIndex(tail[:max(len(tail)-endBytes+len(endMagic), 0)], []byte(endMagic))
+		if at < 0 || at < locatorBytes && start > 0 {
+			continue
+		}
+		trailing = int64(len(tail)-at-endBytes) - int64(binary.LittleEndian.Uint16(tail[at+20:]))
+		if trailing < 0 {
+			break
+		}
+		return trailing, checkStart(file, start+int64(at)-declaredEnd(tail, at))
+	}
+	return 0, errNoEnd
+}
+
+// declaredEnd returns how far from its archive's start the end record at tail[at:] says that it is.
+func declaredEnd(tail []byte, at int) int64 {
+	le := binary.LittleEndian
+	if locator := at - locatorBytes; locator >= 0 && diagnose.HasAt(tail, locator, locatorMagic) {
+		return int64(le.Uint64(tail[locator+8:])) + end64Bytes + locatorBytes
+	}
+	directoryBytes, directoryStart := le.Uint32(tail[at+12:]), le.Uint32(tail[at+16:])
+	return int64(directoryStart) + int64(directoryBytes)
+}
+
+// checkStart refuses an archive that starts in mid-file. Any other wrong start is for package zip to judge.
+func checkStart(file blob.Blob, start int64) error {
+	if start <= 0 || start >= file.Size()-endBytes {
+		return nil
+	}
+	magic := make([]byte, len(localMagic))
+	if err := blob.Fill(file, magic, start); err != nil {
+		return err
+	}
+	if string(magic) == localMagic {
+		return errSeveral
+	}
+	return nil
+}
+
+// checkFirstListed requires the directory to list the member that the file starts with. Python
+// counts offsets from the start of the file, so that is the only sign of an archive before its own.
+func (a *Archive) checkFirstListed(file blob.Blob) error {
+	header := make([]byte, localHeaderBytes)
+	if err := blob.Fill(file, header[:min(file.Size(), localHeaderBytes)], 0); err != nil {
+		return err
+	}
+	if !bytes.HasPrefix(header, []byte(localMagic)) {
+		return nil
+	}
+	nameBytes, extraBytes := binary.LittleEndian.Uint16(header[26:]), binary.LittleEndian.Uint16(header[28:])
+	for _, member := range a.Members {
+		start, err := member.start()
+		if err != nil || start == localHeaderBytes+int64(nameBytes)+int64(extraBytes) {
+			return member.Named(err)
+		}
+	}
+	return errSeveral
+}
