@@ -28,11 +28,9 @@ func (f Format) Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, er
 		if f.CastType != nil {
 			typ = f.CastType(c.Metadata, t, to)
 		}
-		values, err := t.As(typ)
-		if err != nil {
+		if tensors[i], err = t.Cast(typ); err != nil {
 			return nil, err
 		}
-		tensors[i] = tensor.New(t.Name, typ, t.Shape, values)
 	}
 	return c.With(gguf.WithFileType(c.Metadata, to), tensors)
 }

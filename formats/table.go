@@ -57,6 +57,13 @@ type Format struct {
 	CastType func(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Type
 	// TextMetadata says that the format's metadata holds only strings.
 	TextMetadata bool
+	// KnownKeys, if set, returns the keys that have a meaning in a model with this metadata.
+	KnownKeys func(metadata meta.Map) []string
+	// CheckSetting, if set, reports why the format's runtime would not open a file with that value.
+	CheckSetting func(key string, value meta.Value) error
+	// RunnableType, if set, returns the type to which Write converts a tensor that the user has put
+	// into a model, so that the model runs. It returns nil for a tensor that can stay as it is.
+	RunnableType func(metadata meta.Map, t *tensor.Tensor) *codec.Type
 }
 
 // A Runtime is a library whose conventions give a model's names and settings their meaning.
@@ -75,8 +82,10 @@ func All() []Format {
 	return []Format{
 		{
 			Name: gguf.Name, Extensions: []string{".gguf"}, Runtime: LlamaCpp,
-			Sniff: gguf.Sniff, Parse: gguf.Parse, Group: gguf.Group,
-			Write: gguf.Write, File: "model.gguf", CastType: gguf.CastType,
+			Sniff: gguf.Sniff, Parse: gguf.Parse, ParseShard: gguf.ParseAlone, Group: gguf.Group,
+			Write: guardingCodes(gguf.Name, gguf.Write), File: "model.gguf",
+			CastType: gguf.CastType, RunnableType: gguf.RunnableType,
+			KnownKeys: gguf.KnownKeys, CheckSetting: gguf.CheckSetting,
 		},
 		{
 			Name: nct.Name, Extensions: []string{".nct"},
@@ -107,7 +116,7 @@ func All() []Format {
 		{
 			Name: safetensors.Name, Extensions: []string{safetensors.Extension}, Runtime: Transformers,
 			Sniff: safetensors.Sniff, Parse: safetensors.Parse, Group: grouped.Group,
-			Write: safetensors.Write, File: "model.safetensors", TextMetadata: true,
+			Write: guardingCodes(safetensors.Name, safetensors.Write), File: "model.safetensors", TextMetadata: true,
 		},
 		{ // an index of shards, whose model has the format of its shards
 			Name:  "index",

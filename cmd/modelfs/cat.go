@@ -29,6 +29,7 @@ does not exist, cat says why.`,
 		Args: wants(cobra.MinimumNArgs(2)),
 	}
 	flags := addTreeFlags(cmd)
+	flags.quiet = true
 	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
 			return nil, cobra.ShellCompDirectiveDefault

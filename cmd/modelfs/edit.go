@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -62,6 +65,10 @@ func parseSetting(arg string) (edit.Setting, error) {
 		return edit.Setting{}, fmt.Errorf("write %s=VALUE", key)
 	}
 	path, fromFile := strings.CutPrefix(value, "@")
+	if !fromFile && lacksAt(key, value) {
+		return edit.Setting{}, fmt.Errorf("the value is a file's name; write %[1]s=@%[2]s for the file's text, "+
+			"or %[1]s:string=%[2]s for the name itself", key, value)
+	}
 	if !fromFile || strings.HasPrefix(path, "@") {
 		return edit.Setting{Key: key, Value: path}, nil
 	}
@@ -75,6 +82,25 @@ func parseSetting(arg string) (edit.Setting, error) {
 		err = fmt.Errorf("the file is larger than the limit of %d MiB", maxValueFileBytes>>20)
 	}
 	return edit.Setting{Key: key, Value: string(contents), FromFile: true}, err
+}
+
+// lacksAt reports whether the value of --set KEY=VALUE is most likely a file whose text was meant.
+// A key with a type insists.
+func lacksAt(key, value string) bool {
+	if strings.Contains(key, ":") || strings.ContainsAny(value, "{\n") {
+		return false
+	}
+	info, err := os.Stat(expandHome(value))
+	exists := err == nil && !info.IsDir()
+	if strings.Contains(key, "template") {
+		extensions := []string{".jinja", ".jinja2", ".j2", ".tmpl", ".txt", ".json"}
+		return exists || slices.Contains(extensions, strings.ToLower(filepath.Ext(value)))
+	}
+	// A number, a word or a token may name a file by chance, and some keys do hold the name of one.
+	_, notNumber := strconv.ParseFloat(value, 64)
+	holdsName := slices.ContainsFunc([]string{"name", "file", "path", "url", "dataset", "source", "]"},
+		func(ending string) bool { return strings.HasSuffix(strings.ToLower(key), ending) })
+	return exists && notNumber != nil && strings.ContainsAny(value, "./") && !holdsName
 }
 
 // expandHome does what the shell cannot for a path in the middle of an argument.

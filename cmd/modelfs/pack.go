@@ -65,6 +65,8 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 	if err := f.addSteps(output); err != nil {
 		return err
 	}
+	var report editReport
+	f.steps.Report = report.add
 	model, err := f.open(from)
 	if err != nil {
 		return err
@@ -78,6 +80,8 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 		return fmt.Errorf("%s is one of the sources, which are never written to; pack to another name, then rename it",
 			out)
 	}
+	report.addConversions(model.Container, output)
+	report.say()
 	warnOfOddities(from, model.Oddities)
 	return f.save(cmd, out, contents)
 }

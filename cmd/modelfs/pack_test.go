@@ -15,7 +15,9 @@ import (
 func packedFile(t *testing.T, from, name string, flags ...string) string {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), name)
-	mounttest.Output(t, append([]string{"pack", from, out}, flags...)...)
+	if result := mounttest.Run(t, append([]string{"pack", from, out}, flags...)...); result.Status != 0 {
+		t.Fatalf("pack %s %q: %+v", from, flags, result)
+	}
 	return out
 }
 

@@ -17,6 +17,8 @@ type treeFlags struct {
 	*pipeline
 	edits *editFlags
 	views []string
+	// quiet keeps the edits from saying what they matched.
+	quiet bool
 }
 
 func addTreeFlags(cmd *cobra.Command) *treeFlags {
@@ -46,5 +48,13 @@ func (f *treeFlags) newTree(root catalog.Entry, shared bool) (*tree.Tree, error)
 	if slices.Contains(f.views, layout.RawSuffix) {
 		f.steps.Stored = true
 	}
-	return tree.New(&f.models, root, tree.Options{Views: f.views, Steps: f.steps, Shared: shared})
+	var report editReport
+	if !f.quiet {
+		f.steps.Report = report.add
+	}
+	shown, err := tree.New(&f.models, root, tree.Options{Views: f.views, Steps: f.steps, Shared: shared})
+	if err == nil {
+		report.say()
+	}
+	return shown, err
 }

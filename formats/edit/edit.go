@@ -29,8 +29,10 @@ type Edits struct {
 	// Set changes keys in place, or adds them at the end.
 	Set []Setting
 
-	// For names the format that the result will be written in, if that is not the container's own.
+	// For names the format of the one file that the result will be written to, if there is one.
 	For string
+	// Report, if set, is told in a line what each edit matched or changed.
+	Report func(line string) `json:"-"`
 }
 
 // Run is [Edits.Apply] for takes that only name their model: open is asked once for each.
@@ -63,17 +65,5 @@ func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
 	if err != nil || len(e.Unset)+len(e.Set) == 0 {
 		return c, err
 	}
-	metadata := c.Metadata.Clone()
-	for _, key := range e.Unset {
-		if _, ok := c.Metadata.Lookup(key); !ok {
-			return nil, fmt.Errorf("there is no key %q to unset; modelfs info lists the keys", key)
-		}
-		metadata.Delete(key)
-	}
-	for _, setting := range e.Set {
-		if err := setting.apply(&metadata, output); err != nil {
-			return nil, fmt.Errorf("cannot set %.100q: %w", setting.Key, err)
-		}
-	}
-	return c.With(metadata, c.Tensors)
+	return e.editKeys(c, output)
 }

@@ -1,19 +1,27 @@
 package edit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"modelfs/formats"
 	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/internal/text"
 )
 
+// previewLen is how much of a value a report shows.
+const previewLen = 48
+
 // A Setting gives a key a value.
 type Setting struct {
-	// Key is KEY or KEY:TYPE, with a type as in metadata.json. Without one, an existing key keeps
-	// its type and a new key gets the one that Value suggests.
+	// Key is KEY, KEY[INDEX] for an entry of an array, or KEY:TYPE with a type as in metadata.json.
+	// Without a type, an existing key keeps its own. A new key gets the one that Value suggests, but
+	// is refused if it is nearly a known key.
 	Key string
 	// Value is a string as it is, a number or a bool plainly, and anything else as JSON.
 	Value string
@@ -21,41 +29,212 @@ type Setting struct {
 	FromFile bool
 }
 
-func (s Setting) apply(metadata *meta.Map, output formats.Format) error {
-	key, typeName, advice := s.Key, "", ""
-	if old, exists := metadata.Lookup(key); exists {
-		typeName, advice = old.Type(), "; the key keeps its type unless you write KEY:TYPE=VALUE"
-	} else if colon := strings.LastIndexByte(key, ':'); colon >= 0 {
+// A keyEditor changes a model's keys: those of its metadata and, for a checkpoint, those of the
+// files beside it, such as config.json.
+type keyEditor struct {
+	Edits
+	// Container is a copy that is being changed.
+	tensor.Container
+	original meta.Map
+	output   formats.Format
+}
+
+func (e Edits) editKeys(c *tensor.Container, output formats.Format) (*tensor.Container, error) {
+	k := keyEditor{Edits: e, Container: *c, original: c.Metadata, output: output}
+	k.Metadata = c.Metadata.Clone()
+	for _, key := range e.Unset {
+		outcome, err := k.unset(key)
+		if err != nil {
+			return nil, err
+		}
+		e.report("--unset %.100q: %s", key, outcome)
+	}
+	for _, setting := range e.Set {
+		outcome, err := k.set(setting)
+		if err != nil {
+			return nil, fmt.Errorf("cannot set %.100q: %w", setting.Key, err)
+		}
+		e.report("--set %.100q: %s", setting.Key, outcome)
+	}
+	return &k.Container, nil
+}
+
+func (k *keyEditor) isCheckpoint() bool {
+	return formats.Of(&k.Container).Runtime == formats.Transformers
+}
+
+var errNotInOneFile = errors.New("it is a setting of the files beside the checkpoint, which pack does not write; " +
+	"copy hf/ from a mount with this edit")
+
+func (k *keyEditor) unset(key string) (outcome string, err error) {
+	if old, ok := k.original.Lookup(key); ok {
+		k.Metadata.Delete(key)
+		return "was " + preview(old), nil
+	}
+	if k.isCheckpoint() {
+		folder, ok, err := checkpoint.Unset(k.Siblings, key)
+		if ok && k.For != "" {
+			err = errNotInOneFile
+		}
+		if err != nil {
+			return "", fmt.Errorf("cannot unset %.100q: %w", key, err)
+		}
+		if ok {
+			k.Siblings = folder
+			return "removed from the files of hf/", nil
+		}
+	}
+	present, err := k.presentKeys()
+	if err != nil {
+		return "", err
+	}
+	if likely := likelyKey(key, present); likely != "" {
+		return "", fmt.Errorf("there is no key %.100q to unset; did you mean %.100q?", key, likely)
+	}
+	return "", fmt.Errorf("there is no key %.100q to unset; modelfs info lists the keys", key)
+}
+
+func (k *keyEditor) set(s Setting) (outcome string, err error) {
+	if s.FromFile {
+		s.Value = string(text.FromEditor([]byte(s.Value)))
+	}
+	key, typeName := s.Key, ""
+	at, err := findPlace(&k.Metadata, key)
+	if colon := strings.LastIndexByte(key, ':'); at == nil && colon >= 0 {
 		key, typeName = key[:colon], key[colon+1:]
-	} else if s.FromFile || output.TextMetadata {
-		typeName = meta.String.String()
+		at, err = findPlace(&k.Metadata, key)
 	}
-	if key == "" {
-		return errors.New("a key cannot be empty")
+	switch {
+	case err != nil:
+		return "", err
+	case key == "":
+		return "", errors.New("a key cannot be empty")
+	case at != nil:
+		return k.change(key, at, typeName, s.Value)
+	case key != s.Key:
+		return k.add(key, typeName, s)
 	}
-	typ, err := s.typeNamed(typeName)
+	if k.isCheckpoint() && !slices.Contains(k.knownToFormat(), key) {
+		folder, ok, err := checkpoint.Set(k.Siblings, key, s.Value)
+		if ok && k.For != "" {
+			err = fmt.Errorf("%w, or write %s:string= to add it to the metadata", errNotInOneFile, key)
+		}
+		if ok || err != nil {
+			k.Siblings = folder
+			return "now " + text.Shorten(s.Value, previewLen) + " in the files of hf/", err
+		}
+	}
+	if err := k.checkIsMeant(key); err != nil {
+		return "", err
+	}
+	return k.add(key, "", s)
+}
+
+func (k *keyEditor) change(key string, at *place, typeName, given string) (outcome string, err error) {
+	oldType, advice := at.value.Type(), ""
+	_, isWholeKey := k.Metadata.Lookup(key)
+	switch {
+	case !isWholeKey && typeName != "" && typeName != oldType:
+		return "", fmt.Errorf("the entry is of type %s, which can change only with the whole array", oldType)
+	case isWholeKey && typeName == "":
+		advice = "; the key keeps its type unless you write KEY:TYPE=VALUE"
+	}
+	value, err := parseAs(cmp.Or(typeName, oldType), given)
+	if err != nil {
+		return "", fmt.Errorf("%w%s", err, advice)
+	}
+	at.store(value)
+	return fmt.Sprintf("was %s, now %s", preview(at.value), preview(value)), k.check(key, value)
+}
+
+func (k *keyEditor) add(key, typeName string, s Setting) (outcome string, err error) {
+	typ, err := meta.GuessType([]byte(s.Value))
+	var value meta.Value
+	switch {
+	case typeName != "":
+		value, err = parseAs(typeName, s.Value)
+	case err != nil || typ.Kind() == meta.JSON || s.FromFile || k.output.TextMetadata:
+		value, err = meta.Of(s.Value), nil
+	default:
+		value, err = typ.ParseText(s.Value)
+	}
+	if err != nil {
+		return "", err
+	}
+	k.Metadata.Set(key, value)
+	outcome = fmt.Sprintf("a new key of type %s, %s", value.Type(), preview(value))
+	if k.isCheckpoint() && k.For == "" {
+		outcome += "; it is in the metadata only, as config.json takes a new key as config.KEY"
+	}
+	return outcome, k.check(key, value)
+}
+
+func parseAs(typeName, given string) (meta.Value, error) {
+	typ, err := meta.ParseType(typeName)
+	if err != nil {
+		return meta.Value{}, err
+	}
+	return typ.ParseText(given)
+}
+
+func (k *keyEditor) check(key string, value meta.Value) error {
+	if k.output.CheckSetting == nil {
+		return nil
+	}
+	return k.output.CheckSetting(key, value)
+}
+
+// checkIsMeant refuses a new key that is most likely a slip.
+func (k *keyEditor) checkIsMeant(key string) error {
+	known, err := k.presentKeys()
 	if err != nil {
 		return err
 	}
-	given := s.Value
-	if s.FromFile {
-		given = string(text.FromEditor([]byte(given)))
+	known = append(known, k.knownToFormat()...)
+	if _, wasUnset := k.original.Lookup(key); wasUnset || slices.Contains(known, key) {
+		return nil
 	}
-	value, err := typ.ParseText(given)
-	if err != nil {
-		return fmt.Errorf("%w%s", err, advice)
+	const insist = "to add this key, give its type, as in KEY:string=VALUE"
+	if array, index, _ := strings.Cut(key, "["); index != "" {
+		return fmt.Errorf("it names no entry of an array: write KEY[NUMBER], with a key such as %.100q; %s",
+			cmp.Or(likelyKey(array, known), "tokenizer.ggml.tokens"), insist)
 	}
-	metadata.Set(key, value)
+	likely := likelyKey(key, known)
+	if dot := strings.LastIndexByte(key, '.'); dot >= 0 {
+		entry := key[:dot] + "[" + key[dot+1:] + "]"
+		if at, _ := findPlace(&k.Metadata, entry); at != nil {
+			likely = entry
+		}
+	}
+	if likely != "" {
+		return fmt.Errorf("there is no such key; did you mean %.100q? Or, %s", likely, insist)
+	}
 	return nil
 }
 
-// typeNamed returns the named type or, without a name, the one that the value suggests.
-func (s Setting) typeNamed(name string) (meta.Type, error) {
-	if name != "" {
-		return meta.ParseType(name)
+// presentKeys returns the keys that the model has.
+func (k *keyEditor) presentKeys() (keys []string, err error) {
+	if k.isCheckpoint() {
+		keys, err = checkpoint.Keys(k.Siblings)
 	}
-	if guessed, err := meta.GuessType([]byte(s.Value)); err == nil && guessed.Kind() != meta.JSON {
-		return guessed, nil
+	for key := range k.Metadata.All() {
+		keys = append(keys, key)
 	}
-	return meta.ParseType(meta.String.String())
+	return keys, err
+}
+
+// knownToFormat returns the keys that have a meaning in the output's format, whether the model has them or not.
+func (k *keyEditor) knownToFormat() []string {
+	if k.output.KnownKeys == nil {
+		return nil
+	}
+	return k.output.KnownKeys(k.Metadata)
+}
+
+func preview(value meta.Value) string {
+	shown, err := value.Preview(previewLen)
+	if err != nil {
+		return "unreadable"
+	}
+	return shown
 }

@@ -34,6 +34,7 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot drop: %w", err)
 		}
+		e.report("--drop %.100q: removes %s", pattern, describe(dropped))
 		for _, t := range dropped {
 			changed[t] = nil
 			edited.Dropped = append(edited.Dropped, t.Name)
@@ -96,8 +97,9 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		if !slices.Equal(t.Shape, place.Shape) {
 			return fmt.Errorf("tensor %q has shape %v there, but %v here", t.Name, t.Shape, place.Shape)
 		}
-		changed[place] = t
+		changed[place] = t.InPlaceOf(place.DType)
 	}
+	e.report("--take %.100q from %s: replaces %s", take.Pattern, take.Name, describe(taken))
 	return nil
 }
 

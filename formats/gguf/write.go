@@ -8,6 +8,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // Write presents a container as one little-endian GGUF file of version 3. It is a [tensor.Writer].
@@ -17,11 +18,17 @@ import (
 func Write(c *tensor.Container) (blob.Blob, error) {
 	metadata := c.Metadata
 	if isShard(metadata) {
-		return nil, fmt.Errorf("%s is above 1, which would send a reader looking for other shards; unset it", splitCountKey)
+		return nil, fmt.Errorf("%s is above 1, which would send a reader looking for other shards; unset it",
+			splitCountKey)
 	}
 	alignment, err := alignmentOf(metadata)
 	if err != nil {
 		return nil, err
+	}
+	if value, ok := metadata.Lookup(alignmentKey); ok && isForLlamaCpp(metadata) {
+		if err := CheckSetting(alignmentKey, value); err != nil {
+			return nil, err
+		}
 	}
 	records, err := recordsOf(c)
 	if err != nil {
@@ -39,7 +46,7 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	var offset int64
 	for _, r := range records {
 		e.tableEntry(r, offset)
-		offset += padded(r.data.Size(), alignment)
+		offset += whole.RoundUp(r.data.Size(), alignment)
 	}
 	parts := appendPadded(nil, e.finish(), alignment)
 	for _, r := range records {
@@ -49,7 +56,7 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 }
 
 func appendPadded(parts []blob.Blob, part blob.Blob, alignment int64) []blob.Blob {
-	return append(parts, part, blob.Zeros(padded(part.Size(), alignment)-part.Size()))
+	return append(parts, part, blob.Zeros(whole.RoundUp(part.Size(), alignment)-part.Size()))
 }
 
 // An encoder builds a header out of new bytes and slices of the source.

@@ -27,14 +27,15 @@ func recordsOf(c *tensor.Container) ([]record, error) {
 	records := make([]record, len(c.Tensors))
 	firstOfType := map[uint32]*tensor.Tensor{}
 	for i, t := range c.Tensors {
-		if records[i], err = recordOf(t, c.Metadata); err != nil {
+		if records[i], err = recordOf(t, c); err != nil {
 			return nil, err
 		}
 		id := records[i].typeID
 		if first := firstOfType[id]; first == nil {
 			firstOfType[id] = t
 		} else if (first.DType == "") != (t.DType == "") {
-			return nil, fmt.Errorf("tensors %q and %q cannot be in one file: ggml and a fork of it give type id %d different meanings", first.Name, t.Name, id)
+			return nil, fmt.Errorf("tensors %q and %q cannot be in one file: "+
+				"ggml and a fork of it give type id %d different meanings", first.Name, t.Name, id)
 		}
 	}
 	return records, nil
@@ -46,14 +47,18 @@ func isOwnGroup(t *tensor.Tensor) bool {
 	return t.IsGrouped() && t.Parts != nil && t.Parts.Format == Name
 }
 
-func recordOf(t *tensor.Tensor, metadata meta.Map) (r record, err error) {
+func recordOf(t *tensor.Tensor, c *tensor.Container) (r record, err error) {
 	r.name = t.Name
-	if r.shape, err = storedShape(t, metadata); err != nil {
+	if r.shape, err = storedShape(t, c.Metadata); err != nil {
+		return r, err
+	}
+	if t, err = runnable(c.Metadata, t); err != nil {
 		return r, err
 	}
 	if id, ok := t.Attrs.Get(attrTypeID).Int(); ok && t.DType == "" && 0 <= id && id <= math.MaxUint32 {
 		if !t.RawIsComplete() {
-			return r, fmt.Errorf("tensor %q is big-endian and of the unknown type id %d, so it cannot be made little-endian", t.Name, id)
+			return r, fmt.Errorf("tensor %q is big-endian and of the unknown type id %d, "+
+				"so it cannot be made little-endian", t.Name, id)
 		}
 		r.typeID, r.data = uint32(id), t.Raw
 		return r, nil
@@ -62,7 +67,9 @@ func recordOf(t *tensor.Tensor, metadata meta.Map) (r record, err error) {
 	if err != nil {
 		return r, err
 	}
-	if !slices.Contains(typeNames, data.Type.Name) || !fillsBlocks(r.shape, data.Type) {
+	// Few builds of ggml open F8_E4M3, so only a file that had it keeps it.
+	isNewFP8 := data.Type == codec.F8E4M3 && (c.Format != Name || t.Replaces != "")
+	if isNewFP8 || !slices.Contains(typeNames, data.Type.Name) || !fillsBlocks(r.shape, data.Type) {
 		if data, err = widened(t); err != nil {
 			return r, err
 		}
@@ -87,7 +94,8 @@ func storedShape(t *tensor.Tensor, metadata meta.Map) ([]int64, error) {
 			return shape, err
 		}
 	}
-	return nil, fmt.Errorf("tensor %q has shape %v, but the key comfy.gguf.orig_shape.%[1]s gives it another; change or remove that key", t.Name, t.Shape)
+	return nil, fmt.Errorf("tensor %q has shape %v, but the key comfy.gguf.orig_shape.%[1]s gives it another; "+
+		"change or remove that key", t.Name, t.Shape)
 }
 
 // widened returns the values of a tensor that GGUF cannot store as it is, in a type that holds them all.
@@ -108,7 +116,8 @@ func widened(t *tensor.Tensor) (tensor.Data, error) {
 	case codec.U32:
 		return zeroExtended(values, codec.I64), nil
 	}
-	return values, fmt.Errorf("tensor %q is %s, and no GGUF type holds all such values; leave it out with --drop", t.Name, values.Type.Name)
+	return values, fmt.Errorf("tensor %q is %s, and no GGUF type holds all such values; leave it out with --drop",
+		t.Name, values.Type.Name)
 }
 
 // zeroExtended returns unsigned values in the signed type of twice their width.

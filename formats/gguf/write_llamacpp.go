@@ -1,6 +1,7 @@
 package gguf
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -41,6 +42,43 @@ func CastType(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Typ
 		return codec.F32
 	}
 	return asked
+}
+
+// RunnableType returns F32 for a tensor that the user has put into a llama.cpp model in a type that
+// would crash it: F64, an integer type in place of floats, or a narrow float where only F32 runs.
+// For any other tensor it returns nil.
+func RunnableType(metadata meta.Map, t *tensor.Tensor) *codec.Type {
+	data, err := t.Data()
+	if t.Replaces == "" || err != nil || !isForLlamaCpp(metadata) || replacesIntegers(t) {
+		return nil
+	}
+	_, replacesKnownType := codec.ByName(t.Replaces)
+	isNarrow := data.Type == codec.F16 || data.Type == codec.BF16
+	if data.Type == codec.F64 || isNarrow && needsF32(t) || isInteger(data.Type) && replacesKnownType {
+		return codec.F32
+	}
+	return nil
+}
+
+func isInteger(typ *codec.Type) bool {
+	return typ.Class == codec.Signed || typ.Class == codec.Unsigned || typ.Class == codec.Bool
+}
+
+func replacesIntegers(t *tensor.Tensor) bool {
+	was, ok := codec.ByName(t.Replaces)
+	return ok && isInteger(was)
+}
+
+// runnable returns t in its [RunnableType]. It refuses another type in the place of a table of indices.
+func runnable(metadata meta.Map, t *tensor.Tensor) (*tensor.Tensor, error) {
+	if replacesIntegers(t) && isForLlamaCpp(metadata) {
+		return nil, fmt.Errorf("tensor %q is %s, where llama.cpp expects %s; save it in that type",
+			t.Name, t.DType, t.Replaces)
+	}
+	if typ := RunnableType(metadata, t); typ != nil {
+		return t.Cast(typ)
+	}
+	return t, nil
 }
 
 func isForLlamaCpp(metadata meta.Map) bool {

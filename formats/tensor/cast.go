@@ -1,0 +1,107 @@
+package tensor
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strings"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+)
+
+// Cast returns a plain tensor of t's values in F32, F16 or BF16, for use in a model. Where
+// [Tensor.As] would round a finite value to an infinity, reading the result fails.
+func (t *Tensor) Cast(to *codec.Type) (*Tensor, error) {
+	values, err := t.As(to)
+	if err != nil {
+		return nil, err
+	}
+	if mayOverflow(t.data.Type, to) {
+		values = t.refusingOverflow(to, values)
+	}
+	return New(t.Name, to, t.Shape, values), nil
+}
+
+// mayOverflow reports whether from has finite values that round to an infinity in to.
+func mayOverflow(from, to *codec.Type) bool {
+	switch to {
+	case codec.F32:
+		return from == codec.F64
+	case codec.BF16: // only the very top of F32's range is lost, and only Q8_K among blocks has an F32 scale
+		return from == codec.F64 || from == codec.F32 || from.Name == "Q8_K"
+	}
+	return from != to
+}
+
+func (t *Tensor) refusingOverflow(to *codec.Type, narrowed blob.Blob) blob.Blob {
+	blockLen := t.data.Type.BlockLen
+	granule := blockLen * to.BlockBytes
+	return blob.Computed(narrowed.Size(), granule, func(dst []byte, first int64, in *blob.Loans) error {
+		offset := first * int64(granule)
+		dst = dst[:min(int64(len(dst)), narrowed.Size()-offset)]
+		if err := blob.Fill(narrowed, dst, offset); err != nil || allFinite(to, dst) {
+			return err
+		}
+		return t.findOverflow(to, dst, first*int64(blockLen), in)
+	})
+}
+
+// allFinite looks at a word of values at a time. In an infinity or a NaN all bits of the exponent
+// are set, so adding one to it carries into the place of the sign.
+func allFinite(typ *codec.Type, values []byte) bool {
+	var exponents, ones uint64
+	switch typ {
+	case codec.F16:
+		exponents, ones = 0x7c007c007c007c00, 0x0400040004000400
+	case codec.BF16:
+		exponents, ones = 0x7f807f807f807f80, 0x0080008000800080
+	default:
+		exponents, ones = 0x7f8000007f800000, 0x0080000000800000
+	}
+	sum := func(p []byte) uint64 { return binary.LittleEndian.Uint64(p)&exponents + ones }
+	sums := func(p *[32]byte) uint64 { return sum(p[:]) | sum(p[8:]) | sum(p[16:]) | sum(p[24:]) }
+	var all uint64
+	for ; len(values) >= 32; values = values[32:] {
+		all |= sums((*[32]byte)(values))
+	}
+	var tail [32]byte
+	copy(tail[:], values)
+	return (all|sums(&tail))&(exponents+ones) == 0
+}
+
+// findOverflow compares narrowed, which starts at the value numbered first, with t's exact values.
+func (t *Tensor) findOverflow(to *codec.Type, narrowed []byte, first int64, in *blob.Loans) error {
+	exact, err := t.Values()
+	if err != nil {
+		return err
+	}
+	if !exact.IsFloat() { // an integer, which is as finite in F32
+		exact = Data{codec.F32, t.data.convert(codec.F32, t.Elements())}
+	}
+	count, width := len(narrowed)/to.BlockBytes, exact.Type.BlockBytes
+	before, err := in.Get(exact.Blob, first*int64(width), count*width)
+	if err != nil {
+		return err
+	}
+	after := codec.Floats(in.Scratch(4 * count))
+	to.Decode(after, narrowed)
+	for i, rounded := range after {
+		if !math.IsInf(float64(rounded), 0) {
+			continue
+		}
+		if value := floatAt(exact.Type, before[i*width:]); !math.IsInf(value, 0) {
+			return fmt.Errorf("tensor %.100q has %g at index %d, which would become Inf in %s; choose a wider type",
+				t.Name, value, first+int64(i), strings.ToLower(to.Name))
+		}
+	}
+	return nil
+}
+
+// floatAt returns the first of some F32 or F64 values.
+func floatAt(typ *codec.Type, values []byte) float64 {
+	if typ == codec.F64 {
+		return math.Float64frombits(binary.LittleEndian.Uint64(values))
+	}
+	return float64(math.Float32frombits(binary.LittleEndian.Uint32(values)))
+}
