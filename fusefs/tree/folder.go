@@ -2,6 +2,7 @@ package tree
 
 import (
 	"io/fs"
+	"path"
 	"time"
 
 	"modelfs/formats/catalog"
@@ -38,7 +39,7 @@ func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error)
 		maxIdleFiles: idleFileLimit(),
 		current:      map[modelKey]*lease{},
 	}
-	t.Root = t.dir(root)
+	t.Root = t.dir(root, ".")
 	if root.Model == nil {
 		return t, nil
 	}
@@ -55,11 +56,11 @@ func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirector
 	return newContainerDirectory(c, t.views), nil
 }
 
-func (t *Tree) dir(entry catalog.Entry) Dir {
+func (t *Tree) dir(entry catalog.Entry, place string) Dir {
 	if entry.Model != nil {
-		return &modelDir{tree: t, model: entry.Model, path: "."}
+		return &modelDir{tree: t, model: entry.Model, place: entry.Model.Place, path: "."}
 	}
-	return &folderDir{t, entry.Folder}
+	return &folderDir{t, entry.Folder, place}
 }
 
 // statDir describes a directory that tells what the given files or folder hold.
@@ -88,16 +89,21 @@ func (t *Tree) access(l *lease) source.Access {
 type folderDir struct {
 	tree   *Tree
 	folder catalog.Folder
+	// place is where the folder is below the root.
+	place string
 }
 
 func (d *folderDir) Stat() Info { return d.tree.statDir(d.folder.Path()) }
 
 func (d *folderDir) Lookup(name string) (Node, error) {
+	if d.tree.showsOrigin(name) {
+		return d.tree.origin(catalog.Entry{Folder: d.folder}, d.place, d.Stat())
+	}
 	entry, err := d.folder.Lookup(name)
 	if err != nil {
 		return nil, err
 	}
-	return d.tree.dir(entry), nil
+	return d.tree.dir(entry, path.Join(d.place, name)), nil
 }
 
 func (d *folderDir) List() ([]Entry, error) {

@@ -20,6 +20,8 @@ const projectorLink = "mmproj"
 type modelDir struct {
 	tree  *Tree
 	model *catalog.Model
+	// place is where the model is below the root.
+	place string
 	// path is "." for the model's own directory.
 	path string
 	// info is for the directories inside; the model's own is described without parsing.
@@ -60,6 +62,12 @@ func sorted(entries []Entry) []Entry {
 }
 
 func (d *modelDir) Lookup(name string) (Node, error) {
+	if d.tree.showsOrigin(name) {
+		if d.path != "." {
+			return d.tree.originFile(nil, d.info), nil
+		}
+		return d.tree.origin(catalog.Entry{Model: d.model}, d.place, d.Stat())
+	}
 	l := d.tree.models.acquire(d.model)
 	defer l.release()
 	if name == projectorLink || name == catalog.GuestProjector {
@@ -73,13 +81,14 @@ func (d *modelDir) Lookup(name string) (Node, error) {
 	access := d.tree.access(l)
 	file, ok := found.(blob.Blob)
 	if !ok {
-		return &modelDir{d.tree, d.model, below, newInfo(fs.ModeDir, access, l.loaded.ModTime)}, nil
+		info := newInfo(fs.ModeDir, access, l.loaded.ModTime)
+		return &modelDir{tree: d.tree, model: d.model, path: below, info: info}, nil
 	}
 	info := newInfo(0, access, l.loaded.ModTime)
 	info.Size = file.Size()
 	if l.err != nil {
 		info.Version = maphash.String(versionSeed, l.err.Error())
-		return report{info, file}, nil
+		return heldFile{info, file}, nil
 	}
 	info.Version = l.versionOf(below, file)
 	return &modelFile{d.tree, d.model, below, info}, nil
@@ -98,10 +107,11 @@ func (d *modelDir) lookupProjector(l *lease, name string) (Node, error) {
 	if !ok {
 		return nil, fs.ErrNotExist
 	}
+	place := d.model.ProjectorPlace(pairing)
 	if name == catalog.GuestProjector {
-		return &modelDir{tree: d.tree, model: pairing.Projector, path: "."}, nil
+		return &modelDir{tree: d.tree, model: pairing.Projector, place: place, path: "."}, nil
 	}
-	target, _ := filepath.Rel(d.model.Place, d.model.ProjectorPlace(pairing)) // both are below the root
+	target, _ := filepath.Rel(d.model.Place, place) // both are below the root
 	info := d.Stat()
 	info.Mode = fs.ModeSymlink | fs.ModePerm
 	info.Size = int64(len(target))
@@ -117,16 +127,16 @@ type link struct {
 func (l link) Stat() Info     { return l.info }
 func (l link) Target() string { return l.target }
 
-// A report is a file of a damaged model. Unlike a [modelFile] it is never stale: a download in
-// progress changes between any lookup and the open that follows, and its error.txt must still open.
-type report struct {
+// A heldFile holds its contents, so unlike a [modelFile] it is never stale. A download in progress
+// changes between any lookup and the open that follows, and its error.txt must still open.
+type heldFile struct {
 	info     Info
 	contents blob.Blob
 }
 
-func (r report) Stat() Info { return r.info }
-func (r report) Open() (Handle, error) {
-	return Handle{Blob: r.contents, Closer: closer(func() {})}, nil
+func (f heldFile) Stat() Info { return f.info }
+func (f heldFile) Open() (Handle, error) {
+	return Handle{Blob: f.contents, Closer: closer(func() {})}, nil
 }
 
 // A modelFile is a file in one version of a model.

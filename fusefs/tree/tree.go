@@ -26,6 +26,9 @@ type Options struct {
 	Views []string
 	// Steps are applied to each model after it is parsed.
 	Steps edit.Edits
+	// Sources, if set, are the absolute paths that the root was made of. Each directory then has a
+	// [catalog.OriginName], so that a mount of the tree can stand for them.
+	Sources []string
 	// Shared gives each node the owner and permissions that keep out whoever cannot read its
 	// sources. Without it, everything belongs to this process's user and is readable by all.
 	Shared bool

@@ -5,6 +5,7 @@ package mounttable
 import (
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -14,9 +15,13 @@ import (
 // Subtype is what follows "fuse." in the type of a mount.
 const Subtype = "modelfs"
 
+const fsType = "fuse." + Subtype
+
 // A Mount is one modelfs mount.
 type Mount struct {
 	Source, Point string
+	// Owner is the user who mounted it, or -1 if the table does not say.
+	Owner int
 }
 
 // List returns the modelfs mounts that no later mount hides.
@@ -25,7 +30,8 @@ func List() ([]Mount, error) {
 	var mounts []Mount
 	for _, m := range all {
 		mounts = slices.DeleteFunc(mounts, func(earlier Mount) bool { return earlier.Point == m.Mountpoint })
-		if isOurs(m) {
+		// macFUSE shows no subtype, so there every FUSE mount counts.
+		if m.FSType == fsType || runtime.GOOS == "darwin" && strings.Contains(m.FSType, "fuse") {
 			mounts = append(mounts, mountOf(m))
 		}
 	}
@@ -34,20 +40,22 @@ func List() ([]Mount, error) {
 
 // OnDevice returns the modelfs mount that has the given device number.
 func OnDevice(device uint64) (Mount, bool) {
-	all, _ := mountinfo.GetMounts(nil) // without a table no mount is known
+	all, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType)) // without a table no mount is known
 	for _, m := range all {
-		if isOurs(m) && unix.Mkdev(uint32(m.Major), uint32(m.Minor)) == device {
+		if unix.Mkdev(uint32(m.Major), uint32(m.Minor)) == device {
 			return mountOf(m), true
 		}
 	}
 	return Mount{}, false
 }
 
-func isOurs(m *mountinfo.Info) bool {
-	if runtime.GOOS == "darwin" { // macFUSE shows no subtype
-		return strings.Contains(m.FSType, "fuse")
+func mountOf(m *mountinfo.Info) Mount {
+	mount := Mount{Source: m.Source, Point: m.Mountpoint, Owner: -1}
+	for option := range strings.SplitSeq(m.VFSOptions, ",") {
+		text, isOwner := strings.CutPrefix(option, "user_id=")
+		if owner, err := strconv.Atoi(text); isOwner && err == nil {
+			mount.Owner = owner
+		}
 	}
-	return m.FSType == "fuse."+Subtype
+	return mount
 }
-
-func mountOf(m *mountinfo.Info) Mount { return Mount{Source: m.Source, Point: m.Mountpoint} }
