@@ -61,10 +61,11 @@ type Server struct {
 
 func newServer(point string, options Options) *Server {
 	return &Server{
-		point:  point,
-		log:    cmp.Or(options.Log, log.Default()),
-		policy: newIOPolicy(options.IO),
-		inodes: inodeTable{limit: cmp.Or(options.MaxFiles, defaultMaxFiles), dropName: (*node).dropName},
+		point:   point,
+		log:     cmp.Or(options.Log, log.Default()),
+		policy:  newIOPolicy(cmp.Or(options.IO, IOAuto)),
+		retries: retries{byThread: map[uint32]*retry{}},
+		inodes:  inodeTable{limit: cmp.Or(options.MaxFiles, defaultMaxFiles), dropName: (*node).dropName},
 	}
 }
 

@@ -1,32 +1,24 @@
 package fusefs
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-)
+import "fmt"
 
 // An IOMode says how file contents reach a reader. The kernel wants the choice at open.
-type IOMode uint8
+type IOMode string
 
 const (
 	// IOAuto takes direct I/O for large files, except for a thread whose latest reads were small.
-	IOAuto IOMode = iota
+	IOAuto IOMode = "auto"
 	// IODirect bypasses the page cache. It is twice as fast for large reads and keeps decoded data
 	// from pushing the source out of memory, but each small read costs a round trip.
-	IODirect
+	IODirect IOMode = "direct"
 	// IOCache goes through the page cache.
-	IOCache
+	IOCache IOMode = "cache"
 )
 
-var ioModeNames = []string{"auto", "direct", "cache"}
-
-func (m IOMode) String() string { return ioModeNames[m] }
-
-// ParseIOMode is the inverse of [IOMode.String].
-func ParseIOMode(name string) (IOMode, error) {
-	if i := slices.Index(ioModeNames, name); i >= 0 {
-		return IOMode(i), nil
+// Check refuses a mode that is none of the above.
+func (m IOMode) Check() error {
+	if m != IOAuto && m != IODirect && m != IOCache {
+		return fmt.Errorf("there is no I/O mode %q: choose from auto, direct, cache", m)
 	}
-	return 0, fmt.Errorf("there is no I/O mode %q: choose from %s", name, strings.Join(ioModeNames, ", "))
+	return nil
 }

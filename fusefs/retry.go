@@ -28,9 +28,6 @@ type retry struct {
 func (r *retries) expect(thread uint32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byThread == nil {
-		r.byThread = map[uint32]*retry{}
-	}
 	if r.byThread[thread] == nil { // threads in another PID namespace all have the number 0
 		r.byThread[thread] = &retry{expiry: time.AfterFunc(retryTime, func() { r.finish(thread, nil) })}
 	}

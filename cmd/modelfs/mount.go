@@ -11,9 +11,9 @@ import (
 
 type mountFlags struct {
 	*treeFlags
-	foreground, allowOther bool
-	io, log                string
-	maxFiles               int
+	options    fusefs.Options
+	foreground bool
+	log        string
 }
 
 func newMountCommand() *cobra.Command {
@@ -38,13 +38,14 @@ Without arguments it lists the mounts.`,
 	flags.treeFlags = addTreeFlags(cmd)
 	cmd.Flags().BoolVarP(&flags.foreground, "foreground", "f", false,
 		"stay in front, and unmount on SIGINT or SIGTERM")
-	cmd.Flags().BoolVar(&flags.allowOther, "allow-other", false,
+	cmd.Flags().BoolVar(&flags.options.AllowOther, "allow-other", false,
 		"let other users read what they can read at the source")
-	cmd.Flags().StringVar(&flags.io, "io", "auto",
+	cmd.Flags().StringVar((*string)(&flags.options.IO), "io", "auto",
 		"how reads travel: `auto`, direct (past the page cache) or cache")
 	cmd.Flags().StringVar(&flags.log, "log", "",
 		"the daemon's log `file` (default $XDG_STATE_HOME/modelfs/daemon.log)")
-	cmd.Flags().IntVar(&flags.maxFiles, "max-files", 0, "for tests: how many files the kernel may keep in mind")
+	cmd.Flags().IntVar(&flags.options.MaxFiles, "max-files", 0,
+		"for tests: how many files the kernel may keep in mind")
 	cmd.Flags().Lookup("max-files").Hidden = true
 	completeFrom(cmd, "io", "auto", "direct", "cache")
 	asJSON := addJSONFlag(cmd)

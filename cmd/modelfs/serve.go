@@ -3,12 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -17,54 +15,39 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
 	"modelfs/fusefs"
+	"modelfs/fusefs/tree"
 	"modelfs/internal/text"
 )
 
-// pairingPatience is how long a listing waits for a neighbour that might be a projector.
-const pairingPatience = 2 * time.Second
+// listingPatience is how long a listing waits for one file before it goes on without it.
+const listingPatience = 2 * time.Second
 
 // serve is the life of a mount, in the daemon or in front.
 func (f *mountFlags) serve(sources []string, point string) error {
-	options := fusefs.Options{AllowOther: f.allowOther, MaxFiles: f.maxFiles, Log: log.New(os.Stderr, "", log.LstdFlags)}
-	var err error
-	if options.IO, err = fusefs.ParseIOMode(f.io); err != nil {
+	if err := f.options.IO.Check(); err != nil {
 		return err
 	}
-	for i, path := range sources {
-		if sources[i], err = source.Absolute(path); err != nil {
-			return err
+	shown, err := f.openSources(sources)
+	if err != nil {
+		return err
+	}
+	point, err = fusefs.PreparePoint(point)
+	if err != nil {
+		return err
+	}
+	for _, path := range sources {
+		if resolved, _, _ := f.models.Disk.Resolve(path); resolved == point {
+			return fmt.Errorf("%s is both a source and the mount point; choose another mount point", point)
 		}
 	}
-	options.Source = mountTableName(sources)
-	f.models.Patience, f.models.Idle = pairingPatience, returnMemory
-	root, err := f.root(sources)
+	signals := endingSignals()
+	f.options.Source = mountTableName(sources)
+	server, err := fusefs.Mount(point, shown.Root, f.options)
 	if err != nil {
 		return err
 	}
-	shown, err := f.newTree(root, f.allowOther)
-	if err != nil {
-		return err
-	}
-	if point, err = fusefs.PreparePoint(point); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(sources, func(path string) bool {
-		resolved, _, _ := f.models.Disk.Resolve(path)
-		return resolved == point
-	}) {
-		return fmt.Errorf("%s is both a source and the mount point; choose another mount point", point)
-	}
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads any more must not end the mount
-	server, err := fusefs.Mount(point, shown.Root, options)
-	if err != nil {
-		return err
-	}
-	if err = f.models.Disk.Fence(point); err == nil {
+	err = f.models.Disk.Fence(point)
+	if err == nil {
 		err = f.redirectLog()
 	}
 	if err != nil {
@@ -76,19 +59,44 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	return waitForEnd(server, signals)
 }
 
+// openSources makes the paths absolute, since the daemon leaves the working directory, and returns
+// their tree.
+func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, err error) {
+	for i, path := range sources {
+		sources[i], err = source.Absolute(path)
+		if err != nil {
+			return nil, err
+		}
+	}
+	f.models.Patience = listingPatience
+	f.models.Idle = returnMemory
+	var root catalog.Entry
+	if len(sources) == 1 && f.edits.any() { // edits need one model, for which a folder may stand
+		root.Model, err = f.find(sources[0])
+	} else {
+		root, err = f.models.Root(sources...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f.newTree(root, f.options.AllowOther)
+}
+
+// endingSignals catches the signals that end a mount.
+func endingSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads any more must not end the mount
+	return signals
+}
+
 // returnMemory shrinks a daemon that has nothing to do, and so would not collect garbage for minutes.
 func returnMemory() {
 	runtime.GC() // pooled buffers outlive one collection
 	debug.FreeOSMemory()
-}
-
-// root lets a folder stand for its one model when there are edits, which need one.
-func (f *mountFlags) root(sources []string) (catalog.Entry, error) {
-	if len(sources) > 1 || !f.edits.any() {
-		return f.models.Root(sources...)
-	}
-	model, err := f.find(sources[0])
-	return catalog.Entry{Model: model}, err
 }
 
 func (f *mountFlags) redirectLog() error {
@@ -98,7 +106,7 @@ func (f *mountFlags) redirectLog() error {
 	if f.foreground {
 		return nil
 	}
-	path, err := daemon.DefaultLog("modelfs")
+	path, err := daemon.DefaultLog()
 	if err == nil {
 		err = daemon.LogTo(path)
 	}

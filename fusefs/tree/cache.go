@@ -1,7 +1,7 @@
 package tree
 
 import (
-	"container/list"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,19 +29,12 @@ type modelCache struct {
 	onEmpty      func()
 	maxIdleFiles int
 
-	mu         sync.Mutex
-	current    map[modelKey]*lease
-	idle       list.List // of *lease, the oldest first
-	idleWeight weight
+	mu      sync.Mutex
+	current map[modelKey]*lease
+	idle    []*lease // the oldest first
 }
 
 type modelKey struct{ path, variant string }
-
-// A weight is what it costs to keep models open.
-type weight struct {
-	bytes int64
-	files int
-}
 
 // idleFileLimit leaves most descriptors to the models in use.
 func idleFileLimit() int {
@@ -73,18 +66,17 @@ func (c *modelCache) hold(key modelKey) *lease {
 	return l
 }
 
-// retire releases a lease, and sees that nobody acquires it again.
+// retire sees that nobody acquires a lease again.
 func (c *modelCache) retire(l *lease) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.current[l.key] == l {
 		delete(c.current, l.key)
 	}
-	c.mu.Unlock()
-	closeAll(c.putBack(l, weight{}))
 }
 
 // putBack ends one hold on a lease, and returns the leases that must now be closed.
-func (c *modelCache) putBack(l *lease, w weight) (closing []*lease) {
+func (c *modelCache) putBack(l *lease) (closing []*lease) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l.holders--
@@ -94,26 +86,31 @@ func (c *modelCache) putBack(l *lease, w weight) (closing []*lease) {
 	if c.current[l.key] != l {
 		return []*lease{l}
 	}
-	l.idleAt = c.idle.PushBack(l)
-	l.weight = w
-	c.idleWeight.bytes += w.bytes
-	c.idleWeight.files += w.files
+	l.idleFiles = l.files.Tally().Files
 	l.expiry = time.AfterFunc(idleTime+idleTimePerParse*l.parseTime, func() { c.expire(l) })
-	for c.idle.Len() > 1 && c.tooMuchIsIdle() {
-		oldest := c.idle.Front().Value.(*lease)
-		c.evict(oldest)
-		closing = append(closing, oldest)
+	c.idle = append(c.idle, l)
+	for len(c.idle) > 1 && c.tooMuchIsIdle() {
+		closing = append(closing, c.idle[0])
+		c.evict(c.idle[0])
 	}
 	return closing
 }
 
 func (c *modelCache) tooMuchIsIdle() bool {
-	return c.idle.Len() > maxIdleModels || c.idleWeight.bytes > maxIdleBytes || c.idleWeight.files > c.maxIdleFiles
+	var bytes int64
+	var files int
+	for _, l := range c.idle {
+		if l.contents != nil { // a failure holds nothing open
+			bytes += l.contents.resident.Load()
+			files += l.idleFiles
+		}
+	}
+	return len(c.idle) > maxIdleModels || bytes > maxIdleBytes || files > c.maxIdleFiles
 }
 
 func (c *modelCache) expire(l *lease) {
 	c.mu.Lock()
-	if l.idleAt == nil { // it was acquired as the timer fired
+	if !slices.Contains(c.idle, l) { // it was acquired as the timer fired
 		c.mu.Unlock()
 		return
 	}
@@ -132,12 +129,8 @@ func (c *modelCache) evict(l *lease) {
 }
 
 func (c *modelCache) leaveIdle(l *lease) {
-	if l.idleAt == nil {
-		return
+	if i := slices.Index(c.idle, l); i >= 0 {
+		l.expiry.Stop()
+		c.idle = slices.Delete(c.idle, i, i+1)
 	}
-	l.expiry.Stop()
-	c.idle.Remove(l.idleAt)
-	l.idleAt = nil
-	c.idleWeight.bytes -= l.weight.bytes
-	c.idleWeight.files -= l.weight.files
 }

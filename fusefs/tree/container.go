@@ -145,7 +145,8 @@ func (d *containerDirectory) tensorView(name string) (item, error) {
 	}
 	chosen := usualView(t)
 	if suffix != chosen.Suffix {
-		if chosen, err = viewBySuffix(suffix); err != nil {
+		chosen, err = viewBySuffix(suffix)
+		if err != nil {
 			return nil, absent(err)
 		}
 	}
@@ -155,8 +156,6 @@ func (d *containerDirectory) tensorView(name string) (item, error) {
 
 // An arraysDirectory holds the arrays that are too long for metadata.json.
 type arraysDirectory struct{ of *containerDirectory }
-
-var _ directory = arraysDirectory{}
 
 func (a arraysDirectory) list() (entries []Entry, _ error) {
 	for name := range a.of.arrays() {

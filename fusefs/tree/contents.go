@@ -34,7 +34,8 @@ func descend(dir directory, path string) (found item, err error) {
 		if !ok {
 			return nil, fs.ErrNotExist
 		}
-		if found, err = dir.lookup(name); err != nil {
+		found, err = dir.lookup(name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -141,7 +141,8 @@ func (d *openDir) Read([]byte) (int, error) {
 
 func (d *openDir) ReadDir(n int) (entries []fs.DirEntry, err error) {
 	if !d.listed {
-		if d.left, err = d.dir.List(); err != nil {
+		d.left, err = d.dir.List()
+		if err != nil {
 			return nil, &fs.PathError{Op: "readdir", Path: d.name, Err: err}
 		}
 		d.listed = true

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"container/list"
 	"strings"
 	"sync"
 	"time"
@@ -32,9 +31,9 @@ type lease struct {
 
 	// These are guarded by the cache's lock.
 	holders int
-	idleAt  *list.Element
 	expiry  *time.Timer
-	weight  weight
+	// idleFiles is how many files it had when it became idle.
+	idleFiles int
 }
 
 // refresh parses a new lease and checks an old one. One that is out of date, or whose parser
@@ -45,6 +44,7 @@ func (l *lease) refresh(model *catalog.Model) (current bool) {
 		l.mu.Unlock()
 		if !current {
 			l.cache.retire(l)
+			l.release()
 		}
 	}()
 	start := time.Now()
@@ -67,16 +67,8 @@ func (l *lease) refresh(model *catalog.Model) (current bool) {
 
 // release ends one holder's use.
 func (l *lease) release() {
-	var w weight
-	if l.contents != nil {
-		w = weight{bytes: l.contents.resident.Load(), files: l.files.Tally().Files}
-	}
-	closeAll(l.cache.putBack(l, w))
-}
-
-func closeAll(leases []*lease) {
-	for _, l := range leases {
-		l.files.Close()
+	for _, unused := range l.cache.putBack(l) {
+		unused.files.Close()
 	}
 }
 

@@ -3,6 +3,7 @@ package tree
 import (
 	"errors"
 	"hash/maphash"
+	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -135,8 +136,9 @@ type heldFile struct {
 }
 
 func (f heldFile) Stat() Info { return f.info }
+
 func (f heldFile) Open() (Handle, error) {
-	return Handle{Blob: f.contents, Closer: closer(func() {})}, nil
+	return Handle{Blob: f.contents, Closer: io.NopCloser(nil)}, nil
 }
 
 // A modelFile is a file in one version of a model.

@@ -15,11 +15,11 @@ func TestCheapLooksAreRepeatedSooner(t *testing.T) {
 			start := time.Now()
 			time.Sleep(cost)
 			check := Since(start)
-			time.Sleep(wait - 1)
+			time.Sleep(wait - time.Nanosecond)
 			if check.Due() {
 				t.Errorf("a look of %v is due before %v", cost, wait)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if !check.Due() {
 				t.Errorf("a look of %v is not due after %v", cost, wait)
 			}

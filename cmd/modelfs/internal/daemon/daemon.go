@@ -98,8 +98,8 @@ func Ready() {
 	answer(readyMessage)
 }
 
-// DefaultLog returns the path of a program's log in the user's state folder, which it creates.
-func DefaultLog(program string) (string, error) {
+// DefaultLog returns the path of the log in the user's state folder, which it creates.
+func DefaultLog() (string, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
 		home, err := homeFolder()
@@ -108,7 +108,7 @@ func DefaultLog(program string) (string, error) {
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	folder := filepath.Join(state, program)
+	folder := filepath.Join(state, "modelfs")
 	return filepath.Join(folder, "daemon.log"), os.MkdirAll(folder, 0o700)
 }
 
