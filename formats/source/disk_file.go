@@ -8,16 +8,12 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 
 	"modelfs/formats/blob"
 )
-
-// clockTick is the longest step of the clock that Linux stamps files with.
-const clockTick = 10 * time.Millisecond
 
 // A diskFile is one version of a file on disk. It is read with pread and, on a local disk, also lent
 // from a mapping. Elsewhere it is never mapped: a goroutine that waits in a page fault stalls the
@@ -30,6 +26,7 @@ type diskFile struct {
 
 	known   atomic.Pointer[status] // the latest status that still had the contents of the first
 	changed atomic.Bool
+	watch   atomic.Pointer[watch]
 
 	// handle is used until the file is unheld. After that, each read opens one of its own.
 	handle *handle
@@ -64,18 +61,6 @@ func (f *diskFile) openHandle() (*handle, status, error) {
 	h.users.Store(1)
 	found, _ := fstat(h.fd) // a failure shows as another file
 	return h, found, nil
-}
-
-// awaitWrites makes sure that any write not yet finished will show in the file's status.
-func (f *diskFile) awaitWrites() {
-	// Before Linux 6.13, a second write within one tick leaves the times as they are.
-	if age := time.Since(time.Unix(0, f.opened.mtime)); 0 <= age && age < clockTick {
-		time.Sleep(clockTick - age)
-	}
-	// A long write sets the time when it starts, and holds the inode lock that this seek waits for.
-	if f.local {
-		_, _ = unix.Seek(f.handle.fd, 0, unix.SEEK_DATA)
-	}
 }
 
 func (f *diskFile) Size() int64 { return f.opened.size }
@@ -138,40 +123,6 @@ func (f *diskFile) Lend(off int64, n int) ([]byte, blob.Loan) {
 	return h.mapping[off:][:n:n], h
 }
 
-// check is called after each read. A writer moves the modification time before it moves the data,
-// so a time that still stands proves that the bytes were the old ones.
-func (f *diskFile) check(h *handle) error {
-	known := *f.known.Load()
-	now, err := fstat(h.fd)
-	if err != nil {
-		return err
-	}
-	if now != known && !f.changed.Load() && !f.acceptRelabelling(h, known) {
-		f.changed.Store(true)
-	}
-	if f.changed.Load() {
-		return blob.ErrChanged
-	}
-	return nil
-}
-
-// acceptRelabelling reports whether the file was renamed, linked, deleted or given other
-// permissions, but not written. A change time that none of these explains means that a writer put
-// the old modification time back, as cp -p and rsync --inplace do.
-func (f *diskFile) acceptRelabelling(h *handle, was status) bool {
-	time.Sleep(clockTick) // a rename changes the times, the link count and the path one after another
-	now, err := fstat(h.fd)
-	if err != nil || now.size != was.size || now.mtime != was.mtime {
-		return false
-	}
-	was.ctime = now.ctime
-	if was == now && f.isAtPath() {
-		return false
-	}
-	f.known.Store(&now)
-	return true
-}
-
 func (f *diskFile) unhold() {
 	if !f.unheld.Swap(true) {
 		f.handle.release()
@@ -180,6 +131,7 @@ func (f *diskFile) unhold() {
 
 func (f *diskFile) Close() {
 	f.closed.Store(true)
+	f.endWatch()
 	f.unhold()
 }
 
@@ -207,7 +159,7 @@ func (h *handle) use() bool {
 // Return implements [blob.Loan].
 func (h *handle) Return() error {
 	defer h.release()
-	return storageError(h.of.path, h.of.check(h))
+	return storageError(h.of.path, h.of.check(h.fd))
 }
 
 func (h *handle) release() {

@@ -17,13 +17,16 @@ func DeviceOf(path string) (uint64, error) {
 
 const zfsSuperMagic = 0x2fc12fc1
 
+// fileSystemOf returns the magic number of the file's file system, or 0.
+func fileSystemOf(fd int) uint32 {
+	var st unix.Statfs_t
+	_ = unix.Fstatfs(fd, &st)
+	return uint32(st.Type)
+}
+
 // isLocal reports whether a page fault on the file waits for nothing slower than a disk.
 func isLocal(fd int) bool {
-	var st unix.Statfs_t
-	if unix.Fstatfs(fd, &st) != nil {
-		return false
-	}
-	switch uint32(st.Type) {
+	switch fileSystemOf(fd) {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
 		unix.BCACHEFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC, zfsSuperMagic:
 		return true

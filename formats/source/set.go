@@ -3,7 +3,6 @@ package source
 import (
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io/fs"
 	"maps"
 	"path"
@@ -34,6 +33,10 @@ type Set struct {
 	files  []File
 	tally  Tally
 	closed bool
+
+	watching   bool
+	watchTimer *time.Timer
+	revisions  []revision
 }
 
 // An outcome is what came of opening a path. Even a failure stands, unless it was the storage's:
@@ -66,12 +69,17 @@ func (s *Set) List(path string) (names []string, _ error) {
 // for [Set.Access], but not for the tally.
 func (s *Set) Stat(path string) (Stamp, error) {
 	stamp, err := s.storage.Stat(path)
+	s.remember(path, stamp)
+	return stamp, storageError(path, err)
+}
+
+// Depend is [Set.Stat] for a path that counts for the set's version too.
+func (s *Set) Depend(path string) (Stamp, error) {
+	stamp, err := s.Stat(path)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, again := s.seen[path]; !again {
-		s.seen[path] = stamp
-	}
-	return stamp, storageError(path, err)
+	s.tally.addVersion(path, stamp, 0)
+	return stamp, err
 }
 
 type folder struct {
@@ -84,6 +92,16 @@ func (f folder) Open(name string) (Input, error) {
 		return Input{}, err
 	}
 	return f.set.finishedInput(f.prefix+path.Clean(name), name)
+}
+
+// openUnheld looks for no download markers, which would cost more than the open.
+func (f folder) openUnheld(name string) (Input, error) {
+	if err := checkLocal(name); err != nil {
+		return Input{}, err
+	}
+	in, err := f.set.input(f.prefix+path.Clean(name), name)
+	unhold(in.Blob)
+	return in, err
 }
 
 // List makes the set stale when the names change, but leaves the tally and its version alone.
@@ -121,15 +139,10 @@ func (s *Set) input(file, shownAs string) (Input, error) {
 // open returns an error only if the storage failed.
 func (s *Set) open(path string) (outcome, error) {
 	file, stamp, err := openLatest(s.storage, path)
-	if !s.add(path, stamp, file) {
-		if file != nil {
-			file.Close()
-		}
-		return outcome{}, fs.ErrClosed
-	}
+	s.remember(path, stamp)
 	switch {
 	case err == nil:
-		return outcome{file: &guarded{file, path}}, nil
+		return outcome{file: &guarded{file, path}}, s.adopt(path, stamp, file)
 	case errors.Is(err, fs.ErrNotExist), stamp.Type != 0:
 		return outcome{err: err}, nil
 	}
@@ -156,22 +169,39 @@ func openLatest(storage Storage, path string) (file File, stamp Stamp, err error
 	return file, stamp, err
 }
 
-// add records what was found at path and takes the file, if any. It is false for a closed set.
-func (s *Set) add(path string, stamp Stamp, file File) bool {
+// remember keeps the first stamp of each path.
+func (s *Set) remember(path string, stamp Stamp) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
-		return false
-	}
 	if _, again := s.seen[path]; !again {
 		s.seen[path] = stamp
 	}
-	if file != nil {
-		s.files = append(s.files, file)
-		s.tally.add(path, stamp)
-		s.tally.Remote = s.tally.Remote || file.Remote()
+}
+
+// adopt makes an open file the set's own.
+func (s *Set) adopt(path string, stamp Stamp, file File) error {
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		file.Close()
+		return fs.ErrClosed
 	}
-	return true
+	s.files = append(s.files, file)
+	if s.watchTimer == nil {
+		s.watchTimer = time.AfterFunc(watchDelay, s.Watch)
+	}
+	watched := s.watching && len(s.files) <= maxWatchedFiles
+	s.mu.Unlock()
+
+	var revision uint64
+	if watched {
+		revision = s.watch(file)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tally.addFile(stamp, file.Remote())
+	s.tally.addVersion(path, stamp, revision)
+	return nil
 }
 
 func (s *Set) stamps() map[string]Stamp {
@@ -187,33 +217,7 @@ func (s *Set) Stale() bool {
 			return true
 		}
 	}
-	return false
-}
-
-// A Tally sums up the files that a set had found at one moment.
-//
-// The tally taken when a model has loaded is that model's version. A view that opens more files
-// later takes its own when it is made, which covers the model's files too.
-type Tally struct {
-	Files   int
-	Bytes   int64
-	ModTime time.Time // the latest
-	// Remote says that one of them is not on a local disk.
-	Remote bool
-	// Version differs when any file does, in whatever order they were opened.
-	// It has meaning within one process only.
-	Version uint64
-}
-
-var versionSeed = maphash.MakeSeed()
-
-func (t *Tally) add(path string, stamp Stamp) {
-	t.Files++
-	t.Bytes += stamp.Size
-	t.Version += maphash.Comparable(versionSeed, [2]any{path, stamp.Version})
-	if stamp.Modified.After(t.ModTime) {
-		t.ModTime = stamp.Modified
-	}
+	return s.revised()
 }
 
 // Tally sums up the files found so far.
@@ -228,6 +232,9 @@ func (s *Set) Close() {
 	s.mu.Lock()
 	files := s.files
 	s.files, s.closed = nil, true
+	if s.watchTimer != nil {
+		s.watchTimer.Stop()
+	}
 	s.mu.Unlock()
 	for _, file := range files {
 		file.Close()

@@ -29,9 +29,10 @@ type Input struct {
 // OpenUnheld is [Store.Open] for a model of more files than a process can keep open or mapped.
 // The file has a descriptor only during each read, so once it is replaced or deleted, reads fail.
 func OpenUnheld(store Store, name string) (Input, error) {
-	in, err := store.Open(name)
-	unhold(in.Blob)
-	return in, err
+	if opener, ok := store.(interface{ openUnheld(string) (Input, error) }); ok {
+		return opener.openUnheld(name)
+	}
+	return store.Open(name)
 }
 
 func unhold(b blob.Blob) {

@@ -1,0 +1,22 @@
+package source
+
+// HoldEvents keeps events in the kernel's queue until the result is called.
+func HoldEvents() (resume func()) {
+	watches.mu.Lock()
+	return watches.mu.Unlock
+}
+
+// ClosesAreCleared reports whether every writer's close so far has been looked at.
+func ClosesAreCleared() bool {
+	defer HoldEvents()()
+	watches.drain()
+	for _, w := range watches.byID {
+		if w.cleared < w.closes {
+			return false
+		}
+	}
+	return true
+}
+
+// MaxIdleWatches is how many closed files stay watched.
+const MaxIdleWatches = maxIdleWatches
