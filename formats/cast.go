@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"modelfs/formats/codec"
-	"modelfs/formats/gguf"
+	"modelfs/formats/internal/llamacpp"
 	"modelfs/formats/tensor"
 )
 
@@ -32,5 +32,5 @@ func (f Format) Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, er
 			return nil, err
 		}
 	}
-	return c.With(gguf.WithFileType(c.Metadata, to), tensors)
+	return c.With(llamacpp.WithFileType(c.Metadata, to), tensors)
 }

@@ -49,7 +49,8 @@ func checkMembers(c *tensor.Container, output Format) error {
 		}
 		if origin.Runtime != output.Runtime {
 			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+
-				"with their scales; leave out --stored, or write the format that they came from", weight.Name, output.Name)
+				"with their scales; leave out --stored, or write the format that they came from",
+				weight.Name, output.Name)
 		}
 		if again, ok := readBack.Tensor(weight.Name); ok && !again.IsGrouped() {
 			return fmt.Errorf("tensor %.100q would pass for the weight, but the edits have parted it from its scales; "+
@@ -86,7 +87,8 @@ func checkDecodedCodes(c *tensor.Container) error {
 	for _, t := range c.Tensors {
 		if was, ok := original.Tensor(t.Name); ok && t.Replaces != "" && !t.IsGrouped() && len(was.Members) > 1 {
 			return fmt.Errorf("tensor %.100q stands for %s codes that %.100q scales, so as %s it would pass for "+
-				"the weight; copy its .raw, or copy a mount without --stored", t.Name, t.Replaces, was.Members[1].Name, t.DType)
+				"the weight; copy its .raw, or copy a mount without --stored",
+				t.Name, t.Replaces, was.Members[1].Name, t.DType)
 		}
 	}
 	return nil

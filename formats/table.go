@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/fermion"
 	"modelfs/formats/gguf"
+	"modelfs/formats/internal/llamacpp"
 	"modelfs/formats/internal/shards"
 	"modelfs/formats/llmc"
 	"modelfs/formats/meta"
@@ -84,8 +85,8 @@ func All() []Format {
 			Name: gguf.Name, Extensions: []string{".gguf"}, Runtime: LlamaCpp,
 			Sniff: gguf.Sniff, Parse: gguf.Parse, ParseShard: gguf.ParseAlone, Group: gguf.Group,
 			Write: guardingCodes(gguf.Name, gguf.Write), File: "model.gguf",
-			CastType: gguf.CastType, RunnableType: gguf.RunnableType,
-			KnownKeys: gguf.KnownKeys, CheckSetting: gguf.CheckSetting,
+			CastType: llamacpp.CastType, RunnableType: llamacpp.RunnableType,
+			KnownKeys: llamacpp.KnownKeys, CheckSetting: llamacpp.CheckSetting,
 		},
 		{
 			Name: nct.Name, Extensions: []string{".nct"},

@@ -36,32 +36,37 @@ does not exist, cat says why.`,
 		}
 		return completeTreePath(flags, args[0], typed), cobra.ShellCompDirectiveNoFileComp
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		source, names := args[0], args[1:]
-		shown, err := catTree(flags, source, path.Clean(names[0]))
-		if err != nil {
-			return err
-		}
-		// All files are opened first, so that a wrong name writes nothing and all are of one version.
-		var files []blob.Blob
-		for _, name := range names {
-			name = path.Clean(name)
-			file, err := shown.OpenBlob(name)
-			if err != nil {
-				return fmt.Errorf("%s: %s: %w", source, name, errors.Unwrap(err))
-			}
-			defer file.Close()
-			if term.Width(cmd.OutOrStdout()) > 0 && !isTextFile(name) {
-				return fmt.Errorf("%s is not text that is safe on a terminal; redirect it, or pipe it to a tool such as od", name)
-			}
-			files = append(files, file.Blob)
-		}
-		if term.Width(cmd.OutOrStdout()) > 0 {
-			return term.CopyText(cmd.OutOrStdout(), blob.Reader(blob.Concat(files...)))
-		}
-		return blob.Copy(cmd.Context(), cmd.OutOrStdout(), blob.Concat(files...))
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return cat(cmd, flags, args[0], args[1:]) }
 	return cmd
+}
+
+func cat(cmd *cobra.Command, flags *treeFlags, source string, names []string) error {
+	shown, err := catTree(flags, source, path.Clean(names[0]))
+	if err != nil {
+		return err
+	}
+	out := cmd.OutOrStdout()
+	toTerminal := term.Width(out) > 0
+	// All files are opened first, so that a wrong name writes nothing and all are of one version.
+	var files []blob.Blob
+	for _, name := range names {
+		name = path.Clean(name)
+		file, err := shown.OpenBlob(name)
+		if err != nil {
+			return fmt.Errorf("%s: %s: %w", source, name, errors.Unwrap(err))
+		}
+		defer file.Close()
+		if toTerminal && !isTextFile(name) {
+			return fmt.Errorf("%s is not text that is safe on a terminal; redirect it, or pipe it to a tool such as od",
+				name)
+		}
+		files = append(files, file.Blob)
+	}
+	contents := blob.Concat(files...)
+	if toTerminal {
+		return term.CopyText(out, blob.Reader(contents))
+	}
+	return blob.Copy(cmd.Context(), out, contents)
 }
 
 func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Base(name) == "error.txt" }

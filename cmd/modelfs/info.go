@@ -11,7 +11,6 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
-	"modelfs/formats/transform/hf"
 	"modelfs/internal/text"
 )
 
@@ -46,14 +45,10 @@ func newInfoCommand() *cobra.Command {
 			}
 			return writeValue(out, value, *asJSON)
 		}
-		info := modelInfo{summary: summarise(model.Container, model.Files), Version: model.Version}
-		if err := hf.Check(model.Container); err != nil {
-			info.NoHF = err.Error()
-		}
 		if *asJSON {
-			return info.writeJSON(out, model.Metadata)
+			return writeInfoJSON(out, model)
 		}
-		return info.writeText(out, model.Metadata, *all)
+		return writeInfo(out, model, *all)
 	}
 	return cmd
 }
@@ -74,47 +69,43 @@ func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
 	return err
 }
 
-// modelInfo is what info says of a model, besides its metadata.
-type modelInfo struct {
-	*summary
-	Version int
-	// NoHF says why the model has no hf/ folder, if it has none.
-	NoHF string
-}
-
-func (info modelInfo) writeJSON(out io.Writer, metadata meta.Map) error {
-	object := struct {
+func writeInfoJSON(out io.Writer, model *openedModel) error {
+	s := summarise(model.Container, model.Files)
+	info := struct {
 		*summary
 		Version  int          `json:"version,omitzero"`
 		DTypes   []dtypeShare `json:"dtypes"`
 		NoHF     string       `json:"no_hf,omitempty"`
 		Metadata term.Object  `json:"metadata"`
-	}{info.summary, info.Version, info.shares, info.NoHF, nil}
-	for key, value := range metadata.All() {
+	}{summary: s, Version: model.Version, DTypes: s.shares}
+	if err := s.hf.Check(); err != nil {
+		info.NoHF = err.Error()
+	}
+	for key, value := range model.Metadata.All() {
 		member := term.Member{Name: key, Value: value}
 		if list, long := layout.LongArray(value); long {
 			member.Value = map[string]int{"count": list.Len()}
 		}
-		object.Metadata = append(object.Metadata, member)
+		info.Metadata = append(info.Metadata, member)
 	}
-	return term.WriteJSON(out, object)
+	return term.WriteJSON(out, info)
 }
 
-func (info modelInfo) headTable() *term.Table {
-	format, huggingFace := info.Format, "available"
-	if info.Version != 0 {
-		format += fmt.Sprintf(", version %d", info.Version)
+func summaryTable(s *summary, version int) *term.Table {
+	format, huggingFace := s.Format, "available"
+	if version != 0 {
+		format += fmt.Sprintf(", version %d", version)
 	}
-	if info.NoHF != "" {
-		huggingFace = "none: " + info.NoHF
+	if err := s.hf.Check(); err != nil {
+		huggingFace = "none: " + err.Error()
 	}
 	table := term.NewTable("", "")
 	for _, row := range [][]string{
 		{"format", format},
-		{"name", text.Shorten(info.Name, maxInfoValue)},
-		{"architecture", text.Shorten(info.Architecture, maxInfoValue)},
-		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(info.Parameters), info.Tensors)},
-		{"size", term.Size(info.Bytes)},
+		{"name", text.Shorten(s.Name, maxInfoValue)},
+		{"architecture", text.Shorten(s.Architecture, maxInfoValue)},
+		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(s.Parameters), s.Tensors)},
+		{"size", term.Size(s.Bytes)},
 		{"hf/", huggingFace},
 	} {
 		if row[1] != "" {
@@ -124,13 +115,14 @@ func (info modelInfo) headTable() *term.Table {
 	return table
 }
 
-func (info modelInfo) writeText(out io.Writer, metadata meta.Map, all bool) error {
-	tables := []*term.Table{info.headTable()}
-	if len(info.shares) > 0 {
-		tables = append(tables, dtypeTable(info.shares))
+func writeInfo(out io.Writer, model *openedModel, all bool) error {
+	s := summarise(model.Container, model.Files)
+	tables := []*term.Table{summaryTable(s, model.Version)}
+	if len(s.shares) > 0 {
+		tables = append(tables, dtypeTable(s.shares))
 	}
-	if metadata.Len() > 0 {
-		keys, err := metadataTable(metadata, all)
+	if model.Metadata.Len() > 0 {
+		keys, err := metadataTable(model.Metadata, all)
 		if err != nil {
 			return err
 		}

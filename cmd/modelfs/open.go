@@ -64,7 +64,7 @@ func say(line string) { warn(errors.New(line)) }
 
 // load opens a model that has been found. An error names it.
 func (p *pipeline) load(model *catalog.Model) (*openedModel, error) {
-	files := source.NewSet()
+	files := p.models.NewSet()
 	c, err := p.models.Load(model, files, p.steps)
 	if err != nil {
 		files.Close()
@@ -75,28 +75,4 @@ func (p *pipeline) load(model *catalog.Model) (*openedModel, error) {
 
 func addJSONFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "write JSON, for scripts")
-}
-
-// The rest goes when the commands have moved to the pipeline.
-
-type storedFlag = pipeline
-
-func addStoredFlag(cmd *cobra.Command) *storedFlag { return addPipelineFlags(cmd) }
-
-func (p *pipeline) transform(c *tensor.Container, _ *source.Set) (*tensor.Container, error) {
-	return p.steps.Apply(c)
-}
-
-func openModel(
-	files *source.Set, path string, transform func(*tensor.Container, *source.Set) (*tensor.Container, error),
-) (*tensor.Container, error) {
-	model, err := new(catalog.Catalog).One(path)
-	if err != nil {
-		return nil, err
-	}
-	c, err := model.Load(files)
-	if err != nil {
-		return nil, err
-	}
-	return transform(c, files)
 }

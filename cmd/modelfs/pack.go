@@ -97,8 +97,8 @@ func (f *packFlags) output(out string) (formats.Format, error) {
 	if output, ok := formats.OutputFor(out); ok {
 		return output, nil
 	}
-	return formats.Format{}, fmt.Errorf("%s: its extension names no format that pack writes; add --format with one of %s",
-		out, choices)
+	return formats.Format{}, fmt.Errorf("%s: its extension names no format that pack writes; "+
+		"add --format with one of %s", out, choices)
 }
 
 func (f *packFlags) addSteps(output formats.Format) error {
@@ -123,11 +123,6 @@ func asFile(model *openedModel, output formats.Format) (blob.Blob, error) {
 		return nil, err
 	}
 	return output.Write(stored)
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 // warnOfOddities shows what OUT will lack, such as trailing bytes or a stray file.

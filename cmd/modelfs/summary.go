@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
@@ -22,21 +23,20 @@ type summary struct {
 	Bytes int64 `json:"size"`
 
 	shares []dtypeShare
+	hf     hf.Inspection
 }
 
 func summarise(c *tensor.Container, files *source.Set) *summary {
 	s := &summary{
-		Format:       c.Format,
-		Architecture: cmp.Or(c.Metadata.Text("general.architecture"), c.Metadata.Text("model")),
-		Name:         cmp.Or(c.Metadata.Text("general.name"), c.Metadata.Text("model_id"), c.Metadata.Text("graph.name")),
-		Tensors:      len(c.Tensors),
-		Parameters:   c.Parameters(),
-		Bytes:        files.Tally().Bytes,
-		shares:       dtypeShares(c),
+		Format:     c.Format,
+		Tensors:    len(c.Tensors),
+		Parameters: c.Parameters(),
+		Bytes:      files.Tally().Bytes, // before config.json is opened, which is no part of the size
+		shares:     dtypeShares(c),
+		hf:         hf.Inspect(c),
 	}
-	if s.Architecture == "" {
-		s.Architecture = hf.ModelType(c) // only now, or config.json would count as the model's bytes
-	}
+	s.Architecture = cmp.Or(c.Metadata.Text("general.architecture"), c.Metadata.Text("model"), s.hf.ModelType)
+	s.Name = cmp.Or(c.Metadata.Text("general.name"), c.Metadata.Text("model_id"), c.Metadata.Text("graph.name"))
 	if len(s.shares) > 0 {
 		s.DType = s.shares[0].DType
 	}
@@ -59,7 +59,7 @@ func dtypeShares(c *tensor.Container) []dtypeShare {
 		if !seen {
 			i = len(shares)
 			index[t.DType] = i
-			shares = append(shares, dtypeShare{DType: dtypeName(t)})
+			shares = append(shares, dtypeShare{DType: term.DType(t)})
 		}
 		shares[i].Tensors++
 		shares[i].Parameters += t.Elements()

@@ -52,7 +52,10 @@ func findPlace(metadata *meta.Map, key string) (*place, error) {
 		return lazyEntry(array, list, index)
 	}
 	var entries []meta.Value
-	for entry := range list.All() { // held entries cannot fail to be read
+	for entry, err := range list.All() {
+		if err != nil {
+			return nil, err
+		}
 		entries = append(entries, entry)
 	}
 	return &place{entries[index], func(v meta.Value) {

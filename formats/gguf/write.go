@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/llamacpp"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
@@ -25,8 +26,8 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	if value, ok := metadata.Lookup(alignmentKey); ok && isForLlamaCpp(metadata) {
-		if err := CheckSetting(alignmentKey, value); err != nil {
+	if value, ok := metadata.Lookup(alignmentKey); ok && llamacpp.IsModel(metadata) {
+		if err := llamacpp.CheckSetting(alignmentKey, value); err != nil {
 			return nil, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/llamacpp"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
@@ -52,7 +53,7 @@ func recordOf(t *tensor.Tensor, c *tensor.Container) (r record, err error) {
 	if r.shape, err = storedShape(t, c.Metadata); err != nil {
 		return r, err
 	}
-	if t, err = runnable(c.Metadata, t); err != nil {
+	if t, err = llamacpp.Runnable(c.Metadata, t); err != nil {
 		return r, err
 	}
 	if id, ok := t.Attrs.Get(attrTypeID).Int(); ok && t.DType == "" && 0 <= id && id <= math.MaxUint32 {

@@ -59,12 +59,14 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 		parts = append(parts, e.bytes)
 		offset += e.bytes.Size()
 	}
-	for header = append(header, '}'); len(header)%headerAlignment != 0; {
+	header = append(header, '}')
+	for len(header)%headerAlignment != 0 {
 		header = append(header, ' ')
 	}
 	length := len(header) - jsonheader.LengthBytes
 	if length > maxWrittenHeader {
-		return nil, fmt.Errorf("the header would take %d bytes, and the safetensors library opens none above %d", length, maxWrittenHeader)
+		return nil, fmt.Errorf("the header would take %d bytes, and the safetensors library opens none above %d",
+			length, maxWrittenHeader)
 	}
 	binary.LittleEndian.PutUint64(header, uint64(length))
 	parts[0] = blob.Bytes(header)

@@ -2,9 +2,7 @@ package tensor
 
 import (
 	"fmt"
-	"slices"
 
-	"modelfs/formats/codec"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 )
@@ -88,21 +86,6 @@ func (c *Container) With(metadata meta.Map, tensors []*Tensor) (*Container, erro
 	changed := *c
 	changed.Metadata, changed.Tensors = metadata, tensors
 	return NewContainer(changed)
-}
-
-// Cast returns c with its float, quantized and grouped tensors plainly in F32, F16 or BF16.
-func (c *Container) Cast(to *codec.Type) (*Container, error) {
-	tensors := slices.Clone(c.Tensors)
-	for i, t := range tensors {
-		data, err := t.Data()
-		if err != nil {
-			return nil, err
-		}
-		if data.IsFloat() {
-			tensors[i] = New(t.Name, to, t.Shape, data.convert(to, t.Elements()))
-		}
-	}
-	return c.With(c.Metadata, tensors)
 }
 
 // Parameters returns the number of values in all tensors.

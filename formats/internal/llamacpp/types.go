@@ -1,4 +1,6 @@
-package gguf
+// Package llamacpp holds what llama.cpp expects of a model beyond the GGUF format: the keys that it
+// knows, and the types that it can run.
+package llamacpp
 
 import (
 	"fmt"
@@ -38,7 +40,7 @@ var rolesInF32 = []string{
 // model that llama.cpp is to run, the norms, biases and other tensors for which it has only F32
 // operations are F32.
 func CastType(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Type {
-	if isForLlamaCpp(metadata) && needsF32(t) {
+	if IsModel(metadata) && needsF32(t) {
 		return codec.F32
 	}
 	return asked
@@ -49,7 +51,7 @@ func CastType(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Typ
 // For any other tensor it returns nil.
 func RunnableType(metadata meta.Map, t *tensor.Tensor) *codec.Type {
 	data, err := t.Data()
-	if t.Replaces == "" || err != nil || !isForLlamaCpp(metadata) || replacesIntegers(t) {
+	if t.Replaces == "" || err != nil || !IsModel(metadata) || replacesIntegers(t) {
 		return nil
 	}
 	_, replacesKnownType := codec.ByName(t.Replaces)
@@ -69,9 +71,9 @@ func replacesIntegers(t *tensor.Tensor) bool {
 	return ok && isInteger(was)
 }
 
-// runnable returns t in its [RunnableType]. It refuses another type in the place of a table of indices.
-func runnable(metadata meta.Map, t *tensor.Tensor) (*tensor.Tensor, error) {
-	if replacesIntegers(t) && isForLlamaCpp(metadata) {
+// Runnable returns t in its [RunnableType]. It refuses another type in the place of a table of indices.
+func Runnable(metadata meta.Map, t *tensor.Tensor) (*tensor.Tensor, error) {
+	if replacesIntegers(t) && IsModel(metadata) {
 		return nil, fmt.Errorf("tensor %q is %s, where llama.cpp expects %s; save it in that type",
 			t.Name, t.DType, t.Replaces)
 	}
@@ -81,7 +83,8 @@ func runnable(metadata meta.Map, t *tensor.Tensor) (*tensor.Tensor, error) {
 	return t, nil
 }
 
-func isForLlamaCpp(metadata meta.Map) bool {
+// IsModel reports whether metadata is that of a model for llama.cpp, or of a projector.
+func IsModel(metadata meta.Map) bool {
 	architecture := metadata.Text("general.architecture")
 	_, hasBlocks := metadata.Lookup(architecture + ".block_count")
 	return hasBlocks || architecture == "clip"

@@ -1,4 +1,4 @@
-package gguf
+package llamacpp
 
 import (
 	"cmp"
@@ -24,7 +24,7 @@ func KnownKeys(metadata meta.Map) []string {
 
 // CheckSetting reports why ggml would not open a file in which key has this value.
 func CheckSetting(key string, value meta.Value) error {
-	if key == alignmentKey && (value.Kind() != meta.U32 || bits.OnesCount64(value.Bits()) != 1) {
+	if key == "general.alignment" && (value.Kind() != meta.U32 || bits.OnesCount64(value.Bits()) != 1) {
 		return fmt.Errorf("ggml opens a file only if %s is a power of two of type u32, as in --set %[1]s:u32=32", key)
 	}
 	return nil
