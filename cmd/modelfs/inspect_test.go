@@ -111,7 +111,7 @@ func TestLsMarksWhatCannotBeDecoded(t *testing.T) {
 	unknown := mt.GGUFTensor{Name: "odd", Shape: []uint64{32}, TypeID: 9999, Data: make([]byte, 32)}
 	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1), unknown}}.Bytes())
 	wantLines(t, mounttest.Output(t, "ls", path), `w +F32 +\[1\] +4 B`, `odd .* B +cannot be decoded: .*9999.*`)
-	if listed := mounttest.Output(t, "ls", "--json", path); strings.Count(listed, `"error": "cannot be decoded`) != 1 {
+	if listed := mounttest.Output(t, "ls", "--json", path); strings.Count(listed, `"error":"cannot be decoded`) != 1 {
 		t.Errorf("got %s", listed)
 	}
 }

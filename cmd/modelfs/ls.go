@@ -58,8 +58,7 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 		}
 		rows := make([]row, len(c.Tensors))
 		for i, t := range c.Tensors {
-			shape := append([]int64{}, t.Shape...) // a scalar's is [], not null
-			rows[i] = row{meta.Of(t.Name), tree.ListedFile(t), nil, shape, t.Raw.Size(), undecodable(t)}
+			rows[i] = row{meta.Of(t.Name), tree.ListedFile(t), nil, t.Shape, t.Raw.Size(), undecodable(t)}
 			if t.DType != "" {
 				rows[i].DType = &t.DType
 			}
@@ -75,10 +74,8 @@ func listTensors(out io.Writer, c *tensor.Container, asJSON bool) error {
 
 // undecodable says why a tensor has only its stored bytes, or nothing if it has values.
 func undecodable(t *tensor.Tensor) string {
-	if _, err := t.Data(); err != nil {
-		return "cannot be decoded: " + term.Undecodable(err)
-	}
-	return ""
+	_, err := t.Data()
+	return term.Undecodable(err)
 }
 
 func dtypeName(t *tensor.Tensor) string { return cmp.Or(t.DType, "unknown") }

@@ -7,12 +7,11 @@ import (
 	"runtime"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
+	"modelfs/internal/parallel"
 	"modelfs/internal/text"
 )
 
@@ -22,6 +21,8 @@ type modelRow struct {
 	*summary
 	Projector *projectorRow `json:"projector"`
 	General   term.Object   `json:"general,omitempty"`
+
+	failure error
 }
 
 type projectorRow struct {
@@ -32,51 +33,72 @@ type projectorRow struct {
 }
 
 func listModels(out io.Writer, folder catalog.Folder, asJSON bool) error {
-	if _, err := folder.Entries(); err != nil {
-		return err
-	}
-	rows := []*modelRow{}
-	var group errgroup.Group
-	group.SetLimit(2 * runtime.GOMAXPROCS(0))
-	var unreadable error
+	var models []*catalog.Model
+	var troubles []error
 	for model, err := range catalog.Models(folder) {
 		if err != nil {
-			if unreadable != nil {
-				warn(unreadable) // the last one is the command's own error
-			}
-			unreadable = err
-			continue
+			troubles = append(troubles, err)
+		} else {
+			models = append(models, model)
 		}
-		row := &modelRow{Path: model.Place}
-		rows = append(rows, row)
-		group.Go(func() error { return row.describe(model) })
 	}
-	outcome := cmp.Or(unreadable, group.Wait())
+	rows := make([]modelRow, len(models))
+	err := parallel.Each(len(models), 2*runtime.GOMAXPROCS(0), func(i int) error {
+		rows[i] = describeModel(models[i])
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var damage error
+	for _, row := range rows {
+		if source.IsTransient(row.failure) {
+			troubles = append(troubles, row.failure)
+		} else if row.failure != nil {
+			damage = errFound
+		}
+	}
+	if len(rows) > 0 || len(troubles) == 0 {
+		err = writeModels(out, rows, asJSON)
+	}
+	if err != nil || len(troubles) == 0 {
+		return cmp.Or(err, damage)
+	}
+	for _, trouble := range troubles[:len(troubles)-1] {
+		warn(trouble)
+	}
+	return troubles[len(troubles)-1]
+}
+
+func writeModels(out io.Writer, rows []modelRow, asJSON bool) error {
 	if asJSON {
-		return cmp.Or(term.WriteJSON(out, rows), outcome)
+		return term.WriteJSON(out, rows)
 	}
 	table := term.NewTable("MODEL", "FORMAT", "ARCH", "NAME", ">PARAMS", "DTYPE", ">SIZE", "PROJECTOR")
 	for _, row := range rows {
-		if row.summary == nil {
+		switch {
+		case source.IsTransient(row.failure):
+			table.Add(row.Path, "unreadable: "+row.Error)
+		case row.failure != nil:
 			table.Add(row.Path, "damaged: "+row.Error)
-			continue
+		default:
+			architecture := cmp.Or(text.Shorten(row.Architecture, 24), "-")
+			name := cmp.Or(text.Shorten(row.Name, 40), "-")
+			table.Add(row.Path, row.Format, architecture, name,
+				term.Count(row.Parameters), cmp.Or(row.DType, "-"), term.Size(row.Bytes), row.Projector.String())
 		}
-		table.Add(row.Path, row.Format, cmp.Or(text.Shorten(row.Architecture, 24), "-"), cmp.Or(text.Shorten(row.Name, 40), "-"),
-			term.Count(row.Parameters), cmp.Or(row.DType, "-"), term.Size(row.Bytes), row.Projector.String())
 	}
-	return cmp.Or(table.Write(out), outcome)
+	return table.Write(out)
 }
 
-// describe fills the row, and returns errFound if the model is damaged.
-func (row *modelRow) describe(model *catalog.Model) error {
+func describeModel(model *catalog.Model) modelRow {
 	files := source.NewSet()
 	defer files.Close()
 	c, err := model.Load(files)
 	if err != nil {
-		row.Error = strings.TrimPrefix(err.Error(), model.Path+": ")
-		return errFound
+		return modelRow{Path: model.Place, Error: strings.TrimPrefix(err.Error(), model.Path+": "), failure: err}
 	}
-	row.summary = summarise(c, files)
+	row := modelRow{Path: model.Place, summary: summarise(c, files)}
 	for key, value := range c.Metadata.All() {
 		if strings.HasPrefix(key, "general.") && value.Kind() == meta.String {
 			row.General = append(row.General, term.Member{Name: key, Value: value})
@@ -90,7 +112,7 @@ func (row *modelRow) describe(model *catalog.Model) error {
 			}
 		}
 	}
-	return nil
+	return row
 }
 
 func (p *projectorRow) String() string {

@@ -97,8 +97,12 @@ type Model struct {
 
 	// others are the further files that are known without parsing, such as shards.
 	others []string
+	// guests are the models that come with this one and have no place of their own, by a name inside it.
+	guests map[string]*Model
 	// alone says that the file is read without its other shards.
 	alone bool
+	// mounted, if set, loads a model that was found through a live mount. Its errors name the file.
+	mounted func(files *source.Set) (*tensor.Container, error)
 	// load and pair are nil for an ordinary file and for a model without candidates.
 	load func(files *source.Set) (*tensor.Container, error)
 	pair func(metadata meta.Map) (Pairing, bool)
@@ -114,6 +118,8 @@ func (m *Model) Files() []string { return append([]string{m.Path}, m.others...) 
 // Load parses the model. An error names the file.
 func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
 	switch {
+	case m.mounted != nil:
+		return m.mounted(files)
 	case m.alone:
 		return formats.LoadShard(files, m.Path)
 	case m.load == nil:

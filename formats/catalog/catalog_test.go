@@ -1,167 +1,160 @@
 package catalog_test
 
 import (
-	"errors"
-	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"modelfs/formats/catalog"
-	"modelfs/formats/source"
-	mt "modelfs/internal/modeltest"
 )
 
-// model returns a GGUF file with the given general.* keys and values.
-func model(pairs ...string) []byte {
-	var file mt.GGUF
-	for pair := range slices.Chunk(pairs, 2) {
-		file.Keys = append(file.Keys, mt.Key{Name: "general." + pair[0], Value: pair[1]})
-	}
-	return file.Bytes()
-}
+const (
+	splitGGUF        = "gguf/testdata/split-0000?-of-00003.gguf"
+	checkpointShards = "internal/shards/testdata/model-*.safetensors"
+	checkpointFiles  = "internal/shards/testdata/model*safetensors*"
+	indexName        = "model.safetensors.index.json"
+	firstShard       = "model-00001-of-00003.safetensors"
+	secondShard      = "model-00002-of-00003.safetensors"
+)
 
-// folderOf writes files. Contents of the form "-> TARGET" make a link.
-func folderOf(t *testing.T, files map[string][]byte) string {
-	t.Helper()
-	root := t.TempDir()
-	for name, data := range files {
-		path := mt.WriteFile(t, filepath.Join(root, name), data)
-		if target, isLink := strings.CutPrefix(string(data), "-> "); isLink {
-			if err := errors.Join(os.Remove(path), os.Symlink(target, path)); err != nil {
-				t.Fatal(err)
-			}
-		}
+// copyOfMount returns a folder that holds a directory in the layout of a mount.
+func copyOfMount(folder string) files {
+	return files{
+		folder + "/metadata.json": []byte(`{"tensors": {"w": {"dtype": "F32", "shape": [1], "file": "w.f32"}}}`),
+		folder + "/w.f32":         make([]byte, 4),
 	}
-	return root
-}
-
-// survey describes each model below the paths: its place, and its damage or its projector.
-func survey(t *testing.T, paths ...string) string {
-	t.Helper()
-	root, err := new(catalog.Catalog).Root(paths...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var found []string
-	for m, err := range catalog.Models(root.Folder) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		files := source.NewSet()
-		defer files.Close()
-		if c, err := m.Load(files); err != nil {
-			found = append(found, m.Place+"!")
-		} else if pairing, ok := m.Projector(c); ok {
-			found = append(found, fmt.Sprintf("%s=%s(%d)", m.Place, m.ProjectorPlace(pairing), pairing.Score))
-		} else {
-			found = append(found, m.Place)
-		}
-	}
-	return strings.Join(found, " ")
-}
-
-func splitModel(t *testing.T, folder string, numbers ...int) map[string][]byte {
-	files := map[string][]byte{}
-	for _, number := range numbers {
-		name := fmt.Sprintf("split-%05d-of-00003.gguf", number)
-		files[folder+name] = mt.ReadFile(t, "../gguf/testdata/"+name)
-	}
-	return files
 }
 
 func TestFolders(t *testing.T) {
-	const pointer = "version https://git-lfs.github.com/spec/v1\n"
-	manifest := func(layers ...string) []byte {
-		for i, layer := range layers {
-			layers[i] = fmt.Sprintf(`{"mediaType": "application/vnd.ollama.image.%s", "digest": "sha256:%[1]s"}`, layer)
-		}
-		return []byte(`{"layers": [` + strings.Join(layers, ",") + `]}`)
-	}
-	for want, files := range map[string]map[string][]byte{
-		"cut.gguf! empty.GGUF! model.safetensors.index.json! no-extension sub/a.gguf weights.bin!": {
-			"no-extension": model(), "sub/a.gguf": model(), "cut.gguf": model("name", "x")[:30], "empty.GGUF": nil, "weights.bin": []byte(pointer),
-			"model.safetensors.index.json": nil, "README.md": []byte("# hi"), "empty.txt": nil, "photo.png": []byte(pointer), "._a.gguf": []byte("\x00\x05"), ".git/lfs/objects/ab": model(),
-			".no_exist/revision/model.safetensors": nil,
+	pointer := []byte("version https://git-lfs.github.com/spec/v1\n")
+	zeros := make([]byte, 100)
+	for _, test := range []struct {
+		about string
+		files files
+		want  string
+	}{
+		{"models are told by content", files{
+			"no-extension": model(), "sub/a.gguf": model(), "README.md": []byte("# hi"), "empty.txt": nil,
+		}, "no-extension sub/a.gguf"},
+		{"damaged models are listed", files{
+			"cut": model("name", "x")[:30], "empty.GGUF": nil, indexName: nil,
+			"weights.bin": pointer, "photo.png": pointer, "pytorch_model.bin": zeros, "other.bin": zeros,
+		}, "cut! empty.GGUF! " + indexName + "! pytorch_model.bin! weights.bin!"},
+		{"bookkeeping is left out", files{
+			"._a.gguf": {0, 5}, ".git/lfs/objects/ab": model(), ".no_exist/r/model.safetensors": nil,
+			"lost+found/#12": model(),
+		}, ""},
+		{"a split GGUF", copiesOf(t, splitGGUF), "split-00001-of-00003.gguf"},
+		{"a split GGUF without its start", copiesOf(t, "gguf/testdata/split-0000[23]-*"), "split-00002-of-00003.gguf!"},
+		{"shards with an index", copiesOf(t, checkpointFiles), indexName},
+		{"shards without an index", copiesOf(t, checkpointShards), firstShard},
+		{
+			"shards with a stale index",
+			copiesOf(t, checkpointShards).with(indexName, []byte(`{"weight_map":{"w":"model-00001-of-00005.safetensors"}}`)),
+			firstShard,
 		},
-		"split-00001-of-00003.gguf":  splitModel(t, "", 1, 2, 3),
-		"split-00002-of-00003.gguf!": splitModel(t, "", 2, 3),
-		"a/m.gguf a/to-b/m.gguf b/m.gguf b/to-a/m.gguf": {
-			"a/m.gguf": model(), "b/m.gguf": model(), "a/to-b": []byte("-> ../b"), "b/to-a": []byte("-> ../a"),
-			"a/up": []byte("-> ../.."), "self": []byte("-> ."), "loop.gguf": []byte("-> loop.gguf"), "device.gguf": []byte("-> /dev/zero"),
+		{"shards whose first is blank", files{"m-1-of-2.bin": zeros, "m-2-of-2.bin": model()}, "m-1-of-2.bin!"},
+		{"numbered files of other data", files{"m-1-of-2.bin": zeros, "m-2-of-2.bin": zeros}, ""},
+		{"unfinished downloads", files{
+			"a": model(), "a.aria2": nil, "b.gguf.part": zeros, "0c.incomplete": model(), "film.mp4.part": zeros,
+		}, "0c.incomplete! a! b.gguf.part!"},
+		{"an unfinished shard", copiesOf(t, checkpointFiles).with(secondShard+".aria2", nil), indexName + "!"},
+		{
+			"an unfinished part of a split GGUF",
+			copiesOf(t, splitGGUF).with("split-00003-of-00003.gguf.aria2", nil), "split-00001-of-00003.gguf!",
 		},
-		"models--o--n/snapshots/r/m.gguf": {
-			"models--o--n/blobs/0a": model(), "models--o--n/snapshots/r/m.gguf": []byte("-> ../../blobs/0a"),
-		},
-		"cut:1! hf.co/o/n:q4 llava:7b=llava:7b/.mmproj(100) me/pulling:latest!": {
-			"blobs/sha256-model": model(), "blobs/sha256-projector": model(),
-			"manifests/registry.ollama.ai/library/llava/7b":  manifest("template", "model", "projector"),
-			"manifests/hf.co/o/n/q4":                         manifest("model"),
-			"manifests/registry.ollama.ai/library/cut/1":     []byte(`{"layers": [`),
-			"manifests/registry.ollama.ai/me/pulling/latest": []byte(`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:x"}]}`),
-		},
+		{"links to folders", files{
+			"a/m.gguf": model(), "b/m.gguf": model(),
+			"a/to-b": link("../b"), "b/to-a": link("../a"), "a/up": link("../.."), "self": link("."),
+		}, "a/m.gguf a/to-b/m.gguf b/m.gguf b/to-a/m.gguf"},
+		{"links to no file", files{
+			"gone.gguf": link("absent"), "gone.txt": link("absent"), "loop.gguf": link("loop.gguf"),
+			"device.gguf": link("/dev/zero"),
+		}, "gone.gguf! loop.gguf!"},
+		{"the Hugging Face cache", files{
+			"blobs/.huggingface-shared-blobs": nil, "blobs/ff/ff0a": model(),
+			"models--o--n/blobs/0a":           link("../../blobs/ff/ff0a"),
+			"models--o--n/snapshots/r/m.gguf": link("../../blobs/0a"),
+		}, "models--o--n/snapshots/r/m.gguf"},
+		{"other blobs", files{"blobs/m": model(), "manifests/notes.txt": nil}, "blobs/m"},
+		{"a copy of a mount", copyOfMount("sub/copy"), "sub/copy"},
+		{"another metadata.json", modelsAt("sub/metadata.json sub/a.npy"), "sub/a.npy"},
 	} {
-		root := folderOf(t, files)
-		if err := syscall.Mkfifo(root+"/pipe.gguf", 0o644); err != nil {
-			t.Fatal(err)
-		}
-		if got := survey(t, root); got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
-		}
+		t.Run(test.about, func(t *testing.T) {
+			root := test.files.write(t)
+			if err := syscall.Mkfifo(root+"/pipe.gguf", 0o644); err != nil {
+				t.Fatal(err)
+			}
+			wantWords(t, survey(t, new(catalog.Catalog), root), test.want)
+		})
 	}
+}
+
+func TestOneShardListsEach(t *testing.T) {
+	shards := copiesOf(t, checkpointShards)
+	delete(shards, "model-00003-of-00003.safetensors")
+	t.Chdir(shards.write(t))
+	const want = firstShard + " " + secondShard
+	wantWords(t, survey(t, &catalog.Catalog{OneShard: true}, "."), want)
+	wantWords(t, survey(t, &catalog.Catalog{OneShard: true}, firstShard, secondShard), want)
 }
 
 func TestPairing(t *testing.T) {
 	const url = "base_model.0.repo_url"
-	for want, files := range map[string]map[string][]byte{
-		"m.gguf=vision.gguf(100)": {
-			"m.gguf": model(url, " u/ ", "basename", "b"), "vision.gguf": model("type", "MMProj", url, "u"), "m-mmproj.gguf": model("basename", "b"),
-		},
-		"m.gguf=mmproj-2.gguf(80)": {
+	for _, test := range []struct {
+		about string
+		files files
+		want  string
+	}{
+		{"by repository", files{
+			"m.gguf": model(url, " u/ ", "basename", "b"), "vision.gguf": model("type", "MMProj", url, "u"),
+			"m-mmproj.gguf": model("basename", "b"),
+		}, "m.gguf=vision.gguf(100)"},
+		{"by organization", files{
 			"m.gguf":        model("basename", "B", "base_model.0.organization", "o", "organization", "other"),
 			"mmproj-1.gguf": model("basename", "b"), "mmproj-2.gguf": model("basename", "b", "organization", "O"),
+		}, "m.gguf=mmproj-2.gguf(80)"},
+		{"by base name, in a folder above", files{
+			"q/m.gguf": model("basename", "b"), "q/mmproj.gguf": model(), "mmproj.gguf": model("basename", "b"),
+		}, "q/m.gguf=mmproj.gguf(60)"},
+		{
+			"by the longest common start, then the shorter name",
+			modelsAt("phi-7b.gguf phi-2b-mmproj.gguf phi-7b-mmproj.gguf phi-7b-mmproj-f16.gguf"),
+			"phi-7b.gguf=phi-7b-mmproj.gguf(0)",
 		},
-		"q/m.gguf=mmproj.gguf(60)":                          {"q/m.gguf": model("basename", "b"), "q/mmproj.gguf": model(), "mmproj.gguf": model("basename", "b")},
-		"phi-7b.gguf=phi-7b-mmproj.gguf(0)":                 {"phi-7b.gguf": model(), "phi-2b-mmproj.gguf": model(), "phi-7b-mmproj.gguf": model(), "phi-7b-mmproj-f16.gguf": model()},
-		"dolphin.gguf=mmproj-qwen2.gguf(0)":                 {"dolphin.gguf": model(), "phi4.gguf": model(), "mmproj-qwen2.gguf": model()},
-		"a/m.gguf=b/mmproj.gguf(0) b/real=b/mmproj.gguf(0)": {"a/m.gguf": []byte("-> ../b/real"), "b/real": model(), "b/mmproj.gguf": model()},
-		"": {
-			"url/m.gguf": model(url, "u", "basename", "b"), "url/mmproj.gguf": model(url, "U", "basename", "b"),
-			"typed/m.gguf": model(), "typed/no-mmproj.gguf": model("type", "model"), "sibling/m.gguf": model(), "empty/m.gguf": model(), "empty/mmproj.gguf": nil,
+		{"not across families", modelsAt("dolphin.gguf phi4.gguf mmproj-qwen2.gguf"), "dolphin.gguf=mmproj-qwen2.gguf(0)"},
+		{
+			"beside a link's target", modelsAt("b/real b/mmproj.gguf").with("a/m.gguf", link("../b/real")),
+			"a/m.gguf=b/mmproj.gguf(0) b/real=b/mmproj.gguf(0)",
 		},
+		{"not across repositories", files{
+			"m.gguf": model(url, "u", "basename", "b"), "mmproj.gguf": model(url, "U", "basename", "b"),
+		}, ""},
+		{"not against the declared type", files{"m.gguf": model(), "no-mmproj.gguf": model("type", "model")}, ""},
+		{"not across sibling folders", modelsAt("a/m.gguf b/mmproj.gguf"), ""},
+		{"not with an empty file", files{"m.gguf": model(), "mmproj.gguf": nil}, ""},
+		{"only for llama.cpp", copiesOf(t, checkpointFiles).with("mmproj.gguf", model()), ""},
 	} {
-		paired := slices.DeleteFunc(strings.Fields(survey(t, folderOf(t, files))), func(s string) bool { return !strings.Contains(s, "=") })
-		if got := strings.Join(paired, " "); got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
-		}
+		t.Run(test.about, func(t *testing.T) {
+			found := survey(t, new(catalog.Catalog), test.files.write(t))
+			wantWords(t, slices.DeleteFunc(found, func(s string) bool { return !strings.Contains(s, "=") }), test.want)
+		})
 	}
 }
 
 func TestSeveralSources(t *testing.T) {
-	files := map[string][]byte{"x/q4/m.gguf": model(), "y/q4/m.gguf": model(), "q8/m.gguf": model(), "x/mmproj.gguf": model()}
-	maps.Copy(files, splitModel(t, "s/", 1, 2, 3))
-	t.Chdir(folderOf(t, files))
-	got := strings.ReplaceAll(survey(t, append(slices.Collect(maps.Keys(files)), "./q8/m.gguf")...), "=mmproj.gguf(0)", "+")
-	if want := "mmproj.gguf q8/m.gguf+ split-00001-of-00003.gguf+ x/q4/m.gguf+ y/q4/m.gguf+"; got != want {
-		t.Errorf("got  %s\nwant %s", got, want)
-	}
-}
+	f := modelsAt("x/q4/m.gguf y/q4/m.gguf q8/m.gguf x/mmproj.gguf")
+	maps.Copy(f, copiesOf(t, splitGGUF))
+	maps.Copy(f, copiesOf(t, checkpointFiles))
+	paths := append(slices.Collect(maps.Keys(f)), "./q8/m.gguf")
+	t.Chdir(f.with("notes.txt", []byte("text")).write(t))
+	want := "mmproj.gguf " + indexName + " q8/m.gguf+ split-00001-of-00003.gguf+ x/q4/m.gguf+ y/q4/m.gguf+"
+	wantWords(t, survey(t, new(catalog.Catalog), paths...), strings.ReplaceAll(want, "+", "=mmproj.gguf(0)"))
 
-func TestOne(t *testing.T) {
-	for want, files := range map[string]map[string][]byte{
-		"/m.gguf":             {"m.gguf": model(), "mmproj.gguf": model(), "notes.txt": nil},
-		"/snapshots/r/m.gguf": {"snapshots/r/m.gguf": model()},
-		"/model.safetensors":  {"config.json": nil, "model.safetensors": nil, "optimizer.pt": nil},
-		"holds 2 models, so name one: a.gguf, b.gguf": {"a.gguf": model(), "b.gguf": model()},
-		"holds no model": {"notes.txt": nil},
-	} {
-		found, err := new(catalog.Catalog).One(folderOf(t, files))
-		if err != nil && !strings.HasSuffix(err.Error(), want) || err == nil && !strings.HasSuffix(found.Path, want) {
-			t.Errorf("want %s, got %+v, %v", want, found, err)
-		}
+	_, err := new(catalog.Catalog).Root("q8/m.gguf", "notes.txt")
+	if err == nil || !strings.HasPrefix(err.Error(), "notes.txt: not a model") {
+		t.Errorf("got %v for a source that is no model", err)
 	}
 }

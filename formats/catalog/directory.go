@@ -17,6 +17,15 @@ func (c *Catalog) directory(path, place string) *Model {
 	return directoryModel(path, place)
 }
 
+// isCopyOfMount reports whether a folder's metadata.json lists tensors. This asks more than
+// [Catalog.directory] does, since nobody has said that the folder is a model.
+func (c *Catalog) isCopyOfMount(path string) bool {
+	q := question{topic: "layout", path: path + "/" + layout.IndexName}
+	return readOrZero(c, q, func(in source.Input) (bool, int, error) {
+		return layout.IsContainer(in.Siblings, []string{layout.IndexName}), 0, nil
+	})
+}
+
 func directoryModel(path, place string) *Model {
 	load := func(files *source.Set) (*tensor.Container, error) {
 		folder := files.Folder(path)

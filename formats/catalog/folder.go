@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"modelfs/formats"
+	"modelfs/formats/internal/shards"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/internal/mounttable"
@@ -77,10 +78,15 @@ type target struct {
 func (f *storedFolder) entry(l *listing, name string) Entry {
 	path := f.pathOf(name)
 	// The listing alone tells this much, even of a file that does not answer.
-	found := target{filepath.Join(f.resolved, name), l.types[name].IsDir(), formats.NamedLikeModel(name)}
+	found := target{filepath.Join(f.resolved, name), l.types[name].IsDir(), promisesModel(name)}
 	if !found.isFolder {
 		found = withTimeout(f.catalog, question{topic: "target", path: path}, found, func() target {
-			return f.catalog.follow(path)
+			found := f.catalog.follow(path, l.types[name] == fs.ModeSymlink)
+			// A first shard that is still blank must not hide the others.
+			found.isModel = found.isModel || slices.ContainsFunc(l.shardsOf[name], func(shard string) bool {
+				return f.catalog.follow(shard, false).isModel
+			})
+			return found
 		})
 	}
 	if found.isFolder {
@@ -96,13 +102,24 @@ func (f *storedFolder) entry(l *listing, name string) Entry {
 	return Entry{Name: name, Model: model}
 }
 
-func (c *Catalog) follow(path string) target {
+func (c *Catalog) follow(path string, isLink bool) target {
 	resolved, stamp, err := c.resolve(path)
-	isModel := errors.Is(err, fs.ErrPermission) && formats.NamedLikeModel(path)
-	if stamp.IsRegular() {
-		isModel = c.checkModel(path, stamp) == nil
+	switch {
+	case err == nil:
+		return target{resolved, stamp.IsDir(), stamp.IsRegular() && c.checkModel(path, stamp) == nil}
+	case errors.Is(err, fs.ErrNotExist) && !isLink: // deleted since the listing
+		return target{}
+	case promisesModel(filepath.Base(path)):
+		return target{isModel: true}
 	}
-	return target{resolved, stamp.IsDir(), isModel}
+	// A link into a closed folder may lead to models, so it is a folder that cannot be read.
+	return target{isFolder: isLink && errors.Is(err, fs.ErrPermission)}
+}
+
+// promisesModel reports whether a file of that name is a model, whatever it holds so far.
+func promisesModel(name string) bool {
+	name = source.FinalName(name)
+	return formats.NamedLikeModel(name) || shards.IsWeights(name)
 }
 
 func (f *storedFolder) model(l *listing, name string) *Model {
@@ -110,8 +127,10 @@ func (f *storedFolder) model(l *listing, name string) *Model {
 }
 
 // checkModel returns nil if a file is a model, be it a damaged one, and else what it is instead.
-// A file that cannot be read goes by its name.
 func (c *Catalog) checkModel(path string, stamp source.Stamp) error {
+	if promisesModel(filepath.Base(path)) {
+		return nil
+	}
 	type verdict struct{ refusal error }
 	found, err := readOnce(c, question{topic: "model", path: path}, stamp, func(in source.Input) (verdict, int, error) {
 		_, err := formats.Detect(in)
@@ -123,9 +142,6 @@ func (c *Catalog) checkModel(path string, stamp source.Stamp) error {
 		}
 		return verdict{err}, textBytes(err.Error()), nil
 	})
-	if formats.NamedLikeModel(path) {
-		return nil
-	}
 	return errors.Join(err, found.refusal)
 }
 
@@ -139,6 +155,9 @@ func (f *storedFolder) subfolder(name, resolved string) Entry {
 		return Entry{}
 	}
 	child := &storedFolder{f.catalog, f, f.pathOf(name), resolved, f.placeOf(name)}
+	if f.catalog.isCopyOfMount(child.path) {
+		return Entry{Name: name, Model: directoryModel(child.path, child.place)}
+	}
 	return Entry{Name: name, Folder: storeOrFolder{child}}
 }
 

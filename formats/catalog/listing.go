@@ -53,9 +53,9 @@ func (f *storedFolder) readListing() (_ *listing, bytes int, _ error) {
 
 // isBookkeeping knows what only looks like models: macOS leaves a ._ companion beside each file,
 // .git holds a second copy of each, and the Hugging Face cache keeps an empty file in .no_exist
-// for each one that a repository lacks.
+// for each one that a repository lacks. A disk's lost+found is closed to all but root.
 func isBookkeeping(name string) bool {
-	return strings.HasPrefix(name, "._") || name == ".git" || name == ".no_exist"
+	return strings.HasPrefix(name, "._") || name == ".git" || name == ".no_exist" || name == "lost+found"
 }
 
 // hasHubBlobs reports whether blobs is a store of the Hugging Face cache, whose files snapshots show

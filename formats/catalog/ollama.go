@@ -1,42 +1,40 @@
 package catalog
 
 import (
-	"errors"
-	"fmt"
+	"io/fs"
+	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
-	"modelfs/formats"
-	"modelfs/formats/blob"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
-// An Ollama store has a manifest at manifests/HOST/NAMESPACE/MODEL/TAG for each model. It lists
-// layers, each of which is the file blobs/sha256-DIGEST.
+// An Ollama store has a manifest at TREE/HOST/NAMESPACE/MODEL/TAG for each model, and each of its
+// layers at blobs/sha256-DIGEST.
 const (
-	ollamaManifests      = "manifests"
-	ollamaBlobs          = "blobs"
-	ollamaModelLayer     = "application/vnd.ollama.image.model"
-	ollamaProjectorLayer = "application/vnd.ollama.image.projector"
-	manifestDepth        = 4
-	maxManifestBytes     = 4 << 20
+	ollamaBlobs   = "blobs"
+	manifestDepth = 4
+	// declaredScore is the score of a projector that a manifest names.
+	declaredScore = 100
 )
 
-// declaredScore is the score of a projector that a manifest names.
-const declaredScore = 100
+// manifestTrees are in the order of precedence. Ollama keeps a name in the older one too, for its
+// earlier releases.
+var manifestTrees = []string{"manifests-v2", "manifests"}
 
-// A storeOrFolder is a folder on disk that shows models by name while it is an Ollama store.
+// A storeOrFolder is a stored folder that shows models by name while it is an Ollama store.
 type storeOrFolder struct{ *storedFolder }
 
 func (f storeOrFolder) current() (Folder, error) {
 	l, err := f.list()
-	if err != nil || !l.has(ollamaManifests) || !l.has(ollamaBlobs) {
+	if err != nil || !l.has(ollamaBlobs) || !slices.ContainsFunc(manifestTrees, l.has) {
 		return f.storedFolder, err
 	}
-	return cached(&f.catalog.answers, question{"ollama", f.path, f.place}, nil, f.readOllamaStore)
+	return cached(&f.catalog.answers, question{"ollama", f.path, f.place}, nil, func() (Folder, int, error) {
+		store, bytes := f.readOllamaStore(l)
+		return store, bytes, nil
+	})
 }
 
 func (f storeOrFolder) Entries() ([]Entry, error) {
@@ -55,100 +53,89 @@ func (f storeOrFolder) Lookup(name string) (Entry, error) {
 	return folder.Lookup(name)
 }
 
-func (f *storedFolder) readOllamaStore() (_ Folder, bytes int, _ error) {
-	root := f.pathOf(ollamaManifests)
-	store := newVirtualFolder(root)
-	for _, path := range f.catalog.pathsBelow(root, manifestDepth) {
-		stamp, _ := f.catalog.storage().Stat(path)
-		if !stamp.IsRegular() {
-			continue
+func (f *storedFolder) readOllamaStore(l *listing) (_ Folder, bytes int) {
+	store := newVirtualFolder(f.pathOf(manifestTrees[slices.IndexFunc(manifestTrees, l.has)]))
+	var visit func(below string, depth int)
+	visit = func(below string, depth int) {
+		entries, err := f.catalog.storage().ReadDir(f.pathOf(below))
+		if stamp, _ := f.catalog.storage().Stat(f.pathOf(below)); err != nil && stamp.IsDir() {
+			// It is shown as it is, so that whoever lists it learns of the failure.
+			store.add(below, Entry{Folder: &storedFolder{catalog: f.catalog, path: f.pathOf(below)}})
 		}
-		layers, _ := readOnce(f.catalog, question{topic: "manifest", path: path}, stamp, readManifest)
-		name := ollamaName(path[len(root)+1:])
-		model := f.ollamaLayer(path, ollamaModelLayer, layers)
-		model.Place = f.placeOf(name)
-		if layers[ollamaProjectorLayer] != "" {
-			pairing := Pairing{f.ollamaLayer(path, ollamaProjectorLayer, layers), declaredScore}
-			model.pair = func(meta.Map) (Pairing, bool) { return pairing, true }
+		for _, entry := range entries {
+			path := below + "/" + entry.Name()
+			switch {
+			case strings.HasPrefix(entry.Name(), "."):
+			case depth > 1:
+				visit(path, depth-1)
+			case entry.Type()&^fs.ModeSymlink == 0:
+				name := ollamaName(path)
+				store.add(name, Entry{Model: f.ollamaModel(f.pathOf(path), f.placeOf(name))})
+				bytes += 2 * (answerOverhead + len(f.path) + len(path))
+			}
 		}
-		store.add(name, Entry{Model: model})
-		bytes += 2 * (answerOverhead + len(path))
+	}
+	for _, tree := range manifestTrees {
+		visit(tree, manifestDepth)
 	}
 	if len(store.entries) == 0 { // the folders' names were a coincidence
-		return f, 0, nil
+		return f, 0
 	}
-	return store, bytes, nil
-}
-
-// pathsBelow returns the paths that lie depth names below a folder, without hidden ones.
-func (c *Catalog) pathsBelow(folder string, depth int) (paths []string) {
-	if depth == 0 {
-		return []string{folder}
-	}
-	entries, _ := c.storage().ReadDir(folder) // what cannot be read holds no models
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), ".") {
-			paths = append(paths, c.pathsBelow(folder+"/"+entry.Name(), depth-1)...)
+	for _, name := range l.names {
+		if name == ollamaBlobs || name == "metadata" || slices.Contains(manifestTrees, name) {
+			continue
+		}
+		if entry := f.entry(l, name); entry.Name != "" { // what the user has put beside Ollama's folders
+			store.add(name, entry)
+			bytes += answerOverhead
 		}
 	}
-	return paths
+	return store, bytes
 }
 
-// ollamaName returns what ollama list calls the model of a manifest.
+// ollamaName returns what ollama list calls the model whose manifest has that path in the store.
 func ollamaName(manifest string) string {
-	name, isDefaultHost := strings.CutPrefix(manifest, "registry.ollama.ai/")
-	if isDefaultHost {
-		name = strings.TrimPrefix(name, "library/")
+	names := strings.Split(manifest, "/")
+	host, namespace, name := names[1], names[2], names[3]+":"+names[4]
+	switch {
+	case host != "registry.ollama.ai" && host != "ollama.com":
+		return strings.ReplaceAll(host, "%3A", ":") + "/" + namespace + "/" + name
+	case namespace != "library":
+		return namespace + "/" + name
 	}
-	tag := strings.LastIndexByte(name, '/')
-	return name[:tag] + ":" + name[tag+1:]
+	return name
 }
 
-// readManifest returns the file of the first layer of each media type, relative to the store.
-func readManifest(in source.Input) (layers map[string]string, bytes int, err error) {
-	var manifest struct {
-		Layers []struct {
-			MediaType string `json:"mediaType"`
-			Digest    string `json:"digest"`
-		} `json:"layers"`
-	}
-	if in.Size() > maxManifestBytes {
-		return nil, 0, errors.New("the manifest is too large to be Ollama's")
-	}
-	if err := json.UnmarshalRead(blob.Reader(in), &manifest); err != nil {
-		return nil, 0, fmt.Errorf("the manifest is damaged: %w", err)
-	}
-	layers = map[string]string{}
-	for _, layer := range manifest.Layers {
-		if layers[layer.MediaType] == "" {
-			layers[layer.MediaType] = ollamaBlobs + "/" + strings.Replace(layer.Digest, ":", "-", 1)
+func (f *storedFolder) ollamaModel(path, place string) *Model {
+	known, _ := resolveManifest(path, f.pathOf(""), func(path string) (*manifest, error) {
+		if found := readOrZero(f.catalog, question{topic: "manifest", path: path}, readManifest); found != nil {
+			return found, nil
 		}
+		return nil, fs.ErrNotExist // loading the model gives the real cause
+	})
+	model := f.ollamaLayers(path, modelLayer, known)
+	model.Place = place
+	model.guests = map[string]*Model{}
+	if len(known.blobsOf(projectorLayer)) > 0 {
+		pairing := Pairing{f.ollamaLayers(path, projectorLayer, known), declaredScore}
+		model.pair = func(meta.Map) (Pairing, bool) { return pairing, true }
+		model.guests[GuestProjector] = pairing.Projector
 	}
-	return layers, int(in.Size()), nil
+	if len(known.blobsOf(draftLayer)) > 0 {
+		model.guests[".draft"] = f.ollamaLayers(path, draftLayer, known)
+	}
+	return model
 }
 
-// ollamaLayer returns a model that reads the manifest anew, so that it follows the tag.
-func (f *storedFolder) ollamaLayer(manifest, mediaType string, known map[string]string) *Model {
-	model := &Model{Path: manifest, Variant: mediaType}
-	if name := known[mediaType]; name != "" {
-		model.others = []string{f.pathOf(name)}
+// ollamaLayers returns the model in a manifest's layers of one type. It reads the manifest anew
+// when it is loaded, so that it follows the tag.
+func (f *storedFolder) ollamaLayers(path, mediaType string, known *manifest) *Model {
+	model := &Model{Path: path, Variant: mediaType}
+	for _, name := range known.blobsOf(mediaType) {
+		model.others = append(model.others, f.pathOf(name))
 	}
 	model.load = func(files *source.Set) (*tensor.Container, error) {
-		in, err := files.Open(manifest)
-		if err != nil {
-			return nil, err
-		}
-		layers, _, err := readManifest(in)
-		if err != nil {
-			return nil, err
-		}
-		if layers[mediaType] == "" {
-			return nil, fmt.Errorf("the manifest has no layer of type %s; the model may be a cloud model", mediaType)
-		}
-		if in, err = files.Folder(f.path).Open(layers[mediaType]); err != nil {
-			return nil, err
-		}
-		return formats.Read(in)
+		return loadLayers(files, path, f.pathOf(""), mediaType)
 	}
 	return model
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +13,8 @@ import (
 	"modelfs/formats/source"
 )
 
-const adapterConfigName = "adapter_config.json"
+// configNames are the files that say which weights in their folder are the model.
+var configNames = []string{hfconfig.Name, "adapter_config.json"}
 
 // One returns the model that a path stands for where one is wanted: a model file, a directory in
 // the layout of a mount, or the only model at any depth of a folder. Projectors do not count beside
@@ -53,13 +55,24 @@ func (c *Catalog) All(path string) (models []*Model, err error) {
 	for model, unreadable := range Models(root.Folder) {
 		err = cmp.Or(err, unreadable)
 		if model != nil {
-			models = append(models, model)
+			models = append(models, model.withGuests()...)
 		}
 	}
 	if err == nil && len(models) == 0 {
 		return nil, errNoModel(path)
 	}
 	return models, err
+}
+
+// withGuests returns m and its guests, with the places that these have inside it.
+func (m *Model) withGuests() []*Model {
+	models := []*Model{m}
+	for _, name := range slices.Sorted(maps.Keys(m.guests)) {
+		guest := *m.guests[name]
+		guest.Place = m.Place + "/" + name
+		models = append(models, &guest)
+	}
+	return models
 }
 
 func errNoModel(path string) error { return fmt.Errorf("%s: the folder holds no model", path) }
@@ -121,7 +134,7 @@ func (c *Catalog) described(models []*Model) (*Model, error) {
 	for _, model := range models {
 		names = append(names, filepath.Base(model.Path))
 	}
-	for _, name := range []string{hfconfig.Name, adapterConfigName} {
+	for _, name := range configNames {
 		if c.exists(folder + name) {
 			names = append(names, name)
 		}

@@ -51,12 +51,14 @@ type candidate struct {
 	model *Model
 }
 
+func namedLikeProjector(name string) bool { return strings.Contains(strings.ToLower(name), "mmproj") }
+
 func identify(name string, metadata meta.Map) identity {
 	general := func(key string) string { return metadata.Text("general." + key) }
 	name = strings.ToLower(name)
 	id := identity{
 		stem:         strings.TrimSuffix(name, filepath.Ext(name)),
-		isProjector:  strings.Contains(name, "mmproj"),
+		isProjector:  namedLikeProjector(name),
 		url:          general("base_model.0.repo_url"),
 		basename:     strings.ToLower(general("basename")),
 		organization: strings.ToLower(cmp.Or(general("base_model.0.organization"), general("organization"))),

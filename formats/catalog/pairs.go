@@ -7,60 +7,72 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"modelfs/formats/internal/shards"
 )
 
 // A Pair is a model of one folder and its counterpart in another. One side is nil if there is none.
 type Pair struct{ A, B *Model }
 
 // Pairs matches the models of two folders, as [Catalog.All] gives them, and leaves a trainer's
-// state out. Models pair by their places. So that a model pairs with itself under another name or
-// sharding, two that are left over pair if each is the only one left in the same subfolder.
-// If nothing pairs so, the places are taken from the deepest folder that holds all of a side.
+// state out. Models pair by their places, and the main models of a subfolder whatever their names,
+// which change with the format and the sharding. If nothing pairs so, the places are taken from
+// the deepest folder that holds all models of a side.
 func Pairs(a, b []*Model) []Pair {
 	a, b = withoutTrainerState(a), withoutTrainerState(b)
-	partners := match(a, "", b, "")
-	if len(partners) == 0 {
-		partners = match(a, commonFolder(a), b, commonFolder(b))
+	pairs := match(byPlace(a, ""), byPlace(b, ""))
+	if len(pairs) == len(a)+len(b) {
+		pairs = match(byPlace(a, commonFolder(a)), byPlace(b, commonFolder(b)))
 	}
-	var pairs []Pair
-	taken := map[*Model]bool{}
-	for _, model := range a {
-		pairs = append(pairs, Pair{model, partners[model]})
-		taken[partners[model]] = true
-	}
-	for _, model := range b {
-		if !taken[model] {
-			pairs = append(pairs, Pair{B: model})
-		}
-	}
-	slices.SortStableFunc(pairs, func(p, q Pair) int {
+	slices.SortFunc(pairs, func(p, q Pair) int {
 		return strings.Compare(cmp.Or(p.A, p.B).Place, cmp.Or(q.A, q.B).Place)
 	})
 	return pairs
 }
 
-// match returns the partners in b of the models in a, going by their places below two folders.
-func match(a []*Model, folderA string, b []*Model, folderB string) map[*Model]*Model {
-	partners, paired := map[*Model]*Model{}, map[*Model]bool{}
-	for _, keyOf := range []func(place string) string{path.Clean, path.Dir} {
-		unpaired := func(models []*Model, folder string) map[string][]*Model {
-			byKey := map[string][]*Model{}
-			for _, model := range models {
-				if key := keyOf(strings.TrimPrefix(model.Place, folder)); !paired[model] {
-					byKey[key] = append(byKey[key], model)
-				}
-			}
-			return byKey
+func byPlace(models []*Model, below string) map[string]*Model {
+	places := map[string]*Model{}
+	for _, model := range models {
+		places[strings.TrimPrefix(model.Place, below)] = model
+	}
+	return places
+}
+
+// match pairs models by their places. It empties b.
+func match(a, b map[string]*Model) (pairs []Pair) {
+	mainsOfA, mainsOfB := mainPlaces(a), mainPlaces(b)
+	for place, model := range a {
+		folder := path.Dir(place)
+		if other := mainsOfB[folder]; b[place] == nil && mainsOfA[folder] == place && a[other] == nil {
+			place = other
 		}
-		inB := unpaired(b, folderB)
-		for key, inA := range unpaired(a, folderA) {
-			if len(inA) == 1 && len(inB[key]) == 1 {
-				partners[inA[0]] = inB[key][0]
-				paired[inA[0]], paired[inB[key][0]] = true, true
-			}
+		pairs = append(pairs, Pair{model, b[place]})
+		delete(b, place)
+	}
+	for _, model := range b {
+		pairs = append(pairs, Pair{B: model})
+	}
+	return pairs
+}
+
+// mainPlaces returns, for each folder that has one, the place of its only model apart from
+// projectors, or else of the weights that a library would load.
+func mainPlaces(models map[string]*Model) map[string]string {
+	namesIn := map[string][]string{}
+	for place := range models {
+		if folder, name := path.Dir(place), path.Base(place); !namedLikeProjector(name) {
+			namesIn[folder] = append(namesIn[folder], name)
 		}
 	}
-	return partners
+	mains := map[string]string{}
+	for folder, names := range namesIn {
+		if len(names) == 1 {
+			mains[folder] = path.Join(folder, names[0])
+		} else if name, ok := shards.Main(append(names, configNames...)); ok {
+			mains[folder] = path.Join(folder, name)
+		}
+	}
+	return mains
 }
 
 // commonFolder returns the place of the deepest folder that holds all models, with its last slash.

@@ -68,9 +68,8 @@ func (c *Catalog) identifyFile(path string) identity {
 			return identity{}, 0, nil
 		}
 		// What has a vocabulary is no projector, so most of a model's header need not be read.
-		namedLikeProjector := strings.Contains(strings.ToLower(in.Name), "mmproj")
 		metadata, err := gguf.ScanKeys(in, func(key string) bool {
-			return key == "tokenizer.ggml.tokens" && !namedLikeProjector
+			return key == "tokenizer.ggml.tokens" && !namedLikeProjector(in.Name)
 		})
 		if source.IsTransient(err) {
 			return identity{}, 0, err

@@ -36,14 +36,14 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 		if err != nil {
 			return Entry{}, err
 		}
-		if entry.Model != nil && !entry.Model.IsDirectory {
-			if err := c.refuseNonModel(path); err != nil {
+		if model := entry.Model; model != nil && !model.IsDirectory {
+			if err := c.refuseNonModel(model); err != nil {
 				return Entry{}, err
 			}
-			files = append(files, entry.Model)
-			entry.Model.pair = func(metadata meta.Map) (Pairing, bool) {
+			files = append(files, model)
+			model.pair = func(metadata meta.Map) (Pairing, bool) {
 				candidates := c.recentProjectors(projectors, func() []*Model { return files })
-				return choose(identify(filepath.Base(path), metadata), candidates)
+				return choose(identify(filepath.Base(model.Path), metadata), candidates)
 			}
 		}
 		if !root.add(place, entry) {
@@ -64,6 +64,10 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 		return Entry{}, fmt.Errorf("%s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	if stamp.IsDir() {
+		entry, ok, err := c.mounted(path, resolved, place)
+		if ok || err != nil {
+			return entry, err
+		}
 		if c.exists(path + "/" + layout.IndexName) {
 			if model := c.directory(path, place); model != nil {
 				return Entry{Model: model}, nil
@@ -81,11 +85,14 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 }
 
 // refuseNonModel lets damaged models pass: among several, they show their error in the mount.
-func (c *Catalog) refuseNonModel(path string) error {
-	stamp, _ := c.storage().Stat(path)
-	err := c.checkModel(path, stamp)
+func (c *Catalog) refuseNonModel(m *Model) error {
+	if m.mounted != nil {
+		return nil
+	}
+	stamp, _ := c.storage().Stat(m.Path)
+	err := c.checkModel(m.Path, stamp)
 	if errors.Is(err, tensor.ErrNotModel) {
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", m.Path, err)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ var libraries = []library{
 	{"adapter_config.json", map[string]string{"safetensors": "adapter_model", "bin": "adapter_model"}, false},
 }
 
-// Main returns, among the sorted names of a folder, the weights that its config.json or
+// Main returns, among the names in a folder, the weights that its config.json or
 // adapter_config.json describes: a file, an index, or the first of some shards without one.
 // It reports false if there are none, or if the names leave a doubt.
 func Main(names []string) (name string, ok bool) {
@@ -34,6 +34,17 @@ func Main(names []string) (name string, ok bool) {
 		return "", false
 	}
 	return found[0], true
+}
+
+// IsWeights reports whether one of the libraries loads weights from a file of that name.
+func IsWeights(name string) bool {
+	c, ok := checkpointOf(name)
+	return ok && slices.ContainsFunc(libraries, func(l library) bool { return l.loads(c) })
+}
+
+func (l library) loads(c checkpoint) bool {
+	stem, ok := l.stems[c.extension]
+	return ok && c.stem == stem
 }
 
 // weightsAmong returns the library's first choice, or several that it has no way to choose from.
@@ -65,7 +76,7 @@ func (l library) weightsAmong(names []string) (best []string) {
 func (l library) rank(name string) (variant string, rank int, ok bool) {
 	const preferredForm, otherForm, bareShards, pickled = 0, 1, 2, 3
 	c, ok := checkpointOf(name)
-	if stem, loads := l.stems[c.extension]; !ok || !loads || c.stem != stem {
+	if !ok || !l.loads(c) {
 		return "", 0, false
 	}
 	if c.extension == "bin" {
