@@ -33,7 +33,7 @@ func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error)
 		t.views = append(t.views, view)
 	}
 	t.models = &modelCache{
-		newSet:       c.Disk.NewSet,
+		newSet:       c.NewSet,
 		load:         t.load,
 		onEmpty:      c.Idle,
 		maxIdleFiles: idleFileLimit(),
@@ -49,6 +49,9 @@ func New(c *catalog.Catalog, root catalog.Entry, options Options) (*Tree, error)
 }
 
 func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirectory, error) {
+	if t.options.Watch {
+		files.Watch()
+	}
 	c, err := t.catalog.Load(model, files, t.options.Steps)
 	if err != nil {
 		return nil, err

@@ -29,6 +29,8 @@ type Options struct {
 	// Sources, if set, are the absolute paths that the root was made of. Each directory then has a
 	// [catalog.OriginName], so that a mount of the tree can stand for them.
 	Sources []string
+	// Watch starts [source.Set.Watch] for each model at once. It suits a process that lives long.
+	Watch bool
 	// Shared gives each node the owner and permissions that keep out whoever cannot read its
 	// sources. Without it, everything belongs to this process's user and is readable by all.
 	Shared bool
