@@ -56,6 +56,9 @@ func Read(folder source.Store, name string) (File, error) {
 
 // Parse returns the values of a JSON object. NaN and the infinities become empty lists.
 func Parse(object []byte) (Settings, error) {
+	if len(object) > maxBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxBytes>>20)
+	}
 	var value any
 	if err := json.Unmarshal(strict(object), &value, likePython); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package grouped
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,11 +23,14 @@ const (
 
 // A quantState describes a 4-bit weight. If it is nested, the scales are themselves quantized.
 type quantState struct {
-	Type            string  `json:"quant_type"`
-	Shape           []int64 `json:"shape"`
-	BlockSize       int32   `json:"blocksize"`
-	NestedBlockSize *int32  `json:"nested_blocksize"`
-	NestedOffset    float64 `json:"nested_offset"`
+	Type            string   `json:"quant_type"`
+	Shape           []int64  `json:"shape"`
+	BlockSize       int32    `json:"blocksize"`
+	NestedBlockSize *int32   `json:"nested_blocksize"`
+	NestedOffset    *float64 `json:"nested_offset"`
+	// These are the types to compute in. Any further key is refused.
+	DType       string `json:"dtype"`
+	NestedDType string `json:"nested_dtype"`
 }
 
 func isBitsandbytes4(l layer) bool {
@@ -91,7 +95,7 @@ func readQuantState(t *tensor.Tensor, kind string) (state quantState, count int6
 	}
 	text, err := blob.ReadAll(stored(t))
 	if err == nil {
-		err = json.Unmarshal(text, &state)
+		err = json.Unmarshal(text, &state, json.RejectUnknownMembers(true))
 	}
 	if err == nil {
 		count, err = tensor.CheckShape(state.Shape)
@@ -112,6 +116,9 @@ func (l layer) nestedScales(state quantState, codes *tensor.Tensor, count int64)
 	if err != nil {
 		return nil, nil, err
 	}
+	if state.NestedOffset == nil {
+		return nil, nil, errors.New("its quant_state has no nested_offset")
+	}
 	absmax, levels, blocks := members[0], members[1], runsOf(count, int64(*state.NestedBlockSize))
 	err = cmp.Or(
 		expect(codes, octets, count), expect(absmax, wideFloats, blocks.across()), expect(levels, wideFloats, 256))
@@ -120,7 +127,7 @@ func (l layer) nestedScales(state quantState, codes *tensor.Tensor, count int64)
 	}
 	unscaled := alongRows(stored(codes), 1, count, codec.Fields{Bits: 8}, numbers(levels))
 	centred := scaled(unscaled, blocks, scaling{scales: numbers(absmax)})
-	offset := scaling{scales: constant(1), biases: constant(float32(state.NestedOffset))}
+	offset := scaling{scales: constant(1), biases: constant(float32(*state.NestedOffset))}
 	return scaled(centred, runsOf(count, count), offset), members, nil
 }
 

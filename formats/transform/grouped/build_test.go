@@ -8,6 +8,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/grouped"
@@ -39,17 +40,22 @@ func holding[T uint8 | int32 | int64](name string, typ *codec.Type, values ...T)
 	return tensor.New(name, typ, []int64{int64(len(values))}, blob.Bytes(data))
 }
 
-// A checkpoint is tensors and the text of their config.json, if there is one.
+// A checkpoint is tensors and their settings.
 type checkpoint struct {
-	config  string
 	tensors []*tensor.Tensor
+	// config is the text of config.json, and embedded that of the metadata's settings. Either may be empty.
+	config, embedded string
+}
+
+func withConfig(config string, tensors ...*tensor.Tensor) checkpoint {
+	return checkpoint{config: config, tensors: tensors}
 }
 
 func quantized(settings string, tensors ...*tensor.Tensor) checkpoint {
-	return checkpoint{`{"quantization_config": {` + settings + `}}`, tensors}
+	return withConfig(`{"quantization_config": {`+settings+`}}`, tensors...)
 }
 
-func bare(tensors ...*tensor.Tensor) checkpoint { return checkpoint{"", tensors} }
+func bare(tensors ...*tensor.Tensor) checkpoint { return checkpoint{tensors: tensors} }
 
 func (c checkpoint) group(t testing.TB) *tensor.Container {
 	t.Helper()
@@ -57,12 +63,21 @@ func (c checkpoint) group(t testing.TB) *tensor.Container {
 	if c.config != "" {
 		folder["config.json"] = []byte(c.config)
 	}
-	return group(t, folder, c.tensors)
+	var metadata meta.Map
+	if c.embedded != "" {
+		metadata.Set("quantization_config", meta.Of(c.embedded))
+	}
+	return groupStored(t, tensor.Container{Metadata: metadata, Tensors: c.tensors, Siblings: folder})
 }
 
 func group(t testing.TB, folder source.Store, tensors []*tensor.Tensor) *tensor.Container {
 	t.Helper()
-	c, err := tensor.NewContainer(tensor.Container{Format: "safetensors", Tensors: tensors, Siblings: folder})
+	return groupStored(t, tensor.Container{Tensors: tensors, Siblings: folder})
+}
+
+func groupStored(t testing.TB, stored tensor.Container) *tensor.Container {
+	t.Helper()
+	c, err := tensor.NewContainer(stored)
 	if err == nil {
 		c, err = grouped.Group(c)
 	}

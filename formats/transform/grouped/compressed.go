@@ -19,6 +19,16 @@ type ctWeights struct {
 	// block is zero if a scale is for the tensor or for a row.
 	block                 [2]int64
 	asymmetric, reordered bool
+	// unsupported names a setting that gives the members a meaning which is not known here.
+	unsupported string
+}
+
+// ctFormats are the values of "format" under which the members mean what their names say.
+// The sparse ones leave some layers dense, and give the others members of their own.
+var ctFormats = []string{
+	"", "dense", "mixed-precision", "sparse-bitmask", "sparse-24-bitmask",
+	"naive-quantized", "int-quantized", "float-quantized", "pack-quantized",
+	"nvfp4-pack-quantized", "mxfp4-pack-quantized", "mxfp8-quantized",
 }
 
 func ctWeightsOf(s settings) []ctWeights {
@@ -35,7 +45,23 @@ func ctWeightsOf(s settings) []ctWeights {
 		} else if size > 0 {
 			w.block = [2]int64{1, size}
 		}
+		if format := cmp.Or(group.Word("format"), s.Word("format")); !slices.Contains(ctFormats, format) {
+			w.unsupported = fmt.Sprintf("the format %.40q", format)
+		} else if weights.Has("sub_block_structure") || weights.Has("scale_block_structure") {
+			w.unsupported = "sub_block_structure"
+		}
 		return w, weights != nil
+	})
+}
+
+// ctOnlyFit is [onlyFit] among the config_groups.
+func (l layer) ctOnlyFit(read func(ctWeights) (*weight, error)) (*weight, error) {
+	return onlyFit(l.config().ctWeights, func(s ctWeights) (*weight, error) {
+		w, err := read(s)
+		if err == nil && s.unsupported != "" {
+			return nil, fmt.Errorf("%s of compressed-tensors is %w", s.unsupported, errUnsupported)
+		}
+		return w, err
 	})
 }
 
@@ -62,7 +88,7 @@ func (l layer) readCompressedPlain(kind string) (*weight, error) {
 	if kind == "int" {
 		dtype = dtypeInt8
 	}
-	return onlyFit(cfg.ctWeights, func(s ctWeights) (*weight, error) {
+	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
 		if s.kind != kind {
 			return nil, errNoSettings
 		}
@@ -84,7 +110,7 @@ func readPackedInts(l layer) (*weight, error) {
 		return nil, err
 	}
 	rows, columns := l.main.Elements()/last(l.main.Shape), last(shape)
-	return onlyFit(cfg.ctWeights, func(s ctWeights) (*weight, error) {
+	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
 		if s.kind != "int" || s.bits < 1 || s.bits > 8 {
 			return nil, errNoSettings
 		}

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"reflect"
 	"slices"
 
 	"modelfs/formats/internal/hfconfig"
-	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 )
 
 // maxVariants bounds the different settings among a model's layers.
@@ -37,7 +35,7 @@ var knownMethods = []string{
 	methodGPTQ, methodMLX, methodModelOpt, methodMXFP4, methodMXFP8,
 }
 
-// A config is what the files beside a model say of its quantization.
+// A config is what a model's metadata and the files beside it say of its quantization.
 type config struct {
 	settings
 	// method is empty if they say nothing, and err is then the reason.
@@ -45,6 +43,8 @@ type config struct {
 	err    error
 	// unreadable is whether they might have said something.
 	unreadable bool
+	// inMetadata is whether the model's own file has settings.
+	inMetadata bool
 
 	// The different settings that layers have, for the methods that allow several.
 	packings  []packing
@@ -64,6 +64,9 @@ func (c *config) require(methods ...string) error {
 
 // allow is for a scheme that names and shapes determine, unless another method has borrowed them.
 func (c *config) allow(methods ...string) error {
+	if c.unreadable {
+		return fmt.Errorf("the quantization settings could change its values, and %w", c.err)
+	}
 	if c.method != "" && !slices.Contains(methods, c.method) {
 		return c.unsupported()
 	}
@@ -74,17 +77,20 @@ func (c *config) unsupported() error {
 	return fmt.Errorf("weights of its kind are not supported under the quant_method %.40q", c.method)
 }
 
-func readConfig(folder source.Store) *config {
-	found, err := readSettings(folder)
-	if err != nil {
-		return &config{err: err, unreadable: !errors.Is(err, errNoConfig) && !errors.Is(err, errNotQuantized)}
+func readConfig(model *tensor.Container) *config {
+	c := &config{}
+	_, c.inMetadata = model.Metadata.Lookup(metadataKey)
+	c.settings, c.err = readSettings(model)
+	if c.err != nil {
+		c.unreadable = !errors.Is(c.err, errNoConfig) && !errors.Is(c.err, errNotQuantized)
+		return c
 	}
-	c := &config{settings: found, method: methodOf(found)}
+	c.method = methodOf(c.settings)
 	switch c.method {
 	case methodGPTQ, methodAWQ:
-		c.packings = packingsOf(found)
+		c.packings = packingsOf(c.settings)
 	case methodCompressedTensors:
-		c.ctWeights = ctWeightsOf(found)
+		c.ctWeights = ctWeightsOf(c.settings)
 	}
 	if len(c.packings) > maxVariants || len(c.ctWeights) > maxVariants {
 		c.err = fmt.Errorf("its layers have more different settings than the limit of %d", maxVariants)
@@ -93,7 +99,7 @@ func readConfig(folder source.Store) *config {
 }
 
 func methodOf(s settings) string {
-	switch named := s.Word("quant_method"); {
+	switch named := cmp.Or(s.Word("quant_method"), s.Word("method")); {
 	case named != "":
 		return named
 	case s.Has("quant_algo"):
@@ -102,65 +108,6 @@ func methodOf(s settings) string {
 		return methodBitsandbytes
 	}
 	return "unnamed"
-}
-
-var (
-	errNoConfig     = errors.New("there is no " + hfconfig.Name + " beside the model")
-	errNotQuantized = errors.New(hfconfig.Name + " has no quantization_config")
-)
-
-// readSettings takes the settings in config.json, and fills them in from the file of their own
-// that GPTQ's and AWQ's tools write.
-func readSettings(folder source.Store) (settings, error) {
-	whole, err := hfconfig.Read(folder, hfconfig.Name)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	found := quantizationIn(whole.Settings)
-	if method := found.Word("quant_method"); method != "" && method != methodGPTQ && method != methodAWQ {
-		return found, nil
-	}
-	for _, side := range hfconfig.SideFiles() {
-		file, err := hfconfig.Read(folder, side.Name)
-		own := file.Settings
-		if errors.Is(err, fs.ErrNotExist) || err == nil && !own.Has("bits") && !own.Has("w_bit") {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		for _, key := range [...]string{"bits", "group_size", "checkpoint_format"} {
-			if found.Has(key) && own.Has(key) && !reflect.DeepEqual(found[key], own[key]) {
-				return nil, fmt.Errorf("%s and %s disagree on %s", hfconfig.Name, side.Name, key)
-			}
-		}
-		maps.Copy(own, found)
-		own["quant_method"] = cmp.Or(own.Word("quant_method"), side.Method)
-		return own, nil
-	}
-	switch {
-	case err != nil:
-		return nil, errNoConfig
-	case len(found) == 0:
-		return nil, errNotQuantized
-	}
-	return found, nil
-}
-
-// quantizationIn finds the settings in a model's configuration, or in that of its language model.
-func quantizationIn(whole settings) settings {
-	for _, part := range []settings{whole, whole.Object("text_config")} {
-		for _, key := range hfconfig.QuantizationKeys() {
-			found, byMLX := part.Object(key), key == "quantization"
-			if byMLX && found.Has("bits") && found.Has("group_size") {
-				found["quant_method"] = methodMLX
-				return found
-			}
-			if !byMLX && len(found) > 0 {
-				return found
-			}
-		}
-	}
-	return nil
 }
 
 // variants returns what each member of an object comes to, in the order of their keys, without

@@ -84,7 +84,7 @@ func readModelOptFP4(l layer) (*weight, error) {
 	}
 	scale, second := members[0], members[1]
 	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	if err = cmp.Or(err, expectType(second, wideFloats)); err != nil {
+	if err = cmp.Or(err, expectType(second, wideFloats), l.expectScalesInOrder(scale)); err != nil {
 		return nil, err
 	}
 	ofScales, ok := leadingGrid(scale.Shape, second)
@@ -103,17 +103,33 @@ func readModelOptFP4(l layer) (*weight, error) {
 
 func isPackedFP4(l layer) bool { return l.role == "weight_packed" && !l.is(wideFloats...) }
 
-// readPackedFP4 reads compressed-tensors' MXFP4, and its NVFP4, whose scales are divided by a global one.
+// readPackedFP4 reads compressed-tensors' MXFP4 and NVFP4.
 func readPackedFP4(l layer) (*weight, error) {
 	members, err := l.need("weight_scale")
 	if err = cmp.Or(l.config().allow(methodCompressedTensors), err); err != nil {
 		return nil, err
 	}
-	name, scale := l.prefix+"weight", members[0]
+	scale := members[0]
+	read, block := l.readPackedNVFP4, int64(nvBlock)
 	if expectType(scale, powersOfTwo) == nil {
-		return l.readMXFP4(name, scale)
+		read, block = l.readMXFP4, mxBlock
 	}
-	if members, err = l.need("weight_scale", "weight_global_scale"); err != nil {
+	w, err := read(l.prefix+"weight", scale)
+	if err != nil || len(l.config().ctWeights) == 0 {
+		return w, err
+	}
+	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
+		if s.kind != "float" || s.bits != 4 || s.block != [2]int64{1, block} {
+			return nil, errNoSettings
+		}
+		return w, nil
+	})
+}
+
+// readPackedNVFP4 reads NVFP4 whose scales are divided by a global one.
+func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) (*weight, error) {
+	members, err := l.need("weight_scale", "weight_global_scale")
+	if err != nil {
 		return nil, err
 	}
 	global := members[1]

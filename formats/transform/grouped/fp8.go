@@ -23,14 +23,6 @@ func (l layer) scale() *tensor.Tensor {
 	return l.find(l.role+"_scale_inv", l.role+"_scale", l.role+"_weight_scale")
 }
 
-// fromComfyUI reports whether ComfyUI wrote the layer. It uses others' names, but shuffles blocks of scales.
-func (l layer) fromComfyUI() bool {
-	_, described := l.Metadata.Lookup("_quantization_metadata")
-	return described || l.has("comfy_quant")
-}
-
-var errComfyUI = errors.New("ComfyUI's layout of block scales is not supported")
-
 func isScaledFloats(l layer) bool { return l.is(smallFloats...) && l.scale() != nil }
 
 func readScaledFloats(l layer) (*weight, error) {
@@ -65,8 +57,7 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 			return g, expectType(scale, blockScaleTypes)
 		}
 	}
-	// fbgemm's stacked experts are stored transposed, but not their scales.
-	if g, ok := leadingGrid(shape, scale); ok && (cfg.method != methodFbgemm || len(shape) <= 2) {
+	if g, ok := leadingGrid(shape, scale); ok && !l.mayBeTransposed(scale) {
 		return g, expectType(scale, scaleTypes)
 	}
 	if l.fromComfyUI() {
@@ -74,15 +65,26 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 	}
 	if len(shape) >= 2 && last(shape)%mxBlock == 0 {
 		if g := blocksOf(shape, 1, mxBlock); expect(scale, powersOfTwo, g.scaleShape(shape)...) == nil {
-			return g, nil
+			return g, l.expectScalesInOrder(scale)
 		}
 	}
 	if cfg.err != nil {
-		return grid{}, fmt.Errorf("%q, of shape %v, needs the size of a block, but %w",
+		return grid{}, fmt.Errorf("only the settings can tell which values share each of %q, of shape %v, but %w",
 			scale.Name, scale.Shape, cfg.err)
 	}
 	return grid{}, fmt.Errorf("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size",
 		scale.Name, scale.Shape)
+}
+
+// mayBeTransposed reports whether a scale that fits the rows of stacked experts may be for their
+// columns. fbgemm and ModelOpt store the experts transposed, but not their scales.
+func (l layer) mayBeTransposed(scale *tensor.Tensor) bool {
+	shape, method := l.main.Shape, l.config().method
+	if len(shape) <= 2 {
+		return false
+	}
+	fitsBoth := len(shape) == 3 && shape[1] == shape[2] && scale.Elements() > shape[0]
+	return method == methodFbgemm || fitsBoth && (method == "" || method == methodModelOpt)
 }
 
 func (l layer) scaledWeight(dtype string, g grid, scale *tensor.Tensor) *weight {

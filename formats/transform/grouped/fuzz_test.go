@@ -45,10 +45,8 @@ func FuzzMembers(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, which uint, changes []byte) {
-		c, types := layers[which%uint(len(layers))], slices.DeleteFunc(
-			codec.All(),
-			func(t *codec.Type) bool { return t.Class == codec.Quantized },
-		)
+		c, types := layers[which%uint(len(layers))], slices.DeleteFunc(codec.All(),
+			func(t *codec.Type) bool { return t.Class == codec.Quantized })
 		tensors := slices.Clone(c.Tensors)
 		for ; len(changes) >= 4; changes = changes[4:] {
 			at := int(changes[0]) % len(tensors)

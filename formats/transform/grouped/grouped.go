@@ -32,7 +32,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 	}
 	var configErr error
 	m.config = sync.OnceValue(func() *config {
-		cfg := readConfig(c.Siblings)
+		cfg := readConfig(c)
 		configErr = cfg.err
 		return cfg
 	})

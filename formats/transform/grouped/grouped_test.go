@@ -76,14 +76,8 @@ func TestLayoutTellsApartWhatBytesDoNot(t *testing.T) {
 	} {
 		w := c.group(t).Tensors[0]
 		if other, ok := seen[w.Layout]; ok || len(w.Extra) != len(c.tensors)-1 {
-			t.Errorf(
-				"checkpoint %d has %d extras and the layout %q (as has %d: %v)",
-				i,
-				len(w.Extra),
-				w.Layout,
-				other,
-				ok,
-			)
+			t.Errorf("checkpoint %d has %d extras and the layout %q (as has %d: %v)", i, len(w.Extra), w.Layout,
+				other, ok)
 		}
 		seen[w.Layout] = i
 	}
@@ -146,7 +140,7 @@ func TestMLXFindsALayersSettingsUnderAWrapper(t *testing.T) {
 		wrapped = append(wrapped, t.Renamed("language_model."+t.Name))
 	}
 	// The model's own settings would fit the same shapes.
-	c := checkpoint{`{"quantization": {"bits": 2, "group_size": 64, "l": {"bits": 4, "group_size": 32}}}`, wrapped}
+	c := withConfig(`{"quantization": {"bits": 2, "group_size": 64, "l": {"bits": 4, "group_size": 32}}}`, wrapped...)
 	if w := c.group(t).Tensors[0]; w.DType != "MLX_INT4" {
 		t.Errorf("got %s %v", w.DType, w.Shape)
 	}
@@ -155,7 +149,7 @@ func TestMLXFindsALayersSettingsUnderAWrapper(t *testing.T) {
 func TestWhatIsNotQuantizedStaysAsItIs(t *testing.T) {
 	for name, c := range map[string]checkpoint{
 		"FP8 without scales":   bare(fp8Codes, member("l.bias", "F8_E4M3", 32), member("norm.scale", "F32", 32)),
-		"FP8 in a float model": {`{"dtype": "float8_e4m3fn"}`, list(fp8Codes)},
+		"FP8 in a float model": withConfig(`{"dtype": "float8_e4m3fn"}`, fp8Codes),
 		"integers":             bare(int8Layer[0], member("codes", "I16", 4, 4), member("B", "I32", 4, 4)),
 		"floats with scales":   quantized(ct(`"num_bits": 4`), member("l.weight", "BF16", 32, 64), fp8Rows[1]),
 		"orphans": quantized(gptq4, gptqLayer[1], gptqLayer[2], nvfp4Layer[1],
@@ -186,21 +180,9 @@ func TestAnOrdinaryModelOpensNothing(t *testing.T) {
 	group(
 		t,
 		folder,
-		list(
-			member("l.weight", "BF16", 8, 8),
-			member("gate.weight", "F32", 8, 1),
-			member("norm.scale", "F32", 8),
-			member(
-				"attn.bias",
-				"U8",
-				1,
-				1,
-				8,
-				8,
-			),
-			member("position_ids", "I64", 1, 8),
-			member("bn.num_batches_tracked", "I64"),
-		),
+		list(member("l.weight", "BF16", 8, 8), member("gate.weight", "F32", 8, 1), member("norm.scale", "F32", 8),
+			member("attn.bias", "U8", 1, 1, 8, 8), member("position_ids", "I64", 1, 8),
+			member("bn.num_batches_tracked", "I64")),
 	)
 	if len(folder.opened) > 0 {
 		t.Errorf("opened %q", folder.opened)
@@ -229,10 +211,8 @@ func manyLayers(count int, layer []*tensor.Tensor) (tensors []*tensor.Tensor) {
 	for i := range count {
 		for _, t := range layer {
 			typ, _ := codec.ByName(t.DType)
-			tensors = append(
-				tensors,
-				tensor.New(fmt.Sprint("model.layers.0.mlp.experts.", i, ".", t.Name), typ, t.Shape, untouchable{t.Raw}),
-			)
+			tensors = append(tensors,
+				tensor.New(fmt.Sprint("model.layers.0.mlp.experts.", i, ".", t.Name), typ, t.Shape, untouchable{t.Raw}))
 		}
 	}
 	return tensors
@@ -255,12 +235,8 @@ func TestAWeightOfMoreThan4GiBOfCodes(t *testing.T) {
 	values := quantized(
 		blocks,
 		tensor.New("l.weight", codec.F8E4M3, []int64{rows, columns}, ending(rows*columns, []byte{two})),
-		tensor.New(
-			"l.weight_scale_inv",
-			codec.F32,
-			[]int64{rows / 16, columns / 16},
-			ending(rows*columns/64, codec.Bytes([]float32{3})),
-		),
+		tensor.New("l.weight_scale_inv", codec.F32, []int64{rows / 16, columns / 16},
+			ending(rows*columns/64, codec.Bytes([]float32{3}))),
 	).weight(t)
 	got := make([]float32, 2)
 	if err := blob.Fill(values, codec.Bytes(got), values.Size()-8); err != nil || !slices.Equal(got, []float32{0, 6}) {

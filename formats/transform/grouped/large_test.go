@@ -66,11 +66,8 @@ func syntheticGPTQ(name string, bits, group int64, shuffled, symmetric bool) syn
 		}
 		return quantized(
 			fmt.Sprintf(`"quant_method": "gptq", "format": "gptq_v2", "bits": %d, "group_size": %d`, bits, group),
-			member("l.qweight", "I32", in*bits/32, out),
-			zeros,
-			member("l.scales", "F16", groups, out),
-			holding("l.g_idx", codec.I32, index...),
-		)
+			member("l.qweight", "I32", in*bits/32, out), zeros, member("l.scales", "F16", groups, out),
+			holding("l.g_idx", codec.I32, index...))
 	}, func(m []array, out, in int64) float32 {
 		g := int64(m[3].at(0, in))
 		return (m[0].downColumn(bits, in, out) - m[1].alongRow(bits, g, out)) * m[2].at(g, out)
@@ -99,33 +96,22 @@ var synthetics = []synthetic{
 	}},
 
 	{"packed", func(out, in int64) checkpoint {
-		return quantized(
-			ct(`"num_bits": 4, "group_size": 32, "symmetric": false`),
-			member("l.weight_packed", "I32", out, in/8),
-			member("l.weight_zero_point", "I32", out/8, in/32),
-			member("l.weight_scale", "BF16", out, in/32),
-			holding("l.weight_shape", codec.I64, out, in),
-		)
+		return quantized(ct(`"num_bits": 4, "group_size": 32, "symmetric": false`),
+			member("l.weight_packed", "I32", out, in/8), member("l.weight_zero_point", "I32", out/8, in/32),
+			member("l.weight_scale", "BF16", out, in/32), holding("l.weight_shape", codec.I64, out, in))
 	}, func(m []array, out, in int64) float32 {
 		return (m[0].alongRow(4, out, in) - m[1].downColumn(4, out, in/32)) * m[2].at(out, in/32)
 	}},
 
 	{"NF4-nested", func(out, in int64) checkpoint {
 		blocks := (out*in + 63) / 64
-		state := fmt.Appendf(
-			nil,
+		state := fmt.Appendf(nil,
 			`{"quant_type": "nf4", "blocksize": 64, "shape": [%d, %d], "nested_blocksize": 256, "nested_offset": 0.1}`,
-			out,
-			in,
-		)
-		return bare(
-			member("l.weight", "U8", out, in/2),
-			member("l.weight.quant_map", "F32", 16),
-			member("l.weight.absmax", "U8", blocks),
-			member("l.weight.nested_quant_map", "F32", 256),
+			out, in)
+		return bare(member("l.weight", "U8", out, in/2), member("l.weight.quant_map", "F32", 16),
+			member("l.weight.absmax", "U8", blocks), member("l.weight.nested_quant_map", "F32", 256),
 			member("l.weight.nested_absmax", "F32", (blocks+255)/256),
-			holding("l.weight.quant_state.bitsandbytes__nf4", codec.U8, state...),
-		)
+			holding("l.weight.quant_state.bitsandbytes__nf4", codec.U8, state...))
 	}, func(m []array, out, in int64) float32 {
 		block := (2*out*m[0].columns + in) / 64
 		scale := float32(m[3].values[m[2].bytes[block]]*m[4].values[block/256]) + 0.1
@@ -133,11 +119,8 @@ var synthetics = []synthetic{
 	}},
 
 	{"NVFP4", func(out, in int64) checkpoint {
-		return bare(
-			member("l.weight_packed", "U8", out, in/2),
-			member("l.weight_scale", "F8_E4M3", out, in/16),
-			member("l.weight_global_scale", "F32", 1),
-		)
+		return bare(member("l.weight_packed", "U8", out, in/2), member("l.weight_scale", "F8_E4M3", out, in/16),
+			member("l.weight_global_scale", "F32", 1))
 	}, func(m []array, out, in int64) float32 {
 		code := int(m[0].at(out, in/2)) >> (in % 2 * 4) & 15
 		level := math.Copysign([]float64{0, .5, 1, 1.5, 2, 3, 4, 6}[code&7], float64(7-code))
@@ -145,19 +128,8 @@ var synthetics = []synthetic{
 	}},
 
 	{"MLX-6", func(out, in int64) checkpoint {
-		return checkpoint{
-			`{"quantization": {"bits": 6, "group_size": 32}}`,
-			[]*tensor.Tensor{
-				member(
-					"l.weight",
-					"U32",
-					out,
-					in*6/32,
-				),
-				member("l.scales", "F32", out, in/32),
-				member("l.biases", "F32", out, in/32),
-			},
-		}
+		return withConfig(`{"quantization": {"bits": 6, "group_size": 32}}`, member("l.weight", "U32", out, in*6/32),
+			member("l.scales", "F32", out, in/32), member("l.biases", "F32", out, in/32))
 	}, func(m []array, out, in int64) float32 {
 		return float32(m[0].alongRow(6, out, in)*m[1].at(out, in/32)) + m[2].at(out, in/32)
 	}},
@@ -194,15 +166,8 @@ func TestLargeWeightsFollowTheirFormulas(t *testing.T) {
 				values := c.weight(t)
 				got := codec.Floats(modeltest.Contents(t, blob.Slice(values, 0, min(values.Size(), 4*rowsOfLong<<18))))
 				for i := int64(0); i < int64(len(got)); i += 1 + i%13 {
-					if want := s.formula(
-						m,
-						i/shape[1],
-						i%shape[1],
-					); math.Float32bits(
-						got[i],
-					) != math.Float32bits(
-						want,
-					) {
+					if want := s.formula(m, i/shape[1], i%shape[1]); math.Float32bits(
+						got[i]) != math.Float32bits(want) {
 						t.Fatalf("row %d, column %d is %v, want %v", i/shape[1], i%shape[1], got[i], want)
 					}
 				}

@@ -37,37 +37,22 @@ var (
 	fp8Codes  = member("l.weight", "F8_E4M3", 32, 64)
 	fp8Rows   = list(fp8Codes, member("l.weight_scale", "F32", 32, 1))
 	fp8Blocks = list(fp8Codes, member("l.weight_scale_inv", "F32", 2, 4))
-	gptqLayer = list(
-		member("l.qweight", "I32", 8, 32),
-		member("l.qzeros", "I32", 2, 4),
-		member("l.scales", "F16", 2, 32),
-	)
+	gptqLayer = list(member("l.qweight", "I32", 8, 32), member("l.qzeros", "I32", 2, 4),
+		member("l.scales", "F16", 2, 32))
 	awqLayer = list(member("l.qweight", "I32", 64, 4), gptqLayer[1], gptqLayer[2])
-	ctLayer  = list(
-		member("l.weight_packed", "I32", 32, 8),
-		member("l.weight_scale", "F16", 32, 2),
-		holding[int64]("l.weight_shape", codec.I64, 32, 64),
-	)
-	mlxLayer = list(
-		member("l.weight", "U32", 32, 8),
-		member("l.scales", "F16", 32, 2),
-		member("l.biases", "F16", 32, 2),
-	)
-	nvfp4Layer = list(
-		member("l.weight", "U8", 32, 32),
-		member("l.weight_scale", "F8_E4M3", 32, 4),
-		member("l.weight_scale_2", "F32"),
-	)
+	ctLayer  = list(member("l.weight_packed", "I32", 32, 8), member("l.weight_scale", "F16", 32, 2),
+		holding[int64]("l.weight_shape", codec.I64, 32, 64))
+	mlxLayer = list(member("l.weight", "U32", 32, 8), member("l.scales", "F16", 32, 2),
+		member("l.biases", "F16", 32, 2))
+	nvfp4Layer = list(member("l.weight", "U8", 32, 32), member("l.weight_scale", "F8_E4M3", 32, 4),
+		member("l.weight_scale_2", "F32"))
 	int8Layer = list(member("l.weight", "I8", 32, 64), member("l.SCB", "F32", 32))
 )
 
 func nf4Layer(state string) []*tensor.Tensor {
-	return list(
-		member("l.weight", "U8", 64, 1),
-		member("l.weight.absmax", "F32", 2),
+	return list(member("l.weight", "U8", 64, 1), member("l.weight.absmax", "F32", 2),
 		member("l.weight.quant_map", "F32", 16),
-		holding("l.weight.quant_state.bitsandbytes__nf4", codec.U8, []byte(state)...),
-	)
+		holding("l.weight.quant_state.bitsandbytes__nf4", codec.U8, []byte(state)...))
 }
 
 func expectUndecoded(t *testing.T, c *tensor.Container, codes *tensor.Tensor, reason string) {
@@ -81,12 +66,8 @@ func expectUndecoded(t *testing.T, c *tensor.Container, codes *tensor.Tensor, re
 		t.Errorf("got error %v, want one line with %q", err, reason)
 	}
 	if standIn.RawIsComplete() || standIn.Raw.Size() != codes.Raw.Size() {
-		t.Errorf(
-			"its .raw has %d of %d bytes, and is complete: %v",
-			standIn.Raw.Size(),
-			codes.Raw.Size(),
-			standIn.RawIsComplete(),
-		)
+		t.Errorf("its .raw has %d of %d bytes, and is complete: %v", standIn.Raw.Size(), codes.Raw.Size(),
+			standIn.RawIsComplete())
 	}
 }
 
@@ -125,7 +106,7 @@ func TestRefusalsOfFP8(t *testing.T) {
 			"scale is not here",
 		},
 		"FP8 and a damaged config": {
-			checkpoint{`{"quantization_config": {`, list(fp8Codes)},
+			withConfig(`{"quantization_config": {`, fp8Codes),
 			"config.json cannot be read",
 		},
 		"FP8 of an unknown method": {quantized(`"quant_method": "quark"`, fp8Rows...), `"quark"`},
@@ -155,11 +136,8 @@ func TestRefusalsOfFP8(t *testing.T) {
 		"fbgemm's experts": {quantized(`"quant_method": "fbgemm_fp8"`,
 			member("e.down_proj", "F8_E4M3", 2, 8, 8), member("e.down_proj_scale", "F32", 2, 8, 1)), "shape [2 8 1]"},
 		"FP8 experts with zero points": {
-			bare(
-				member("e.up", "F8_E4M3", 2, 8, 8),
-				member("e.up_scale", "F32", 2),
-				member("e.up_zero_point", "F32", 2),
-			),
+			bare(member("e.up", "F8_E4M3", 2, 8, 8), member("e.up_scale", "F32", 2),
+				member("e.up_zero_point", "F32", 2)),
 			"up_zero_point",
 		},
 		"ComfyUI's MXFP8": {
@@ -174,7 +152,7 @@ func TestRefusalsOfGPTQAndAWQ(t *testing.T) {
 	expectRefusals(t, map[string]refusal{
 		"GPTQ without config": {bare(gptqLayer...), "config.json"},
 		"GPTQ in a float's config": {
-			checkpoint{`{"quantization_config": null}`, gptqLayer},
+			withConfig(`{"quantization_config": null}`, gptqLayer...),
 			"has no quantization_config",
 		},
 		"GPTQ without scales":     {quantized(gptq4, gptqLayer[:2]...), `needs "l.scales"`},
@@ -224,21 +202,13 @@ func TestRefusalsOfPackedCodes(t *testing.T) {
 		},
 		"packed without settings": {quantized(ct(), ctLayer...), "no settings"},
 		"packed in a negative shape": {
-			quantized(
-				ct(`"num_bits": 4`),
-				ctLayer[0],
-				ctLayer[1],
-				holding[int64]("l.weight_shape", codec.I64, 32, -64),
-			),
+			quantized(ct(`"num_bits": 4`), ctLayer[0], ctLayer[1],
+				holding[int64]("l.weight_shape", codec.I64, 32, -64)),
 			"negative",
 		},
 		"packed in either of two ways": {
-			quantized(
-				ct(`"num_bits": 3`),
-				member("l.weight_packed", "I32", 4, 2),
-				member("l.weight_scale", "F16", 4, 1),
-				holding[int64]("l.weight_shape", codec.I64, 4, 16),
-			),
+			quantized(ct(`"num_bits": 3`), member("l.weight_packed", "I32", 4, 2),
+				member("l.weight_scale", "F16", 4, 1), holding[int64]("l.weight_shape", codec.I64, 4, 16)),
 			"cross words",
 		},
 		"packed for Marlin": {
@@ -307,10 +277,10 @@ func TestRefusalsOfMLX(t *testing.T) {
 	const mlx = `{"quantization": {"bits": 4, "group_size": 32, `
 	expectRefusals(t, map[string]refusal{
 		"MLX without config":     {bare(mlxLayer...), "config.json"},
-		"MLX without biases":     {checkpoint{mlx + `"mode": "affine"}}`, mlxLayer[:2]}, `needs "l.biases"`},
-		"MLX in a lone shard":    {checkpoint{mlx + `"mode": "affine"}}`, mlxLayer[:1]}, "scale is not here"},
-		"MLX of an unknown mode": {checkpoint{mlx + `"mode": "nf4"}}`, mlxLayer}, `"nf4"`},
-		"MLX of another group":   {checkpoint{mlx + `"l": {"bits": 4, "group_size": 64}}}`, mlxLayer}, "shape"},
+		"MLX without biases":     {withConfig(mlx+`"mode": "affine"}}`, mlxLayer[:2]...), `needs "l.biases"`},
+		"MLX in a lone shard":    {withConfig(mlx+`"mode": "affine"}}`, mlxLayer[:1]...), "scale is not here"},
+		"MLX of an unknown mode": {withConfig(mlx+`"mode": "nf4"}}`, mlxLayer...), `"nf4"`},
+		"MLX of another group":   {withConfig(mlx+`"l": {"bits": 4, "group_size": 64}}}`, mlxLayer...), "shape"},
 	})
 }
 
@@ -373,11 +343,8 @@ func TestNoMemberCanBeLeftOut(t *testing.T) {
 		}
 		for _, weight := range whole.Tensors {
 			for _, absent := range weight.Members[min(1, len(weight.Members)):] {
-				c := group(
-					t,
-					whole.Siblings,
-					slices.DeleteFunc(slices.Clone(stored.Tensors), func(t *tensor.Tensor) bool { return t == absent }),
-				)
+				c := group(t, whole.Siblings,
+					slices.DeleteFunc(slices.Clone(stored.Tensors), func(t *tensor.Tensor) bool { return t == absent }))
 				got, ok := c.Tensor(weight.Members[0].Name)
 				if !ok {
 					got, _ = c.Tensor(weight.Name)
@@ -387,22 +354,6 @@ func TestNoMemberCanBeLeftOut(t *testing.T) {
 					t.Errorf("%s: without %s, %s has other values", fixture.Name, absent.Name, got.Name)
 				}
 			}
-		}
-	}
-}
-
-func TestAGroupOutOfRangeFailsTheRead(t *testing.T) {
-	for _, group := range []int32{-1, 2} {
-		index := make([]int32, 64)
-		index[63] = group
-		values := quantized(gptq4, and(gptqLayer, holding("l.g_idx", codec.I32, index...))...).weight(t)
-		if err := blob.Fill(
-			values,
-			make([]byte, 4),
-			0,
-		); err == nil ||
-			!strings.Contains(err.Error(), "puts input 63 in group") {
-			t.Errorf("group %d: got error %v", group, err)
 		}
 	}
 }

@@ -97,26 +97,43 @@ func expectIndex(index *tensor.Tensor, columns int64) error {
 // scaledByIndex is [scaled] for groups along rows, where index names the group of each column.
 // The first read checks the index, and notices if it only spells out the grid, as most do.
 func scaledByIndex(levels blob.Blob, g grid, s scaling, index *tensor.Tensor) blob.Blob {
-	across := g.across()
 	return blob.Deferred(levels.Size(), func() (blob.Blob, error) {
-		entries, err := blob.ReadAll(stored(index))
+		inOrder, err := checkIndex(index, g)
 		if err != nil {
 			return nil, err
-		}
-		inOrder := true
-		for column := range g.columns {
-			group := int64(int32(binary.LittleEndian.Uint32(entries[wordBytes*column:])))
-			if group < 0 || group >= across {
-				return nil, fmt.Errorf("%q puts input %d in group %d, but there are %d groups",
-					index.Name, column, group, across)
-			}
-			inOrder = inOrder && uint64(column-group*g.blockColumns) < uint64(g.blockColumns)
 		}
 		if inOrder {
 			return scaled(levels, g, s), nil
 		}
 		return scaledOutOfOrder(levels, g, s, stored(index)), nil
 	})
+}
+
+// checkIndex requires that an index only reorders the grid's columns, as quantizers' do. Any other,
+// such as one left at zero, is ignored by some kernels and obeyed by others.
+func checkIndex(index *tensor.Tensor, g grid) (inOrder bool, err error) {
+	entries, err := blob.ReadAll(stored(index))
+	if err != nil {
+		return false, err
+	}
+	sizes := make([]int64, g.across())
+	inOrder = true
+	for column := range g.columns {
+		group := int64(int32(binary.LittleEndian.Uint32(entries[wordBytes*column:])))
+		if group < 0 || group >= int64(len(sizes)) {
+			return false, fmt.Errorf("%q puts input %d in group %d, but there are %d groups",
+				index.Name, column, group, len(sizes))
+		}
+		sizes[group]++
+		inOrder = inOrder && uint64(column-group*g.blockColumns) < uint64(g.blockColumns)
+	}
+	for group, size := range sizes {
+		if want := min(g.blockColumns, g.columns-int64(group)*g.blockColumns); size != want {
+			return false, fmt.Errorf("%q puts %d inputs in group %d, but group_size gives it %d; "+
+				"--stored shows the members", index.Name, size, group, want)
+		}
+	}
+	return inOrder, nil
 }
 
 func scaledOutOfOrder(levels blob.Blob, g grid, s scaling, index blob.Blob) blob.Blob {

@@ -71,8 +71,11 @@ func isUnexplained(l layer) bool {
 	if len(l.main.Shape) < 2 || !l.is(smallFloats...) && !l.isLayersWeight() {
 		return false
 	}
-	// A shard may end between a weight and its scale. Then only the others show that it has one.
-	return l.config().mayQuantize() || l.isLayersWeight() && l.adjustments().adjustedTypes[l.main.DType]
+	// A shard may end between a weight and its scale. Then only the settings or the other weights
+	// show that it has one. The settings in a file of several models do not say which they are for.
+	cfg, kind := l.config(), l.adjustments().kindOf(l.main)
+	bySettings := cfg.mayQuantize() && (!cfg.inMetadata || kind.submodel == "")
+	return bySettings || l.isLayersWeight() && l.adjustments().adjustedKinds[kind]
 }
 
 func refuseUnexplained(l layer) (*weight, error) {
@@ -92,7 +95,10 @@ func refuseUnexplained(l layer) (*weight, error) {
 	return nil, fmt.Errorf("the weights beside it have scales, but its own is %w; %s", errAbsent, shardHint)
 }
 
-var errNoSettings = errors.New(hfconfig.Name + " has no settings for weights of its type")
+var (
+	errNoSettings  = errors.New(hfconfig.Name + " has no settings for weights of its type")
+	errUnsupported = errors.New("not supported")
+)
 
 // onlyFit reads a layer of a model whose layers have different settings. Patterns over module and
 // class names assign those, and cannot be evaluated without the model's code. But the members'
@@ -104,7 +110,7 @@ func onlyFit[Settings any](candidates []Settings, read func(Settings) (*weight, 
 	for _, settings := range slices.Backward(candidates) {
 		w, err := read(settings)
 		switch {
-		case errors.Is(err, errAbsent): // the shapes fit, so these may be the settings
+		case errors.Is(err, errAbsent), errors.Is(err, errUnsupported): // the shapes fit, so these may be the settings
 			return nil, err
 		case err != nil:
 			misfit = err

@@ -34,8 +34,7 @@ func BenchmarkGroup(b *testing.B) {
 	} {
 		b.Run(name+"/100000-tensors", func(b *testing.B) {
 			stored, _ := tensor.NewContainer(
-				tensor.Container{Tensors: c.tensors, Siblings: source.Memory{"config.json": []byte(c.config)}},
-			)
+				tensor.Container{Tensors: c.tensors, Siblings: source.Memory{"config.json": []byte(c.config)}})
 			for b.Loop() {
 				if _, err := grouped.Group(stored); err != nil {
 					b.Fatal(err)

@@ -1,0 +1,114 @@
+package grouped
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"strings"
+
+	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+)
+
+// Here is where the quantization settings are found.
+
+// metadataKey holds them as JSON in a file that is meant to be used alone.
+const metadataKey = "quantization_config"
+
+var (
+	errNoConfig     = errors.New("there is no " + hfconfig.Name + " beside the model")
+	errNotQuantized = errors.New(hfconfig.Name + " has no quantization_config")
+)
+
+// readSettings takes the settings in config.json, and fills them in from a side file and from the
+// model's metadata.
+func readSettings(model *tensor.Container) (settings, error) {
+	file, configErr := hfconfig.Read(model.Siblings, hfconfig.Name)
+	if configErr != nil && !errors.Is(configErr, fs.ErrNotExist) {
+		return nil, configErr
+	}
+	found, err := withSideFile(quantizationIn(file.Settings), model.Siblings)
+	if err == nil {
+		found, err = withMetadata(found, model)
+	}
+	switch {
+	case err != nil || len(found) > 0:
+		return found, err
+	case configErr != nil:
+		return nil, errNoConfig
+	}
+	return nil, errNotQuantized
+}
+
+// quantizationIn finds the settings in a model's configuration, or in that of its language model.
+func quantizationIn(whole settings) settings {
+	for _, part := range []settings{whole, whole.Object("text_config")} {
+		for _, key := range hfconfig.QuantizationKeys() {
+			found, byMLX := part.Object(key), key == "quantization"
+			if byMLX && found.Has("bits") && found.Has("group_size") {
+				found["quant_method"] = methodMLX
+				return found
+			}
+			if !byMLX && len(found) > 0 {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+// withSideFile adds the first side file that has settings, unless those found are of a method that needs none.
+func withSideFile(found settings, folder source.Store) (settings, error) {
+	if method := found.Word("quant_method"); method != "" && method != methodGPTQ && method != methodAWQ {
+		return found, nil
+	}
+	for _, side := range hfconfig.SideFiles() {
+		file, err := hfconfig.Read(folder, side.Name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		own := file.Settings
+		if nested := own.Object("quantization"); nested.Has("quant_algo") { // as ModelOpt writes it
+			own = nested
+		}
+		if !own.Has("bits") && !own.Has("w_bit") && !own.Has("quant_algo") {
+			continue
+		}
+		all, err := merged(found, own, side.Name)
+		if err == nil {
+			all["quant_method"] = cmp.Or(all.Word("quant_method"), all.Word("method"), side.Method)
+		}
+		return all, err
+	}
+	return found, nil
+}
+
+func withMetadata(found settings, model *tensor.Container) (settings, error) {
+	const place = "the model's metadata key " + metadataKey
+	text := model.Metadata.Text(metadataKey)
+	if text == "" || text == "null" {
+		return found, nil
+	}
+	own, err := hfconfig.Parse([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot be read: %w", place, err)
+	}
+	if len(found) > 0 && own.Has("quant_method") && methodOf(own) != methodOf(found) {
+		return nil, fmt.Errorf("%s and %s disagree on quant_method", hfconfig.Name, place)
+	}
+	return merged(found, own, place)
+}
+
+// merged adds found to the settings from another place, if they agree on what the codes mean.
+func merged(found, other settings, place string) (settings, error) {
+	for _, key := range [...]string{"bits", "group_size", "checkpoint_format", "format", "version"} {
+		if found.Has(key) && other.Has(key) && !strings.EqualFold(fmt.Sprint(found[key]), fmt.Sprint(other[key])) {
+			return nil, fmt.Errorf("%s and %s disagree on %s", hfconfig.Name, place, key)
+		}
+	}
+	maps.Copy(other, found)
+	return other, nil
+}
