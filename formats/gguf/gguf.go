@@ -33,8 +33,10 @@ func Sniff(_ source.Input, head []byte) (bool, error) {
 		return false, fmt.Errorf("%w that modelfs reads: the legacy %s format predates GGUF; "+
 			"convert the model again with a current llama.cpp", tensor.ErrNotModel, name)
 	}
-	return bytes.HasPrefix(head, []byte(magic)), nil
+	return hasMagic(head), nil
 }
+
+func hasMagic(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
 
 // Parse reads the headers of a GGUF model, with all its shards.
 func Parse(in source.Input) (*tensor.Container, error) {
@@ -69,7 +71,11 @@ func containerOf(shards []*header, named *header) (*tensor.Container, error) {
 			return nil, shard.blame(err, named)
 		}
 		c.Tensors = append(c.Tensors, tensors...)
-		for _, oddity := range shard.oddities() {
+		oddities, err := shard.checkExtents()
+		if err != nil {
+			return nil, shard.blame(err, named)
+		}
+		for _, oddity := range oddities {
 			c.Oddities = append(c.Oddities, shard.blame(errors.New(oddity), nil).Error())
 		}
 	}

@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -9,28 +10,36 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// layoutScaled starts a grouped weight's Layout. Users' digests are taken over it: never reword it.
-const layoutScaled = "scaled by "
+// These make up a grouped weight's Layout. Users' digests are taken over it: never reword them.
+const (
+	layoutScaled  = "scaled by "
+	layoutOfCodes = "; codes "
+)
 
-// Group joins each NVFP4 tensor X.weight with its X.scale, which the model multiplies it by.
-// Beside any other type, a tensor of that name is an ordinary one.
+// scaledRoles are the weights, less "blk.N.", whose X.scale llama.cpp applies whatever their type.
+// They are those of load_tensors in its src/llama-model.cpp.
+var scaledRoles = []string{
+	"attn_q", "attn_k", "attn_v", "attn_qkv", "attn_output", "attn_gate",
+	"ffn_gate", "ffn_up", "ffn_down", "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp",
+	"ffn_gate_exps", "ffn_up_exps", "ffn_gate_up_exps", "ffn_down_exps",
+	"ssm_out", "ssm_alpha", "ssm_beta", "nextn.eh_proj", "nextn.shared_head_head",
+}
+
+// Group joins each X.weight with the X.scale that the model multiplies it by.
+// Any other tensor of that name is an ordinary one.
 func Group(c *tensor.Container) (*tensor.Container, error) {
 	var weights []*tensor.Tensor
-	for _, codes := range c.Tensors {
-		layer, isWeight := strings.CutSuffix(codes.Name, ".weight")
-		if !isWeight || codes.DType != "NVFP4" {
+	for _, scale := range c.Tensors {
+		layer, isScale := strings.CutSuffix(scale.Name, ".scale")
+		if !isScale {
 			continue
 		}
-		scale, ok := c.Tensor(layer + ".scale")
-		if !ok {
+		codes, ok := c.Tensor(layer + ".weight")
+		isFactor := ok && (needsScale(codes) || takesScale(c, layer) && scaleFits(codes, scale))
+		if !isFactor {
 			continue
 		}
-		weight := scaledWeight(codes, scale)
-		weight.Layout, weight.Extra = layoutScaled+scale.DType+scale.Layout, []blob.Blob{scale.Raw}
-		weight.Members, weight.Attrs = []*tensor.Tensor{codes, scale}, codes.Attrs
-		var err error
-		parts := []*tensor.Tensor{codes.Renamed("weight"), scale.Renamed("scale")}
-		weight.Parts, err = tensor.NewContainer(tensor.Container{Format: c.Format, Version: c.Version, Tensors: parts})
+		weight, err := joined(c, codes, scale)
 		if err != nil {
 			return nil, err
 		}
@@ -39,40 +48,84 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 	return c.Grouped(weights)
 }
 
-func scaledWeight(codes, scale *tensor.Tensor) *tensor.Tensor {
-	weight := tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw,
-		fmt.Errorf("%s, %s of shape %v, is neither one float nor one for each expert",
-			scale.Name, scale.DType, scale.Shape))
+// needsScale reports whether a type has too small a range to do without one.
+func needsScale(codes *tensor.Tensor) bool { return codes.DType == "NVFP4" || codes.DType == "F8_E4M3" }
+
+// takesScale reports whether a layer's X.scale is a factor of its weight, as it is when
+// llama-quantize has given codes that need one another type.
+func takesScale(c *tensor.Container, layer string) bool {
+	numbered, inBlock := strings.CutPrefix(layer, "blk.")
+	if !inBlock {
+		return layer == "output"
+	}
+	number, role, _ := strings.Cut(numbered, ".")
+	if role == "ffn_down_exps" && strings.HasPrefix(c.Metadata.Text("general.architecture"), "gemma4") {
+		// Gemma 4 keeps a parameter of its router under this name. The weight's own scale is folded
+		// into that only if the experts were quantized with scales, and then their other weights have one.
+		_, apart := c.Tensor("blk." + number + ".ffn_up_exps.scale")
+		_, fused := c.Tensor("blk." + number + ".ffn_gate_up_exps.scale")
+		return apart || fused
+	}
+	return slices.Contains(scaledRoles, role)
+}
+
+// scaleFits reports whether both can be read, and scale is one float or one for each expert.
+func scaleFits(codes, scale *tensor.Tensor) bool {
 	blocks, blocksErr := codes.Data()
 	factors, factorsErr := scale.Values()
-	perExpert := len(codes.Shape) > 1 && scale.Elements() == codes.Shape[0] && scale.Elements() > 0
-	if blocksErr != nil || factorsErr != nil || factors.Type != codec.F32 || scale.Elements() != 1 && !perExpert {
-		return weight
+	if blocksErr != nil || factorsErr != nil || factors.Type != codec.F32 {
+		return false
 	}
-	typ := blocks.Type
-	granule := 4 * typ.BlockLen
-	blocksPerFactor := codes.Elements() / scale.Elements() / int64(typ.BlockLen)
+	count := scale.Elements()
+	hasExperts := len(codes.Shape) > 2 || len(codes.Shape) == 2 && codes.DType == "NVFP4"
+	perExpert := hasExperts && count == codes.Shape[0] && count > 0
+	return count == 1 || perExpert && codes.Elements()/count%int64(blocks.Type.BlockLen) == 0
+}
+
+func joined(c *tensor.Container, codes, scale *tensor.Tensor) (weight *tensor.Tensor, err error) {
+	misfit := fmt.Errorf("%s, %s of shape %v, is neither one float nor one for each expert",
+		scale.Name, scale.DType, scale.Shape)
+	weight = tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw, misfit)
+	if scaleFits(codes, scale) {
+		weight.DecodeFrom(codec.F32, scaledValues(codes, scale))
+	}
+	weight.Layout, weight.Extra = layoutScaled+scale.DType+scale.Layout, []blob.Blob{scale.Raw}
+	if codes.Layout != "" {
+		weight.Layout += layoutOfCodes + codes.Layout
+	}
+	weight.Members, weight.Attrs = []*tensor.Tensor{codes, scale}, codes.Attrs
+	parts := []*tensor.Tensor{codes.Renamed("weight"), scale.Renamed("scale")}
+	weight.Parts, err = tensor.NewContainer(tensor.Container{Format: c.Format, Version: c.Version, Tensors: parts})
+	return weight, err
+}
+
+// scaledValues multiplies codes by a scale that fits them, while they are still in the cache.
+func scaledValues(codes, scale *tensor.Tensor) blob.Blob {
+	const f32Bytes, valuesInL1 = 4, 4096
+	blocks, _ := codes.Data()
+	factors, _ := scale.Values()
+	blockLen, blockBytes := int64(blocks.Type.BlockLen), int64(blocks.Type.BlockBytes)
+	blocksPerFactor := codes.Elements() / scale.Elements() / blockLen
 	fill := func(dst []byte, first int64, in *blob.Loans) error {
-		count := int64(len(dst) / granule)
-		src, err := in.Get(blocks.Blob, first*int64(typ.BlockBytes), int(count)*typ.BlockBytes)
+		values := codec.Floats(dst)
+		end := first + int64(len(values))/blockLen
+		src, err := in.Get(blocks.Blob, first*blockBytes, int((end-first)*blockBytes))
 		if err != nil {
 			return err
 		}
-		firstFactor, lastFactor := first/blocksPerFactor, (first+count-1)/blocksPerFactor
-		factorBytes, err := in.Get(factors.Blob, 4*firstFactor, 4*int(lastFactor-firstFactor+1))
+		firstFactor, lastFactor := first/blocksPerFactor, (end-1)/blocksPerFactor
+		factorBytes, err := in.Get(factors.Blob, f32Bytes*firstFactor, f32Bytes*int(lastFactor-firstFactor+1))
 		if err != nil {
 			return err
 		}
-		const blocksInL1 = 64
-		for done := int64(0); done < count; {
-			at := first + done
-			n := min(count-done, blocksPerFactor-at%blocksPerFactor, blocksInL1)
-			values := codec.Floats(dst[done*int64(granule):][:n*int64(granule)])
-			typ.Decode(values, src[done*int64(typ.BlockBytes):][:n*int64(typ.BlockBytes)])
-			codec.Scale(values, codec.Floats(factorBytes)[at/blocksPerFactor-firstFactor])
-			done += n
+		for at := first; at < end; {
+			count := min(end-at, blocksPerFactor-at%blocksPerFactor, valuesInL1/blockLen)
+			run := values[(at-first)*blockLen:][:count*blockLen]
+			blocks.Type.Decode(run, src[(at-first)*blockBytes:][:count*blockBytes])
+			codec.Scale(run, codec.Floats(factorBytes)[at/blocksPerFactor-firstFactor])
+			at += count
 		}
 		return nil
 	}
-	return weight.DecodeFrom(codec.F32, blob.Computed(4*codes.Elements(), granule, fill))
+	return blob.Computed(f32Bytes*codes.Elements(), f32Bytes*blocks.Type.BlockLen, fill)
 }

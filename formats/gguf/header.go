@@ -22,7 +22,8 @@ type header struct {
 	metadata  meta.Map
 	alignment int64
 	table     []tableEntry
-	dataStart int64
+	// dataStart is tableEnd, rounded up to the alignment.
+	tableEnd, dataStart int64
 }
 
 type tableEntry struct {
@@ -80,7 +81,8 @@ func readHeader(in source.Input) (*header, error) {
 		}
 		h.table = append(h.table, entry)
 	}
-	h.dataStart = whole.RoundUp(r.Offset(), h.alignment)
+	h.tableEnd = r.Offset()
+	h.dataStart = whole.RoundUp(h.tableEnd, h.alignment)
 	h.linkSuccessors()
 	return h, nil
 }

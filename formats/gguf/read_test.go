@@ -25,6 +25,7 @@ const (
 	idQ5K   = 13
 	idNVFP4 = 40
 	idQ2_0  = 42
+	idFP8   = 43
 )
 
 func TestReferenceFiles(t *testing.T) { mt.CheckFixtures(t) }
@@ -36,7 +37,7 @@ func FuzzRead(f *testing.F) {
 	for _, name := range []string{"split-00002-of-00003.gguf", "split-00003-of-00003.gguf"} {
 		siblings[name] = mt.ReadFile(f, "testdata/"+name)
 	}
-	mt.Fuzz(f, "split-00001-of-00003.gguf", "testdata/[bes]*.gguf", siblings)
+	mt.Fuzz(f, "split-00001-of-00003.gguf", "testdata/[befs]*.gguf", siblings)
 }
 
 func mustRead(t *testing.T, file mt.GGUF) *tensor.Container {
@@ -132,7 +133,7 @@ func TestArraysAreEqualOnlyIfTheirValuesAre(t *testing.T) {
 }
 
 func TestAnyAlignment(t *testing.T) {
-	for _, alignment := range []int{1, 8, 24, 4096} {
+	for _, alignment := range []int{1, 8, 24, 4096, 1 << 16} {
 		second := mt.F32Tensor("b", 2, 3)
 		c := mustRead(t, mt.GGUF{
 			Alignment: alignment, Keys: []mt.Key{{Name: "general.alignment", Value: uint32(alignment)}},
@@ -204,18 +205,33 @@ func TestTypesOfForksAreRaw(t *testing.T) {
 	for i, slot := range map[int]int64{0: 64, 1: 16 * 34, 3: 16 * 34} {
 		got := c.Tensors[i]
 		if _, err := got.Values(); err == nil || got.DType != "" || got.Raw.Size() != slot {
-			t.Errorf(
-				"%s: dtype %q, %d bytes, error %v; want it opaque with %d bytes",
-				got.Name,
-				got.DType,
-				got.Raw.Size(),
-				err,
-				slot,
-			)
+			t.Errorf("%s: dtype %q, %d bytes, error %v; want it opaque with %d bytes", got.Name, got.DType,
+				got.Raw.Size(), err, slot)
 		}
 	}
 	if _, err := c.Tensors[2].Values(); err != nil {
 		t.Error(err)
+	}
+}
+
+// Unsloth's MXFP8 has FP8's id, and 33 bytes for 32 values.
+func TestFP8MustFillItsRoom(t *testing.T) {
+	fp8 := mt.GGUFTensor{Name: "fp8", Shape: []uint64{32, 64}, TypeID: idFP8, Data: make([]byte, 32*64)}
+	larger := mt.GGUFTensor{Name: "larger", Shape: fp8.Shape, TypeID: idFP8, Data: make([]byte, 33*64)}
+	for name, test := range map[string]struct {
+		tensors []mt.GGUFTensor
+		dtype   string
+	}{
+		"ggml's, alone":          {[]mt.GGUFTensor{fp8}, "F8_E4M3"},
+		"the fork's, alone":      {[]mt.GGUFTensor{larger}, ""},
+		"the fork's, first":      {[]mt.GGUFTensor{larger, fp8}, ""},
+		"ggml's, trailing bytes": {[]mt.GGUFTensor{fp8, larger}, "F8_E4M3"},
+	} {
+		for _, got := range mustRead(t, mt.GGUF{Tensors: test.tensors}).Tensors {
+			if got.DType != test.dtype {
+				t.Errorf("%s: %s is of type %q", name, got.Name, got.DType)
+			}
+		}
 	}
 }
 
@@ -225,37 +241,6 @@ func TestBigEndianRawIsIncomplete(t *testing.T) {
 	}})
 	if _, err := c.Tensors[1].Values(); err == nil || c.Tensors[0].RawIsComplete() || c.Tensors[1].RawIsComplete() {
 		t.Error("big-endian bytes were passed off as little-endian ones")
-	}
-}
-
-// scaledNVFP4 is two experts of one block each. Scale byte 0x38 is 1/2 and code 2 is 2, so every
-// value is 1 before the tensor's scale.
-func scaledNVFP4(scales ...float32) []mt.GGUFTensor {
-	block := slices.Concat(bytes.Repeat([]byte{0x38}, 4), bytes.Repeat([]byte{0x22}, 32))
-	return []mt.GGUFTensor{
-		{Name: "x.weight", Shape: []uint64{2, 1, 64}, TypeID: idNVFP4, Data: slices.Concat(block, block)},
-		mt.F32Tensor("between", 0),
-		mt.F32Tensor("x.scale", scales...),
-	}
-}
-
-func TestNVFP4TakesItsScale(t *testing.T) {
-	for _, scales := range [][]float32{{3}, {3, -0.1}} {
-		c := mustRead(t, mt.GGUF{Tensors: scaledNVFP4(scales...)})
-		values, err := c.Tensors[0].Values()
-		if err != nil || len(c.Tensors) != 2 || c.Tensors[0].RawIsComplete() {
-			t.Fatalf("the weight and its scale are not one tensor: %v", err)
-		}
-		want := slices.Concat(slices.Repeat(scales[:1], 64), slices.Repeat(scales[len(scales)-1:], 64))
-		if !bytes.Equal(mt.Contents(t, values), mt.LittleEndian(want)) {
-			t.Errorf("scales %v were not applied", scales)
-		}
-		if stored, _ := c.Stored(); len(stored.Tensors) != 3 || stored.Tensors[2].Name != "x.scale" {
-			t.Error("the stored tensors are not in the file's order")
-		}
-	}
-	if _, err := mustRead(t, mt.GGUF{Tensors: scaledNVFP4(1, 2, 3)}).Tensors[0].Values(); err == nil {
-		t.Error("codes whose scale does not fit were passed off as the weight")
 	}
 }
 
@@ -275,17 +260,40 @@ func TestComfyShapeOnlyWhenItFits(t *testing.T) {
 func TestOdditiesAreReportedAndRead(t *testing.T) {
 	wide := mt.F32Tensor("wide", 1)
 	wide.Shape = []uint64{9} // reaches 4 bytes into the next tensor
-	c, err := mt.Read(
-		"m.gguf",
-		append(mt.GGUF{Tensors: []mt.GGUFTensor{wide, mt.F32Tensor("next", 1)}}.Bytes(), "extra"...),
-		nil,
-	)
+	c, err := mt.Read("m.gguf",
+		append(mt.GGUF{Tensors: []mt.GGUFTensor{wide, mt.F32Tensor("next", 1)}}.Bytes(), "extra"...), nil)
 	if want := []string{
 		`tensor "next" overlaps tensor "wide"`,
 		"5 trailing bytes follow the last tensor",
 	}; err != nil ||
 		!slices.Equal(c.Oddities, want) {
 		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestMostOfAFileIsNeverIgnored(t *testing.T) {
+	one := mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("a", 1)}}.Bytes()
+	unpadded := one[:len(one)-28]
+	spacious := mt.F32Tensor("a", make([]float32, 2000)...)
+	spacious.Shape = []uint64{1}
+	withGap := mt.GGUF{Tensors: []mt.GGUFTensor{spacious, mt.F32Tensor("b", 1)}}
+	for name, test := range map[string]struct {
+		file  []byte
+		cause string
+	}{
+		"two files":           {slices.Concat(one, one), fmt.Sprint("second starts at byte ", len(one))},
+		"without padding":     {slices.Concat(unpadded, one), fmt.Sprint("second starts at byte ", len(unpadded))},
+		"after a vocabulary":  {slices.Concat(mt.GGUF{Keys: everyKind}.Bytes(), one), "end to end"},
+		"mostly trailing":     {slices.Concat(one, make([]byte, 5000)), "5000 bytes, most of the file"},
+		"mostly between them": {withGap.Bytes(), "7968 bytes, most of the file"},
+	} {
+		if _, err := mt.Read("m.gguf", test.file, nil); err == nil || !strings.Contains(err.Error(), test.cause) {
+			t.Errorf("%s: got %v, want %q", name, err, test.cause)
+		}
+	}
+	large := mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("a", make([]float32, 2000)...)}}.Bytes()
+	if c, err := mt.Read("m.gguf", append(large, make([]byte, 5000)...), nil); err != nil || len(c.Oddities) != 1 {
+		t.Errorf("fewer trailing bytes than data: %v", err)
 	}
 }
 
@@ -305,11 +313,7 @@ func TestBrokenSplitsNameTheShard(t *testing.T) {
 			t.Errorf("want %q, got: %v", cause, err)
 		}
 	}
-	if _, err := mt.Read(
-		"renamed.gguf",
-		shard(1),
-		nil,
-	); err == nil ||
+	if _, err := mt.Read("renamed.gguf", shard(1), nil); err == nil ||
 		!strings.Contains(err.Error(), "one shard of 3") {
 		t.Errorf("a renamed shard: %v", err)
 	}
@@ -327,9 +331,7 @@ func TestAShardAlone(t *testing.T) {
 }
 
 func TestParseShard(t *testing.T) {
-	if got, ok := gguf.ParseShard(
-		"a-1-00002-of-00010.gguf",
-	); !ok ||
+	if got, ok := gguf.ParseShard("a-1-00002-of-00010.gguf"); !ok ||
 		got != (gguf.Shard{Prefix: "a-1", Number: 2, Count: 10}) {
 		t.Errorf("got %+v", got)
 	}

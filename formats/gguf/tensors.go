@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
@@ -27,18 +28,27 @@ func fillsBlocks(shape []int64, typ *codec.Type) bool {
 // foreignTypes returns the ids that a fork of ggml has used for a layout of its own. No field
 // says who wrote a file, but such a tensor does not fill the room up to the next one.
 func foreignTypes(shards []*header) map[uint32]bool {
-	foreign := map[uint32]bool{}
+	foreign, fillsRoom := map[uint32]bool{}, map[uint32]bool{}
+	leavesRoomAtEnd := false
 	for _, h := range shards {
 		for _, e := range h.table {
 			typ, known := typeOf(e.typeID)
-			if !known || e.typeID < firstContestedID || e.elements == 0 || e.next == 0 {
+			if !known || e.typeID < firstContestedID || e.elements == 0 {
 				continue
 			}
-			if !fillsBlocks(e.shape, typ) || whole.RoundUp(typ.Size(e.elements), h.alignment) != e.next-e.offset {
+			end := e.offset + whole.RoundUp(typ.Size(e.elements), h.alignment)
+			switch {
+			case e.next == 0:
+				leavesRoomAtEnd = leavesRoomAtEnd || e.typeID == idFP8 && h.dataStart+end < h.in.Size()
+			case fillsBlocks(e.shape, typ) && end == e.next:
+				fillsRoom[e.typeID] = true
+			default:
 				foreign[e.typeID] = true
 			}
 		}
 	}
+	// Room after a file's last tensor may be trailing bytes, if another tensor shows the type to be ggml's.
+	foreign[idFP8] = foreign[idFP8] || leavesRoomAtEnd && !fillsRoom[idFP8]
 	return foreign
 }
 
@@ -118,25 +128,25 @@ func (h *header) knownTensor(e *tableEntry, typ *codec.Type) (*tensor.Tensor, er
 	return t, nil
 }
 
-// oddities reports overlaps and trailing bytes. It needs the entries' sizes and reorders them,
-// so it comes after [header.tensors].
-func (h *header) oddities() (found []string) {
+// checkExtents reports overlaps, and weighs the bytes that belong to no tensor. It needs the entries'
+// sizes and reorders them, so it comes after [header.tensors].
+func (h *header) checkExtents() (oddities []string, err error) {
 	slices.SortStableFunc(h.table, func(a, b tableEntry) int { return cmp.Compare(a.offset, b.offset) })
-	var end int64
-	var endsLast string
+	leftovers := diagnose.Leftovers{File: h.in.Blob, Starts: hasMagic}
+	end, endsLast := h.tableEnd, ""
 	for _, e := range h.table {
 		if e.size == 0 {
 			continue
 		}
-		if e.offset < end {
-			found = append(found, fmt.Sprintf("tensor %q overlaps tensor %q", e.name, endsLast))
+		start := h.dataStart + e.offset
+		if start < end {
+			oddities = append(oddities, fmt.Sprintf("tensor %q overlaps tensor %q", e.name, endsLast))
 		}
-		if e.offset+e.size > end {
-			end, endsLast = e.offset+e.size, e.name
+		leftovers.Gap(start - whole.RoundUp(end, h.alignment))
+		if start+e.size > end {
+			end, endsLast = start+e.size, e.name
 		}
 	}
-	if extra := h.in.Size() - h.dataStart - whole.RoundUp(end, h.alignment); extra > 0 {
-		found = append(found, fmt.Sprintf("%d trailing bytes follow the last tensor", extra))
-	}
-	return found
+	trailing, err := leftovers.Check(end, whole.RoundUp(end, h.alignment))
+	return append(oddities, trailing...), err
 }

@@ -15,11 +15,15 @@ var typeNames = []string{
 	10: "Q2_K", 11: "Q3_K", 12: "Q4_K", 13: "Q5_K", 14: "Q6_K", 15: "Q8_K",
 	16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 20: "IQ4_NL", 21: "IQ3_S", 22: "IQ2_S", 23: "IQ4_XS",
 	24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 30: "BF16",
-	34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4", 41: "Q1_0", 42: "Q2_0",
+	34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4", 41: "Q1_0", 42: "Q2_0", idFP8: "F8_E4M3",
 }
 
-// firstContestedID is the lowest current type id that forks also use, for other layouts.
-const firstContestedID = 39
+const (
+	// firstContestedID is the lowest current type id that forks also use, for other layouts.
+	firstContestedID = 39
+	// idFP8 is also Unsloth's MXFP8, which is a little larger, and published as a file's only tensor.
+	idFP8 = 43
+)
 
 // swappedScales gives the offsets of the f16 fields that big-endian files swap in a block.
 // No convention is settled for the quantized types that are not here.

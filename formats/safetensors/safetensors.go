@@ -1,7 +1,8 @@
 // Package safetensors reads and writes safetensors files. Package shards joins several into a model.
 //
 // It reads whatever the reference library does, and also files with gaps, trailing bytes or
-// metadata that is not text, which it reports as oddities. Tensors never overlap.
+// metadata that is not text, which it reports as oddities. Tensors never overlap, and account for
+// at least half of a file.
 package safetensors
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/jsonheader"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -158,9 +160,10 @@ func (r *reader) tensor(name string) (*tensor.Tensor, error) {
 	return tensor.Opaque(name, dtype, shape, raw, fmt.Errorf("the order of the bits in %s is not settled", dtype)), nil
 }
 
-// checkExtents refuses overlaps, and reports the bytes that belong to no tensor.
+// checkExtents refuses overlaps, and weighs the bytes that belong to no tensor.
 func (r *reader) checkExtents() (oddities []string, err error) {
 	slices.SortFunc(r.extents, func(a, b extent) int { return cmp.Compare(a.begin, b.begin) })
+	leftovers := diagnose.Leftovers{File: r.file, Starts: jsonheader.Starts}
 	var previous extent
 	for _, e := range r.extents {
 		if e.begin < previous.end {
@@ -168,11 +171,10 @@ func (r *reader) checkExtents() (oddities []string, err error) {
 		}
 		if gap := e.begin - previous.end; gap > 0 {
 			oddities = append(oddities, fmt.Sprintf("a gap of %d bytes comes before tensor %.100q", gap, e.name))
+			leftovers.Gap(gap)
 		}
 		previous = e
 	}
-	if extra := r.file.Size() - r.dataStart - previous.end; extra > 0 {
-		oddities = append(oddities, fmt.Sprintf("%d trailing bytes follow the last tensor", extra))
-	}
-	return oddities, nil
+	trailing, err := leftovers.Check(r.dataStart+previous.end, r.dataStart+previous.end)
+	return append(oddities, trailing...), err
 }

@@ -75,6 +75,10 @@ func TestReadsWhatRealFilesDo(t *testing.T) {
 	}
 }
 
+func TestSmallTensorsMayBeAlignedToPages(t *testing.T) {
+	read(t, file(object(entry("a", "U8", "1", 4096, 4097), entry("b", "U8", "1", 8192, 8193)), 8193))
+}
+
 func TestUnknownTypesAreRawOnly(t *testing.T) {
 	c := read(t, file(object(entry("a", "F6_E2M3", "4", 0, 3), entry("b", "Q8_0", "32", 3, 37)), 37))
 	for _, each := range c.Tensors {
@@ -89,6 +93,9 @@ func TestRefusals(t *testing.T) {
 	for want, data := range map[string][]byte{
 		`duplicate tensor name "a"`:           file(object(a, a), 2),
 		`"b" overlaps tensor "a"`:             file(object(a, entry("b", "U8", "2", 1, 3)), 3),
+		"several files end to end":            slices.Concat(file(object(a), 2), file("{}", 0)),
+		"5000 bytes, most of the file":        file(object(a), 5002),
+		"6000 bytes, most of the file":        file(object(entry("a", "U8", "2", 6000, 6002)), 6002),
 		"takes 8":                             file(object(entry("a", "F32", "2", 0, 4)), 4),
 		"takes 1.5":                           file(object(entry("a", "F4", "3", 0, 2)), 2),
 		"truncated: its data ends at byte":    file(object(a), 1),
