@@ -107,6 +107,7 @@ func TestHeadersOfOtherWriters(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	good := npy(dict("'u1'", "(1,)"), "x")
+	stray := strings.Repeat("x", 5000)
 	var long []string
 	for i := range 5 {
 		long = append(long, fmt.Sprint(i, ".npy"), npy(dict("'u1'", "()")+strings.Repeat(" ", 1_000_000), "x"))
@@ -126,6 +127,12 @@ func TestRefusals(t *testing.T) {
 		{"a.npz", string(modeltest.Zip(zip.Store, "a.npy", good, "a.npy", good)), "duplicate"},
 		{"a.npz", string(modeltest.Zip(zip.Deflate, "a.npy", good[:len(good)-1])), `"a.npy": truncated`},
 		{"a.npz", string(modeltest.Zip(zip.Deflate, long...)), "limit"},
+		{"a.npy", good + good[:len(good)-1], "truncated"},
+		{"a.npy", good + stray, "most of the file"},
+		{"a.npz", string(modeltest.Zip(zip.Store, "a.npy", good+stray)), "most of the file"},
+		{"a.npz", string(modeltest.Zip(zip.Store, "a.npy", good, "model.bin", stray)), "not .npy files"},
+		{"a.npz", string(modeltest.Zip(zip.Store, "README", "text")), "other files than .npy"},
+		{"a.npz", string(modeltest.ReadFile(t, "testdata/twice.npz")), "several zip archives"},
 	} {
 		if _, err := modeltest.Read(c.name, []byte(c.file), nil); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.70q: got %v, want %q", c.file, err, c.want)

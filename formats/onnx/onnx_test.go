@@ -42,7 +42,16 @@ func external(keysAndValues ...string) string {
 	return strings.Join(fields, "")
 }
 
-var siblings = source.Memory{"data": []byte("abcdef")}
+var siblings = source.Memory{
+	"data":    []byte("abcdef"),
+	"weights": make([]byte, 20_000),
+	"pointer": []byte("version https://git-lfs.github.com/spec/v1\n"),
+}
+
+// operator is a node that has an attribute of so many bytes, as the trees of a random forest are.
+func operator(field protowire.Number, bytes int) string {
+	return message(field, message(4, "TreeEnsemble"), message(5, message(1, "nodes"), message(7, string(make([]byte, bytes)))))
+}
 
 func read(t *testing.T, file string) *tensor.Container {
 	t.Helper()
@@ -137,6 +146,16 @@ func TestExternalLengthMayBeLeftOut(t *testing.T) {
 	modeltest.CheckEnd(t, read(t, model(typeUint8, 2, external("offset", "3", "length", "0", "location", "data"))), "w", 2, "de")
 }
 
+func TestALargeGraphIsNoReasonToRefuse(t *testing.T) {
+	settings := message(7, strings.Repeat(operator(1, 40), 1000))
+	besideWeights := message(7, operator(1, 8000)) + model(typeUint8, 20_000, external("location", "weights"))
+	for tensors, file := range []string{settings, besideWeights} {
+		if c := read(t, file); len(c.Tensors) != tensors {
+			t.Errorf("got %d tensors, want %d", len(c.Tensors), tensors)
+		}
+	}
+}
+
 func TestUnknownTypeIsOpaque(t *testing.T) {
 	layouts := map[string]bool{}
 	for _, field := range []protowire.Number{4, 5, 7, 9, 10, 11} {
@@ -160,6 +179,12 @@ func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ file, want string }{
 		{number(1, 10), "no graph"},
 		{"Entry not found", "it is text"},
+		{"\x12\xff\x7fjunk\x00", "it is not an ONNX model"},
+		{"\x14\x00\x00\x00ORTM", "ORT format"},
+		{model(typeUint8, 2, external("location", "pointer")), "Git LFS pointer"},
+		{message(7, operator(1, 8000)), "most of the file"},
+		{message(7) + message(25, operator(7, 8000)), "most of the file"},
+		{message(7) + message(20, string(make([]byte, 8000))), "most of the file"},
 		{"\x08" + strings.Repeat("\xff", 20), "too long"},
 		{message(7, "\x2a\x05") + message(2, "producer"), "malformed"},
 		{model(typeFloat, 2, message(9, "abcd")), "takes 8"},

@@ -51,11 +51,17 @@ func dimensions(value any) (numbers []int64, ok bool) {
 
 // callOf returns the function and arguments that gave an object, and "" for any other value.
 func callOf(value any) (function pickle.Global, args tuple) {
-	if object, ok := value.(*pickle.Object); ok {
-		function, _ = object.Class.(pickle.Global)
-		args = object.Args
+	object, ok := value.(*pickle.Object)
+	if !ok {
+		return "", nil
 	}
-	return function, args
+	// dill spells a built-in type, such as bytes, as a call.
+	if class, ok := object.Class.(*pickle.Object); ok && class.Class == pickle.Global("dill._dill._load_type") {
+		name, _ := tuple(class.Args).at(0).(string)
+		return pickle.Global("builtins." + name), object.Args
+	}
+	function, _ = object.Class.(pickle.Global)
+	return function, object.Args
 }
 
 // lastName returns a global without its module.

@@ -13,7 +13,7 @@ import (
 const (
 	// MaxOpcodes bounds a pickle. A tensor takes about thirty, and an entry in a history of losses up to ten.
 	MaxOpcodes = 1 << 24
-	// maxDenseOpcodes bounds a pickle of fewer than two bytes for each, which would take much memory for its size.
+	// maxDenseOpcodes bounds a pickle of under 1.5 bytes for each, which would take much memory for its size.
 	maxDenseOpcodes = 1 << 22
 	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
 	MaxOpcodesPerByte = 16
@@ -77,7 +77,7 @@ type Pickle struct {
 // most room that the pickle takes in its file.
 func Load(c *blob.Cursor, storedBytes int64) (*Pickle, error) {
 	dense := min(freeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), maxDenseOpcodes)
-	limit := int(max(dense, min(storedBytes/2, MaxOpcodes)))
+	limit := int(max(dense, min(storedBytes/3*2, MaxOpcodes)))
 	m, start := machine{Cursor: c}, c.Offset()
 	for opcodes := 1; c.Err() == nil; opcodes++ {
 		if opcodes > limit {
