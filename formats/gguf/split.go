@@ -29,7 +29,7 @@ const shardSuffix = "-%05d-of-%05d.gguf"
 // ParseShard reads the name, or the path, of one file of a split model.
 func ParseShard(name string) (s Shard, ok bool) {
 	cut := len(name) - len("-00000-of-00000.gguf")
-	if cut < 0 || !strings.HasPrefix(name[cut+6:], "-of-") {
+	if cut < 0 || !strings.HasPrefix(name[cut+len("-00000"):], "-of-") { // most names, without the cost of a scan
 		return Shard{}, false
 	}
 	s.Prefix = name[:cut]

@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/byteorder"
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
@@ -117,9 +118,9 @@ func (h *header) knownTensor(e *tableEntry, typ *codec.Type) (*tensor.Tensor, er
 	case typ.BlockBytes == 1, settled && len(scales) == 0:
 		return t, nil
 	case typ.BlockLen == 1:
-		t.DecodeFrom(typ, tensor.SwapBytes(typ, raw))
+		t.DecodeFrom(typ, byteorder.Swap(typ, raw))
 	case settled:
-		t.DecodeFrom(typ, tensor.SwapFields(raw, typ.BlockBytes, 2, scales...))
+		t.DecodeFrom(typ, byteorder.SwapFields(raw, typ.BlockBytes, 2, scales...))
 	default:
 		why := fmt.Errorf("no big-endian layout is settled for %s", typ.Name)
 		t = tensor.Opaque(e.name, typ.Name, e.shape, raw, why)

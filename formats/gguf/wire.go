@@ -38,6 +38,3 @@ const (
 	// attrStoredShape is the shape in the tensor table, in NumPy order, where another one is shown.
 	attrStoredShape = "stored_shape"
 )
-
-// padded rounds size up to a multiple of alignment, which need not be a power of two.
-func padded(size, alignment int64) int64 { return (size + alignment - 1) / alignment * alignment }

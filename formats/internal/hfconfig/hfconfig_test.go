@@ -58,12 +58,12 @@ func TestARefusalNamesTheFile(t *testing.T) {
 
 func TestEffectOf(t *testing.T) {
 	for name, want := range map[string]hfconfig.Effect{
-		"scale_net.bias":       hfconfig.NoEffect,
+		"scale_net.bias":       hfconfig.LeavesWeight,
 		"a.weight_scale":       hfconfig.AdjustsWeight,
 		"a.pre_quant_scale":    hfconfig.AdjustsWeight,
 		"a.input_scale":        hfconfig.QuantizesActivations,
 		"a.k_zero_point":       hfconfig.QuantizesActivations,
-		"a.input_smooth_scale": hfconfig.AdjustsActivations,
+		"a.input_smooth_scale": hfconfig.LeavesWeight,
 	} {
 		if got := hfconfig.EffectOf(name); got != want {
 			t.Errorf("%s: got %d, want %d", name, got, want)

@@ -31,15 +31,13 @@ func SideFiles() []SideFile {
 type Effect int
 
 const (
-	// NoEffect is that of a tensor which is not named as a scale, a zero point or the like.
-	NoEffect Effect = iota
+	// LeavesWeight is the effect of a tensor that has neither of the others. It may still change the model's results.
+	LeavesWeight Effect = iota
 	// AdjustsWeight means that the weight's values cannot be known without the tensor.
 	AdjustsWeight
 	// QuantizesActivations means that the tensor serves only to quantize activations or the
 	// attention cache, so that a float model does without it.
 	QuantizesActivations
-	// AdjustsActivations means that the weight stays as it is, but the model's results may not.
-	AdjustsActivations
 )
 
 var (
@@ -57,12 +55,10 @@ func EffectOf(name string) Effect {
 	role := name[strings.LastIndexByte(name, '.')+1:]
 	inRole := func(word string) bool { return strings.Contains(role, word) }
 	switch {
-	case !slices.ContainsFunc(adjustmentWords, inRole):
-		return NoEffect
 	case slices.Contains(activationQuantizers, role):
 		return QuantizesActivations
-	case slices.ContainsFunc(activationWords, inRole):
-		return AdjustsActivations
+	case slices.ContainsFunc(adjustmentWords, inRole) && !slices.ContainsFunc(activationWords, inRole):
+		return AdjustsWeight
 	}
-	return AdjustsWeight
+	return LeavesWeight
 }

@@ -41,8 +41,6 @@ type config struct {
 	// method is empty if they say nothing, and err is then the reason.
 	method string
 	err    error
-	// unreadable is whether they might have said something.
-	unreadable bool
 	// inMetadata is whether the model's own file has settings.
 	inMetadata bool
 
@@ -51,30 +49,28 @@ type config struct {
 	ctWeights []ctWeights
 }
 
-// mayQuantize reports whether the model's weights may be codes.
-func (c *config) mayQuantize() bool { return c.method != "" || c.unreadable }
+// mayQuantize reports whether there are settings, even ones that cannot be read.
+func (c *config) mayQuantize() bool {
+	return !errors.Is(c.err, errNoConfig) && !errors.Is(c.err, errNotQuantized)
+}
 
 // require is for a scheme that cannot do without the settings of one of these methods.
 func (c *config) require(methods ...string) error {
 	if c.err != nil {
 		return fmt.Errorf("it needs the quantization settings, but %w", c.err)
 	}
-	return c.allow(methods...)
-}
-
-// allow is for a scheme that names and shapes determine, unless another method has borrowed them.
-func (c *config) allow(methods ...string) error {
-	if c.unreadable {
-		return fmt.Errorf("the quantization settings could change its values, and %w", c.err)
-	}
-	if c.method != "" && !slices.Contains(methods, c.method) {
-		return c.unsupported()
+	if !slices.Contains(methods, c.method) {
+		return fmt.Errorf("weights of its kind are not supported under the quant_method %.40q", c.method)
 	}
 	return nil
 }
 
-func (c *config) unsupported() error {
-	return fmt.Errorf("weights of its kind are not supported under the quant_method %.40q", c.method)
+// allow is [config.require] for a scheme that names and shapes determine where there are no settings.
+func (c *config) allow(methods ...string) error {
+	if !c.mayQuantize() {
+		return nil
+	}
+	return c.require(methods...)
 }
 
 func readConfig(model *tensor.Container) *config {
@@ -82,7 +78,6 @@ func readConfig(model *tensor.Container) *config {
 	_, c.inMetadata = model.Metadata.Lookup(metadataKey)
 	c.settings, c.err = readSettings(model)
 	if c.err != nil {
-		c.unreadable = !errors.Is(c.err, errNoConfig) && !errors.Is(c.err, errNotQuantized)
 		return c
 	}
 	c.method = methodOf(c.settings)

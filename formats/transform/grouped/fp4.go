@@ -79,12 +79,9 @@ func readModelOptFP4(l layer) (*weight, error) {
 	if err = cmp.Or(l.config().allow(methodModelOpt), err); err != nil {
 		return nil, err
 	}
-	if l.fromComfyUI() {
-		return nil, errComfyUI
-	}
 	scale, second := members[0], members[1]
 	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	if err = cmp.Or(err, expectType(second, wideFloats), l.expectScalesInOrder(scale)); err != nil {
+	if err = cmp.Or(l.expectScalesInOrder(scale), err, expectType(second, wideFloats)); err != nil {
 		return nil, err
 	}
 	ofScales, ok := leadingGrid(scale.Shape, second)

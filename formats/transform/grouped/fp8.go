@@ -41,7 +41,11 @@ func readScaledFloats(l layer) (*weight, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.scaledWeight(l.main.DType, g, scale), nil
+	return &weight{
+		name: l.main.Name, dtype: l.main.DType, shape: l.main.Shape,
+		layout: g.layout(), others: []*tensor.Tensor{scale},
+		values: scaled(numbers(l.main), g, scaling{scales: factors(scale)}),
+	}, nil
 }
 
 // gridOfFloats finds which values share a scale. Blocks at an edge are partial, so their size does
@@ -85,13 +89,6 @@ func (l layer) mayBeTransposed(scale *tensor.Tensor) bool {
 	}
 	fitsBoth := len(shape) == 3 && shape[1] == shape[2] && scale.Elements() > shape[0]
 	return method == methodFbgemm || fitsBoth && (method == "" || method == methodModelOpt)
-}
-
-func (l layer) scaledWeight(dtype string, g grid, scale *tensor.Tensor) *weight {
-	return &weight{
-		name: l.main.Name, dtype: dtype, shape: l.main.Shape, layout: g.layout(), others: []*tensor.Tensor{scale},
-		values: scaled(numbers(l.main), g, scaling{scales: factors(scale)}),
-	}
 }
 
 func isScaledInts(l layer) bool { return l.is("I8") && l.scale() != nil }

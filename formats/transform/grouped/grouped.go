@@ -41,7 +41,8 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 		if !mayHoldCodes(t) || m.taken[t.Name] {
 			continue
 		}
-		l := m.layerOf(t)
+		l := layer{model: m, main: t}
+		l.prefix, l.role = splitName(t.Name)
 		row := slices.IndexFunc(schemes, func(s scheme) bool { return s.claims(l) })
 		if row < 0 {
 			continue
@@ -77,7 +78,7 @@ type model struct {
 func mayHoldCodes(t *tensor.Tensor) bool {
 	switch t.DType {
 	case "F32", "F16", "BF16":
-		return isColumn(t) // bitsandbytes may store its bytes under a float type
+		return len(t.Shape) == 2 && t.Shape[1] == 1 // bitsandbytes may store its column of bytes as floats
 	case "F64", "BOOL", "C64", "C128":
 		return false
 	}

@@ -42,11 +42,6 @@ func splitName(name string) (prefix, role string) {
 	return name[:dot+1], name[dot+1:]
 }
 
-func (m *model) layerOf(main *tensor.Tensor) layer {
-	prefix, role := splitName(main.Name)
-	return layer{m, main, prefix, role}
-}
-
 func (l layer) is(dtypes ...string) bool { return slices.Contains(dtypes, l.main.DType) }
 
 // isLayersWeight tells the one weight of a layer from a parameter among others, such as stacked experts.
@@ -129,8 +124,6 @@ func factors(t *tensor.Tensor) blob.Blob {
 	}
 	return numbers(t)
 }
-
-func isColumn(t *tensor.Tensor) bool { return len(t.Shape) == 2 && t.Shape[1] == 1 }
 
 func last(shape []int64) int64 { return shape[len(shape)-1] }
 

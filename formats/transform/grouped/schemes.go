@@ -79,15 +79,14 @@ func isUnexplained(l layer) bool {
 }
 
 func refuseUnexplained(l layer) (*weight, error) {
-	cfg := l.config()
-	switch adjusters := l.adjusters(); {
-	case cfg.method != "" && !slices.Contains(knownMethods, cfg.method):
-		return nil, cfg.unsupported()
+	cfg, adjusters := l.config(), l.adjusters()
+	if err := cfg.allow(knownMethods...); err != nil {
+		return nil, err
+	}
+	switch {
 	case len(adjusters) > 0:
 		return nil, fmt.Errorf("no known scheme has %s codes with %q alone; %s",
 			l.main.DType, adjusters[0].Name, shardHint)
-	case cfg.mayQuantize() && cfg.err != nil:
-		return nil, fmt.Errorf("it may need a scale, and %w", cfg.err)
 	case cfg.mayQuantize():
 		return nil, fmt.Errorf("the model is quantized with %s, but this weight's scale is %w; %s",
 			cfg.method, errAbsent, shardHint)
