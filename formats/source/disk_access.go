@@ -3,43 +3,12 @@
 package source
 
 import (
-	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"modelfs/internal/acl"
 )
-
-// Access is an owner, a group and permission bits that let in nobody whom some sources keep out.
-type Access struct {
-	UID, GID uint32
-	// Group and Others say who may read besides the owner.
-	Group, Others bool
-}
-
-// OwnAccess lets everybody read what belongs to this process's user.
-func OwnAccess() Access {
-	return Access{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid()), Group: true, Others: true}
-}
-
-// Perm returns the bits of a file or, with search, of a folder. The owner's write bit is set so
-// that copies come out writable; the mount itself is read-only.
-func (a Access) Perm(search bool) fs.FileMode {
-	each := fs.FileMode(0o4)
-	if search {
-		each = 0o5
-	}
-	perm := each<<6 | 0o200
-	if a.Group {
-		perm |= each << 3
-	}
-	if a.Others {
-		perm |= each
-	}
-	return perm
-}
-
-// privateAccess lets in this process's user alone.
-func privateAccess() Access { return Access{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())} }
 
 // Access returns who can read every one of paths, counting each folder on the way to them.
 // It errs towards refusing: whatever mode bits do not settle is for this process's user alone.
@@ -58,7 +27,58 @@ func (s *Set) Access(main string) Access {
 			paths = append(paths, path)
 		}
 	}
-	return disk.access(paths, seen)
+	access := disk.access(paths, seen)
+	for _, origin := range s.included() {
+		access = access.and(origin.Access)
+		// It may have been closed since. A file that has taken its place says nothing about its text.
+		if now, _ := disk.Stat(origin.Path); statusOf(now).inode == (inode{origin.Device, origin.Inode}) {
+			access = access.and(disk.Access(origin.Path))
+		}
+	}
+	return access
+}
+
+// Readers returns who may read a copy of the files that the set has opened. As with cp, only their
+// own permissions count, and not their folders'.
+func (s *Set) Readers() Access {
+	readers := OwnAccess()
+	for path, stamp := range s.stamps() {
+		if _, opened := s.opens.Load(path); opened {
+			readers = readers.and(readersOf(path, stamp))
+		}
+	}
+	for _, origin := range s.included() {
+		readers = readers.and(origin.Readers)
+	}
+	return readers
+}
+
+func readersOf(path string, stamp Stamp) Access {
+	readers, file := OwnAccess(), requirement{statusOf(stamp), readBit}
+	if file.is(unix.S_IFREG) {
+		readers.GID = file.gid
+		readers.Group = file.grants(groupShift) && !acl.Denies(path)
+		readers.Others = readers.Group && file.grants(othersShift)
+	}
+	return readers
+}
+
+func (s *Set) included() []Origin {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.origins
+}
+
+// OriginOf notes who can read a file that was opened by its path.
+func OriginOf(file *os.File) Origin {
+	found, _ := fstat(int(file.Fd())) // after a failure the path leads to another file, which is private
+	path, _ := Absolute(file.Name())
+	stamp := found.stamp()
+	return Origin{
+		Path: path, Device: found.device, Inode: found.number,
+		Access:  new(Disk).access([]string{path}, map[string]Stamp{path: stamp}),
+		Readers: readersOf(path, stamp),
+	}
 }
 
 // A requirement is the permission bits that one file or folder must grant.
@@ -66,12 +86,6 @@ type requirement struct {
 	status
 	bits uint32
 }
-
-// The permission bits of a class of users, and each class's place in a mode.
-const (
-	readBit, searchBit                  = 0o4, 0o1
-	ownerShift, groupShift, othersShift = 6, 3, 0
-)
 
 func (r requirement) grants(shift int) bool { return r.mode>>shift&r.bits == r.bits }
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"modelfs/internal/acl"
 )
 
 // DeviceOf returns the device that holds path, without asking its file system anything.
@@ -36,10 +38,9 @@ func isLocal(fd int) bool {
 
 // modeIsIncomplete reports whether more than the mode bits decides who may use path.
 func modeIsIncomplete(path string) bool {
-	for _, list := range []string{"system.posix_acl_access", "system.nfs4_acl"} {
-		if _, err := unix.Getxattr(path, list, nil); !errors.Is(err, unix.ENODATA) && !errors.Is(err, unix.ENOTSUP) {
-			return true
-		}
+	_, err := unix.Getxattr(path, "system.nfs4_acl", nil)
+	if acl.At(path) || !errors.Is(err, unix.ENODATA) && !errors.Is(err, unix.ENOTSUP) {
+		return true
 	}
 	// A FUSE file system may admit only the user who mounted it, whatever its modes say.
 	var st unix.Statfs_t

@@ -28,11 +28,12 @@ type Set struct {
 	storage Storage
 	opens   sync.Map // of *once.Value[outcome], by path
 
-	mu     sync.Mutex // never held during a call to the storage
-	seen   map[string]Stamp
-	files  []File
-	tally  Tally
-	closed bool
+	mu      sync.Mutex // never held during a call to the storage
+	seen    map[string]Stamp
+	files   []File
+	tally   Tally
+	origins []Origin
+	closed  bool
 
 	watching   bool
 	watchTimer *time.Timer
@@ -55,15 +56,6 @@ func (s *Set) Open(path string) (Input, error) { return s.finishedInput(path, pa
 
 // Folder returns the store of the files below path.
 func (s *Set) Folder(path string) Store { return folder{s, path + "/"} }
-
-// List returns the names that [Store.List] finds in the folder at path.
-func (s *Set) List(path string) (names []string, _ error) {
-	entries, err := s.Folder(path).List(".")
-	for _, entry := range entries {
-		names = append(names, entry.Name)
-	}
-	return names, err
-}
 
 // Stat describes path without opening it. A change there makes the set stale, and the path counts
 // for [Set.Access], but not for the tally.

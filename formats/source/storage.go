@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"syscall"
 	"time"
 
 	"modelfs/formats/blob"
@@ -50,9 +49,6 @@ func (s Stamp) IsDir() bool { return s.Type.IsDir() }
 // IsRegular reports whether the stamp is an ordinary file's: no folder, pipe, socket or device.
 func (s Stamp) IsRegular() bool { return s.Version != nil && s.Type.IsRegular() }
 
-// ModTime returns Modified.
-func (s Stamp) ModTime() time.Time { return s.Modified }
-
 // An Error is a failure of the storage, such as an EIO or a 503. It says nothing about the file.
 type Error struct {
 	// Path is empty if the file has none.
@@ -73,9 +69,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // file's contents, so that it must not be reported or remembered as a fact about the file.
 func IsTransient(err error) bool {
 	_, failed := errors.AsType[*Error](err)
-	errno, fromSystem := errors.AsType[syscall.Errno](err)
-	return failed || fromSystem && errno != syscall.ENOENT ||
-		errors.Is(err, blob.ErrChanged) || errors.Is(err, blob.ErrFault)
+	return failed || errors.Is(err, blob.ErrChanged) || errors.Is(err, blob.ErrFault)
 }
 
 // storageError classifies what a storage answered about path: all but absence is an [*Error].

@@ -23,49 +23,63 @@ const writebackStep = 8 << 20
 // mean anything to a user.
 type File struct {
 	path    string
-	replace bool
+	options Options
 	handle  *os.File
 	// temporary is the file's present name, if it has one.
 	temporary        string
 	written, flushed int64
 }
 
-// Create begins a file of the given size that is to appear at path. Unless replace is set, a file
-// that is there now or at [File.Commit] stays, and the error matches [fs.ErrExist].
-// The caller must call [File.Close].
-func Create(path string, size int64, replace bool) (*File, error) {
-	return create(path, size, replace, openUnnamed)
+// Options adjust [Create].
+type Options struct {
+	// Replace lets the file take the place of another, whose owner, group, mode and access list it gets.
+	// Otherwise a file that is in the way, now or at [File.Commit], stays, and the error matches [fs.ErrExist].
+	Replace bool
+	// Private keeps a file that replaces none from everybody but its owner and Group.
+	Private bool
+	// Group, unless nil, is the ID of the one group that may use a private file.
+	Group *uint32
+
+	// named acts as if the file system had no unnamed files.
+	named bool
 }
 
-func create(path string, size int64, replace bool, openUnnamed func(folder string, mode fs.FileMode) (*os.File, error)) (*File, error) {
-	mode := fs.FileMode(0o666)
+// Create begins a file of the given size that is to appear at path. The caller must call [File.Close].
+func Create(path string, size int64, options Options) (*File, error) {
+	f := &File{path: path, options: options}
 	old, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
+		err = f.openNew()
 	case err != nil:
-		return nil, cause(err)
 	case !old.Mode().IsRegular():
-		return nil, errors.New("it is a folder, a link or a device; name an ordinary file")
-	case !replace:
-		return nil, fs.ErrExist
+		err = errors.New("it is a folder, a link or a device; name an ordinary file")
+	case !options.Replace:
+		err = fs.ErrExist
 	default:
-		mode = old.Mode().Perm()
+		err = f.openLike(old)
 	}
-	f := &File{path: path, replace: replace}
-	if f.handle, err = openUnnamed(f.folder(), mode); err != nil {
-		f.temporary = f.hiddenName()
-		if f.handle, err = os.OpenFile(f.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); err != nil {
-			return nil, cause(err)
-		}
-	}
-	if old != nil {
-		_ = f.handle.Chmod(mode) // only undoes the umask, and not every file system has modes
+	if err != nil {
+		return nil, cause(err)
 	}
 	if err := reserve(f.handle, size); err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
+}
+
+// open creates the file with a mode that the umask, or the folder's default access list, may narrow.
+func (f *File) open(mode fs.FileMode) (err error) {
+	if !f.options.named {
+		f.handle, err = openUnnamed(f.folder(), mode)
+		if err == nil {
+			return nil
+		}
+	}
+	f.temporary = f.hiddenName()
+	f.handle, err = os.OpenFile(f.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	return err
 }
 
 // folder does not clean the path: after a link, ".." leads elsewhere than the text suggests.
@@ -102,6 +116,7 @@ func (f *File) Commit(proceed func() error) error {
 	if err != nil {
 		return cause(err)
 	}
+	f.handle.Close() // at once: a reader who comes before a writer's close must take it for a change
 	folder, err := os.Open(f.folder())
 	if err != nil {
 		return nil // a folder that may be written but not read cannot be synced
@@ -115,7 +130,7 @@ func (f *File) Commit(proceed func() error) error {
 
 func (f *File) name() error {
 	if f.temporary == "" {
-		if err := linkUnnamed(f.handle, f.path); !f.replace || !errors.Is(err, fs.ErrExist) {
+		if err := linkUnnamed(f.handle, f.path); !f.options.Replace || !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		// No call puts an unnamed file in the place of another.
@@ -124,7 +139,7 @@ func (f *File) name() error {
 			return err
 		}
 	}
-	if f.replace {
+	if f.options.Replace {
 		return os.Rename(f.temporary, f.path)
 	}
 	err := renameExclusive(f.temporary, f.path)

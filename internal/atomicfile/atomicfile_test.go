@@ -12,12 +12,11 @@ func proceed() error { return nil }
 
 // eitherWay runs a test on a new path, with and without unnamed files. begin writes "new".
 func eitherWay(t *testing.T, test func(t *testing.T, path string, begin func(replace bool) *File)) {
-	unsupported := func(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
-	for name, open := range map[string]func(string, fs.FileMode) (*os.File, error){"native": openUnnamed, "named": unsupported} {
+	for name, named := range map[string]bool{"native": false, "named": true} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "out")
 			test(t, path, func(replace bool) *File {
-				f, err := create(path, 3, replace, open)
+				f, err := Create(path, 3, Options{Replace: replace, named: named})
 				if err == nil {
 					_, err = f.Write([]byte("new"))
 				}
@@ -31,7 +30,7 @@ func eitherWay(t *testing.T, test func(t *testing.T, path string, begin func(rep
 }
 
 func writeOld(t *testing.T, path string) {
-	if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte("old"), 0o640); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -65,7 +64,7 @@ func TestReplacingKeepsThePermissions(t *testing.T) {
 		err := f.Commit(proceed)
 		f.Close()
 		wantOnly(t, path, "new")
-		if info, _ := os.Stat(path); err != nil || info.Mode() != 0o600 {
+		if info, _ := os.Stat(path); err != nil || info.Mode() != 0o640 {
 			t.Errorf("got mode %v, %v", info.Mode(), err)
 		}
 	})
@@ -101,7 +100,7 @@ func TestOnlyOrdinaryFilesAreReplaced(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, path := range []string{folder, folder + "/link"} {
-		if f, err := Create(path, 0, true); err == nil {
+		if f, err := Create(path, 0, Options{Replace: true}); err == nil {
 			f.Close()
 			t.Errorf("%s would be replaced", path)
 		}
