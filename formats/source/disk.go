@@ -19,7 +19,8 @@ import (
 // maxLinks is Linux's own limit on the symbolic links in one path.
 const maxLinks = 40
 
-var errFenced = errors.New("leads back into the mount")
+// ErrFenced reports a path that leads past the fence of [Disk.Fence].
+var ErrFenced = errors.New("leads back into the mount")
 
 // A Disk is the [Storage] of the local file system as one process sees it. It alone has links,
 // permissions and a fence. The zero value is ready to use.
@@ -210,7 +211,7 @@ func (d *Disk) walk(path string, searched func(folder string, found status)) (st
 func (d *Disk) lstat(path string) (status, error) {
 	if fence := d.fence.Load(); fence != 0 {
 		if device, err := DeviceOf(path); err == nil && device == fence {
-			return status{}, errFenced
+			return status{}, ErrFenced
 		}
 	}
 	return statusAt(path, unix.AT_SYMLINK_NOFOLLOW)
