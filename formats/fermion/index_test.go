@@ -14,6 +14,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/fermion"
+	"modelfs/formats/source"
 	"modelfs/internal/cpulevel"
 	"modelfs/internal/modeltest"
 )
@@ -76,7 +77,7 @@ type metered struct {
 
 func (m *metered) ReadAt(p []byte, off int64) (int, error) {
 	if m.failing.Load() {
-		return 0, syscall.EIO
+		return 0, &source.Error{Err: syscall.EIO}
 	}
 	m.read.Add(int64(len(p)))
 	return m.Blob.ReadAt(p, off)

@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/byteorder"
 	"modelfs/formats/tensor"
 )
 
@@ -78,7 +79,7 @@ func (a Array) Tensor(name string) *tensor.Tensor {
 	}
 	values := Gather(a.Raw, a.Type.BlockBytes, a.Shape, a.Strides)
 	if a.swapped() {
-		values = tensor.SwapBytes(a.Type, values)
+		values = byteorder.Swap(a.Type, values)
 	}
 	return t.DecodeFrom(a.Type, values)
 }
