@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -77,5 +76,3 @@ func undecodable(t *tensor.Tensor) string {
 	_, err := t.Data()
 	return term.Undecodable(err)
 }
-
-func dtypeName(t *tensor.Tensor) string { return cmp.Or(t.DType, "unknown") }

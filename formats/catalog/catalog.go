@@ -60,8 +60,8 @@ func (c *Catalog) exists(path string) bool {
 
 // resolve describes a file, and returns its path without links. Only the disk has those.
 func (c *Catalog) resolve(file string) (string, source.Stamp, error) {
-	if c.Storage == nil {
-		return c.Disk.Resolve(file)
+	if disk, ok := c.storage().(*source.Disk); ok {
+		return disk.Resolve(file)
 	}
 	stamp, err := c.Storage.Stat(file)
 	return path.Clean(file), stamp, err

@@ -151,7 +151,7 @@ func (f *storedFolder) subfolder(name, resolved string) Entry {
 			return Entry{} // a link back up would make the tree endless
 		}
 	}
-	if f.catalog.Storage == nil && entersOurMount(f.resolved, resolved) {
+	if _, onDisk := f.catalog.storage().(*source.Disk); onDisk && entersOurMount(f.resolved, resolved) {
 		return Entry{}
 	}
 	child := &storedFolder{f.catalog, f, f.pathOf(name), resolved, f.placeOf(name)}
