@@ -21,7 +21,8 @@ func wantLines(t *testing.T, output string, patterns ...string) {
 }
 
 func TestLsListsTensors(t *testing.T) {
-	wantLines(t, mounttest.Output(t, "ls", tinyLlama), `token_embd.weight +Q6_K +\[264, 256\] +54 KiB`, `output_norm.weight +F32 +\[256\] +1.0 KiB`)
+	wantLines(t, mounttest.Output(t, "ls", tinyLlama), `token_embd.weight +Q6_K +\[264, 256\] +54 KiB`,
+		`output_norm.weight +F32 +\[256\] +1.0 KiB`)
 }
 
 func TestLsListsModels(t *testing.T) {
@@ -29,8 +30,10 @@ func TestLsListsModels(t *testing.T) {
 	named := mt.Key{Name: "general.basename", Value: "b"}
 	mt.WriteFile(t, root+"/tiny/m.gguf", mt.ReadFile(t, tinyLlama))
 	mt.WriteFile(t, root+"/vl/m.gguf", mt.GGUF{Keys: []mt.Key{named}}.Bytes())
-	mt.WriteFile(t, root+"/vl/mmproj.gguf", mt.GGUF{Keys: []mt.Key{named, {Name: "clip.has_audio_encoder", Value: true}}}.Bytes())
-	wantLines(t, mounttest.Output(t, "ls", root), `tiny/m.gguf +gguf +llama +Tiny +412.4 k +Q4_K +272 KiB +-`, `vl/m.gguf .* vl/mmproj.gguf \(score 60, audio\)`)
+	mt.WriteFile(t, root+"/vl/mmproj.gguf",
+		mt.GGUF{Keys: []mt.Key{named, {Name: "clip.has_audio_encoder", Value: true}}}.Bytes())
+	wantLines(t, mounttest.Output(t, "ls", root), `tiny/m.gguf +gguf +llama +Tiny +412.4 k +Q4_K +272 KiB +-`,
+		`vl/m.gguf .* vl/mmproj.gguf \(score 60, audio\)`)
 
 	mt.WriteFile(t, root+"/z.gguf", nil)
 	result := mounttest.Run(t, "ls", "--json", root)
@@ -40,20 +43,23 @@ func TestLsListsModels(t *testing.T) {
 		Projector   struct{ Score int }
 	}
 	noErrors(t, json.Unmarshal([]byte(result.Stdout), &rows))
-	if len(rows) != 4 || rows[0].General["general.name"] != "Tiny" || rows[1].Projector.Score != 60 || !strings.Contains(rows[3].Error, "empty") {
+	if len(rows) != 4 || rows[0].General["general.name"] != "Tiny" || rows[1].Projector.Score != 60 ||
+		!strings.Contains(rows[3].Error, "empty") {
 		t.Errorf("got %+v", result)
 	}
 }
 
 func TestLsTakesACheckpointsArchitectureFromItsConfig(t *testing.T) {
-	wantLines(t, mounttest.Output(t, "ls", "../../formats/transform/hf/testdata/families/llama"), `model.safetensors +safetensors +llama .*`)
+	wantLines(t, mounttest.Output(t, "ls", "../../formats/transform/hf/testdata/families/llama"),
+		`model.safetensors +safetensors +llama .*`)
 }
 
 func TestInfoIsShortAndInert(t *testing.T) {
 	const hostile = "\x1b]0;title\x07\u009b2J"
 	template := strings.Repeat("{{ a }}\r\n", 1000) + hostile
 	file := mt.GGUF{
-		Keys:    []mt.Key{{Name: "general.name", Value: hostile}, {Name: "tokens", Value: make([]string, 150_000)}, {Name: "template", Value: template}},
+		Keys: []mt.Key{{Name: "general.name", Value: hostile}, {Name: "tokens", Value: make([]string, 150_000)},
+			{Name: "template", Value: template}},
 		Tensors: []mt.GGUFTensor{mt.F32Tensor(hostile, 1)},
 	}
 	for i := range 500 {
@@ -66,12 +72,14 @@ func TestInfoIsShortAndInert(t *testing.T) {
 	if strings.Count(info, "\n") > 100 {
 		t.Errorf("info is too long:\n%s", info)
 	}
-	for _, args := range [][]string{{"info", path}, {"info", "--json", path}, {"ls", path}, {"ls", "--json", path}, {"ls", folder}, {"cat", path, "metadata.json"}} {
+	for _, args := range [][]string{{"info", path}, {"info", "--json", path}, {"ls", path}, {"ls", "--json", path},
+		{"ls", folder}, {"cat", path, "metadata.json"}} {
 		if strings.ContainsAny(mounttest.Output(t, args...), "\x1b\x07\u009b") {
 			t.Errorf("%q lets control characters through", args)
 		}
 	}
-	if mounttest.Output(t, "info", path, "--get", "template") != template || mounttest.Output(t, "info", path, "--get", hostile+"7") != "7\n" {
+	if mounttest.Output(t, "info", path, "--get", "template") != template ||
+		mounttest.Output(t, "info", path, "--get", hostile+"7") != "7\n" {
 		t.Error("--get does not print values as they are")
 	}
 	wantRefusal(t, mounttest.Run(t, "info", path, "--get", "absent"), `no key "absent"`)
@@ -109,7 +117,8 @@ func TestEveryCommandHasExamples(t *testing.T) {
 
 func TestLsMarksWhatCannotBeDecoded(t *testing.T) {
 	unknown := mt.GGUFTensor{Name: "odd", Shape: []uint64{32}, TypeID: 9999, Data: make([]byte, 32)}
-	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1), unknown}}.Bytes())
+	path := mt.WriteFile(t, t.TempDir()+"/m.gguf",
+		mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1), unknown}}.Bytes())
 	wantLines(t, mounttest.Output(t, "ls", path), `w +F32 +\[1\] +4 B`, `odd .* B +cannot be decoded: .*9999.*`)
 	if listed := mounttest.Output(t, "ls", "--json", path); strings.Count(listed, `"error":"cannot be decoded`) != 1 {
 		t.Errorf("got %s", listed)

@@ -26,8 +26,9 @@ func TestAShardPacksTheWholeModel(t *testing.T) {
 	shards := copyShards(t)
 	out := t.TempDir() + "/out.safetensors"
 	mounttest.Output(t, "pack", shards[0], out)
-	if result := mounttest.Run(t, "diff", out, shardFixtures+"model.safetensors.index.json"); result.Status != 0 {
-		t.Errorf("got %+v", result)
+	want := mounttest.Output(t, "hash", shardFixtures+"model.safetensors.index.json")
+	if got := mounttest.Output(t, "hash", out); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
 	}
 	noErrors(t, os.Remove(shards[2]))
 	wantRefusal(t, mounttest.Run(t, "hash", shards[0]), filepath.Base(shards[2])+" is missing")
@@ -40,7 +41,7 @@ func TestUnfinishedExternalDataIsRefused(t *testing.T) {
 	folder := t.TempDir()
 	noErrors(t, os.CopyFS(folder, os.DirFS("../../formats/onnx/testdata/external")))
 	mounttest.Output(t, "hash", folder+"/model.onnx")
-	mt.WriteFile(t, folder+"/weights.aria2", nil)
+	mt.WriteFile(t, folder+"/weights/data.aria2", nil)
 	wantRefusal(t, mounttest.Run(t, "hash", folder+"/model.onnx"), "the download is unfinished")
 }
 

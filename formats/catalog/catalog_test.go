@@ -52,8 +52,13 @@ func TestFolders(t *testing.T) {
 		{"shards without an index", copiesOf(t, checkpointShards), firstShard},
 		{
 			"shards with a stale index",
-			copiesOf(t, checkpointShards).with(indexName, []byte(`{"weight_map":{"w":"model-00001-of-00005.safetensors"}}`)),
+			copiesOf(t, checkpointShards).with(indexName, []byte(`{"weight_map":{"w":"m-1-of-5.safetensors"}}`)),
 			firstShard,
+		},
+		{
+			"shards in subfolders",
+			modelsAt("s/a s/t/b s/other").with(indexName, []byte(`{"weight_map":{"a":"s/a","b":"s/t/b"}}`)),
+			indexName + "! s/other",
 		},
 		{"shards whose first is blank", files{"m-1-of-2.bin": zeros, "m-2-of-2.bin": model()}, "m-1-of-2.bin!"},
 		{"numbered files of other data", files{"m-1-of-2.bin": zeros, "m-2-of-2.bin": zeros}, ""},
@@ -124,7 +129,8 @@ func TestPairing(t *testing.T) {
 			modelsAt("phi-7b.gguf phi-2b-mmproj.gguf phi-7b-mmproj.gguf phi-7b-mmproj-f16.gguf"),
 			"phi-7b.gguf=phi-7b-mmproj.gguf(0)",
 		},
-		{"not across families", modelsAt("dolphin.gguf phi4.gguf mmproj-qwen2.gguf"), "dolphin.gguf=mmproj-qwen2.gguf(0)"},
+		{"not across families", modelsAt("dolphin.gguf phi4.gguf mmproj-qwen2.gguf"),
+			"dolphin.gguf=mmproj-qwen2.gguf(0)"},
 		{
 			"beside a link's target", modelsAt("b/real b/mmproj.gguf").with("a/m.gguf", link("../b/real")),
 			"a/m.gguf=b/mmproj.gguf(0) b/real=b/mmproj.gguf(0)",

@@ -27,6 +27,8 @@ type storedFolder struct {
 	path, resolved string
 	// place is "" for a folder outside the root.
 	place string
+	// indexed is the parent's [listing.shardsBelow].
+	indexed map[string]bool
 }
 
 func (f *storedFolder) Path() string { return f.path }
@@ -77,6 +79,11 @@ type target struct {
 // entry returns the zero Entry for a name that is left out.
 func (f *storedFolder) entry(l *listing, name string) Entry {
 	path := f.pathOf(name)
+	for above := f; above != nil; above = above.parent {
+		if above.indexed[path] {
+			return Entry{}
+		}
+	}
 	// The listing alone tells this much, even of a file that does not answer.
 	found := target{filepath.Join(f.resolved, name), l.types[name].IsDir(), promisesModel(name)}
 	if !found.isFolder {
@@ -90,7 +97,7 @@ func (f *storedFolder) entry(l *listing, name string) Entry {
 		})
 	}
 	if found.isFolder {
-		return f.subfolder(name, found.resolved)
+		return f.subfolder(l, name, found.resolved)
 	}
 	if !found.isModel {
 		return Entry{}
@@ -107,6 +114,8 @@ func (c *Catalog) follow(path string, isLink bool) target {
 	switch {
 	case err == nil:
 		return target{resolved, stamp.IsDir(), stamp.IsRegular() && c.checkModel(path, stamp) == nil}
+	case errors.Is(err, source.ErrFenced):
+		return target{}
 	case errors.Is(err, fs.ErrNotExist) && !isLink: // deleted since the listing
 		return target{}
 	case promisesModel(filepath.Base(path)):
@@ -145,7 +154,7 @@ func (c *Catalog) checkModel(path string, stamp source.Stamp) error {
 	return errors.Join(err, found.refusal)
 }
 
-func (f *storedFolder) subfolder(name, resolved string) Entry {
+func (f *storedFolder) subfolder(l *listing, name, resolved string) Entry {
 	for above := f; above != nil; above = above.parent {
 		if _, inside := relativeTo(resolved, above.resolved); inside {
 			return Entry{} // a link back up would make the tree endless
@@ -154,7 +163,7 @@ func (f *storedFolder) subfolder(name, resolved string) Entry {
 	if _, onDisk := f.catalog.storage().(*source.Disk); onDisk && entersOurMount(f.resolved, resolved) {
 		return Entry{}
 	}
-	child := &storedFolder{f.catalog, f, f.pathOf(name), resolved, f.placeOf(name)}
+	child := &storedFolder{f.catalog, f, f.pathOf(name), resolved, f.placeOf(name), l.shardsBelow}
 	if f.catalog.isCopyOfMount(child.path) {
 		return Entry{Name: name, Model: directoryModel(child.path, child.place)}
 	}

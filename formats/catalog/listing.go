@@ -14,6 +14,8 @@ type listing struct {
 	types map[string]fs.FileMode
 	// shardsOf leads from a name to the paths of the other files that it stands for.
 	shardsOf map[string][]string
+	// shardsBelow holds the paths of the shards that its indexes have in subfolders.
+	shardsBelow map[string]bool
 }
 
 func (l *listing) has(name string) bool {
@@ -27,7 +29,7 @@ func (f *storedFolder) list() (*listing, error) {
 
 func (f *storedFolder) readListing() (_ *listing, bytes int, _ error) {
 	entries, err := f.catalog.storage().ReadDir(f.path)
-	l := &listing{types: map[string]fs.FileMode{}, shardsOf: map[string][]string{}}
+	l := &listing{types: map[string]fs.FileMode{}, shardsOf: map[string][]string{}, shardsBelow: map[string]bool{}}
 	for _, entry := range entries {
 		if isBookkeeping(entry.Name()) {
 			continue
@@ -39,6 +41,12 @@ func (f *storedFolder) readListing() (_ *listing, bytes int, _ error) {
 	}
 	bytes = 2 * textBytes(l.names...)
 	leaders := f.leaders(l.names)
+	for shard := range leaders {
+		if strings.Contains(shard, "/") {
+			l.shardsBelow[f.pathOf(shard)] = true
+			bytes += textBytes(f.path, shard)
+		}
+	}
 	hasHubBlobs := f.hasHubBlobs(l)
 	l.names = slices.DeleteFunc(l.names, func(name string) bool {
 		leader, isShard := leaders[name]

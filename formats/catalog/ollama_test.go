@@ -55,7 +55,8 @@ func TestOllamaNames(t *testing.T) {
 		with("mine.gguf", model())
 	wantWords(t, survey(t, new(catalog.Catalog), store.write(t)),
 		"gone:latest! hf.co/o/n:q4 host:5000/o/n:t llava:7b=llava:7b/.mmproj(100) me/cut:1! mine.gguf new:latest")
-	if got := strings.Join(placesOf(all(t, store)), " "); !strings.Contains(got, "7b llava:7b/.draft llava:7b/.mmproj") {
+	got := strings.Join(placesOf(all(t, store)), " ")
+	if !strings.Contains(got, "7b llava:7b/.draft llava:7b/.mmproj") {
 		t.Errorf("All misses a layer: %s", got)
 	}
 }
@@ -94,7 +95,8 @@ func TestOllamaManifests(t *testing.T) {
 			defer set.Close()
 			switch c, err := found.Load(set); {
 			case err != nil:
-				if !strings.Contains(test.want, " ") || !strings.Contains(err.Error(), test.want) || !catalog.IsDamage(err) {
+				if !strings.Contains(test.want, " ") || !strings.Contains(err.Error(), test.want) ||
+					!catalog.IsDamage(err) {
 					t.Errorf("got %v, want %s", err, test.want)
 				}
 			case test.want == "split":

@@ -38,7 +38,8 @@ func (c *Catalog) One(path string) (*Model, error) {
 		alone.pair = nil // there is no folder around it for a link to lead into
 		return &alone, nil
 	default:
-		return nil, fmt.Errorf("%s: the folder holds %d models, so name one: %s", path, len(counted), listPlaces(counted))
+		return nil, fmt.Errorf("%s: the folder holds %d models, so name one: %s",
+			path, len(counted), listPlaces(counted))
 	}
 }
 

@@ -33,7 +33,8 @@ func TestOne(t *testing.T) {
 		},
 		{
 			"weights that the configuration names",
-			modelsAt("model.safetensors w.safetensors").with("config.json", []byte(`{"transformers_weights":"w.safetensors"}`)),
+			modelsAt("model.safetensors w.safetensors").with("config.json",
+				[]byte(`{"transformers_weights":"w.safetensors"}`)),
 			"w.safetensors*",
 		},
 		{"a copy of a mount further down", copyOfMount("copy"), "copy"},

@@ -47,8 +47,8 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 			}
 		}
 		if !root.add(place, entry) {
-			return Entry{}, fmt.Errorf("%s: its place in the mount, %s, is taken; name a folder that holds both instead",
-				path, place)
+			return Entry{}, fmt.Errorf(
+				"%s: its place in the mount, %s, is taken; name a folder that holds both instead", path, place)
 		}
 	}
 	return Entry{Folder: root}, nil
@@ -73,7 +73,8 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 				return Entry{Model: model}, nil
 			}
 		}
-		return Entry{Folder: storeOrFolder{&storedFolder{c, nil, path, resolved, place}}}, nil
+		folder := &storedFolder{catalog: c, path: path, resolved: resolved, place: place}
+		return Entry{Folder: storeOrFolder{folder}}, nil
 	}
 	if !stamp.IsRegular() {
 		files := c.NewSet()

@@ -38,7 +38,10 @@ func TestNamedModelsShareOneSearchForProjectors(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantFewAllocations(t, 2*count*count, func() {
-		for m := range Models(root.Folder) {
+		for m, err := range Models(root.Folder) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			m.Projector(&tensor.Container{Format: "gguf"})
 		}
 	})

@@ -91,7 +91,8 @@ func (x *index) readPlace(dec *jsonheader.Decoder, name string, files map[string
 	}
 	x.places = append(x.places, place{name, files[file]})
 	if len(x.places) > tensor.MaxTensors || len(files) > maxShards {
-		return fmt.Errorf("the index lists more than the limit of %d tensors or %d shards", tensor.MaxTensors, maxShards)
+		return fmt.Errorf("the index lists more than the limit of %d tensors or %d shards",
+			tensor.MaxTensors, maxShards)
 	}
 	return nil
 }

@@ -97,7 +97,8 @@ func (x *index) tensors(shards []*tensor.Container) (tensors []*tensor.Tensor, _
 		at, _ := slices.BinarySearch(x.files, place.file)
 		t, ok := shards[at].Tensor(place.tensor)
 		if !ok {
-			return nil, fmt.Errorf("tensor %.100q is not in shard %q, where the index puts it", place.tensor, place.file)
+			return nil, fmt.Errorf("tensor %.100q is not in shard %q, where the index puts it",
+				place.tensor, place.file)
 		}
 		listed[t.Name] = true
 		tensors = append(tensors, t)

@@ -77,7 +77,8 @@ func TestEachFileOpensTheWholeModel(t *testing.T) {
 		{"weights.safetensors.index.json", []string{"weights-a.safetensors", "weights_b.safetensors"}},
 	} {
 		want := strings.Join(numbered("t%d", 0, len(test.shards)-1), " ")
-		folders := map[string]source.Memory{"its index": with(filesOf(test.shards...), test.index, indexOf(test.shards...))}
+		indexed := with(filesOf(test.shards...), test.index, indexOf(test.shards...))
+		folders := map[string]source.Memory{"its index": indexed}
 		if strings.Contains(test.shards[1], "-of-") {
 			folders["no index"] = filesOf(test.shards...)
 			stale := indexOf(numbered("model-%05d-of-00005.safetensors", 1, 5)...)
@@ -122,7 +123,8 @@ func TestWhatAFileOpens(t *testing.T) {
 		{"a neighbour of a damaged index", with(filesOf(other), indexName, []byte("{")), other, "t0"},
 		{"a stale index of one file", with(filesOf(single), indexName, indexOf(one, two)), indexName, "t0"},
 		{"an index of another model", with(filesOf(other), indexName, indexOf(one, two)), indexName, "are missing"},
-		{"a stale index of two", with(filesOf(one, two, single), indexName, indexOf("x.pt")), indexName, "x.pt is missing"},
+		{"a stale index of two", with(filesOf(one, two, single), indexName, indexOf("x.pt")), indexName,
+			"x.pt is missing"},
 		{"a series of one", filesOf("m-00001-of-00001.safetensors"), "m-00001-of-00001.safetensors", "t0"},
 	} {
 		got := tensorsOf(test.files, test.name)
