@@ -58,9 +58,10 @@ func TestBareValuesAreToldByName(t *testing.T) {
 }
 
 func TestAnUnknownFileIsNotGuessedAt(t *testing.T) {
-	for _, file := range []string{"\x80\x02\x00\x00\x00\x00", "\x81\xa6\x00\x01\x02\x03\x04\x05", "\x81\xa6par\x01", "\x01"} {
+	for _, file := range []string{"\x80\x02\x00\x00\x00", "\x81\xa2\x00\x01\x02", "\x81\xa6par\x01", "\x01"} {
 		_, err := modeltest.Read("m.pt", []byte(file), nil)
-		if err == nil || !strings.HasPrefix(err.Error(), "it starts with") || blamesTheDownload.MatchString(err.Error()) {
+		if err == nil || !strings.HasPrefix(err.Error(), "it starts with") ||
+			blamesTheDownload.MatchString(err.Error()) {
 			t.Errorf("%q: got %v", file, err)
 		}
 	}

@@ -35,7 +35,9 @@ func NumberType(descr string) (typ *codec.Type, bigEndian bool) {
 
 // kindCode returns the letter in the descr of a type that NumPy has.
 func kindCode(typ *codec.Type) byte {
-	return [...]byte{codec.Float: 'f', codec.Signed: 'i', codec.Unsigned: 'u', codec.Bool: 'b', codec.Complex: 'c'}[typ.Class]
+	return [...]byte{
+		codec.Float: 'f', codec.Signed: 'i', codec.Unsigned: 'u', codec.Bool: 'b', codec.Complex: 'c',
+	}[typ.Class]
 }
 
 // itemBytes returns the size of one element, or pickled.
@@ -89,7 +91,8 @@ func recordBytes(fields []literal) (total int64, err error) {
 		if err != nil || size == pickled {
 			return size, err
 		}
-		if total += size; total > tensor.MaxElements {
+		total += size
+		if total > tensor.MaxElements {
 			return 0, fmt.Errorf("a record of %d bytes is too large", total)
 		}
 	}

@@ -7,10 +7,11 @@ import (
 	"io"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/archive"
 )
 
-// MaxHeaderBytes bounds the text of a header. NumPy's own default is 10,000.
-const MaxHeaderBytes = 1 << 20
+// maxHeaderBytes bounds the text of a header. NumPy's own default is 10,000.
+const maxHeaderBytes = 1 << 20
 
 // A header is what precedes the data of an array.
 type header struct {
@@ -41,8 +42,8 @@ func readHeader(r io.Reader) (*header, error) {
 		return nil, err
 	}
 	length := binary.LittleEndian.Uint32(append(field, 0, 0))
-	if length > MaxHeaderBytes {
-		return nil, fmt.Errorf("the header is %d bytes long, more than the limit of %d", length, MaxHeaderBytes)
+	if length > maxHeaderBytes {
+		return nil, fmt.Errorf("the header is %d bytes long, more than the limit of %d", length, maxHeaderBytes)
 	}
 	text, err := readFull(r, int(length))
 	if err != nil {
@@ -64,13 +65,16 @@ func (h *header) parse(text []byte) error {
 	if descr.source == "" || order.source == "" || shape.kind != '(' {
 		return errors.New("it needs a descr, a fortran_order and a shape in parentheses")
 	}
-	if h.fortran = order.source == "True"; !h.fortran && order.source != "False" {
+	h.fortran = order.source == "True"
+	if !h.fortran && order.source != "False" {
 		return fmt.Errorf("fortran_order is %.40q, not True or False", order.source)
 	}
-	if h.shape, err = shape.integers(); err != nil {
+	h.shape, err = shape.integers()
+	if err != nil {
 		return err
 	}
-	if h.descr = descr.text(); h.version < 3 {
+	h.descr = descr.text()
+	if h.version < 3 {
 		h.descr = fromLatin1(h.descr)
 	}
 	h.itemBytes, err = itemBytes(descr)
@@ -88,7 +92,7 @@ func fromLatin1(s string) string {
 func readFull(r io.Reader, n int) ([]byte, error) {
 	p := make([]byte, n)
 	_, err := io.ReadFull(r, p)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if archive.EndedEarly(err) {
 		err = fmt.Errorf("%w: it ends inside the header; download or copy it again", blob.ErrTruncated)
 	}
 	return p, err

@@ -51,7 +51,8 @@ func (l literal) integers() ([]int64, error) {
 	for i, item := range items {
 		var err error
 		// Python 2 marks a long integer with L.
-		if numbers[i], err = strconv.ParseInt(strings.TrimSuffix(item.source, "L"), 10, 64); err != nil {
+		numbers[i], err = strconv.ParseInt(strings.TrimSuffix(item.source, "L"), 10, 64)
+		if err != nil {
 			return nil, fmt.Errorf("the dimension %.40q is not a 64-bit integer", item.source)
 		}
 	}

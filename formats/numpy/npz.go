@@ -17,8 +17,8 @@ const (
 	memberSuffix = ".npy"
 	// usualHeaderBytes holds the header of any array of numbers up to a rank of about twenty.
 	usualHeaderBytes = 256
-	// MaxLongHeaderBytes bounds the longer headers of an archive together, since they may be compressed.
-	MaxLongHeaderBytes = 4 << 20
+	// maxLongHeaderBytes bounds the longer headers of an archive together, since they may be compressed.
+	maxLongHeaderBytes = 4 << 20
 )
 
 // NPZName is the [tensor.Container.Format] of a zip archive of arrays.
@@ -62,9 +62,9 @@ func ParseNPZ(in source.Input) (*tensor.Container, error) {
 			return nil, err
 		}
 		longHeaders += max(headerBytes-usualHeaderBytes, 0)
-		if longHeaders > MaxLongHeaderBytes {
+		if longHeaders > maxLongHeaderBytes {
 			return nil, fmt.Errorf("the headers of the arrays are longer together than the limit of %d MiB",
-				MaxLongHeaderBytes>>20)
+				maxLongHeaderBytes>>20)
 		}
 	}
 	switch {

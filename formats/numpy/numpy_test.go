@@ -23,6 +23,8 @@ func dict(descr, shape string) string {
 	return fmt.Sprintf("{'descr': %s, 'fortran_order': False, 'shape': %s, }\n", descr, shape)
 }
 
+func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+
 func TestFixtures(t *testing.T) { modeltest.CheckFixtures(t) }
 
 func TestEncodeMatchesNumPyByteForByte(t *testing.T) {
@@ -69,14 +71,16 @@ func TestOtherTypesAreOpaque(t *testing.T) {
 			t.Errorf("%s is %s, and decodes with error %v", each.Name, each.DType, err)
 		}
 	}
-	if text, record := c.Metadata.Text("text.descr"), c.Metadata.Text("record.descr"); text != "<U5" || !strings.Contains(record, "('title', 'é')") {
+	text, record := c.Metadata.Text("text.descr"), c.Metadata.Text("record.descr")
+	if text != "<U5" || !strings.Contains(record, "('title', 'é')") {
 		t.Errorf("got the descriptions %q and %q", text, record)
 	}
 }
 
 func TestOpaqueTypesDifferInLayout(t *testing.T) {
 	seen := map[string]string{}
-	for _, descr := range []string{"'<M8[s]'", "'<M8[ms]'", "'<m8[s]'", "'|S8'", "'<U2'", "[('a', '<f8')]", "[('a', '<i8')]"} {
+	descrs := []string{"'<M8[s]'", "'<M8[ms]'", "'<m8[s]'", "'|S8'", "'<U2'", "[('a', '<f8')]", "[('a', '<i8')]"}
+	for _, descr := range descrs {
 		c, err := modeltest.Read("a.npy", []byte(npy(dict(descr, "(1,)"), "abcdefgh")), nil)
 		if err != nil {
 			t.Fatal(err)
@@ -99,7 +103,8 @@ func TestHeadersOfOtherWriters(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q: %v", header, err)
 		}
-		if modeltest.CheckEnd(t, c, "array", 6, "abcdef"); len(c.Oddities) != 1 {
+		modeltest.CheckEnd(t, c, "array", 6, "abcdef")
+		if len(c.Oddities) != 1 {
 			t.Errorf("%q: got oddities %q, want the trailing bytes", header, c.Oddities)
 		}
 	}
@@ -134,7 +139,7 @@ func TestRefusals(t *testing.T) {
 		{"a.npz", string(modeltest.Zip(zip.Store, "README", "text")), "other files than .npy"},
 		{"a.npz", string(modeltest.ReadFile(t, "testdata/twice.npz")), "several zip archives"},
 	} {
-		if _, err := modeltest.Read(c.name, []byte(c.file), nil); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := modeltest.Read(c.name, []byte(c.file), nil); !says(err, c.want) {
 			t.Errorf("%.70q: got %v, want %q", c.file, err, c.want)
 		}
 	}
@@ -144,7 +149,7 @@ func TestEveryCutIsTruncated(t *testing.T) {
 	for _, name := range []string{"version1.npy", "opaque.npz"} {
 		file := modeltest.ReadFile(t, "testdata/"+name)
 		for size := 6; size < len(file); size++ {
-			if _, err := modeltest.Read(name, file[:size], nil); err == nil || !strings.Contains(err.Error(), "truncated") {
+			if _, err := modeltest.Read(name, file[:size], nil); !says(err, "truncated") {
 				t.Fatalf("%s cut to %d bytes: got %v", name, size, err)
 			}
 		}
@@ -166,7 +171,8 @@ func TestOnlyZipsOfArraysAreClaimed(t *testing.T) {
 
 func TestOver4GiB(t *testing.T) {
 	const size = modeltest.Over4GiB
-	large := modeltest.Sparse{Name: "array.npy", Head: npy(dict("'u1'", fmt.Sprintf("(%d,)", size)), ""), Hole: size - 3, Tail: "end"}
+	header := npy(dict("'u1'", fmt.Sprintf("(%d,)", size)), "")
+	large := modeltest.Sparse{Name: "array.npy", Head: header, Hole: size - 3, Tail: "end"}
 	modeltest.CheckEnd(t, modeltest.Open(t, modeltest.WriteSparse(t, large)), "array", size, "\x00end")
 
 	large.Head = npy(fmt.Sprintf("{'descr': 'u1', 'fortran_order': True, 'shape': (%d, 2)}", size/2), "")

@@ -39,7 +39,8 @@ func encodeHeader(typ *codec.Type, shape []int64) blob.Bytes {
 	if len(dims) == 1 {
 		tuple += ","
 	}
-	dict := fmt.Sprintf("{'descr': '%c%c%d', 'fortran_order': False, 'shape': (%s), }", order, kindCode(typ), typ.BlockBytes, tuple)
+	dict := fmt.Sprintf("{'descr': '%c%c%d', 'fortran_order': False, 'shape': (%s), }",
+		order, kindCode(typ), typ.BlockBytes, tuple)
 	if len(dims) > 0 {
 		dict += strings.Repeat(" ", growthDigits-len(dims[0]))
 	}

@@ -111,8 +111,9 @@ type graph struct {
 }
 
 func (r *reader) graph(g *graph, message field, depth int) {
-	if r.record(); depth > MaxDepth {
-		r.Failf("its graphs are nested deeper than the limit of %d", MaxDepth)
+	r.record()
+	if depth > maxDepth {
+		r.Failf("its graphs are nested deeper than the limit of %d", maxDepth)
 	}
 	for f := range r.fields(message) {
 		switch f.number {

@@ -85,8 +85,9 @@ type contents struct {
 
 // join returns a name under a prefix, which nested graphs can make far longer than the file.
 func (c *contents) join(prefix, name string) string {
-	if c.nameBytes += len(prefix) + len(name); c.nameBytes > MaxNamesBytes && c.err == nil {
-		c.err = fmt.Errorf("the names are longer together than the limit of %d MiB", MaxNamesBytes>>20)
+	c.nameBytes += len(prefix) + len(name)
+	if c.nameBytes > maxNamesBytes && c.err == nil {
+		c.err = fmt.Errorf("the names are longer together than the limit of %d MiB", maxNamesBytes>>20)
 	}
 	if c.err != nil {
 		return ""

@@ -50,7 +50,8 @@ var siblings = source.Memory{
 
 // operator is a node that has an attribute of so many bytes, as the trees of a random forest are.
 func operator(field protowire.Number, bytes int) string {
-	return message(field, message(4, "TreeEnsemble"), message(5, message(1, "nodes"), message(7, string(make([]byte, bytes)))))
+	attribute := message(5, message(1, "nodes"), message(7, string(make([]byte, bytes))))
+	return message(field, message(4, "TreeEnsemble"), attribute)
 }
 
 func read(t *testing.T, file string) *tensor.Container {
@@ -61,6 +62,8 @@ func read(t *testing.T, file string) *tensor.Container {
 	}
 	return c
 }
+
+func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
 
 func TestFixtures(t *testing.T) { modeltest.CheckFixtures(t) }
 
@@ -90,7 +93,8 @@ few.dims [3, 4]
 func TestTypedFieldsHaveTheSameRawBytes(t *testing.T) {
 	raw, typed := modeltest.Open(t, "testdata/raw.onnx"), modeltest.Open(t, "testdata/typed.onnx")
 	for i, want := range raw.Tensors {
-		if got := typed.Tensors[i]; !got.RawIsComplete() || !bytes.Equal(modeltest.Contents(t, got.Raw), modeltest.Contents(t, want.Raw)) {
+		got := typed.Tensors[i]
+		if !got.RawIsComplete() || !bytes.Equal(modeltest.Contents(t, got.Raw), modeltest.Contents(t, want.Raw)) {
 			t.Errorf("%s differs", want.Name)
 		}
 	}
@@ -135,7 +139,8 @@ func TestVarintsAreDecodedWhenRead(t *testing.T) {
 		t.Error("wrong contents")
 	}
 	for _, count := range []int64{200_000, 200_002} {
-		if _, err := blob.ReadAll(read(t, model(typeInt16, count, message(5, string(packed)))).Tensors[0].Raw); err == nil {
+		miscounted := read(t, model(typeInt16, count, message(5, string(packed))))
+		if _, err := blob.ReadAll(miscounted.Tensors[0].Raw); err == nil {
 			t.Errorf("%d values were read from %d", count, len(values))
 		}
 	}
@@ -143,7 +148,8 @@ func TestVarintsAreDecodedWhenRead(t *testing.T) {
 
 func TestExternalLengthMayBeLeftOut(t *testing.T) {
 	modeltest.CheckEnd(t, read(t, model(typeUint8, 2, external("location", "./data"))), "w", 2, "ab")
-	modeltest.CheckEnd(t, read(t, model(typeUint8, 2, external("offset", "3", "length", "0", "location", "data"))), "w", 2, "de")
+	zeroLength := external("offset", "3", "length", "0", "location", "data")
+	modeltest.CheckEnd(t, read(t, model(typeUint8, 2, zeroLength)), "w", 2, "de")
 }
 
 func TestALargeGraphIsNoReasonToRefuse(t *testing.T) {
@@ -205,7 +211,7 @@ func TestRefusals(t *testing.T) {
 		{message(7, nested(1, strings.Repeat("n", 60_000), strings.Repeat(message(5), 3000))), "names are longer"},
 		{message(7, strings.Repeat(message(5), 1<<20)), "more than the limit"},
 	} {
-		if _, err := modeltest.Read("m.onnx", []byte(c.file), siblings); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := modeltest.Read("m.onnx", []byte(c.file), siblings); !says(err, c.want) {
 			t.Errorf("%.60q: got %v, want %q", c.file, err, c.want)
 		}
 	}
@@ -215,7 +221,7 @@ func TestEveryCutInTheGraphIsTruncated(t *testing.T) {
 	file := modeltest.ReadFile(t, "testdata/structure.onnx")
 	const afterGraph = 40
 	for size := 1; size < len(file)-afterGraph; size++ {
-		if _, err := modeltest.Read("m.onnx", file[:size], nil); err == nil || !strings.Contains(err.Error(), "truncated") {
+		if _, err := modeltest.Read("m.onnx", file[:size], nil); !says(err, "truncated") {
 			t.Fatalf("cut to %d bytes: got %v", size, err)
 		}
 	}

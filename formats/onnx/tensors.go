@@ -64,7 +64,8 @@ func (p *tensorProto) tensor(name string, siblings source.Store) (*tensor.Tensor
 		return nil, err
 	}
 	t := tensor.New(name, elem.typ, shape, raw)
-	if t.DType = cmp.Or(elem.name, t.DType); raw.Size() != size {
+	t.DType = cmp.Or(elem.name, t.DType)
+	if raw.Size() != size {
 		return nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d", raw.Size(), shape, t.DType, size)
 	}
 	if elem.bits > 0 {
@@ -104,7 +105,8 @@ func (p *tensorProto) opaque(name string, siblings source.Store) (t *tensor.Tens
 		for field, numbers := range p.typed {
 			if numbers != nil {
 				data := numbers.all()
-				fields, layout = append(fields, data), fmt.Sprintf("%s, %d bytes of field %d", layout, data.Size(), field)
+				fields = append(fields, data)
+				layout = fmt.Sprintf("%s, %d bytes of field %d", layout, data.Size(), field)
 			}
 		}
 		raw = blob.Concat(fields...)
@@ -132,12 +134,14 @@ func (p *tensorProto) externalData(siblings source.Store, size int64) (blob.Blob
 	offset, offsetErr := strconv.ParseUint(cmp.Or(p.offset, "0"), 10, 62)
 	length, lengthErr := strconv.ParseUint(cmp.Or(p.length, "0"), 10, 62)
 	if p.location == "" || offsetErr != nil || lengthErr != nil {
-		return nil, fmt.Errorf("its external data has the invalid location %.100q, offset %.30q or length %.30q", p.location, p.offset, p.length)
+		return nil, fmt.Errorf("its external data has the invalid location %.100q, offset %.30q or length %.30q",
+			p.location, p.offset, p.length)
 	}
 	file, err := siblings.Open(p.location)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("external data: %w; put that file beside the model", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("external data: %w", err)
 	}
 	if err := checkDownloaded(file); err != nil {
@@ -150,7 +154,8 @@ func (p *tensorProto) externalData(siblings source.Store, size int64) (blob.Blob
 		size = max(file.Size()-start, 0)
 	}
 	if start > file.Size()-size {
-		return nil, fmt.Errorf("external data: %s: %w", p.location, blob.Truncated("the tensor", start+size, file.Size()))
+		return nil, fmt.Errorf("external data: %s: %w",
+			p.location, blob.Truncated("the tensor", start+size, file.Size()))
 	}
 	return blob.Slice(file.Blob, start, size), nil
 }

@@ -75,10 +75,11 @@ func wireOf(dataField protowire.Number) protowire.Type {
 
 // varints is the encoding in which each varint gives its lowest width bytes.
 func varints(width int) varlen.Encoding {
-	return varlen.Encoding{ValueBytes: width, MaxStoredBytes: binary.MaxVarintLen64, Fill: func(dst, src []byte) (used int, ok bool) {
+	fill := func(dst, src []byte) (used int, ok bool) {
 		for ; len(dst) > 0; dst = dst[width:] {
 			value, n := protowire.ConsumeVarint(src[used:])
-			if used += n; n < 0 {
+			used += n
+			if n < 0 {
 				return 0, false
 			}
 			if len(dst) >= 8 { // the next value overwrites the excess
@@ -90,7 +91,8 @@ func varints(width int) varlen.Encoding {
 			}
 		}
 		return used, true
-	}}
+	}
+	return varlen.Encoding{ValueBytes: width, MaxStoredBytes: binary.MaxVarintLen64, Fill: fill}
 }
 
 // widen returns integers that are packed lowest bits first as one byte each.

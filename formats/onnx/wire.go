@@ -13,14 +13,14 @@ import (
 
 // Limits on a model.
 const (
-	// MaxDepth bounds the nesting of graphs. Protobuf's own libraries stop at about 33.
-	MaxDepth = 64
-	// MaxRecords bounds the tensors, subgraphs, strings and runs of numbers together.
-	MaxRecords = 1 << 20
-	// MaxHeldBytes bounds the text, and the numbers that are stored one to a field, together.
-	MaxHeldBytes = 256 << 20
-	// MaxNamesBytes bounds the full names together.
-	MaxNamesBytes = 128 << 20
+	// maxDepth bounds the nesting of graphs. Protobuf's own libraries stop at about 33.
+	maxDepth = 64
+	// maxRecords bounds the tensors, subgraphs, strings and runs of numbers together.
+	maxRecords = 1 << 20
+	// maxHeldBytes bounds the text, and the numbers that are stored one to a field, together.
+	maxHeldBytes = 256 << 20
+	// maxNamesBytes bounds the full names together.
+	maxNamesBytes = 128 << 20
 )
 
 // A reader walks protobuf messages. As with its cursor, the first failure sticks.
@@ -94,7 +94,8 @@ func (r *reader) field(limit int64) (f field) {
 	default:
 		f.number = 0
 	}
-	if f.end = r.Offset() + length; !f.number.IsValid() || f.end > limit {
+	f.end = r.Offset() + length
+	if !f.number.IsValid() || f.end > limit {
 		r.damaged(at, "a field is malformed")
 	}
 	return f
@@ -102,14 +103,16 @@ func (r *reader) field(limit int64) (f field) {
 
 // record counts something that is kept in memory.
 func (r *reader) record() {
-	if r.records++; r.records > MaxRecords {
-		r.Failf("it has more than the limit of %d tensors, subgraphs and strings", MaxRecords)
+	r.records++
+	if r.records > maxRecords {
+		r.Failf("it has more than the limit of %d tensors, subgraphs and strings", maxRecords)
 	}
 }
 
 func (r *reader) hold(bytes int64) {
-	if r.heldBytes += bytes; r.heldBytes > MaxHeldBytes {
-		r.Failf("its text and unpacked numbers take more than the limit of %d MiB", MaxHeldBytes>>20)
+	r.heldBytes += bytes
+	if r.heldBytes > maxHeldBytes {
+		r.Failf("its text and unpacked numbers take more than the limit of %d MiB", maxHeldBytes>>20)
 	}
 }
 
@@ -132,7 +135,7 @@ func (r *reader) name(f field) string { return r.textUpTo(f, "a name", tensor.Ma
 
 func (r *reader) text(f field) string {
 	r.hold(f.end - f.start)
-	return r.textUpTo(f, "a string", MaxHeldBytes)
+	return r.textUpTo(f, "a string", maxHeldBytes)
 }
 
 // appendDims reads one occurrence of a repeated integer that is a shape, packed or not.
@@ -167,7 +170,8 @@ func (n *numbers) all() blob.Blob {
 func (r *reader) addNumbers(to *numbers, f field, wire protowire.Type) {
 	switch f.wire {
 	case protowire.BytesType:
-		if r.record(); len(to.unpacked) > 0 {
+		r.record()
+		if len(to.unpacked) > 0 {
 			to.runs, to.unpacked = append(to.runs, to.unpacked), nil
 		}
 		to.runs = append(to.runs, r.payload(f))

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
-	"strings"
 	"testing"
 
 	"modelfs/formats"
@@ -49,7 +48,7 @@ func wantCRCChecked(t *testing.T, name string, file []byte, member string) {
 			t.Errorf("%s: a sound file gave %v", name, err)
 		}
 		err := readAllValues(t, open(withWrongCRC(file, member)))
-		if err == nil || !strings.Contains(err.Error(), "its CRC is") {
+		if !says(err, "its CRC is") {
 			t.Errorf("%s: a damaged file gave %v", name, err)
 		}
 	}

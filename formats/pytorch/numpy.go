@@ -35,16 +35,16 @@ func numpyArrayOf(value any) (a numpyArray, ok bool) {
 	switch function, args := callOf(value); function {
 	case "numpy.core.multiarray._reconstruct", "numpy._core.multiarray._reconstruct":
 		state := tupleOf(value.(*pickle.Object).State)
-		shape, dtype, a.fortran, data = state.at(1), state.at(2), state.at(3) == true, state.at(4)
+		shape, dtype, data = state.at(1), state.at(2), state.at(4)
+		a.fortran = state.at(3) == true
 	case "numpy.core.numeric._frombuffer", "numpy._core.numeric._frombuffer": // protocol 5
-		if order := args.at(3); order == "K" {
-			if a.axes, ok = dimensions(args.at(4)); !ok {
-				return a, false
-			}
-		} else if order != "C" && order != "F" {
+		order := args.at(3)
+		a.axes, ok = dimensions(args.at(4))
+		if order != "C" && order != "F" && (order != "K" || !ok) {
 			return a, false
 		}
-		data, dtype, shape, a.fortran = args.at(0), args.at(1), args.at(2), args.at(3) == "F"
+		data, dtype, shape = args.at(0), args.at(1), args.at(2)
+		a.fortran = order == "F"
 	default:
 		return a, false
 	}
@@ -52,7 +52,8 @@ func numpyArrayOf(value any) (a numpyArray, ok bool) {
 	if typ, _ := numpy.NumberType(a.descr); typ == nil {
 		return a, false
 	}
-	if a.shape, ok = dimensions(shape); ok {
+	a.shape, ok = dimensions(shape)
+	if ok {
 		a.data, ok = bytesOf(data)
 	}
 	return a, ok
@@ -64,10 +65,11 @@ func (a numpyArray) tensor() (*tensor.Tensor, error) {
 		return nil, err
 	}
 	array := numpy.Describe(a.descr, a.shape, a.fortran)
-	if array.Raw, err = a.data.contents(array.Type.Size(elements)); err != nil {
+	array.Raw, err = a.data.contents(array.Type.Size(elements))
+	if err != nil {
 		return nil, err
 	}
-	if a.axes != nil {
+	if len(a.axes) > 0 {
 		if !isPermutation(a.axes, len(a.shape)) {
 			return nil, fmt.Errorf("%v is no order of its %d axes; the file is damaged", a.axes, len(a.shape))
 		}

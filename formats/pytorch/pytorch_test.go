@@ -35,7 +35,8 @@ func call(module, name string, args ...string) string {
 }
 
 func storage(class, key string, count int64, view ...string) string {
-	return tuple(text("storage"), "ctorch\n"+class+"\n", text(key), text("cuda:0"), integer(count), strings.Join(view, "")) + "Q"
+	fields := []string{text("storage"), "ctorch\n" + class + "\n", text(key), text("cuda:0"), integer(count)}
+	return tuple(append(fields, view...)...) + "Q"
 }
 
 func view(storage string, offset int64, shape, strides string) string {
@@ -68,6 +69,8 @@ func read(t *testing.T, file []byte) *tensor.Container {
 	}
 	return c
 }
+
+func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
 
 func TestFixtures(t *testing.T) { modeltest.CheckFixtures(t) }
 
@@ -134,7 +137,8 @@ func TestLayoutAndRaw(t *testing.T) {
 
 func TestCallsAreShownNotMade(t *testing.T) {
 	c := read(t, zipped(dict(text("x"), call("builtins", "print", text("hello"), sixBytes))))
-	if class, arg := c.Metadata.Text("x.__class__"), c.Metadata.Text("x.__args__.0"); class != "builtins.print" || arg != "hello" {
+	class, arg := c.Metadata.Text("x.__class__"), c.Metadata.Text("x.__args__.0")
+	if class != "builtins.print" || arg != "hello" {
 		t.Errorf("got %q of %q", class, arg)
 	}
 	modeltest.CheckEnd(t, c, "x.__args__.1", 6, "abcdef")
@@ -143,7 +147,8 @@ func TestCallsAreShownNotMade(t *testing.T) {
 func TestUnknownTypesAreOpaque(t *testing.T) {
 	for dtype, want := range map[string]string{"complex32": "abcd", "float3": "abcdef"} {
 		untyped := storage("UntypedStorage", "0", 6)
-		c := read(t, zipped(call("torch._utils", "_rebuild_tensor_v3", untyped, integer(0), integers(1), integers(1), "\x89N", "ctorch\n"+dtype+"\n")))
+		c := read(t, zipped(call("torch._utils", "_rebuild_tensor_v3",
+			untyped, integer(0), integers(1), integers(1), "\x89N", "ctorch\n"+dtype+"\n")))
 		if _, err := c.Tensors[0].Data(); err == nil || string(modeltest.Contents(t, c.Tensors[0].Raw)) != want {
 			t.Errorf("%s: want the raw bytes %q and an error, got %v", dtype, want, err)
 		}
@@ -195,7 +200,8 @@ func TestRefusals(t *testing.T) {
 		{view(storage("ByteStorage", "1", 6), 0, integers(), integers()), `"m/data/1" is missing`},
 		{view(storage("FloatStorage", "0", 2), 0, integers(), integers()), "truncated"},
 		{pickledArray(1, []rune{'Ā'}), "not the 1 values"},
-		{call("numpy._core.numeric", "_frombuffer", "C\x01a", byteType, integers(1, 1), text("K"), integers(0, 2)), "no order of its 2 axes"},
+		{call("numpy._core.numeric", "_frombuffer", "C\x01a", byteType, integers(1, 1), text("K"), integers(0, 2)),
+			"no order of its 2 axes"},
 		{doubling(view(sixBytes, 0, integers(), integers())), "expands"},
 		{tuple(sixBytes, strings.Repeat("2", 40_000)), "for the file's size"},
 		{doubling(dict(text(strings.Repeat("x", 60_000)), sixBytes)), "names and metadata"},
@@ -212,7 +218,7 @@ func TestRefusals(t *testing.T) {
 		{"}(Nu", "without a value"},
 		{"\xff", "0xff"},
 	} {
-		if _, err := modeltest.Read("m.pt", zipped(c.pickle), nil); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := modeltest.Read("m.pt", zipped(c.pickle), nil); !says(err, c.want) {
 			t.Errorf("%.60q: got %v, want %q", c.pickle, err, c.want)
 		}
 	}
@@ -220,7 +226,7 @@ func TestRefusals(t *testing.T) {
 
 func TestCompressionDoesNotHideALongPickle(t *testing.T) {
 	file := modeltest.Zip(zip.Deflate, "m/data.pkl", "("+strings.Repeat("N", 1<<20)+"t.")
-	if _, err := modeltest.Read("m.pt", file, nil); err == nil || !strings.Contains(err.Error(), "opcodes") {
+	if _, err := modeltest.Read("m.pt", file, nil); !says(err, "opcodes") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -254,11 +260,9 @@ func TestSniffing(t *testing.T) {
 			t.Errorf("%s under another name: %v", name, err)
 		}
 	}
-	if _, err := modeltest.Read("failed.pt", modeltest.Zip(zip.Store, "m/version", "3"), nil); err == nil || !strings.Contains(err.Error(), "no data.pkl") {
-		t.Errorf("what a failed torch.save leaves: got %v", err)
-	}
+	wantRefusal(t, "failed.pt", modeltest.Zip(zip.Store, "m/version", "3"), "no data.pkl")
 	tar := "sys_info" + strings.Repeat("\x00", 249) + "ustar"
-	if _, err := modeltest.Read("old.bin", []byte(tar), nil); err == nil || !strings.Contains(err.Error(), "tar form") {
+	if _, err := modeltest.Read("old.bin", []byte(tar), nil); !says(err, "tar form") {
 		t.Errorf("a tar: got %v", err)
 	}
 }
@@ -266,10 +270,14 @@ func TestSniffing(t *testing.T) {
 func TestOver4GiB(t *testing.T) {
 	const size = modeltest.Over4GiB
 	all := storage("ByteStorage", "0", size)
-	pickle := dict(text("all"), view(all, 0, integers(size), integers(1)), text("corner"), view(all, size-4, integers(2, 2), integers(1, 2)))
+	pickle := dict(
+		text("all"), view(all, 0, integers(size), integers(1)),
+		text("corner"), view(all, size-4, integers(2, 2), integers(1, 2)))
+	data := modeltest.Sparse{Name: "m/data/0", Hole: size - 4, Tail: "abcd"}
+	whole := modeltest.Sparse{Name: "m.pth", Head: legacy(pickle, size), Hole: data.Hole, Tail: data.Tail}
 	for _, path := range []string{
-		modeltest.WriteSparse(t, modeltest.Sparse{Name: "m.pth", Head: legacy(pickle, size), Hole: size - 4, Tail: "abcd"}),
-		modeltest.WriteSparseZip(t, "m.pt", modeltest.Sparse{Name: "m/data/0", Hole: size - 4, Tail: "abcd"}, modeltest.Sparse{Name: "m/data.pkl", Head: pickle + "."}),
+		modeltest.WriteSparse(t, whole),
+		modeltest.WriteSparseZip(t, "m.pt", data, modeltest.Sparse{Name: "m/data.pkl", Head: pickle + "."}),
 	} {
 		c := modeltest.Open(t, path)
 		modeltest.CheckEnd(t, c, "all", size, "\x00abcd")

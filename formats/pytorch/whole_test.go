@@ -17,7 +17,7 @@ import (
 func wantRefusal(t *testing.T, name string, file []byte, want string) {
 	t.Helper()
 	_, err := modeltest.Read(name, file, nil)
-	if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, blob.ErrTruncated) {
+	if !says(err, want) || errors.Is(err, blob.ErrTruncated) {
 		t.Errorf("%s: got %v, want %q", name, err, want)
 	}
 }

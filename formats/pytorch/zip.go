@@ -1,6 +1,7 @@
 package pytorch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,7 +55,8 @@ func otherArchive(zip *archive.Archive) error {
 	case has(".data/extern_modules"):
 		return errors.New("it is a torch.package archive; load it with PackageImporter and save its state_dict")
 	case has("archive_format"), has("serialized_exported_program.json"):
-		return errors.New("it is a .pt2 archive of torch.export; load it with torch.export.load and save its state_dict")
+		return errors.New("it is a .pt2 archive of torch.export; " +
+			"load it with torch.export.load and save its state_dict")
 	}
 	return nil
 }
@@ -65,14 +67,12 @@ func openZip(file blob.Blob) (*tensor.Container, error) {
 		return nil, err
 	}
 	tops := foldersWith(zip, pickleRecord)
-	switch {
-	case len(tops) > 1:
+	if len(tops) == 0 {
+		return nil, cmp.Or(otherArchive(zip), errNoPickle)
+	}
+	if len(tops) > 1 {
 		return nil, fmt.Errorf("the zip archive holds several checkpoints, in %.100q and %.100q; "+
 			"zip each folder by itself", tops[0], tops[1])
-	case len(tops) == 0 && otherArchive(zip) != nil:
-		return nil, otherArchive(zip)
-	case len(tops) == 0:
-		return nil, errNoPickle
 	}
 	r := &records{zip: zip, top: tops[0]}
 	if err := r.readByteOrder(); err != nil {

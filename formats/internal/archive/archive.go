@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// MaxDirectoryBytes bounds the list of members. It allows more than half a million.
-	MaxDirectoryBytes = 64 << 20
+	// maxDirectoryBytes bounds the list of members. It allows more than half a million.
+	maxDirectoryBytes = 64 << 20
 	// maxExpansion is deflate's own limit: a match of 258 bytes for two bits.
 	maxExpansion = 1032
 
@@ -35,7 +35,7 @@ const (
 )
 
 var errTooMany = fmt.Errorf("the zip archive's list of members is longer than the limit of %d MiB",
-	MaxDirectoryBytes>>20)
+	maxDirectoryBytes>>20)
 
 // Sniff reports whether a file starts like a zip archive. It also returns the name and the extra
 // field of the first member, if head holds them.
@@ -82,7 +82,7 @@ func Open(file blob.Blob) (*Archive, error) {
 }
 
 func readDirectory(file blob.Blob) (*Archive, error) {
-	limited := &directoryReader{Blob: file, left: MaxDirectoryBytes}
+	limited := &directoryReader{Blob: file, left: maxDirectoryBytes}
 	directory, err := zip.NewReader(limited, file.Size())
 	switch {
 	case err == nil, errors.Is(err, zip.ErrInsecurePath): // names are never used as paths
@@ -110,7 +110,7 @@ func readDirectory(file blob.Blob) (*Archive, error) {
 	return a, nil
 }
 
-// directoryReader holds package zip to [MaxDirectoryBytes], since that has no limit of its own.
+// directoryReader holds package zip to [maxDirectoryBytes], since that has no limit of its own.
 type directoryReader struct {
 	blob.Blob
 	left     int
@@ -124,7 +124,7 @@ func (r *directoryReader) ReadAt(p []byte, off int64) (int, error) {
 	}
 	// Package zip allocates for the count in this record before it reads the directory.
 	declaresTooMany := n == end64Bytes && bytes.HasPrefix(p, []byte(end64Magic)) &&
-		binary.LittleEndian.Uint64(p[32:]) > MaxDirectoryBytes/minEntryBytes
+		binary.LittleEndian.Uint64(p[32:]) > maxDirectoryBytes/minEntryBytes
 	r.left -= n
 	if r.left < 0 || declaresTooMany {
 		return 0, errTooMany
@@ -159,7 +159,11 @@ func (m Member) Contents() (blob.Blob, error) {
 	if m.entry.CRC32 == 0 { // what a writer that computes none leaves
 		return contents, nil
 	}
-	return blob.WithCRC(contents, m.Name(), m.entry.CRC32), nil
+	contents = blob.WithCRC(contents, m.Name(), m.entry.CRC32)
+	if m.Compressed() && contents.Size() <= trailBytes {
+		blob.CheckAfter(contents, 0)
+	}
+	return contents, nil
 }
 
 // Named adds the member's name to an error, if there is one.

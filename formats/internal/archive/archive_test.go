@@ -100,6 +100,8 @@ func (s sample) check(t *testing.T, contents blob.Blob, off, size int) {
 	}
 }
 
+func says(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+
 func TestReadingThroughInflatesOnce(t *testing.T) {
 	s := large()
 	for name, read := range map[string]func(contents blob.Blob){
@@ -124,7 +126,8 @@ func TestReadingThroughInflatesOnce(t *testing.T) {
 		},
 	} {
 		contents, source := open(t, s.zip(nil))
-		if read(contents); source.bytes.Load() != int64(len(s.deflated)) {
+		read(contents)
+		if source.bytes.Load() != int64(len(s.deflated)) {
 			t.Errorf("%s: read %d bytes of a member of %d", name, source.bytes.Load(), len(s.deflated))
 		}
 	}
@@ -137,7 +140,8 @@ func TestSeekingStartsNearby(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 50 {
 		source.bytes.Store(0)
-		if s.check(t, contents, random.IntN(len(s.data)), 5000); source.bytes.Load() > int64(len(s.deflated))/6 {
+		s.check(t, contents, random.IntN(len(s.data)), 5000)
+		if source.bytes.Load() > int64(len(s.deflated))/6 {
 			t.Fatalf("a seek read %d bytes of %d", source.bytes.Load(), len(s.deflated))
 		}
 	}
@@ -161,12 +165,12 @@ func TestDamageFailsReads(t *testing.T) {
 	for want, file := range map[string][]byte{
 		"CRC":       small.zip(func(h *zip.FileHeader) { h.CRC32++ }),
 		"truncated": cut.zip(nil),
-		"more than": small.zip(func(h *zip.FileHeader) { h.UncompressedSize64--; h.CRC32 = 0 }),
+		"more than": sample{small.data[:len(small.data)-1], small.deflated}.zip(nil),
 		"corrupt":   sample{small.data[:9], []byte{0xff, 0xff}}.zip(nil),
 	} {
 		contents, _ := open(t, file)
 		for range 2 {
-			if err := blob.Fill(contents, make([]byte, 1), 0); err == nil || !strings.Contains(err.Error(), want) {
+			if err := blob.Fill(contents, make([]byte, 1), 0); !says(err, want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		}
@@ -174,7 +178,7 @@ func TestDamageFailsReads(t *testing.T) {
 
 	contents, _ := open(t, large().zip(func(h *zip.FileHeader) { h.CRC32++ }))
 	for _, off := range []int64{contents.Size() - 1, contents.Size() - mib, 0} {
-		if err := blob.Fill(contents, make([]byte, 1), off); err == nil || !strings.Contains(err.Error(), "CRC") {
+		if err := blob.Fill(contents, make([]byte, 1), off); !says(err, "CRC") {
 			t.Errorf("a large member at %d: got %v", off, err)
 		}
 	}
@@ -206,7 +210,7 @@ func TestRefusals(t *testing.T) {
 		"not where":      append([]byte("none"), s.zip(nil)[4:]...),
 		"limit":          hugeCount,
 	} {
-		if _, _, err := tryOpen(file); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := tryOpen(file); !says(err, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -1,7 +1,7 @@
 package archive
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -59,8 +59,7 @@ func (d *deflated) ReadAt(p []byte, off int64) (int, error) {
 
 func (d *deflated) readInPage(dst []byte, off int64) error {
 	cached := func() bool { return cache.Pages.Get(d.key(off/pageBytes), dst, int(off%pageBytes)) }
-	// The pages of a small member are cached before its CRC is known, so its readers wait for that.
-	if d.size > trailBytes && d.damage.Load() == nil && cached() {
+	if d.damage.Load() == nil && cached() {
 		return nil
 	}
 	d.mu.Lock()
@@ -68,13 +67,10 @@ func (d *deflated) readInPage(dst []byte, off int64) error {
 	if damage := d.damage.Load(); damage != nil {
 		return *damage
 	}
-	last := off
-	if d.size <= trailBytes && d.summed < d.size {
-		last = d.size - 1
-	} else if cached() {
+	if cached() { // by the read that held the lock
 		return nil
 	}
-	err := blob.Borrow(func(in *blob.Loans) error { return d.inflate(dst, off, last, in.Scratch(pageBytes)) })
+	err := blob.Borrow(func(in *blob.Loans) error { return d.inflate(dst, off, in.Scratch(pageBytes)) })
 	if err == nil || source.IsTransient(err) {
 		return err
 	}
@@ -83,11 +79,11 @@ func (d *deflated) readInPage(dst []byte, off int64) error {
 	return damage
 }
 
-// inflate fills dst from off, and goes on to the end of the page that holds the byte at last.
-func (d *deflated) inflate(dst []byte, off, last int64, buffer []byte) error {
+// inflate fills dst from off, and goes on to the end of its page.
+func (d *deflated) inflate(dst []byte, off int64, buffer []byte) error {
 	start := off - off%pageBytes
-	f := d.inflaterFor(min(start, d.summed), buffer)
-	for f.off <= last {
+	f := d.inflaterFor(min(start, d.summed), buffer) // a restart point may lie past what the CRC covers
+	for f.off <= off {
 		at := f.off
 		page := buffer[:min(pageBytes-at%pageBytes, d.size-at)]
 		if err := d.advance(f, page); err != nil {
@@ -108,13 +104,13 @@ func (d *deflated) inflate(dst []byte, off, last int64, buffer []byte) error {
 
 // advance inflates the next bytes into page. The last ones are given only if the CRC agrees.
 func (d *deflated) advance(f *inflater, page []byte) error {
-	if _, err := io.ReadFull(f.stream, page); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	_, err := io.ReadFull(f.stream, page)
+	if EndedEarly(err) {
 		return fmt.Errorf("its data is %w before the %d bytes that it declares", blob.ErrTruncated, d.size)
-	} else if err != nil {
-		return err
 	}
-	if f.off += int64(len(page)); f.off <= d.summed {
-		return nil
+	f.off += int64(len(page))
+	if err != nil || f.off <= d.summed {
+		return err
 	}
 	crc := crc32.Update(d.crc, crc32.IEEETable, page)
 	if f.off == d.size {
@@ -122,12 +118,16 @@ func (d *deflated) advance(f *inflater, page []byte) error {
 		if d.wantCRC != 0 && crc != d.wantCRC {
 			return fmt.Errorf("its CRC is %08x, but should be %08x", crc, d.wantCRC)
 		}
-		if _, err := io.ReadFull(f.stream, make([]byte, 1)); err == nil {
-			return fmt.Errorf("it holds more than the %d bytes that it declares", d.size)
-		} else if !errors.Is(err, io.EOF) {
-			return err
+		_, err := io.ReadFull(f.stream, make([]byte, 1))
+		if err != io.EOF {
+			return cmp.Or(err, fmt.Errorf("it holds more than the %d bytes that it declares", d.size))
 		}
 	}
 	d.crc, d.summed = crc, f.off
 	return nil
+}
+
+// EndedEarly tells a stream that ran out from a storage that failed, which may wrap the same errors.
+func EndedEarly(err error) bool {
+	return err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // see above
 }

@@ -56,7 +56,8 @@ func (d *deflated) noteBlockEnd(point restartPoint) {
 	i := slices.IndexFunc(d.restarts, func(known restartPoint) bool { return known.UncompressedOffset == at })
 	if i < 0 {
 		var previous int64
-		if i = len(d.restarts); i > 0 {
+		i = len(d.restarts)
+		if i > 0 {
 			previous = d.restarts[i-1].UncompressedOffset
 		}
 		if point.Final || at-previous < max(minSpacing, d.size/maxRestarts) {

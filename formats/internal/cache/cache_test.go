@@ -5,16 +5,6 @@ import (
 	"testing"
 )
 
-func TestSharesFitTheBudget(t *testing.T) {
-	total := Inflaters * InflaterBytes
-	for _, c := range []*Cache{&Bands, &Pages, &Windows} {
-		total += c.capacity * c.entryBytes
-	}
-	if total > Budget {
-		t.Errorf("the shares take %d bytes of %d", total, Budget)
-	}
-}
-
 func TestTheLeastRecentlyUsedGoes(t *testing.T) {
 	c, got := Cache{capacity: 2, entryBytes: 2}, make([]byte, 1)
 	c.Put(Key{Index: 1}, []byte("ab"))

@@ -2,6 +2,7 @@ package pickle
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"modelfs/formats/blob"
@@ -146,7 +147,7 @@ func (m *machine) value(opcode byte) any {
 	case opLong4:
 		return m.binaryInteger(m.Uint(4))
 	case opBinFloat:
-		return math.Float64frombits(m.bigEndian64())
+		return math.Float64frombits(bits.ReverseBytes64(m.U64())) // the one number that is big-endian
 	case opShortBinString, opShortBinUnicode:
 		return m.text(m.Uint(1))
 	case opBinString, opBinUnicode:

@@ -11,19 +11,19 @@ import (
 )
 
 const (
-	// MaxOpcodes bounds a pickle. A tensor takes about thirty, and an entry in a history of losses up to ten.
-	MaxOpcodes = 1 << 24
+	// maxOpcodes bounds a pickle. A tensor takes about thirty, and an entry in a history of losses up to ten.
+	maxOpcodes = 1 << 24
 	// maxDenseOpcodes bounds a pickle of under 1.5 bytes for each, which would take much memory for its size.
 	maxDenseOpcodes = 1 << 22
-	// MaxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
-	MaxOpcodesPerByte = 16
+	// maxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
+	maxOpcodesPerByte = 16
 	freeOpcodes       = 1 << 18
-	// MaxStack bounds the values that wait to be put into a container.
-	MaxStack = 1 << 21
-	// MaxIntegerBytes bounds an integer.
-	MaxIntegerBytes = 1 << 10
-	// MaxHeldBytes bounds the strings, names and large integers together.
-	MaxHeldBytes = 256 << 20
+	// maxStack bounds the values that wait to be put into a container.
+	maxStack = 1 << 21
+	// maxIntegerBytes bounds an integer.
+	maxIntegerBytes = 1 << 10
+	// maxHeldBytes bounds the strings, names and large integers together.
+	maxHeldBytes = 256 << 20
 	// maxShortBytes is the longest string that is read.
 	maxShortBytes = 1 << 10
 )
@@ -76,19 +76,20 @@ type Pickle struct {
 // Load reads the pickle at the cursor, and leaves the cursor just after it. storedBytes is the
 // most room that the pickle takes in its file.
 func Load(c *blob.Cursor, storedBytes int64) (*Pickle, error) {
-	dense := min(freeOpcodes+MaxOpcodesPerByte*min(storedBytes, MaxOpcodes), maxDenseOpcodes)
-	limit := int(max(dense, min(storedBytes/3*2, MaxOpcodes)))
+	dense := min(freeOpcodes+maxOpcodesPerByte*min(storedBytes, maxOpcodes), maxDenseOpcodes)
+	limit := int(max(dense, min(storedBytes/3*2, maxOpcodes)))
 	m, start := machine{Cursor: c}, c.Offset()
 	for opcodes := 1; c.Err() == nil; opcodes++ {
 		if opcodes > limit {
 			c.Failf("it has more than the limit of %d opcodes for its %d stored bytes", limit, storedBytes)
 		}
 		m.at = c.Offset()
-		if opcode := c.U8(); opcode != opStop {
-			m.step(opcode)
-		} else if value := m.pop(); c.Err() == nil {
-			return &Pickle{value, m.references, opcodes, c.Offset() - start}, nil
+		opcode := c.U8()
+		if opcode == opStop {
+			value := m.pop()
+			return &Pickle{value, m.references, opcodes, c.Offset() - start}, c.Err()
 		}
+		m.step(opcode)
 	}
 	return nil, c.Err()
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/big"
-	"math/bits"
 	"slices"
 	"strings"
 )
@@ -12,12 +11,11 @@ import (
 // hold counts a value of n bytes that is kept in memory.
 func (m *machine) hold(n int) {
 	const overhead = 64
-	if m.heldBytes += overhead + n; m.heldBytes > MaxHeldBytes {
-		m.Failf("its strings and numbers take more than the limit of %d MiB", MaxHeldBytes>>20)
+	m.heldBytes += overhead + n
+	if m.heldBytes > maxHeldBytes {
+		m.Failf("its strings and numbers take more than the limit of %d MiB", maxHeldBytes>>20)
 	}
 }
-
-func (m *machine) bigEndian64() uint64 { return bits.ReverseBytes64(m.U64()) }
 
 func (m *machine) span(length uint64, isText bool) *Span {
 	m.hold(0)
@@ -60,7 +58,7 @@ func (m *machine) binaryInteger(length uint64) any {
 		copy(word[8-length:], m.Bytes(int(length)))
 		return int64(binary.LittleEndian.Uint64(word[:])) >> (64 - 8*length)
 	}
-	digits := []byte(m.String("an integer", length, MaxIntegerBytes))
+	digits := []byte(m.String("an integer", length, maxIntegerBytes))
 	slices.Reverse(digits)
 	n := new(big.Int).SetBytes(digits)
 	if len(digits) > 0 && int8(digits[0]) < 0 {

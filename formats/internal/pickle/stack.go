@@ -7,8 +7,8 @@ const maxMemoGap = 1
 type unset struct{}
 
 func (m *machine) push(value any) {
-	if len(m.stack) == MaxStack {
-		m.Failf("it stacks up more than the limit of %d values", MaxStack)
+	if len(m.stack) == maxStack {
+		m.Failf("it stacks up more than the limit of %d values", maxStack)
 	}
 	m.stack = grown(m.stack, value)
 }
@@ -82,26 +82,25 @@ func (m *machine) recall(index uint64) any {
 }
 
 func (m *machine) appendItems(items []any) {
-	var list *List
-	switch target := m.top().(type) {
+	target := m.top()
+	switch holder := target.(type) {
 	case *Set:
-		list = (*List)(target)
+		target = (*List)(holder)
 	case *Object:
-		list = &target.List
-	default:
-		list = as(m, target, &List{})
+		target = &holder.List
 	}
+	list := as(m, target, &List{})
 	list.Items = append(list.Items, items...)
 }
 
 func (m *machine) setItems(pairs []any) {
-	var dict *Dict
-	if object, ok := m.top().(*Object); ok {
-		dict = &object.Dict
-	} else {
-		dict = as(m, m.top(), &Dict{})
+	target := m.top()
+	if object, ok := target.(*Object); ok {
+		target = &object.Dict
 	}
-	if dict.Pairs = append(dict.Pairs, pairs...); len(pairs)%2 != 0 {
+	dict := as(m, target, &Dict{})
+	dict.Pairs = append(dict.Pairs, pairs...)
+	if len(pairs)%2 != 0 {
 		m.damaged("has a key without a value")
 	}
 }

@@ -15,8 +15,8 @@ import (
 const (
 	// chunkBytes of values take one mark of eight bytes.
 	chunkBytes = 64 << 10
-	// MaxCheckedBytes is the most stored bytes that [Encoding.Decode] checks at once.
-	MaxCheckedBytes = 4 << 10
+	// maxCheckedBytes is the most stored bytes that [Encoding.Decode] checks at once.
+	maxCheckedBytes = 4 << 10
 )
 
 // An Encoding says how values are stored.
@@ -36,7 +36,7 @@ func (e Encoding) Decode(stored blob.Blob, size int64) (blob.Blob, error) {
 		return nil, d.mismatch()
 	}
 	values := blob.Computed(size, int(max(min(size, chunkBytes), 1)), d.fill)
-	if size > 0 && stored.Size() <= MaxCheckedBytes {
+	if size > 0 && stored.Size() <= maxCheckedBytes {
 		return values, blob.Fill(values, make([]byte, 1), 0)
 	}
 	return values, nil
@@ -52,7 +52,8 @@ type decoder struct {
 }
 
 func (d *decoder) mismatch() error {
-	return fmt.Errorf("the %d stored bytes are not the %d values that the shape has", d.stored.Size(), d.size/int64(d.ValueBytes))
+	return fmt.Errorf("the %d stored bytes are not the %d values that the shape has",
+		d.stored.Size(), d.size/int64(d.ValueBytes))
 }
 
 // nearest returns the last chunk up to the wanted one whose place is known, and that place.
@@ -83,7 +84,8 @@ func (d *decoder) fill(dst []byte, first int64, _ *blob.Loans) error {
 		if isLast := (chunk+1)*chunkBytes >= d.size; isLast && at+used != d.stored.Size() {
 			return d.mismatch()
 		}
-		if d.mark(chunk+1, at+used); chunk == first {
+		d.mark(chunk+1, at+used)
+		if chunk == first {
 			dst, first = dst[min(chunkBytes, len(dst)):], first+1
 		}
 	}
@@ -97,7 +99,8 @@ func (d *decoder) decode(dst []byte, at int64) (used int64, err error) {
 			return err
 		}
 		n, ok := d.Fill(dst, src)
-		if used = int64(n); !ok {
+		used = int64(n)
+		if !ok {
 			return d.mismatch()
 		}
 		return nil
