@@ -58,10 +58,11 @@ type Format struct {
 	CastType func(metadata meta.Map, t *tensor.Tensor, asked *codec.Type) *codec.Type
 	// TextMetadata says that the format's metadata holds only strings.
 	TextMetadata bool
-	// KnownKeys, if set, returns the keys that have a meaning in a model with this metadata.
-	KnownKeys func(metadata meta.Map) []string
-	// CheckSetting, if set, reports why the format's runtime would not open a file with that value.
-	CheckSetting func(key string, value meta.Value) error
+	// KnownKeys, if set, returns the keys that have a meaning in a model with this metadata, each
+	// with the type that it must have or "".
+	KnownKeys func(metadata meta.Map) map[string]string
+	// CheckKey, if set, reports why the format's runtime would not open a file with that key's value.
+	CheckKey func(metadata meta.Map, key string) error
 	// RunnableType, if set, returns the type to which Write converts a tensor that the user has put
 	// into a model, so that the model runs. It returns nil for a tensor that can stay as it is.
 	RunnableType func(metadata meta.Map, t *tensor.Tensor) *codec.Type
@@ -86,7 +87,7 @@ func All() []Format {
 			Sniff: gguf.Sniff, Parse: gguf.Parse, ParseShard: gguf.ParseAlone, Group: gguf.Group,
 			Write: guardingCodes(gguf.Name, gguf.Write), File: "model.gguf",
 			CastType: llamacpp.CastType, RunnableType: llamacpp.RunnableType,
-			KnownKeys: llamacpp.KnownKeys, CheckSetting: llamacpp.CheckSetting,
+			KnownKeys: llamacpp.KnownKeys, CheckKey: llamacpp.CheckKey,
 		},
 		{
 			Name: nct.Name, Extensions: []string{".nct"},

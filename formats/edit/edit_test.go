@@ -2,6 +2,7 @@ package edit_test
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,30 +51,10 @@ func keys(pairs ...any) (file mt.GGUF) {
 
 func tensors(all ...mt.GGUFTensor) mt.GGUF { return mt.GGUF{Tensors: all} }
 
-func TestSetAndUnset(t *testing.T) {
-	from := keys("moved", uint8(1), "n", uint16(1), "s", "old", "gone", true, "a:b", int8(0), "retyped", "x", "list", []float32{1})
-	wantEdited(t, from, edit.Edits{
-		Unset: []string{"gone", "moved"},
-		Set: []edit.Setting{
-			{Key: "n", Value: "7"}, {Key: "s", Value: "7"}, {Key: "a:b", Value: "-1"}, {Key: "retyped:i64", Value: "7"},
-			{Key: "list", Value: "\ufeff[2, 3]\r\n", FromFile: true},
-			{Key: "moved", Value: "2"}, {Key: "eps", Value: "1e-5"}, {Key: "words", Value: `["a,b"]`},
-			{Key: "text", Value: `{"a": 1}`}, {Key: "empty"}, {Key: "file", Value: "7\r\n", FromFile: true}, {Key: "c:d:u8", Value: "1"},
-		},
-	}, keys("n", uint16(7), "s", "7", "a:b", int8(-1), "retyped", int64(7), "list", []float32{2, 3},
-		"moved", uint32(2), "eps", float32(1e-5), "words", []string{"a,b"}, "text", `{"a": 1}`, "empty", "", "file", "7\r\n", "c:d", uint8(1)))
-}
-
-func TestAByteOrderMarkIsNoPartOfAString(t *testing.T) {
-	for _, saved := range []string{"é\n", "\ufeffé\n", "\xff\xfe\xe9\x00\n\x00"} {
-		wantEdited(t, keys("s", "old"), edit.Edits{Set: []edit.Setting{{Key: "s", Value: saved, FromFile: true}}}, keys("s", "é\n"))
-	}
-}
-
-func TestANewKeyForSafetensorsIsText(t *testing.T) {
-	c, err := edit.Edits{For: "safetensors", Set: []edit.Setting{{Key: "version", Value: "1.10"}}}.Apply(open(t, mt.GGUF{}))
-	if err != nil || c.Metadata.Get("version") != meta.Of("1.10") {
-		t.Errorf("got %v, %v", c, err)
+func wantRefused(t *testing.T, c *tensor.Container, edits edit.Edits, want string) {
+	t.Helper()
+	if _, err := edits.Apply(c); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("%v: want %q, got %v", edits.Set, want, err)
 	}
 }
 
@@ -85,34 +66,73 @@ func TestTakeAndDrop(t *testing.T) {
 	a1, a2, b1, b2 := mt.F32Tensor("a", 1), mt.F32Tensor("a", 2), mt.F32Tensor("b", 1), mt.F32Tensor("b", 2)
 	scale1, scale2 := mt.F32Tensor("x.scale", 1), mt.F32Tensor("x.scale", 2)
 	floats := mt.F32Tensor("x.weight", make([]float32, 64)...)
-	grouped, otherGrouped, plain := tensors(nvfp4(1), a1, scale1, b1), tensors(b2, a2, nvfp4(2), scale2), tensors(floats, a2)
-	take := func(pattern string, from mt.GGUF) []edit.Take {
-		return []edit.Take{{Pattern: pattern, From: open(t, from)}}
+	grouped, other := tensors(nvfp4(1), a1, scale1, b1), tensors(b2, a2, nvfp4(2), scale2)
+	plain := tensors(floats, a2)
+	take := func(pattern string, from mt.GGUF) edit.Edits {
+		return edit.Edits{Take: []edit.Take{{Pattern: pattern, From: open(t, from)}}}
+	}
+	drop := func(patterns ...string) edit.Edits { return edit.Edits{Drop: patterns} }
+	both := func(a, b edit.Edits) edit.Edits { return edit.Edits{Take: append(a.Take, b.Take...), Drop: b.Drop} }
+	stored := func(edits edit.Edits) edit.Edits {
+		edits.Stored = true
+		return edits
 	}
 	for name, c := range map[string]struct {
 		from  mt.GGUF
 		edits edit.Edits
 		want  mt.GGUF
 	}{
-		"in place":           {grouped, edit.Edits{Take: take("?", otherGrouped)}, tensors(nvfp4(1), a2, scale1, b2)},
-		"the last take wins": {grouped, edit.Edits{Take: append(take("?", otherGrouped), take("*", tensors(a1))...)}, tensors(nvfp4(1), a1, scale1, b2)},
-		"take, then drop":    {grouped, edit.Edits{Take: take("?", otherGrouped), Drop: []string{"a", "x.*"}}, tensors(b2)},
-		"group for group":    {grouped, edit.Edits{Take: take("x.weight", otherGrouped)}, tensors(nvfp4(2), a1, scale2, b1)},
-		"plain for group":    {grouped, edit.Edits{Take: take("x.weight", plain), Stored: true}, tensors(floats, a1, b1)},
-		"group for plain":    {plain, edit.Edits{Take: take("x.*", otherGrouped), Stored: true}, tensors(nvfp4(2), scale2, a2)},
-		"a member":           {grouped, edit.Edits{Take: take("*.scale", otherGrouped), Stored: true}, tensors(nvfp4(1), a1, scale2, b1)},
-		"members by name":    {grouped, edit.Edits{Take: take("*", tensors(floats, scale2)), Stored: true}, tensors(floats, a1, scale2, b1)},
-		"drop a group":       {grouped, edit.Edits{Drop: []string{"x.weight"}, Stored: true}, tensors(a1, b1)},
-		"drop a member":      {grouped, edit.Edits{Drop: []string{"x.scale"}, Stored: true}, tensors(nvfp4(1), a1, b1)},
+		"in place":        {grouped, take("?", other), tensors(nvfp4(1), a2, scale1, b2)},
+		"the last wins":   {grouped, both(take("?", other), take("*", tensors(a1))), tensors(nvfp4(1), a1, scale1, b2)},
+		"take, then drop": {grouped, both(take("?", other), drop("a", "x.*")), tensors(b2)},
+		"group for group": {grouped, take("x.weight", other), tensors(nvfp4(2), a1, scale2, b1)},
+		"plain for group": {grouped, stored(take("x.weight", plain)), tensors(floats, a1, b1)},
+		"group for plain": {plain, stored(take("x.*", other)), tensors(nvfp4(2), scale2, a2)},
+		"a member":        {grouped, stored(take("*.scale", other)), tensors(nvfp4(1), a1, scale2, b1)},
+		"members by name": {grouped, stored(take("*", tensors(floats, scale2))), tensors(floats, a1, scale2, b1)},
+		"drop a group":    {grouped, stored(drop("x.weight")), tensors(a1, b1)},
+		"drop a member":   {grouped, stored(drop("x.scale")), tensors(nvfp4(1), a1, b1)},
 	} {
 		t.Run(name, func(t *testing.T) { wantEdited(t, c.from, c.edits, c.want) })
 	}
 }
 
+func TestEditsSayWhatTheyDid(t *testing.T) {
+	file := keys("n", uint8(1), "gone", "x")
+	for _, name := range strings.Fields("blk.0.q blk.1.q blk.10.q blk.11.q blk.12.q blk.2.q out.a out.b out.c out.d") {
+		file.Tensors = append(file.Tensors, mt.F32Tensor(name, 1))
+	}
+	var lines []string
+	edits := setting("n=2", "new=true")
+	edits.Take = []edit.Take{{Pattern: "blk.{0,2}.q", From: open(t, file), Name: "other"}}
+	edits.Drop, edits.Unset = []string{"blk.1*", "out.*", "blk.0.q"}, []string{"gone"}
+	edits.Report = func(line string) { lines = append(lines, line) }
+	c, err := edits.Apply(open(t, file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []string{
+		`--take "blk.{0,2}.q" from other: replaces 2 tensors: blk.0.q, blk.2.q`,
+		`--drop "blk.1*": removes 4 tensors (layers 1, 10-12): blk.1.q, blk.10.q, blk.11.q, …`,
+		`--drop "out.*": removes 4 tensors: out.a, out.b, out.c, …`,
+		`--drop "blk.0.q": removes 1 tensor: blk.0.q`,
+		`--unset "gone": was "x"`,
+		`--set "n": was 1, now 2`,
+		`--set "new": a new key of type bool, true`,
+	}
+	if !slices.Equal(lines, want) || len(c.Dropped) != 9 {
+		t.Errorf("dropped %q, and said\n%s", c.Dropped, strings.Join(lines, "\n"))
+	}
+}
+
 func TestTypeLeavesStoredMembersAlone(t *testing.T) {
-	scale := mt.F32Tensor("x.scale", 1e-9)
+	scale, taken := mt.F32Tensor("x.scale", 1e-9), mt.F32Tensor("x.scale", 2e-9)
 	half := mt.GGUFTensor{Name: "a", Shape: []uint64{1}, TypeID: 1, Data: []byte{0x00, 0x3c}}
-	wantEdited(t, tensors(nvfp4(1), mt.F32Tensor("a", 1), scale), edit.Edits{Stored: true, Type: codec.F16}, tensors(nvfp4(1), half, scale))
+	from := tensors(nvfp4(1), mt.F32Tensor("a", 1), scale)
+	edits := edit.Edits{Stored: true, Type: codec.F16}
+	wantEdited(t, from, edits, tensors(nvfp4(1), half, scale))
+	edits.Take = []edit.Take{{Pattern: "*", From: open(t, tensors(taken))}}
+	wantEdited(t, from, edits, tensors(nvfp4(1), half, taken))
 }
 
 func TestTypeLeavesAModelThatRuns(t *testing.T) {
@@ -134,23 +154,16 @@ func TestTypeLeavesAModelThatRuns(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
-	file := keys("n", uint8(1))
-	file.Tensors = []mt.GGUFTensor{mt.F32Tensor("a", 1), nvfp4(1), mt.F32Tensor("x.scale", 1)}
+func TestRefusedTakesAndDrops(t *testing.T) {
+	c := open(t, tensors(mt.F32Tensor("a", 1), nvfp4(1), mt.F32Tensor("x.scale", 1)))
 	other := open(t, tensors(mt.F32Tensor("a", 1, 2), mt.F32Tensor("new", 1)))
 	for want, edits := range map[string]edit.Edits{
-		`no key "m"`:                     {Unset: []string{"m"}},
 		`no tensor matches "b*"`:         {Drop: []string{"a", "b*"}},
 		`no tensor matches "x.scale"`:    {Drop: []string{"x.scale"}},
 		`other: no tensor matches "x.*"`: {Take: []edit.Take{{Pattern: "x.*", From: other, Name: "other"}}},
 		`"a" has shape [2] there`:        {Take: []edit.Take{{Pattern: "a", From: other}}},
 		`no tensor "new" here`:           {Take: []edit.Take{{Pattern: "new", From: other}}},
-		"0 to 255; the key keeps":        {Set: []edit.Setting{{Key: "n", Value: "256"}}},
-		`no type "uint32"`:               {Set: []edit.Setting{{Key: "n:uint32", Value: "1"}}},
-		"cannot be empty":                {Set: []edit.Setting{{Value: "1"}}},
 	} {
-		if _, err := edits.Apply(open(t, file)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("want %q, got %v", want, err)
-		}
+		wantRefused(t, c, edits, want)
 	}
 }

@@ -1,33 +1,39 @@
 package edit
 
 import (
+	"cmp"
 	"strings"
 	"unicode"
 )
 
 // likelyKey returns the one of the known keys that a key which is none of them was most likely meant
-// to be, or "". Keys that differ only in their numbers are taken to be members of a series.
-func likelyKey(key string, known []string) (likely string) {
+// to be, or "": the one that it misspells, or else the one whose last words it has.
+func likelyKey(key string, known []string) string {
 	typed := strings.ToLower(strings.TrimSpace(key))
-	series := withoutDigits(key)
-	fewest := allowedSlips(typed) + 1
-	var elsewhere string
+	misspelt, fewestSlips := "", allowedSlips(typed)+1
+	misplaced, longestEnding := "", 0
 	for _, candidate := range known {
-		if withoutDigits(candidate) == series && lastWords(candidate) != lastWords(key) {
+		if inOneSeries(key, candidate) {
 			return ""
 		}
 		lower := strings.ToLower(candidate)
-		if n := slips(typed, lower, fewest); n < fewest {
-			likely, fewest = candidate, n
+		if n := slips(typed, lower, fewestSlips); n < fewestSlips {
+			misspelt, fewestSlips = candidate, n
 		}
-		if elsewhere == "" && sameSetting(typed, lower) {
-			elsewhere = candidate
+		// A plain word, such as "name", is too common to tell.
+		if ending := sharedEnding(typed, lower); strings.ContainsAny(ending, "._") && len(ending) > longestEnding {
+			misplaced, longestEnding = candidate, len(ending)
 		}
 	}
-	if likely == "" {
-		return elsewhere
-	}
-	return likely
+	return cmp.Or(misspelt, misplaced)
+}
+
+// inOneSeries reports whether two keys differ only in their numbers, as general.dataset.0.name and
+// general.dataset.1.name do. The numbers of architectures, as in qwen2.block_count, do not count.
+func inOneSeries(a, b string) bool {
+	_, restOfA, dotted := strings.Cut(a, ".")
+	_, restOfB, _ := strings.Cut(b, ".")
+	return withoutDigits(a) == withoutDigits(b) && (!dotted || restOfA != restOfB)
 }
 
 // allowedSlips is small for a short last word: general.date is no slip for general.name.
@@ -51,22 +57,12 @@ func withoutDigits(key string) string {
 	}, key)
 }
 
-// lastWords returns a key without its first word, which in GGUF may be the architecture.
-func lastWords(key string) string {
-	if _, rest, dotted := strings.Cut(key, "."); dotted {
-		return rest
+// sharedEnding returns the whole words, between dots, that two keys end in.
+func sharedEnding(a, b string) string {
+	for a != "" && !strings.HasSuffix("."+b, "."+a) {
+		_, a, _ = strings.Cut(a, ".")
 	}
-	return key
-}
-
-// sameSetting reports whether typed is candidate without its first words, as context_length is
-// llama.context_length, or with another first word, as qwen2.context_length is. A plain word such as
-// "name" is too common to tell.
-func sameSetting(typed, candidate string) bool {
-	endsWith := func(words string) bool {
-		return strings.ContainsAny(words, "._") && strings.HasSuffix("."+candidate, "."+words)
-	}
-	return endsWith(typed) || endsWith(lastWords(typed))
+	return a
 }
 
 // slips returns how many bytes must be added, removed, changed or swapped with a neighbour to make b

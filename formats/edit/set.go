@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -98,12 +99,8 @@ func (k *keyEditor) set(s Setting) (outcome string, err error) {
 	if s.FromFile {
 		s.Value = string(text.FromEditor([]byte(s.Value)))
 	}
-	key, typeName := s.Key, ""
+	key, typeName, typed := k.cutType(s.Key)
 	at, err := findPlace(&k.Metadata, key)
-	if colon := strings.LastIndexByte(key, ':'); at == nil && colon >= 0 {
-		key, typeName = key[:colon], key[colon+1:]
-		at, err = findPlace(&k.Metadata, key)
-	}
 	switch {
 	case err != nil:
 		return "", err
@@ -111,10 +108,13 @@ func (k *keyEditor) set(s Setting) (outcome string, err error) {
 		return "", errors.New("a key cannot be empty")
 	case at != nil:
 		return k.change(key, at, typeName, s.Value)
-	case key != s.Key:
+	case typed:
 		return k.add(key, typeName, s)
 	}
-	if k.isCheckpoint() && !slices.Contains(k.knownToFormat(), key) {
+	if typeName, known := k.knownToFormat()[key]; known {
+		return k.add(key, typeName, s)
+	}
+	if k.isCheckpoint() {
 		folder, ok, err := checkpoint.Set(k.Siblings, key, s.Value)
 		if ok && k.For != "" {
 			err = fmt.Errorf("%w, or write %s:string= to add it to the metadata", errNotInOneFile, key)
@@ -128,6 +128,19 @@ func (k *keyEditor) set(s Setting) (outcome string, err error) {
 		return "", err
 	}
 	return k.add(key, "", s)
+}
+
+// cutType splits KEY:TYPE, unless the colon is part of a key that exists or of a slice such as [1:3].
+func (k *keyEditor) cutType(given string) (key, typeName string, ok bool) {
+	colon := strings.LastIndexByte(given, ':')
+	if at, _ := findPlace(&k.Metadata, given); at != nil || colon < 0 {
+		return given, "", false
+	}
+	key, typeName = given[:colon], given[colon+1:]
+	if strings.Count(key, "[") > strings.Count(key, "]") && strings.HasSuffix(typeName, "]") {
+		return given, "", false
+	}
+	return key, typeName, true
 }
 
 func (k *keyEditor) change(key string, at *place, typeName, given string) (outcome string, err error) {
@@ -144,7 +157,7 @@ func (k *keyEditor) change(key string, at *place, typeName, given string) (outco
 		return "", fmt.Errorf("%w%s", err, advice)
 	}
 	at.store(value)
-	return fmt.Sprintf("was %s, now %s", preview(at.value), preview(value)), k.check(key, value)
+	return fmt.Sprintf("was %s, now %s", preview(at.value), preview(value)), k.check(key)
 }
 
 func (k *keyEditor) add(key, typeName string, s Setting) (outcome string, err error) {
@@ -166,7 +179,7 @@ func (k *keyEditor) add(key, typeName string, s Setting) (outcome string, err er
 	if k.isCheckpoint() && k.For == "" {
 		outcome += "; it is in the metadata only, as config.json takes a new key as config.KEY"
 	}
-	return outcome, k.check(key, value)
+	return outcome, k.check(key)
 }
 
 func parseAs(typeName, given string) (meta.Value, error) {
@@ -177,11 +190,11 @@ func parseAs(typeName, given string) (meta.Value, error) {
 	return typ.ParseText(given)
 }
 
-func (k *keyEditor) check(key string, value meta.Value) error {
-	if k.output.CheckSetting == nil {
+func (k *keyEditor) check(key string) error {
+	if k.output.CheckKey == nil {
 		return nil
 	}
-	return k.output.CheckSetting(key, value)
+	return k.output.CheckKey(k.Metadata, key)
 }
 
 // checkIsMeant refuses a new key that is most likely a slip.
@@ -190,8 +203,8 @@ func (k *keyEditor) checkIsMeant(key string) error {
 	if err != nil {
 		return err
 	}
-	known = append(known, k.knownToFormat()...)
-	if _, wasUnset := k.original.Lookup(key); wasUnset || slices.Contains(known, key) {
+	known = append(known, slices.Sorted(maps.Keys(k.knownToFormat()))...)
+	if _, wasUnset := k.original.Lookup(key); wasUnset {
 		return nil
 	}
 	const insist = "to add this key, give its type, as in KEY:string=VALUE"
@@ -224,7 +237,7 @@ func (k *keyEditor) presentKeys() (keys []string, err error) {
 }
 
 // knownToFormat returns the keys that have a meaning in the output's format, whether the model has them or not.
-func (k *keyEditor) knownToFormat() []string {
+func (k *keyEditor) knownToFormat() map[string]string {
 	if k.output.KnownKeys == nil {
 		return nil
 	}

@@ -26,10 +26,8 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	if value, ok := metadata.Lookup(alignmentKey); ok && llamacpp.IsModel(metadata) {
-		if err := llamacpp.CheckSetting(alignmentKey, value); err != nil {
-			return nil, err
-		}
+	if err := llamacpp.CheckKey(metadata, alignmentKey); err != nil && llamacpp.IsModel(metadata) {
+		return nil, err
 	}
 	records, err := recordsOf(c)
 	if err != nil {
