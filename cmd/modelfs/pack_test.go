@@ -21,7 +21,7 @@ func packedFile(t *testing.T, from, name string, flags ...string) string {
 	return out
 }
 
-func packWantTinyLlama(t *testing.T, got string) {
+func wantTinyLlama(t *testing.T, got string) {
 	t.Helper()
 	if !bytes.Equal(mt.ReadFile(t, got), mt.ReadFile(t, tinyLlama)) {
 		t.Errorf("%s differs from its source", got)
@@ -32,7 +32,8 @@ func TestPackKeepsTheReferenceValues(t *testing.T) {
 	for _, fixture := range mt.Fixtures(t, "../../formats/gguf/testdata/*") {
 		for _, name := range []string{"out.gguf", "out.safetensors"} {
 			c := mt.Open(t, packedFile(t, fixture.Source, name))
-			if fixture.Check(t, c); "out."+c.Format != name {
+			fixture.Check(t, c)
+			if "out."+c.Format != name {
 				t.Errorf("%s is %s", name, c.Format)
 			}
 		}
@@ -41,12 +42,12 @@ func TestPackKeepsTheReferenceValues(t *testing.T) {
 
 func TestPackOfAMountAndOfItsCopy(t *testing.T) {
 	m := mounttest.Start(t, "--view", "raw", tinyLlama)
-	packWantTinyLlama(t, m.Path("model.gguf"))
-	packWantTinyLlama(t, packedFile(t, m.Dir, "live.gguf"))
-	packWantTinyLlama(t, packedFile(t, packCopy(t, m), "anything", "--format", "gguf"))
+	wantTinyLlama(t, m.Path("model.gguf"))
+	wantTinyLlama(t, packedFile(t, m.Dir, "live.gguf"))
+	wantTinyLlama(t, packedFile(t, copyOfMount(t, m), "anything", "--format", "gguf"))
 
 	fixture := mt.Fixtures(t, strings.TrimSuffix(tinyLlama, ".gguf"))[0]
-	fixture.Check(t, mt.Open(t, packedFile(t, packCopy(t, mounttest.Start(t, tinyLlama)), "values.gguf")))
+	fixture.Check(t, mt.Open(t, packedFile(t, copyOfMount(t, mounttest.Start(t, tinyLlama)), "values.gguf")))
 
 	twice := mounttest.Start(t, "--view", "f16,npy", tinyLlama)
 	wantRefusal(t, mounttest.Run(t, "pack", twice.Dir, t.TempDir()+"/out.gguf"), ".f16 and ", ".npy are two files")
@@ -55,7 +56,8 @@ func TestPackOfAMountAndOfItsCopy(t *testing.T) {
 func TestPackConverts(t *testing.T) {
 	out := packedFile(t, tinyLlama, "out.safetensors", "--type", "f16")
 	for _, each := range mt.Open(t, out).Tensors {
-		if want := mounttest.Output(t, "cat", tinyLlama, each.Name+".f16"); each.DType != "F16" || string(mt.Contents(t, each.Raw)) != want {
+		want := mounttest.Output(t, "cat", tinyLlama, each.Name+".f16")
+		if each.DType != "F16" || string(mt.Contents(t, each.Raw)) != want {
 			t.Errorf("%s is %s, or has other values", each.Name, each.DType)
 		}
 	}
@@ -63,7 +65,8 @@ func TestPackConverts(t *testing.T) {
 
 func TestPackRefusals(t *testing.T) {
 	folder := t.TempDir()
-	model, old := mt.WriteFile(t, folder+"/m.gguf", mt.ReadFile(t, tinyLlama)), mt.WriteFile(t, folder+"/old.gguf", []byte("old"))
+	model := mt.WriteFile(t, folder+"/m.gguf", mt.ReadFile(t, tinyLlama))
+	old := mt.WriteFile(t, folder+"/old.gguf", []byte("old"))
 	noErrors(t, os.Link(model, folder+"/linked.gguf"))
 	out := folder + "/out.gguf"
 	for want, args := range map[string][]string{
@@ -86,17 +89,19 @@ func TestPackRefusals(t *testing.T) {
 		t.Error("a refusal changed the folder")
 	}
 	mounttest.Output(t, "pack", model, old, "--force")
-	packWantTinyLlama(t, old)
+	wantTinyLlama(t, old)
 }
 
 func TestPackDoesNotTakeOneArrayForItsFolder(t *testing.T) {
 	folder, array := t.TempDir(), mt.ReadFile(t, "../../formats/numpy/testdata/version1.npy")
-	noErrors(t, os.Mkdir(folder+"/layer", 0o755), os.WriteFile(folder+"/a.npy", array, 0o644), os.WriteFile(folder+"/layer/b.npy", array, 0o644))
+	noErrors(t, os.Mkdir(folder+"/layer", 0o755))
+	mt.WriteFile(t, folder+"/a.npy", array)
+	mt.WriteFile(t, folder+"/layer/b.npy", array)
 	wantRefusal(t, mounttest.Run(t, "pack", folder, filepath.Join(t.TempDir(), "out.gguf")), "2 models")
 }
 
-// packCopy returns what cp -r makes of a mount.
-func packCopy(t *testing.T, m *mounttest.Mount) string {
+// copyOfMount returns what cp -r makes of a mount.
+func copyOfMount(t *testing.T, m *mounttest.Mount) string {
 	folder := t.TempDir() + "/copy"
 	runShell(t, `cp -r "$1" "$2"; chmod -R u+w "$2"`, m.Dir, folder)
 	return folder
@@ -104,13 +109,15 @@ func packCopy(t *testing.T, m *mounttest.Mount) string {
 
 func TestPackOfOtherFormatsStoredBytes(t *testing.T) {
 	for _, fixture := range mt.Fixtures(t, "../../formats/fermion/testdata/*") {
-		fixture.Check(t, mt.Open(t, packedFile(t, packCopy(t, mounttest.Start(t, "--view", "raw", fixture.Source)), "out.gguf")))
+		folder := copyOfMount(t, mounttest.Start(t, "--view", "raw", fixture.Source))
+		fixture.Check(t, mt.Open(t, packedFile(t, folder, "out.gguf")))
 	}
 	for _, fixture := range mt.Fixtures(t, "../../formats/nct/testdata/*") {
 		m := mounttest.Start(t, "--view", "raw", fixture.Source)
-		folder := packCopy(t, m)
+		folder := copyOfMount(t, m)
 		wantRefusal(t, mounttest.Run(t, "pack", folder, t.TempDir()+"/out.nct"), ".raw", "NAME.parts")
-		runShell(t, `cd "$2"; for raw in *.raw; do rm "$raw"; cp -r "$1/${raw%.raw}.parts" .; done; chmod -R u+w .`, m.Dir, folder)
+		runShell(t, `cd "$2"; for raw in *.raw; do rm "$raw"; cp -r "$1/${raw%.raw}.parts" .; done; chmod -R u+w .`,
+			m.Dir, folder)
 		fixture.Check(t, mt.Open(t, packedFile(t, folder, "out.nct")))
 	}
 }
@@ -121,7 +128,7 @@ func TestPackOfMoreFilesThanDescriptors(t *testing.T) {
 		many.Tensors = append(many.Tensors, mt.F32Tensor(fmt.Sprint(i), float32(i)))
 	}
 	m := mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", many.Bytes()))
-	for _, folder := range []string{m.Dir, packCopy(t, m)} {
+	for _, folder := range []string{m.Dir, copyOfMount(t, m)} {
 		out := t.TempDir() + "/out.gguf"
 		runShell(t, `ulimit -n 64; "$1" pack "$2" "$3"`, mounttest.Binary, folder, out)
 		if !bytes.Equal(mt.ReadFile(t, out), many.Bytes()) {
@@ -132,7 +139,7 @@ func TestPackOfMoreFilesThanDescriptors(t *testing.T) {
 
 func TestPackRebuildsTokenShards(t *testing.T) {
 	for _, fixture := range mt.Fixtures(t, "../../formats/llmc/testdata/tokens-*") {
-		for _, from := range []string{fixture.Source, packCopy(t, mounttest.Start(t, fixture.Source))} {
+		for _, from := range []string{fixture.Source, copyOfMount(t, mounttest.Start(t, fixture.Source))} {
 			if !bytes.Equal(mt.ReadFile(t, packedFile(t, from, "out.bin")), mt.ReadFile(t, fixture.Source)) {
 				t.Errorf("%s packs to other bytes", from)
 			}
@@ -143,9 +150,11 @@ func TestPackRebuildsTokenShards(t *testing.T) {
 func TestPackOfGroupedWeights(t *testing.T) {
 	fixture := mt.Fixtures(t, "../../formats/transform/grouped/testdata/awq")[0]
 	fixture.Check(t, mt.Open(t, packedFile(t, fixture.Source, "values.gguf")))
-	folder := packCopy(t, mounttest.Start(t, "--view", "raw", fixture.Source))
+	folder := copyOfMount(t, mounttest.Start(t, "--view", "raw", fixture.Source))
 	wantRefusal(t, mounttest.Run(t, "pack", folder, t.TempDir()+"/codes.gguf"), "config.json")
-	for _, members := range []string{packedFile(t, folder, "out.safetensors"), packedFile(t, fixture.Source, "out.safetensors", "--stored")} {
+	for _, members := range []string{
+		packedFile(t, folder, "out.safetensors"), packedFile(t, fixture.Source, "out.safetensors", "--stored"),
+	} {
 		if !bytes.Equal(mt.ReadFile(t, members), mt.ReadFile(t, fixture.Source)) {
 			t.Errorf("%s differs from its source", members)
 		}

@@ -1,0 +1,116 @@
+package formats_test
+
+import (
+	"bytes"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"modelfs/formats"
+	"modelfs/formats/codec"
+	"modelfs/formats/edit"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	mt "modelfs/internal/modeltest"
+)
+
+const groupedFixtures = "transform/grouped/testdata/"
+
+// splitGGUF returns the path of the second of two shards, which holds the tensor "b".
+func splitGGUF(t *testing.T) (path string) {
+	t.Helper()
+	folder := t.TempDir()
+	for i, name := range []string{"m-00001-of-00002.gguf", "m-00002-of-00002.gguf"} {
+		path = mt.WriteFile(t, filepath.Join(folder, name), mt.GGUF{
+			Keys: []mt.Key{
+				{Name: "split.no", Value: uint16(i)},
+				{Name: "split.count", Value: uint16(2)},
+				{Name: "split.tensors.count", Value: int32(2)},
+			},
+			Tensors: []mt.GGUFTensor{mt.F32Tensor("ab"[i:i+1], 1)},
+		}.Bytes())
+	}
+	return path
+}
+
+func TestReadNeedsNoSiblings(t *testing.T) {
+	read := func(path string) (*tensor.Container, error) {
+		return formats.Read(source.Input{Blob: bytes.NewReader(mt.ReadFile(t, path)), Name: filepath.Base(path)})
+	}
+	if c, err := read(groupedFixtures + "awq/model.safetensors"); err != nil || len(c.Tensors) == 0 {
+		t.Errorf("a quantized checkpoint gives %v", err)
+	}
+	if _, err := read(splitGGUF(t)); err == nil || !strings.Contains(err.Error(), "m-00001-of-00002.gguf") {
+		t.Errorf("a shard gives %v", err)
+	}
+}
+
+func TestLoadShardLeavesTheOthers(t *testing.T) {
+	files := source.NewSet()
+	defer files.Close()
+	path := splitGGUF(t)
+	if c, err := formats.Load(files, path); err != nil || len(c.Tensors) != 2 || c.Partial {
+		t.Errorf("the whole is %+v, %v", c, err)
+	}
+	c, err := formats.LoadShard(files, path)
+	if err != nil || len(c.Tensors) != 1 || c.Tensors[0].Name != "b" || !c.Partial || c.File != filepath.Base(path) {
+		t.Errorf("the shard is %+v, %v", c, err)
+	}
+}
+
+func TestOutputsAreFoundByNameAndExtension(t *testing.T) {
+	for _, name := range formats.OutputNames() {
+		byName, _ := formats.OutputNamed(strings.ToUpper(name))
+		byPath, _ := formats.OutputFor("folder.onnx/" + strings.ToUpper(byName.File))
+		if byName.Write == nil || byName.Name != name || byPath.Name != name {
+			t.Errorf("%s is found as %q and %q", name, byName.Name, byPath.Name)
+		}
+	}
+	_, byName := formats.OutputNamed("onnx")
+	_, byPath := formats.OutputFor("no-extension")
+	if byName || byPath {
+		t.Error("a format that is only read is an output")
+	}
+}
+
+func write(c *tensor.Container, edits edit.Edits) error {
+	c, err := edits.Apply(c)
+	if err == nil {
+		_, err = formats.Named(edits.For).Write(c)
+	}
+	return err
+}
+
+func TestEveryCheckpointCanBeWrittenAsStored(t *testing.T) {
+	for _, fixture := range mt.Fixtures(t, groupedFixtures+"*") {
+		for _, floats := range []*codec.Type{nil, codec.BF16} {
+			edits := edit.Edits{Stored: true, Type: floats, For: "safetensors"}
+			if err := write(mt.Open(t, fixture.Source), edits); err != nil {
+				t.Errorf("%s: %v", fixture.Source, err)
+			}
+		}
+	}
+}
+
+func TestCodesNeverPassForWeights(t *testing.T) {
+	const (
+		fp8, scaled     = groupedFixtures + "fp8-blocks/model.safetensors", "gguf/testdata/scaled.gguf"
+		other, detached = "cannot join them", "parted it from its scales"
+	)
+	for _, c := range []struct{ source, format, drop, refusal string }{
+		{fp8, "gguf", "", other},
+		{groupedFixtures + "bnb-nf4/model.safetensors", "gguf", "", other},
+		{groupedFixtures + "modelopt-nvfp4/model.safetensors", "gguf", "", other},
+		{scaled, "safetensors", "", other},
+		{scaled, "gguf", "*.scale", detached},
+		{groupedFixtures + "fp8-no-config/model.safetensors", "safetensors", "*scale*", detached},
+		{scaled, "gguf", "", ""},
+		{groupedFixtures + "awq/model.safetensors", "gguf", "", ""},
+	} {
+		edits := edit.Edits{Stored: true, Drop: strings.Fields(c.drop), For: c.format}
+		err := write(mt.Open(t, c.source), edits)
+		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%v: got %v", c, err)
+		}
+	}
+}
