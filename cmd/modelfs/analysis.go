@@ -1,58 +1,106 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"io"
+	"iter"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/analysis/pieces"
+	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/catalog"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
 )
 
 // This file holds what diff, stats, verify and hash share.
 
-type analysisResult interface {
-	WriteText(io.Writer) error
-	WriteJSON(io.Writer) error
-}
-
-func writeAnalysis(cmd *cobra.Command, result analysisResult, asJSON bool) error {
+func writeReport(cmd *cobra.Command, result report.Report, asJSON bool) error {
 	if asJSON {
-		return result.WriteJSON(cmd.OutOrStdout())
+		return term.WriteJSON(cmd.OutOrStdout(), result.JSON())
 	}
 	return result.WriteText(cmd.OutOrStdout())
 }
 
-// selectByGlobs returns the items whose names match a glob, or all if there is none.
-func selectByGlobs[T any](items []T, globs []string, name func(T) string) ([]T, error) {
-	if len(globs) == 0 {
-		return items, nil
-	}
-	names := make([]string, len(items))
-	for i, item := range items {
-		names[i] = name(item)
-	}
-	matched, err := glob.Select(names, globs...)
-	if err != nil {
-		return nil, err
-	}
-	var chosen []T
-	for i, item := range items {
-		if matched[i] {
-			chosen = append(chosen, item)
+// writeFolder has the folder's models read, and returns the command's outcome. Trouble with one
+// model leaves the others to be read.
+func writeFolder(cmd *cobra.Command, paths []string, sections iter.Seq[report.Section], asJSON bool) (err error) {
+	var troubles []error
+	folder := &report.Folder{Paths: paths, Sections: func(yield func(report.Section) bool) {
+		for section := range sections {
+			troubles = append(troubles, section.Err)
+			if !yield(section) {
+				return
+			}
 		}
+	}}
+	if asJSON {
+		err = term.WriteJSON(cmd.OutOrStdout(), folder.JSON())
+	} else {
+		err = folder.WriteText(cmd.OutOrStdout())
 	}
-	return chosen, nil
+	err = cmp.Or(err, firstFailure(troubles, func(err error) error { return err }))
+	if err == nil && folder.Failed() {
+		return errFound
+	}
+	return err
 }
 
-// analyseTensors runs analyse on the tensors that the globs choose, showing its progress.
+// isMain reports whether a model is the one that its folder stands for, given what [catalog.Catalog.One] found.
+func isMain(model, one *catalog.Model) bool {
+	return model != nil && one != nil && model.Place == one.Place
+}
+
+// A selection is the tensors that a command's globs choose. Without globs that is all.
+type selection struct {
+	globs  []string
+	chosen map[string]bool
+}
+
+// resolve matches the globs against the names in all the models. Each glob must match one.
+// unopened, unless nil, says why some names are missing.
+func (s *selection) resolve(names []string, unopened error) error {
+	matched, err := glob.Select(names, s.globs...)
+	if err != nil && unopened != nil {
+		return fmt.Errorf("%w (but one model cannot be opened: %w)", err, unopened)
+	}
+	s.chosen = map[string]bool{}
+	for i, is := range matched {
+		s.chosen[names[i]] = is
+	}
+	return err
+}
+
+// selected returns the chosen items. Unless the selection is resolved, they are those of the only model.
+func selected[T any](s *selection, items []T, name func(T) string) ([]T, error) {
+	if len(s.globs) == 0 {
+		return items, nil
+	}
+	if s.chosen == nil {
+		if err := s.resolve(namesOf(items, name), nil); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !s.chosen[name(item)] }), nil
+}
+
+func namesOf[T any](items []T, name func(T) string) (names []string) {
+	for _, item := range items {
+		names = append(names, name(item))
+	}
+	return names
+}
+
+func tensorName(t *tensor.Tensor) string { return t.Name }
+
+// analyseTensors runs analyse on the chosen tensors, showing its progress.
 func analyseTensors[R any](
-	cmd *cobra.Command, c *tensor.Container, globs []string, analyse func(pieces.Progress, []*tensor.Tensor) []R,
+	cmd *cobra.Command, model *openedModel, s *selection, analyse func(pieces.Progress, []*tensor.Tensor) []R,
 ) ([]R, error) {
-	tensors, err := selectByGlobs(c.Tensors, globs, func(t *tensor.Tensor) string { return t.Name })
+	tensors, err := selected(s, model.Tensors, tensorName)
 	if err != nil {
 		return nil, err
 	}

@@ -1,20 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"sync"
 
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/analysis/compare"
-	"modelfs/cmd/modelfs/internal/analysis/heatmap"
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/catalog"
 	"modelfs/formats/source"
-	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
+	"modelfs/internal/parallel"
 )
 
 func newDiffCommand() *cobra.Command {
@@ -22,129 +21,187 @@ func newDiffCommand() *cobra.Command {
 		Use:   "diff A B [TENSOR-GLOB]...",
 		Short: "Say which tensors differ between two models, and by how much",
 		Long: `Compare the values of two models of any formats, tensor by tensor. Errors are relative
-to A. An original and its GGUF conversion are paired up by themselves.
+to A. An original and its GGUF conversion are paired up by themselves. Of two folders,
+all the models are paired by path, but for a trainer's state.
 
 The exit status is 1 if a tensor differs, or the metadata of two models of one format.
-With globs or --tolerance, it depends on the tensors alone.`,
+With globs or --tolerance, it depends on the tensors alone. A model that only one folder
+has is a difference.`,
 		Example: `  modelfs diff model-f16.gguf model-q4_k_m.gguf --plot error.png
   modelfs diff base/ tuned/ '*.mlp.*' --top 10
   modelfs diff original/ converted.gguf --tolerance 1e-3`,
 		Args: wants(cobra.MinimumNArgs(2)),
 	}
-	var diff report.Diff
+	asJSON := addJSONFlag(cmd)
+	d := &differ{cmd: cmd, pipeline: addPipelineFlags(cmd)}
 	flags := cmd.Flags()
-	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
-	flags.IntVar(&diff.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
-	flags.Var(&diff.Order, "sort", "order tensors by "+compare.Orders)
-	flags.BoolVar(&diff.All, "all", false, "list every tensor, also those that are the same")
+	flags.IntVar(&d.options.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
+	flags.Var(&d.options.Order, "sort", "order tensors by "+compare.Orders)
+	flags.BoolVar(&d.options.All, "all", false, "list every tensor, also those that are the same")
 	tolerance := flags.Float64("tolerance", 0, "accept tensors whose relative L2 error is at most `X`")
-	var plot diffPlotFlag
-	flags.Var(&plot, "plot", "write a heat map of the error by layer and role to a .png or .svg file")
+	flags.Var(&d.plot, "plot", "write a heat map of the error by layer and role to a .png or .svg file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if diff.Top < 0 || !(*tolerance >= 0) {
+		if d.options.Top < 0 || !(*tolerance >= 0) {
 			return usageError(cmd, errors.New("--top and --tolerance take a number of 0 or more"))
 		}
-		if diff.Top > 0 && diff.All {
+		if d.options.Top > 0 && d.options.All {
 			return usageError(cmd, errors.New("give --top or --all, not both"))
 		}
 		if flags.Changed("tolerance") {
-			diff.Tolerance = tolerance
+			d.options.Tolerance = tolerance
 		}
-		diff.PathA, diff.PathB = args[0], args[1]
-		a, err := p.open(diff.PathA)
-		if err != nil {
-			return err
-		}
-		defer a.Close()
-		b, err := p.open(diff.PathB)
-		if err != nil {
-			return err
-		}
-		defer b.Close()
-		if err := diffModels(cmd, &diff, a.Container, b.Container, args[2:]); err != nil {
-			return err
-		}
-		if err := writeAnalysis(cmd, &diff, *asJSON); err != nil {
-			return err
-		}
-		if err := plot.write(&diff, a, b); err != nil {
-			return err
-		}
-		return diffOutcome(&diff, len(args) > 2)
+		d.selection.globs = args[2:]
+		return d.run(args[0], args[1], *asJSON)
 	}
 	return cmd
 }
 
-// diffModels fills in the findings of diff.
-func diffModels(cmd *cobra.Command, diff *report.Diff, a, b *tensor.Container, globs []string) (err error) {
-	if alignedA, alignedB, converted, err := hf.Align(a, b); err == nil {
-		a, b, diff.Converted = alignedA, alignedB, converted
-	} else if source.IsTransient(err) {
-		return err
-	} else {
-		warn(fmt.Errorf("tensors are paired by their own names: %w", err))
-	}
-	diff.Pairs, err = selectByGlobs(compare.Match(a, b), globs, func(p *compare.Pair) string { return p.Name })
-	if err != nil {
-		if diff.Converted {
-			return fmt.Errorf("%w; against a GGUF conversion the names are GGUF's, such as blk.0.attn_q.weight", err)
-		}
-		return err
-	}
-	var metadata sync.WaitGroup // two vocabularies take as long as a gigabyte of equal tensors
-	if !diff.Converted && len(globs) == 0 {
-		metadata.Go(func() { diff.Metadata, err = compare.Metadata(a.Metadata, b.Metadata) })
-		diff.MetadataCounts = a.Format == b.Format && diff.Tolerance == nil
-	}
-	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), compare.TotalBytes(diff.Pairs))
-	defer progress.Stop()
-	compare.Measure(progress, diff.Pairs)
-	metadata.Wait()
-	return err
+// A differ is one run of diff.
+type differ struct {
+	*pipeline
+	cmd       *cobra.Command
+	options   report.DiffOptions
+	selection selection
+	plot      plotFlag
 }
 
-func diffOutcome(diff *report.Diff, selected bool) error {
-	err := firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) })
+func (d *differ) run(pathA, pathB string, asJSON bool) error {
+	pairs, err := d.pairModels(pathA, pathB)
 	if err != nil {
 		return err
 	}
-	if diff.Disjoint() {
-		which := ""
-		if selected {
-			which = " among those chosen"
-		}
-		warn(fmt.Errorf("%s and %s have no tensor in common%s: one has names like %.100q, the other like %.100q",
-			diff.PathA, diff.PathB, which, diff.Pairs[0].Name, diff.Pairs[len(diff.Pairs)-1].Name))
+	if len(pairs) > 1 {
+		return d.diffFolders(pathA, pathB, pairs, asJSON)
 	}
+	diff, err := d.compare(pairs[0])
+	if err != nil {
+		return err
+	}
+	diff.PathA, diff.PathB = pathA, pathB
+	d.plot.add("", diff.HeatEntries())
+	if err := cmp.Or(writeReport(d.cmd, diff, asJSON), d.plot.write(pathA, pathB), unreadablePairs(diff)); err != nil {
+		return err
+	}
+	d.warnIfDisjoint(diff)
 	if diff.Differs() {
 		return errFound
 	}
 	return nil
 }
 
-// A diffPlotFlag is --plot. It refuses a wrong name before the work is done.
-type diffPlotFlag struct{ path, format string }
-
-func (f *diffPlotFlag) String() string { return f.path }
-
-func (f *diffPlotFlag) Type() string { return "FILE" }
-
-func (f *diffPlotFlag) Set(path string) (err error) {
-	f.path = path
-	f.format, err = heatmap.FormatOf(path)
-	return err
+// pairModels pairs all the models of two folders, or else the one model that each path stands for.
+func (d *differ) pairModels(pathA, pathB string) ([]catalog.Pair, error) {
+	inA, errA := d.models.All(pathA)
+	inB, errB := d.models.All(pathB)
+	if len(inA) == 0 || len(inB) == 0 {
+		return nil, cmp.Or(errA, errB)
+	}
+	if inA[0].Place != "." && inB[0].Place != "." {
+		pairs := catalog.Pairs(inA, inB)
+		if len(pairs) == 1 && len(inA)+len(inB) > 2 {
+			say(fmt.Sprintf("comparing %s with %s, and not the trainer's state", pairs[0].A.Path, pairs[0].B.Path))
+		}
+		return pairs, cmp.Or(errA, errB)
+	}
+	a, errA := d.find(pathA)
+	b, errB := d.find(pathB)
+	return []catalog.Pair{{A: a, B: b}}, cmp.Or(errA, errB)
 }
 
-func (f *diffPlotFlag) write(diff *report.Diff, a, b *openedModel) error {
-	if f.path == "" {
-		return nil
-	}
-	if a.Files.Holds(f.path) || b.Files.Holds(f.path) {
-		return fmt.Errorf("%s is one of the models' files; give the plot another name", f.path)
-	}
-	picture, err := diff.Plot(f.format)
+// An openedPair is two models whose tensors have been matched, but not yet compared.
+type openedPair struct {
+	a, b *openedModel
+	*report.Diff
+	// unaligned says why an original and its GGUF conversion are paired by their own names.
+	unaligned error
+}
+
+func (p *openedPair) close() {
+	p.a.Close()
+	p.b.Close()
+}
+
+func (d *differ) openPair(models catalog.Pair) (*openedPair, error) {
+	a, err := d.loadSource(models.A)
 	if err != nil {
-		return fmt.Errorf("%s: %w", f.path, err)
+		return nil, err
 	}
-	return os.WriteFile(f.path, picture, 0o666)
+	b, err := d.loadSource(models.B)
+	if err != nil {
+		a.Close()
+		return nil, err
+	}
+	diff := &report.Diff{DiffOptions: d.options, PathA: models.A.Path, PathB: models.B.Path}
+	pair := &openedPair{a: a, b: b, Diff: diff}
+	alignedA, alignedB, converted, err := hf.Align(a.Container, b.Container)
+	if source.IsTransient(err) {
+		pair.close()
+		return nil, err
+	}
+	if err != nil {
+		alignedA, alignedB, pair.unaligned = a.Container, b.Container, err
+	}
+	pair.Pairs, pair.Converted = compare.Match(alignedA, alignedB), converted
+	return pair, nil
+}
+
+// loadSource opens a model, unless the plot would be written over it.
+func (d *differ) loadSource(found *catalog.Model) (*openedModel, error) {
+	model, err := d.load(found)
+	if err == nil && d.plot.path != "" && model.Files.Holds(d.plot.path) {
+		model.Close()
+		d.plot.refusal = fmt.Errorf("%s is one of the models' files; give the plot another name", d.plot.path)
+		return nil, d.plot.refusal
+	}
+	return model, err
+}
+
+func pairName(p *compare.Pair) string { return p.Name }
+
+// compare compares the chosen tensors of two models and, where that means something, their metadata.
+func (d *differ) compare(models catalog.Pair) (*report.Diff, error) {
+	pair, err := d.openPair(models)
+	if err != nil {
+		return nil, err
+	}
+	defer pair.close()
+	if pair.unaligned != nil {
+		warn(fmt.Errorf("tensors are paired by their own names: %w", pair.unaligned))
+	}
+	pair.Pairs, err = selected(&d.selection, pair.Pairs, pairName)
+	if err != nil && pair.Converted {
+		err = fmt.Errorf("%w; against a GGUF conversion the names are GGUF's, such as blk.0.attn_q.weight", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	progress := term.StartProgress(d.cmd.ErrOrStderr(), d.cmd.Name(), compare.TotalBytes(pair.Pairs))
+	defer progress.Stop()
+	// Side by side, since two vocabularies take as long as a gigabyte of equal tensors.
+	return pair.Diff, parallel.Each(2, 2, func(task int) (err error) {
+		if task == 0 {
+			compare.Measure(progress, pair.Pairs)
+		} else if !pair.Converted && len(d.selection.globs) == 0 {
+			pair.Metadata, err = compare.Metadata(pair.a.Metadata, pair.b.Metadata)
+			// Without tensors, metadata is all that there is to go by.
+			pair.MetadataCounts = pair.a.Format == pair.b.Format && pair.Tolerance == nil || len(pair.Pairs) == 0
+		}
+		return err
+	})
+}
+
+func unreadablePairs(diff *report.Diff) error {
+	return firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) })
+}
+
+func (d *differ) warnIfDisjoint(diff *report.Diff) {
+	if !diff.Disjoint() {
+		return
+	}
+	which := ""
+	if len(d.selection.globs) > 0 {
+		which = " among those chosen"
+	}
+	warn(fmt.Errorf("%s and %s have no tensor in common%s: one has names like %.100q, the other like %.100q",
+		diff.PathA, diff.PathB, which, diff.Pairs[0].Name, diff.Pairs[len(diff.Pairs)-1].Name))
 }

@@ -34,14 +34,14 @@ order of the tensors, the sharding, the file's name or the metadata.`,
 		hash := func(progress pieces.Progress, tensors []*tensor.Tensor) []*digest.Result {
 			return digest.Tensors(progress, tensors, *byValue)
 		}
-		results, err := analyseTensors(cmd, model.Container, args[1:], hash)
+		results, err := analyseTensors(cmd, model, &selection{globs: args[1:]}, hash)
 		if err != nil {
 			return err
 		}
 		if err := firstFailure(results, func(r *digest.Result) error { return r.Undecodable }); err != nil {
 			warn(fmt.Errorf("hashed as stored: %w", err))
 		}
-		if err := writeAnalysis(cmd, report.Hashes(results), *asJSON); err != nil {
+		if err := writeReport(cmd, report.Hashes(results), *asJSON); err != nil {
 			return err
 		}
 		return firstFailure(results, func(r *digest.Result) error { return unreadableTensor(r.Name, r.Err) })

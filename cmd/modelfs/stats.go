@@ -26,11 +26,11 @@ cover the finite values.`,
 			return err
 		}
 		defer model.Close()
-		results, err := analyseTensors(cmd, model.Container, args[1:], stats.Describe)
+		results, err := analyseTensors(cmd, model, &selection{globs: args[1:]}, stats.Describe)
 		if err != nil {
 			return err
 		}
-		if err := writeAnalysis(cmd, report.Stats(results), *asJSON); err != nil {
+		if err := writeReport(cmd, report.Stats(results), *asJSON); err != nil {
 			return err
 		}
 		return firstFailure(results, func(r *stats.Result) error { return unreadableTensor(r.Name, r.Err) })

@@ -80,7 +80,8 @@ func TestNoProgressForShortWorkOrInAPipe(t *testing.T) {
 	terminal := ptytest.Open(t, 80)
 	var pipe strings.Builder
 	synctest.Test(t, func(*testing.T) {
-		for out, duration := range map[io.Writer]time.Duration{terminal.File: 200 * time.Millisecond, &pipe: time.Hour} {
+		durations := map[io.Writer]time.Duration{terminal.File: 200 * time.Millisecond, &pipe: time.Hour}
+		for out, duration := range durations {
 			progress := term.StartProgress(out, "work", 1)
 			time.Sleep(duration)
 			progress.Stop()

@@ -12,7 +12,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/analysis/digest"
 	"modelfs/cmd/modelfs/internal/analysis/pieces"
-	"modelfs/cmd/modelfs/internal/analysis/stats"
+	"modelfs/cmd/modelfs/internal/analysis/verify"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/meta"
@@ -132,7 +132,7 @@ func TestAnUnreadableTensorLeavesTheOthers(t *testing.T) {
 	}
 
 	tensors := []*tensor.Tensor{bad, plain(3), opaque(99, "a", failing(1))}
-	r := stats.Verify(new(meter), tensors)
+	r := verify.Tensors(new(meter), new(tensor.Container), tensors)
 	if !errors.Is(r[0].Err, errRead) || r[1].Damaged() || r[1].Mean() != 3 || !errors.Is(r[2].Err, errRead) {
 		t.Errorf("verify gives %+v, %+v and %+v", r[0], r[1], r[2])
 	}

@@ -17,6 +17,8 @@ import (
 type Entry struct {
 	Name  string
 	Error float64
+	// Model tells apart the tensors of several models. It is empty if there is one.
+	Model string
 }
 
 const (
@@ -77,12 +79,14 @@ func HasLayers(entries []Entry) bool {
 
 // A role is a row in the making.
 type role struct {
-	label   string
+	model, label string
+	// outside is 1 if its first tensor is in no layer, and else 0.
+	outside int
 	worst   float64
 	byLayer map[int]float64
 }
 
-// rolesOf returns the roles by name, with those outside the layers last.
+// rolesOf returns the roles by model and name, with those outside the layers last.
 func rolesOf(entries []Entry) []*role {
 	places, stacks := make([]place, len(entries)), map[string]bool{}
 	for i, e := range entries {
@@ -91,30 +95,30 @@ func rolesOf(entries []Entry) []*role {
 			stacks[places[i].stack] = true
 		}
 	}
-	var inside, outside []*role
-	byLabel := map[string]*role{}
+	var roles []*role
+	byLabel := map[[2]string]*role{}
 	for i, p := range places {
 		label := p.role
 		if len(stacks) > 1 || label == "" {
 			label = strings.Trim(p.stack+"."+p.role, ".")
 		}
-		r := byLabel[label]
+		key := [2]string{entries[i].Model, label}
+		r := byLabel[key]
 		if r == nil {
-			r = &role{label: label, byLayer: map[int]float64{}}
-			byLabel[label] = r
+			r = &role{model: entries[i].Model, label: label, byLayer: map[int]float64{}}
+			byLabel[key] = r
 			if p.layer == noLayer {
-				outside = append(outside, r)
-			} else {
-				inside = append(inside, r)
+				r.outside = 1
 			}
+			roles = append(roles, r)
 		}
 		r.worst = max(r.worst, entries[i].Error)
 		r.byLayer[p.layer] = max(r.byLayer[p.layer], entries[i].Error)
 	}
-	byName := func(a, b *role) int { return strings.Compare(a.label, b.label) }
-	slices.SortFunc(inside, byName)
-	slices.SortFunc(outside, byName)
-	return append(inside, outside...)
+	slices.SortFunc(roles, func(a, b *role) int {
+		return cmp.Or(strings.Compare(a.model, b.model), a.outside-b.outside, strings.Compare(a.label, b.label))
+	})
+	return roles
 }
 
 // worstRoles returns the limit roles with the largest errors, in their order.
@@ -165,7 +169,11 @@ func newGrid(entries []Entry, maxRows, maxColumns int) *grid {
 				g.least, g.most = min(g.least, e), max(g.most, e)
 			}
 		}
-		g.roles = append(g.roles, shortenFront(text.Printable(r.label)))
+		label := shortenFront(text.Printable(r.label))
+		if r.model != "" {
+			label = text.Shorten(text.Printable(r.model), maxRoleLen) + ": " + label
+		}
+		g.roles = append(g.roles, label)
 		g.cells = append(g.cells, row)
 	}
 	return g

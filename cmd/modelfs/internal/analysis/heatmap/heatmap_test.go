@@ -14,12 +14,12 @@ import (
 
 func TestTerminalMap(t *testing.T) {
 	got := strings.Join(Terminal([]Entry{
-		{"embed.weight", 0.001},
-		{"layers.0.norm.weight", 0},
-		{"layers.10.norm.weight", math.Inf(1)},
-		{"layers.0.experts.0.up.weight", 0.001},
-		{"layers.0.experts.1.up.weight", 0.1},
-		{"layers.2.experts.0.up.weight", 0.005},
+		{Name: "embed.weight", Error: 0.001},
+		{Name: "layers.0.norm.weight", Error: 0},
+		{Name: "layers.10.norm.weight", Error: math.Inf(1)},
+		{Name: "layers.0.experts.0.up.weight", Error: 0.001},
+		{Name: "layers.0.experts.1.up.weight", Error: 0.1},
+		{Name: "layers.2.experts.0.up.weight", Error: 0.005},
 	}, 80, false), "\n")
 	want := `       layer  0  2  10 -
 experts.*.up  ███▒▒▒
@@ -50,7 +50,9 @@ func TestALargeMapFitsAndKeepsTheWorst(t *testing.T) {
 
 func TestNamesStayText(t *testing.T) {
 	const name = "<b>&amp;\x1b[2J\xff"
-	entries := []Entry{{"h.0." + name, 0.5}, {"h.1." + name, 5e-324}, {"", 0}}
+	entries := []Entry{
+		{Name: "h.0." + name, Error: 0.5}, {Name: "h.1." + name, Error: 5e-324}, {Name: "", Error: 0},
+	}
 	shown := strings.Join(Terminal(entries, 80, false), "")
 	if strings.Contains(shown, "\x1b") || !utf8.ValidString(shown) {
 		t.Errorf("the terminal gets %q", shown)
@@ -71,7 +73,9 @@ func TestNamesStayText(t *testing.T) {
 
 func TestAnyMapCanBePlotted(t *testing.T) {
 	for _, entries := range [][]Entry{
-		nil, {{"a", 0}}, {{"a", 1}}, {{"0", math.Inf(1)}}, {{"a.1", 5e-324}, {"a.2", math.MaxFloat64}},
+		nil, {{Name: "a", Error: 0}}, {{Name: "a", Error: 1}},
+		{{Name: "0", Error: math.Inf(1)}},
+		{{Name: "a.1", Error: 5e-324}, {Name: "a.2", Error: math.MaxFloat64}},
 	} {
 		picture, err := Plot(entries, "title", "png")
 		if _, bad := png.Decode(bytes.NewReader(picture)); err != nil || bad != nil {

@@ -100,7 +100,8 @@ func TestAPanicFailsOneJob(t *testing.T) {
 		}
 	}
 	pieces.Run(new(meter), slices.Values([]pieces.Job[int]{job(0), job(1)}))
-	if want := []string{"internal error: runtime error: integer divide by zero", "<nil>"}; !slices.Equal(outcomes, want) {
+	want := []string{"internal error: runtime error: integer divide by zero", "<nil>"}
+	if !slices.Equal(outcomes, want) {
 		t.Errorf("got %q, want %q", outcomes, want)
 	}
 }

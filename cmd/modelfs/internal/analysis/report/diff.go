@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +20,7 @@ const topOnTerminal = 12
 
 // A Diff is a finished comparison, and what to show of it.
 type Diff struct {
+	DiffOptions
 	PathA, PathB string
 	// Converted says that one model was brought to the other's names and layout.
 	Converted bool
@@ -28,9 +28,12 @@ type Diff struct {
 	Metadata  []compare.KeyChange
 	// MetadataCounts says that a difference in metadata alone makes the models differ.
 	MetadataCounts bool
+}
+
+// DiffOptions are what the user asked of a comparison.
+type DiffOptions struct {
 	// Tolerance is nil if none was given.
 	Tolerance *float64
-
 	// Order is empty if none was asked for. Top, unless 0, limits the changed tensors shown.
 	Order compare.Order
 	Top   int
@@ -52,6 +55,17 @@ func (d *Diff) countBeyondTolerance() (n int) {
 // Differs reports whether the models count as different.
 func (d *Diff) Differs() bool {
 	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.Metadata) > 0
+}
+
+// Outcome sums the comparison up.
+func (d *Diff) Outcome() Outcome {
+	switch {
+	case d.Differs():
+		return Changed
+	case compare.Total(d.Pairs).Count[compare.Changed] > 0:
+		return WithinTolerance
+	}
+	return Same
 }
 
 // Disjoint reports whether both models have tensors, but no name is in both.
@@ -103,18 +117,14 @@ func (d *Diff) heatMap(w io.Writer, totals *compare.Totals) []string {
 	if width == 0 || totals.Count[compare.Changed] == 0 {
 		return nil
 	}
-	if entries := d.heatEntries(); heatmap.HasLayers(entries) {
+	if entries := d.HeatEntries(); heatmap.HasLayers(entries) {
 		return heatmap.Terminal(entries, width, term.HasColour(w))
 	}
 	return nil
 }
 
-// Plot returns the heat map as a picture.
-func (d *Diff) Plot(format string) ([]byte, error) {
-	return heatmap.Plot(d.heatEntries(), filepath.Base(d.PathB)+" against "+filepath.Base(d.PathA), format)
-}
-
-func (d *Diff) heatEntries() []heatmap.Entry {
+// HeatEntries returns what a heat map shows of each pair.
+func (d *Diff) HeatEntries() []heatmap.Entry {
 	entries := make([]heatmap.Entry, len(d.Pairs))
 	for i, p := range d.Pairs {
 		entries[i].Name = p.Name

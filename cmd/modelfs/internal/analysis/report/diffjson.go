@@ -1,8 +1,6 @@
 package report
 
 import (
-	"io"
-
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/meta"
@@ -85,17 +83,22 @@ func keyRow(change compare.KeyChange) (string, any) {
 	}
 }
 
-// WriteJSON writes the comparison for a script.
-func (d *Diff) WriteJSON(w io.Writer) error {
+func diffHead(pathA, pathB string, differs bool) term.Object {
+	return term.Object{
+		{Name: "a", Value: meta.Of(pathA)},
+		{Name: "b", Value: meta.Of(pathB)},
+		{Name: "differs", Value: differs},
+	}
+}
+
+// JSON returns the comparison.
+func (d *Diff) JSON() term.Object {
 	totals := compare.Total(d.Pairs)
 	counts := term.Object{}
 	for _, s := range statusWords {
 		counts = append(counts, term.Member{Name: string(s.status), Value: totals.Count[s.status]})
 	}
-	return term.WriteJSON(w, term.Object{
-		{Name: "a", Value: meta.Of(d.PathA)},
-		{Name: "b", Value: meta.Of(d.PathB)},
-		{Name: "differs", Value: d.Differs()},
+	return append(diffHead(d.PathA, d.PathB, d.Differs()), term.Object{
 		{Name: "converted", Value: d.Converted},
 		{Name: "tensors", Value: term.RowsOf(d.shown(d.Top), d.pairRow)},
 		{Name: "metadata", Value: term.RowsOf(d.Metadata, keyRow)},
@@ -105,5 +108,5 @@ func (d *Diff) WriteJSON(w io.Writer) error {
 			ChangedValues int64       `json:"changed_values"`
 			figuresJSON
 		}{counts, totals.Values, totals.Changed.Changed, newFiguresJSON(totals.Figures())}},
-	})
+	}...)
 }

@@ -27,18 +27,18 @@ func (h Hashes) WriteText(w io.Writer) error {
 	return out.Flush()
 }
 
-// WriteJSON writes the digests for a script. One that is missing is null.
-func (h Hashes) WriteJSON(w io.Writer) error {
+// JSON returns the digests. One that is missing is null.
+func (h Hashes) JSON() term.Object {
 	orNull := func(sum digest.Sum, ok bool) any {
 		if !ok {
 			return nil
 		}
 		return sum.String()
 	}
-	return term.WriteJSON(w, term.Object{
+	return term.Object{
 		{Name: "model", Value: orNull(digest.Model(h))},
 		{Name: "tensors", Value: term.RowsOf(h, func(r *digest.Result) (string, any) {
 			return r.Name, orNull(r.Sum, r.Err == nil)
 		})},
-	})
+	}
 }

@@ -4,6 +4,7 @@ package report
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -15,6 +16,14 @@ import (
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
+
+// A Report is a command's result.
+type Report interface {
+	// WriteText writes it for a person.
+	WriteText(io.Writer) error
+	// JSON returns it for a script.
+	JSON() term.Object
+}
 
 // A figure is null in JSON if it is NaN, and a string if it is infinite, as in metadata.json.
 type figure float64

@@ -20,7 +20,7 @@ type Stats []*stats.Result
 // WriteText writes a table for a person.
 func (s Stats) WriteText(w io.Writer) error {
 	droppable := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
-	if !slices.ContainsFunc(s, (*stats.Result).Damaged) {
+	if !slices.ContainsFunc(s, (*stats.Result).HasNonFinite) {
 		droppable = append([]string{">INF", ">NAN"}, droppable...)
 	}
 	table := wideTable{
@@ -133,7 +133,7 @@ func statsRow(r *stats.Result) (string, any) {
 	}
 }
 
-// WriteJSON writes the figures for a script.
-func (s Stats) WriteJSON(w io.Writer) error {
-	return term.WriteJSON(w, term.Object{{Name: "tensors", Value: term.RowsOf(s, statsRow)}})
+// JSON returns the figures.
+func (s Stats) JSON() term.Object {
+	return term.Object{{Name: "tensors", Value: term.RowsOf(s, statsRow)}}
 }

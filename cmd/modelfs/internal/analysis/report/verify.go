@@ -9,8 +9,20 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
-	"modelfs/cmd/modelfs/internal/analysis/stats"
+	"modelfs/cmd/modelfs/internal/analysis/verify"
 	"modelfs/cmd/modelfs/internal/term"
+)
+
+// maxUnwrittenLines keeps an unfinished download, all of whose tensors are alike, to a screen.
+const maxUnwrittenLines = 10
+
+// The statuses of a tensor, as --json spells them, the gravest first.
+const (
+	unreadableTensor = "unreadable"
+	nonfiniteTensor  = "nonfinite"
+	unwrittenTensor  = "unwritten"
+	uncheckedTensor  = "unchecked"
+	soundTensor      = "ok"
 )
 
 // A Verdict is the result of the verify command.
@@ -18,12 +30,15 @@ type Verdict struct {
 	// Refusal says why the model could not be opened. There is nothing else then.
 	Refusal  error
 	Oddities []string
-	Tensors  []*stats.Result
+	Tensors  []*verify.Result
 }
 
-// Damaged reports whether anything is wrong.
-func (v *Verdict) Damaged() bool {
-	return v.Refusal != nil || len(v.Oddities) > 0 || slices.ContainsFunc(v.Tensors, (*stats.Result).Damaged)
+// Outcome says whether anything is wrong.
+func (v *Verdict) Outcome() Outcome {
+	if v.Refusal != nil || len(v.Oddities) > 0 || slices.ContainsFunc(v.Tensors, (*verify.Result).Damaged) {
+		return Damaged
+	}
+	return OK
 }
 
 // WriteText writes a line for each finding, and one that sums up.
@@ -36,22 +51,25 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	for _, oddity := range v.Oddities {
 		out.line("structure: %s", oddity)
 	}
-	var damaged, unchecked int
+	var damaged, unwritten, unchecked int
 	var values int64
 	for _, r := range v.Tensors {
 		values += r.Len
-		switch {
-		case r.Err != nil:
-			damaged++
-			out.line("%s: unreadable: %v", r.Name, r.Err)
-		case r.Undecodable != nil:
+		status := tensorStatus(r)
+		switch status {
+		case soundTensor:
+			continue
+		case uncheckedTensor:
 			unchecked++
-			out.line("%s: not checked for NaN, as it %s", r.Name, term.Undecodable(r.Undecodable))
-		case r.Damaged():
+		case unwrittenTensor:
+			unwritten++
+			if unwritten > maxUnwrittenLines {
+				continue
+			}
+		default:
 			damaged++
-			places := append(located(r, r.NaN, "NaN"), located(r, r.Inf, "Inf")...)
-			out.line("%s: %s of %s", r.Name, strings.Join(places, "; "), term.Shape(r.Shape))
 		}
+		out.line("%s: %s", r.Name, describe(r, status))
 	}
 	var faults []string
 	if len(v.Oddities) > 0 {
@@ -60,6 +78,9 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	if damaged > 0 {
 		faults = append(faults, counted(damaged, "damaged tensor"))
 	}
+	if unwritten > 0 {
+		faults = append(faults, counted(unwritten, "tensor")+" unwritten")
+	}
 	if len(faults) == 0 {
 		faults = append(faults, "no damage found")
 	}
@@ -67,10 +88,41 @@ func (v *Verdict) WriteText(w io.Writer) error {
 		faults = append(faults, counted(unchecked, "tensor")+" not checked")
 	}
 	out.line("%s, %s read: %s.", counted(len(v.Tensors), "tensor"), valuesText(values), strings.Join(faults, ", "))
+	if unwritten > 0 {
+		out.line("Such zeros are left by a download or copy that did not finish. Resume it, or get the file again.")
+	}
 	return out.Flush()
 }
 
-func located(r *stats.Result, found reduce.Occurrences, what string) []string {
+// tensorStatus returns the gravest of what was found.
+func tensorStatus(r *verify.Result) string {
+	switch {
+	case r.Err != nil:
+		return unreadableTensor
+	case r.HasNonFinite():
+		return nonfiniteTensor
+	case r.Unwritten != "":
+		return unwrittenTensor
+	case r.Undecodable != nil:
+		return uncheckedTensor
+	}
+	return soundTensor
+}
+
+func describe(r *verify.Result, status string) string {
+	switch status {
+	case unreadableTensor:
+		return "unreadable: " + r.Err.Error()
+	case unwrittenTensor:
+		return r.Unwritten
+	case uncheckedTensor:
+		return "not checked for NaN, as it " + term.Undecodable(r.Undecodable)
+	}
+	places := append(located(r, r.NaN, "NaN"), located(r, r.Inf, "Inf")...)
+	return strings.Join(places, "; ") + " of " + term.Shape(r.Shape)
+}
+
+func located(r *verify.Result, found reduce.Occurrences, what string) []string {
 	if found.Count == 0 {
 		return nil
 	}
@@ -78,7 +130,7 @@ func located(r *stats.Result, found reduce.Occurrences, what string) []string {
 	return []string{fmt.Sprintf("%s %s, first at %s", humanize.Comma(found.Count), what, first)}
 }
 
-func verifyRow(r *stats.Result) (string, any) {
+func verifyRow(r *verify.Result) (string, any) {
 	type checked struct {
 		NaN      int64    `json:"nan"`
 		FirstNaN *[]int64 `json:"first_nan,omitzero"`
@@ -88,36 +140,29 @@ func verifyRow(r *stats.Result) (string, any) {
 	row := struct {
 		Status string `json:"status"`
 		tensorJSON
+		Unwritten string `json:"unwritten,omitzero"`
 		*checked
-	}{Status: "ok", tensorJSON: newTensorJSON(r)}
+	}{Status: tensorStatus(r), Unwritten: r.Unwritten, tensorJSON: newTensorJSON(&r.Result)}
 	first := func(found reduce.Occurrences) *[]int64 {
 		if found.Count == 0 {
 			return nil
 		}
 		return new(indexIn(r.Tensor, found.First))
 	}
-	switch {
-	case r.Err != nil:
-		row.Status = "unreadable"
-	case r.Undecodable != nil:
-		row.Status = "unchecked"
-	case r.Damaged():
-		row.Status = "nonfinite"
-		fallthrough
-	default:
+	if r.Err == nil && (r.Undecodable == nil || r.HasNonFinite()) {
 		row.checked = &checked{r.NaN.Count, first(r.NaN), r.Inf.Count, first(r.Inf)}
 	}
 	return r.Name, row
 }
 
-// WriteJSON writes the findings for a script.
-func (v *Verdict) WriteJSON(w io.Writer) error {
-	object := term.Object{{Name: "ok", Value: !v.Damaged()}}
+// JSON returns the findings.
+func (v *Verdict) JSON() term.Object {
+	object := term.Object{{Name: "ok", Value: v.Outcome() == OK}}
 	if v.Refusal != nil {
 		object = append(object, term.Member{Name: "error", Value: v.Refusal.Error()})
 	}
-	return term.WriteJSON(w, append(object,
+	return append(object,
 		term.Member{Name: "oddities", Value: v.Oddities},
 		term.Member{Name: "tensors", Value: term.RowsOf(v.Tensors, verifyRow)},
-	))
+	)
 }

@@ -1,4 +1,4 @@
-// Package stats reads whole tensors and sums up their values, for the stats and verify commands.
+// Package stats reads whole tensors and sums up their values.
 package stats
 
 import (
@@ -19,35 +19,11 @@ type Result struct {
 
 // Describe returns the summary of each tensor that can be decoded, with its histogram.
 func Describe(progress pieces.Progress, tensors []*tensor.Tensor) []*Result {
-	return scan(progress, tensors, false)
-}
-
-// Verify leaves out the histograms, but also tests checksums and reads the bytes of what cannot be decoded.
-func Verify(progress pieces.Progress, tensors []*tensor.Tensor) []*Result {
-	return scan(progress, tensors, true)
-}
-
-type job = pieces.Job[reduce.Summary]
-
-func scan(progress pieces.Progress, tensors []*tensor.Tensor, verifying bool) []*Result {
 	results := make([]*Result, len(tensors))
-	pieces.Run(progress, func(yield func(job) bool) {
+	pieces.Run(progress, func(yield func(pieces.Job[reduce.Summary]) bool) {
 		for i, t := range tensors {
-			r := &Result{Tensor: t}
-			results[i] = r
-			var j job
-			data, err := t.Data()
-			r.Undecodable = err
-			if err == nil {
-				j = summarising(data, t.Elements(), !verifying)
-			} else if verifying {
-				j = reading(pieces.Stored(t))
-			}
-			if verifying {
-				j = checking(t, j)
-			}
-			j.Bytes, j.Merge, j.Finish = t.Raw.Size(), r.Append, r.finish
-			if !yield(j) {
+			results[i] = &Result{Tensor: t}
+			if !yield(results[i].job()) {
 				return
 			}
 		}
@@ -55,51 +31,30 @@ func scan(progress pieces.Progress, tensors []*tensor.Tensor, verifying bool) []
 	return results
 }
 
-func (r *Result) finish(err error) {
-	r.Err = err
+func (r *Result) job() pieces.Job[reduce.Summary] {
+	job := pieces.Job[reduce.Summary]{Step: pieces.ValueStep, Bytes: r.Raw.Size(), Merge: r.Append, Finish: r.Finish}
+	data, err := r.Data()
 	if err != nil {
-		r.Summary = reduce.Summary{}
+		r.Undecodable = err
+		return job
 	}
-}
-
-func summarising(data tensor.Data, elements int64, binned bool) job {
-	return job{
-		Length: elements, Step: pieces.ValueStep,
-		Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
-			values, err := pieces.Values(in, data, first, n)
-			if err != nil {
-				return reduce.Summary{}, err
-			}
-			return reduce.Summarise(values, binned), nil
-		},
-	}
-}
-
-// checking makes a job's first piece test the checksums of the tensor's stored bytes.
-func checking(t *tensor.Tensor, j job) job {
-	measure := j.Measure
-	j.Measure = func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
-		if first == 0 {
-			for _, stored := range append([]blob.Blob{t.Raw}, t.Extra...) {
-				if err := blob.Check(stored); err != nil {
-					return reduce.Summary{}, err
-				}
-			}
+	job.Length = r.Elements()
+	job.Measure = func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
+		values, err := pieces.Values(in, data, first, n)
+		if err != nil {
+			return reduce.Summary{}, err
 		}
-		return measure(in, first, n)
+		return reduce.Summarise(values, true), nil
 	}
-	return j
+	return job
 }
 
-// reading copies the bytes: borrowing those of a mapped file would not touch the disk.
-func reading(stored blob.Blob) job {
-	return job{
-		Length: stored.Size(), Step: pieces.ByteStep,
-		Measure: func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
-			return reduce.Summary{}, blob.Fill(stored, in.Scratch(n), first)
-		},
+// Finish ends the reading of the tensor. A failure voids what was summed up before it.
+func (r *Result) Finish(err error) {
+	if err != nil {
+		r.Summary, r.Err = reduce.Summary{}, err
 	}
 }
 
-// Damaged reports whether the tensor is unreadable, or holds a NaN or an infinity.
-func (r *Result) Damaged() bool { return r.Err != nil || r.NaN.Count > 0 || r.Inf.Count > 0 }
+// HasNonFinite reports whether the tensor holds a NaN or an infinity.
+func (r *Result) HasNonFinite() bool { return r.NaN.Count > 0 || r.Inf.Count > 0 }
