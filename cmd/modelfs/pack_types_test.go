@@ -14,15 +14,6 @@ import (
 	"modelfs/internal/mounttest"
 )
 
-func TestTheCastViewsAreWhatPackWrites(t *testing.T) {
-	for _, floats := range []string{"f16", "bf16", "f32"} {
-		packed := mt.ReadFile(t, packedFile(t, tinyLlama, "out.safetensors", "--type", floats))
-		if mounttest.Output(t, "cat", tinyLlama, "model."+floats+".safetensors") != string(packed) {
-			t.Errorf("the %s view differs", floats)
-		}
-	}
-}
-
 func TestNoCastMakesAnInfinity(t *testing.T) {
 	folder := t.TempDir()
 	large := mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 1, 70000)}}

@@ -15,15 +15,28 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 	if err != nil {
 		return nil, err
 	}
-	container, err = steps.Run(container, func(path string) (*tensor.Container, error) {
-		donor, err := c.One(path)
-		if err != nil {
-			return nil, err
-		}
-		return donor.Load(files)
-	})
+	steps.Take, err = c.openDonors(steps.Take, files)
+	if err == nil {
+		container, err = steps.Apply(container)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", model.Path, err)
 	}
 	return container, nil
+}
+
+// openDonors returns the takes with their models, each opened once and named by its file.
+func (c *Catalog) openDonors(takes []edit.Take, files *source.Set) (opened []edit.Take, _ error) {
+	models := map[string]*tensor.Container{}
+	for _, take := range takes {
+		donor, err := c.One(take.Name)
+		if err == nil && models[take.Name] == nil {
+			models[take.Name], err = donor.Load(files)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot take from %w", err)
+		}
+		opened = append(opened, edit.Take{Pattern: take.Pattern, From: models[take.Name], Name: donor.Path})
+	}
+	return opened, nil
 }

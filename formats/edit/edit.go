@@ -4,8 +4,6 @@ package edit
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 
 	"modelfs/formats"
 	"modelfs/formats/codec"
@@ -33,23 +31,6 @@ type Edits struct {
 	For string
 	// Report, if set, is told in a line what each edit matched or changed.
 	Report func(line string) `json:"-"`
-}
-
-// Run is [Edits.Apply] for takes that only name their model: open is asked once for each.
-func (e Edits) Run(c *tensor.Container, open func(name string) (*tensor.Container, error)) (*tensor.Container, error) {
-	e.Take = slices.Clone(e.Take)
-	opened := map[string]*tensor.Container{}
-	for i, take := range e.Take {
-		if opened[take.Name] == nil {
-			from, err := open(take.Name)
-			if err != nil {
-				return nil, fmt.Errorf("cannot take from %w", err)
-			}
-			opened[take.Name] = from
-		}
-		e.Take[i].From = opened[take.Name]
-	}
-	return e.Apply(c)
 }
 
 // Apply returns the edited container. A key or pattern that matches nothing is an error.

@@ -13,7 +13,7 @@ import (
 type Take struct {
 	Pattern string
 	From    *tensor.Container `json:"-"`
-	// Name is what errors call From, and what [Edits.Run] opens.
+	// Name is what messages call From. A catalog opens it as a path, and sets From itself.
 	Name string
 }
 

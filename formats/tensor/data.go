@@ -3,7 +3,6 @@ package tensor
 import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
-	"modelfs/formats/internal/byteorder"
 )
 
 // Data is values in one of the codec's types: row-major, little-endian, in whole blocks.
@@ -32,9 +31,3 @@ func (d Data) convert(to *codec.Type, elements int64) blob.Blob {
 
 // LayoutBigEndian is the [Tensor.Layout] of numbers stored with their high byte first.
 const LayoutBigEndian = "big-endian"
-
-// SwapBytes is [byteorder.Swap].
-var SwapBytes = byteorder.Swap
-
-// SwapFields is [byteorder.SwapFields].
-var SwapFields = byteorder.SwapFields
