@@ -81,7 +81,7 @@ func parseSetting(arg string) (edit.Setting, error) {
 	if len(contents) > maxValueFileBytes {
 		err = fmt.Errorf("the file is larger than the limit of %d MiB", maxValueFileBytes>>20)
 	}
-	return edit.Setting{Key: key, Value: string(contents), FromFile: true}, err
+	return edit.Setting{Key: key, Value: string(contents), FromFile: true, Origin: source.OriginOf(file)}, err
 }
 
 // lacksAt reports whether the value of --set KEY=VALUE is most likely a file whose text was meant.

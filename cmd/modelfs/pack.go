@@ -18,6 +18,7 @@ import (
 	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/source"
 )
 
 var packTypes = []string{"f16", "bf16", "f32"}
@@ -83,7 +84,7 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 	report.addConversions(model.Container, output)
 	report.say()
 	warnOfOddities(from, model.Oddities)
-	return f.save(cmd, out, contents)
+	return f.save(cmd, out, contents, model.Files)
 }
 
 func (f *packFlags) output(out string) (formats.Format, error) {
@@ -136,7 +137,7 @@ func warnOfOddities(from string, oddities []string) {
 	}
 }
 
-func (f *packFlags) save(cmd *cobra.Command, out string, contents blob.Blob) error {
+func (f *packFlags) save(cmd *cobra.Command, out string, contents blob.Blob, sources *source.Set) error {
 	// A signal that is ignored, as under nohup, stays so.
 	endings := slices.DeleteFunc([]os.Signal{syscall.SIGINT, syscall.SIGHUP}, signal.Ignored)
 	ctx, stop := signal.NotifyContext(cmd.Context(), append(endings, syscall.SIGTERM)...)
@@ -144,7 +145,8 @@ func (f *packFlags) save(cmd *cobra.Command, out string, contents blob.Blob) err
 	context.AfterFunc(ctx, stop) // a second signal ends even a read that hangs
 	progress := term.StartProgress(cmd.ErrOrStderr(), filepath.Base(out), contents.Size())
 	defer progress.Stop()
-	err := formats.Save(ctx, out, contents, formats.SaveOptions{Replace: f.force, Progress: progress.Add})
+	options := formats.SaveOptions{Replace: f.force, Sources: sources, Progress: progress.Add}
+	err := formats.Save(ctx, out, contents, options)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists; add --force to replace it", out)
 	}

@@ -11,6 +11,9 @@ import (
 // Load parses a model and takes it through some steps. The models that these take tensors from are
 // found in c, and opened through files too. An error names the file.
 func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tensor.Container, error) {
+	for _, setting := range steps.Set {
+		files.Include(setting.Origin)
+	}
 	container, err := model.Load(files)
 	if err != nil {
 		return nil, err

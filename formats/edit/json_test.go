@@ -1,6 +1,7 @@
 package edit_test
 
 import (
+	"os"
 	"reflect"
 	"testing"
 
@@ -8,13 +9,19 @@ import (
 
 	"modelfs/formats/codec"
 	"modelfs/formats/edit"
+	"modelfs/formats/source"
 )
 
 func TestEditsSurviveJSON(t *testing.T) {
+	file, err := os.Open("json_test.go")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
 	for _, edits := range []edit.Edits{{}, {
 		Take: []edit.Take{{Pattern: "a*", Name: "/not\xffutf-8.gguf"}},
 		Drop: []string{"b"}, Stored: true, Type: codec.BF16, Unset: []string{"c"}, For: "gguf",
-		Set: []edit.Setting{{Key: "d", Value: "\xff\xfe\xe9\x00", FromFile: true}},
+		Set: []edit.Setting{{Key: "d", Value: "\xff\xfe\xe9\x00", FromFile: true, Origin: source.OriginOf(file)}},
 	}} {
 		text, err := json.Marshal(edits)
 		if err != nil {

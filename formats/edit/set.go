@@ -10,6 +10,7 @@ import (
 
 	"modelfs/formats"
 	"modelfs/formats/meta"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/internal/text"
@@ -28,6 +29,8 @@ type Setting struct {
 	Value string
 	// FromFile says that Value is a file's contents, as an editor saved them. They make a new key a string.
 	FromFile bool
+	// Origin is that file. A catalog shows the edited model to nobody who could not read it.
+	Origin source.Origin
 }
 
 // A keyEditor changes a model's keys: those of its metadata and, for a checkpoint, those of the
