@@ -32,6 +32,35 @@ func TestHFThroughTheMount(t *testing.T) {
 	mounttest.Output(t, "diff", m.Path("hf-bf16/model.safetensors"), hfFamilies+"gpt2/model.safetensors")
 }
 
+func TestHFOfAnEditedEmbeddingModel(t *testing.T) {
+	const pooling = `{"pooling_mode_cls_token": true}`
+	folder := t.TempDir()
+	if err := os.CopyFS(folder, os.DirFS(hfFamilies+"llama")); err != nil {
+		t.Fatal(err)
+	}
+	for name, contents := range map[string]string{
+		"modules.json": `[{"path": ""}, {"path": "1_Pooling"}]`, "1_Pooling/config.json": pooling, "token": "secret",
+	} {
+		modeltest.WriteFile(t, folder+"/"+name, []byte(contents))
+	}
+	model := folder + "/model.safetensors"
+	m := mounttest.Start(t, model, "--set", "rms_norm_eps=0.25", "--set", "chat_template=new")
+	for name, want := range map[string]string{
+		"1_Pooling/config.json": pooling, "config.json": `"rms_norm_eps": 0.25`, "chat_template.jinja": "new",
+	} {
+		if got := string(modeltest.ReadFile(t, m.Path("hf/"+name))); !strings.Contains(got, want) {
+			t.Errorf("%s is %s", name, got)
+		}
+	}
+	if _, err := os.Stat(m.Path("hf/token")); !os.IsNotExist(err) {
+		t.Errorf("the token: %v", err)
+	}
+	cat := mounttest.Run(t, "cat", model, "--drop", "model.norm.*", "hf/config.json")
+	if cat.Status != 2 || !strings.Contains(cat.Stderr, `"model.norm.weight" was dropped`) {
+		t.Errorf("after --drop: %+v", cat)
+	}
+}
+
 func TestHFDiffPairsAConversion(t *testing.T) {
 	for _, family := range []string{"llama3", "qwen3moe", "gemma2", "gemma3", "gpt2"} {
 		mounttest.Output(t, "diff", hfFamilies+family, hfFamilies+family+".gguf")

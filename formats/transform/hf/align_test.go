@@ -50,7 +50,7 @@ func TestConversionsAlign(t *testing.T) {
 		for name, each := range map[string]edit{
 			"as saved":   func(*draft) {},
 			"base model": rename(func(s string) string { return strings.TrimPrefix(strings.TrimPrefix(s, "model."), "transformer.") }),
-			"multimodal": rename(func(s string) string { return "language_model." + s }),
+			"multimodal": prefixed("language_model."),
 		} {
 			if found := differences(t, edited(original(t, family), each), converted(t, family)); found != nil {
 				t.Errorf("%s, %s: %v", family, name, found)

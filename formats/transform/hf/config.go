@@ -63,7 +63,7 @@ func (f *family) readSizes(s *settings) sizes {
 
 // readConfig returns the settings of a model as transformers 4 names them. Version 5 reads those too.
 func (f *family) readConfig(s *settings, n *sizes) config {
-	out := config{"model_type": f.modelType, "architectures": []string{f.class}}
+	out := config{"model_type": f.modelTypes[0], "architectures": []string{f.class}}
 	for _, name := range slices.Sorted(maps.Keys(f.config)) {
 		switch value := f.config[name].(type) {
 		case size:

@@ -72,22 +72,26 @@ func families() map[string]*family {
 	)
 	return map[string]*family{
 		"llama": {
-			modelType: "llama", class: "LlamaForCausalLM", base: "model.", layer: "layers.", changes: interleaved,
+			modelTypes: []string{"llama", "mistral"}, class: "LlamaForCausalLM",
+			base: "model.", layer: "layers.", changes: interleaved,
 			outer: outer, block: slices.Concat(attention, attentionBiases, mlpNorm, mlp, mlpBiases),
 			config: silu, rotary: true, ropeFactors: true,
 		},
 		"qwen2": {
-			modelType: "qwen2", class: "Qwen2ForCausalLM", base: "model.", layer: "layers.",
+			modelTypes: []string{"qwen2"}, class: "Qwen2ForCausalLM",
+			base: "model.", layer: "layers.",
 			outer: outer, block: slices.Concat(attention, qkvBiases, mlpNorm, mlp),
 			config: silu, rotary: true,
 		},
 		"qwen3": {
-			modelType: "qwen3", class: "Qwen3ForCausalLM", base: "model.", layer: "layers.",
+			modelTypes: []string{"qwen3"}, class: "Qwen3ForCausalLM",
+			base: "model.", layer: "layers.",
 			outer: outer, block: slices.Concat(attention, attentionBiases, headNorms, mlpNorm, mlp),
 			config: silu, rotary: true,
 		},
 		"qwen3moe": {
-			modelType: "qwen3_moe", class: "Qwen3MoeForCausalLM", base: "model.", layer: "layers.", changes: stacked,
+			modelTypes: []string{"qwen3_moe"}, class: "Qwen3MoeForCausalLM",
+			base: "model.", layer: "layers.", changes: stacked,
 			outer: outer, block: slices.Concat(attention, attentionBiases, headNorms, mlpNorm, mixture),
 			config: silu.with(config{
 				"num_experts": experts, "num_experts_per_tok": expertsUsed, "moe_intermediate_size": expertHidden, "norm_topk_prob": true,
@@ -95,7 +99,8 @@ func families() map[string]*family {
 			rotary: true,
 		},
 		"gemma2": {
-			modelType: "gemma2", class: "Gemma2ForCausalLM", base: "model.", layer: "layers.", changes: plusOne,
+			modelTypes: []string{"gemma2"}, class: "Gemma2ForCausalLM",
+			base: "model.", layer: "layers.", changes: plusOne,
 			outer: outer, block: slices.Concat(attention, gemmaNorms, mlp),
 			config: gelu.with(config{
 				"attn_logit_softcapping":  recorded{"attn_logit_softcapping", 50},
@@ -104,13 +109,15 @@ func families() map[string]*family {
 			rotary: true, sliding: &sliding{period: 2, window: 4096, layersOf27B: 46},
 		},
 		"gemma3": {
-			modelType: "gemma3_text", class: "Gemma3ForCausalLM", base: "model.", layer: "layers.", changes: plusOne,
+			modelTypes: []string{"gemma3_text"}, class: "Gemma3ForCausalLM",
+			base: "model.", layer: "layers.", changes: plusOne,
 			outer: outer, block: slices.Concat(attention, headNorms, gemmaNorms, mlp),
 			config: gelu.with(config{"final_logit_softcapping": recordedOrNull("final_logit_softcapping")}),
 			rotary: true, sliding: &sliding{period: 6, ropeBase: 10000, layersOf27B: 62}, trimsVocabulary: true,
 		},
 		"gpt2": {
-			modelType: "gpt2", class: "GPT2LMHeadModel", base: "transformer.", layer: "h.", changes: transposed,
+			modelTypes: []string{"gpt2"}, class: "GPT2LMHeadModel",
+			base: "transformer.", layer: "h.", changes: transposed,
 			outer: []role{
 				{gguf: embeddingName, hf: "wte.weight", shape: dims{vocabulary, width}},
 				{gguf: "position_embd.weight", hf: "wpe.weight", shape: dims{positions, width}},

@@ -12,7 +12,9 @@ import (
 
 // A family is one architecture as GGUF and transformers each know it.
 type family struct {
-	modelType, class string
+	// modelTypes are transformers' names for the architecture. A GGUF becomes the first, of this class.
+	modelTypes []string
+	class      string
 	// base precedes every name in transformers but the head's; layer precedes a layer's number.
 	base, layer string
 	// outer are the tensors of the whole model, and block those of each layer.
@@ -165,6 +167,18 @@ func (f *family) find(layer int64, matches func(role) bool) (place, bool) {
 		found.change = unchanged
 	}
 	return found, true
+}
+
+// firstMissing returns the first place in a model of so many layers that isMissing.
+func (f *family) firstMissing(layers int64, isMissing func(place) bool) (place, bool) {
+	for layer := int64(noLayer); layer < layers; layer++ {
+		for _, r := range f.roles(layer) {
+			if p := (place{r, layer}); isMissing(p) {
+				return p, true
+			}
+		}
+	}
+	return place{}, false
 }
 
 // inGGUF returns the place of a tensor of a GGUF file.

@@ -33,11 +33,19 @@ func fromGGUF(c *tensor.Container) (*model, error) {
 	}
 	n[vocabulary] = embedding.Shape[0]
 	fields := f.readConfig(s, &n)
+	pooling := readPooling(s)
 	if err := s.finish(); err != nil {
 		return nil, err
 	}
 
-	m := &model{companions: func() (map[string]blob.Blob, error) { return tokenizerFiles(c.Metadata, n[positions]) }}
+	m := &model{weightsName: "model.safetensors"}
+	m.companions = func() (map[string]blob.Blob, error) {
+		files, err := tokenizerFiles(c.Metadata, n[positions])
+		if err == nil && pooling != "" {
+			addPooling(files, pooling, n[width])
+		}
+		return files, err
+	}
 	options := map[string]bool{}
 	for _, t := range c.Tensors {
 		if t.Name == ropeFactorsName && f.ropeFactors {
@@ -57,8 +65,12 @@ func fromGGUF(c *tensor.Container) (*model, error) {
 		m.weights = append(m.weights, originals...)
 		options[p.option] = true
 	}
-	if err := f.checkComplete(c, n[layers], options); err != nil {
-		return nil, err
+	missing, found := f.firstMissing(n[layers], func(p place) bool {
+		_, present := c.Tensor(p.ggufName())
+		return !present && (p.option == "" || options[p.option])
+	})
+	if found {
+		return nil, fmt.Errorf("tensor %q is missing, and %s needs it", missing.ggufName(), f.class)
 	}
 	for _, r := range f.block {
 		if r.option != "" {
@@ -70,19 +82,6 @@ func fromGGUF(c *tensor.Container) (*model, error) {
 		return fields.with(config{"dtype": dtype, "torch_dtype": dtype}).render()
 	}
 	return m, nil
-}
-
-// checkComplete looks for every required tensor, and for every one of the options in use.
-func (f *family) checkComplete(c *tensor.Container, layers int64, options map[string]bool) error {
-	for layer := int64(noLayer); layer < layers; layer++ {
-		for _, r := range f.roles(layer) {
-			name := place{r, layer}.ggufName()
-			if _, ok := c.Tensor(name); !ok && (r.option == "" || options[r.option]) {
-				return fmt.Errorf("tensor %q is missing, and %s needs it", name, f.class)
-			}
-		}
-	}
-	return nil
 }
 
 func checkWeight(t *tensor.Tensor, shape []int64) error {

@@ -148,6 +148,30 @@ func TestSettings(t *testing.T) {
 	}
 }
 
+func TestKeysThatDescribeAFileAreAccepted(t *testing.T) {
+	for _, key := range []string{"general.note", "quantize.imatrix.file", "mradermacher.quantized_by", "split.note"} {
+		if files := folderOf(t, edited(converted(t, "llama"), set(key, "x")), nil); files["tokenizer.json"] == nil {
+			t.Errorf("%s: there is no tokenizer", key)
+		}
+	}
+}
+
+func TestPooling(t *testing.T) {
+	for number, want := range []string{"", "mean_tokens", "cls_token", "lasttoken"} { // as llama.h counts them
+		files := folderOf(t, edited(converted(t, "qwen3"), set("qwen3.pooling_type", number)), nil)
+		if (files["modules.json"] == nil) != (want == "") {
+			t.Errorf("type %d: got %v", number, slices.Sorted(maps.Keys(files)))
+		}
+		if want == "" {
+			continue
+		}
+		got := files.object(t, "1_Pooling/config.json")
+		if got["pooling_mode_"+want] != true || got["pooling_mode_mean_tokens"] != (number == 1) {
+			t.Errorf("type %d: got %v", number, got)
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	perLayer := func(d *draft) { d.metadata.Set("llama.attention.head_count_kv", meta.SliceOf([]int32{2, 4})) }
 	uneven := slices.Repeat([]float32{1, 3}, 16)
@@ -159,6 +183,9 @@ func TestRefusals(t *testing.T) {
 		{"llama", set("general.architecture", "mamba"), `architecture "mamba" is not one of gemma2, `},
 		{"llama", set("llama.expert_count", 8), "llama.expert_count is 8"},
 		{"llama", set("llama.attention.scale", 0.5), "llama.attention.scale is 0.5, a setting"},
+		{"qwen3", set("prism.hadamard.block_size", 128), `"prism.hadamard.block_size" is unknown`},
+		{"qwen3", set("rotated", true), `"rotated" is unknown`},
+		{"qwen3", set("qwen3.pooling_type", 4), "pooling_type is 4"},
 		{"llama", set("llama.attention.causal", false), "causal is false"},
 		{"llama", set("llama.attention.sliding_window", 8), "sliding_window is 8"},
 		{"llama", set("llama.rope.scaling.type", "longrope"), `"longrope"`},

@@ -1,14 +1,17 @@
 // Package hf translates between a model's container and the folder that Hugging Face's
 // transformers loads, and pairs a GGUF file with the checkpoint it was converted from.
 //
-// Both directions work from one table of families. transformers only warns about weights and
-// settings that it cannot place, so whatever the table does not account for is refused here:
-// there is either no folder, or one that computes what the source does.
+// Both directions work from one table of families; package checkpoint handles models that need none.
+// transformers only warns about weights and settings that it cannot place, so whatever is not
+// accounted for is refused here: there is either no folder, or one that computes what the source does.
 package hf
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"modelfs/formats"
 	"modelfs/formats/blob"
@@ -19,8 +22,6 @@ import (
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 )
-
-const weightsName = "model.safetensors"
 
 // Folder returns the files of a Hugging Face model folder by name. floats is nil for the lossless
 // form, else F16 or BF16. The error says why there is none.
@@ -52,10 +53,12 @@ type Inspection struct {
 // Inspect reads the config.json beside c, if c is a checkpoint.
 func Inspect(c *tensor.Container) Inspection {
 	var err error
-	switch formats.Of(c).Runtime {
-	case formats.LlamaCpp:
+	switch runtime := formats.Of(c).Runtime; {
+	case c.Partial:
+		err = errors.New("one shard was opened alone, so tensors may be missing")
+	case runtime == formats.LlamaCpp:
 		return Inspection{translate: func() (*model, error) { return fromGGUF(c) }}
-	case formats.Transformers:
+	case runtime == formats.Transformers:
 		var opened *checkpoint.Checkpoint
 		opened, err = checkpoint.Open(c)
 		if err == nil {
@@ -84,7 +87,8 @@ func ModelType(c *tensor.Container) string { return Inspect(c).ModelType }
 
 // A model is what a container comes to in transformers' terms.
 type model struct {
-	weights []*tensor.Tensor
+	weights     []*tensor.Tensor
+	weightsName string
 	// config renders config.json, for weights that are to be loaded in the type named.
 	config func(dtype string) ([]byte, error)
 	// keepsDType leaves that choice to the source's own config.json, unless the weights are cast.
@@ -93,18 +97,12 @@ type model struct {
 	companions func() (map[string]blob.Blob, error)
 }
 
-func fromCheckpoint(c *checkpoint.Checkpoint) (*model, error) {
-	weights, decoded, err := c.Weights()
-	return &model{
-		weights:    weights,
-		config:     func(dtype string) ([]byte, error) { return c.Config(dtype), nil },
-		keepsDType: !decoded,
-		companions: c.Companions,
-	}, err
-}
-
 func (m *model) weightsAndConfig(floats *codec.Type) (map[string]blob.Blob, error) {
 	contents := tensor.Container{Format: safetensors.Name, Tensors: m.weights}
+	if floats != nil { // transformers ignores this constant, and F16 may have no room for it
+		isMask := func(t *tensor.Tensor) bool { return strings.HasSuffix(t.Name, ".masked_bias") }
+		contents.Tensors = slices.DeleteFunc(slices.Clone(m.weights), isMask)
+	}
 	contents.Metadata.Set("format", meta.Of("pt"))
 	weights, err := tensor.NewContainer(contents)
 	if err == nil && floats != nil {
@@ -122,7 +120,7 @@ func (m *model) weightsAndConfig(floats *codec.Type) (map[string]blob.Blob, erro
 		dtype = losslessDType(weights.Tensors)
 	}
 	config, err := m.config(dtype)
-	return map[string]blob.Blob{weightsName: file, hfconfig.Name: blob.Bytes(config)}, err
+	return map[string]blob.Blob{m.weightsName: file, hfconfig.Name: blob.Bytes(config)}, err
 }
 
 // losslessDType names the narrowest type of PyTorch that holds every float exactly. transformers

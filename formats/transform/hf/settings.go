@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -127,17 +128,29 @@ func isOfImages(key string) bool {
 	return strings.HasPrefix(key, "vision.") || strings.HasPrefix(key, "mm.")
 }
 
+// describingGroups are the first words of the keys that have no bearing on the logits: GGUF's own,
+// then those in which tools and publishers record how a file was made. A fork of llama.cpp may
+// keep anything under another, such as a rotation of the activations under "prism".
+var describingGroups = []string{
+	"general", "tokenizer", "split", "quantize", "imatrix", "training", "mradermacher", "unsloth",
+}
+
 // finish accepts the keys that leave the logits as they are, and fails on any other that was not
 // asked for: it might change them.
 func (s *settings) finish() error {
-	for _, key := range []string{"vocab_size", "pooling_type", "rope.scaling.finetuned", "rope.scaling.original_context_length"} {
+	for _, key := range []string{"vocab_size", "rope.scaling.finetuned", "rope.scaling.original_context_length"} {
 		s.asked[key] = true
 	}
 	s.only("attention.causal", 1)
 	for key := range s.metadata.All() {
-		if key, ours := strings.CutPrefix(key, s.prefix); ours && !s.asked[key] && !isOfImages(key) {
-			s.refuse(key, "a setting that modelfs cannot translate")
-			break
+		group, _, _ := strings.Cut(key, ".")
+		switch own, isOwn := strings.CutPrefix(key, s.prefix); {
+		case s.err != nil:
+			return s.err
+		case isOwn && !s.asked[own] && !isOfImages(own):
+			s.refuse(own, "a setting that modelfs cannot translate")
+		case !isOwn && !slices.Contains(describingGroups, group):
+			s.failf("the key %.100q is unknown and may change the results; if it does not, remove it with --unset", key)
 		}
 	}
 	return s.err

@@ -81,6 +81,8 @@ func rename(to func(string) string) edit {
 	}
 }
 
+func prefixed(prefix string) edit { return rename(func(name string) string { return prefix + name }) }
+
 func get(c *tensor.Container, name string) *tensor.Tensor {
 	t, ok := c.Tensor(name)
 	if !ok {

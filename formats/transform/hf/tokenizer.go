@@ -2,6 +2,7 @@ package hf
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -113,6 +114,22 @@ func tokenID(metadata meta.Map, role string) (int64, bool) {
 	return id, ok && id >= 0
 }
 
+// hasUnknownKey reports whether some key of the tokenizer may change its ids in a way that is not
+// followed here, as precompiled_charsmap does.
+func hasUnknownKey(metadata meta.Map) bool {
+	known := []string{
+		"model", "pre", "tokens", "token_type", "token_type_count", "scores", "merges",
+		"add_bos_token", "add_eos_token", "add_sep_token", "add_space_prefix", "remove_extra_whitespaces",
+	}
+	for key := range metadata.All() {
+		name, ok := strings.CutPrefix(key, tokenizerPrefix)
+		if ok && !slices.Contains(known, name) && !strings.Contains(name, "_token_id") {
+			return true
+		}
+	}
+	return false
+}
+
 func newTokenizer(metadata meta.Map) (*tokenizer, error) {
 	flag := func(key string, fallback bool) bool {
 		value, present := metadata.Get(tokenizerPrefix + key).Bool()
@@ -120,9 +137,8 @@ func newTokenizer(metadata meta.Map) (*tokenizer, error) {
 	}
 	p, known := pipelineOf(metadata.Text(tokenizerPrefix + "pre"))
 	lists, complete := listsOf(metadata)
-	_, normalizes := metadata.Lookup(tokenizerPrefix + "precompiled_charsmap")
 	if !known || !complete || metadata.Text(tokenizerPrefix+"model") != "gpt2" ||
-		normalizes || flag("add_space_prefix", false) || flag("remove_extra_whitespaces", false) {
+		hasUnknownKey(metadata) || flag("add_space_prefix", false) || flag("remove_extra_whitespaces", false) {
 		return nil, errUndetermined
 	}
 	t := &tokenizer{pipeline: p, vocabularyLists: lists, special: map[string]token{}, addsEOS: flag("add_eos_token", false)}

@@ -63,6 +63,7 @@ func TestUndeterminedTokenizerIsLeftOut(t *testing.T) {
 		"no pipeline":      unset("tokenizer.ggml.pre"),
 		"SentencePiece":    set("tokenizer.ggml.model", "llama"),
 		"space prefix":     set("tokenizer.ggml.add_space_prefix", true),
+		"unknown key":      set("tokenizer.ggml.normalizer.lowercase", true),
 		"no merges":        unset("tokenizer.ggml.merges"),
 		"no first token":   unset("tokenizer.ggml.bos_token_id"),
 		"repeated token":   setSecond("tokenizer.ggml.tokens", meta.Of("!")),

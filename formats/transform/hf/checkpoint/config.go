@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"slices"
 	"strings"
 
@@ -30,44 +29,25 @@ func isSubmodel(key string, depth int) bool {
 	return strings.HasSuffix(key, "_config") && depth < maxDepth
 }
 
-func isQuantization(key string) bool { return slices.Contains(hfconfig.QuantizationKeys(), key) }
-
-// quantizationIn returns the quantization settings of a model and of its parts.
-func quantizationIn(config hfconfig.Settings, depth int) (found []hfconfig.Settings) {
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		switch object := config.Object(key); {
-		case object != nil && isQuantization(key):
-			found = append(found, object)
-		case isSubmodel(key, depth):
-			found = append(found, quantizationIn(object, depth+1)...)
-		}
-	}
-	return found
-}
-
-// quantizationSettings returns those in config.json, and those in files of their own.
-func (c *Checkpoint) quantizationSettings() ([]hfconfig.Settings, error) {
-	found := quantizationIn(c.config.Settings, 0)
-	for _, side := range hfconfig.SideFiles() {
-		file, err := readIfThere(c.stored.Siblings, side.Name)
-		if err != nil {
-			return nil, err
-		}
-		if file.Text != nil {
-			found = append(found, file.Settings)
-		}
-	}
-	return found, nil
-}
-
-// Config returns config.json without its quantization settings, for weights that are to be loaded
-// in the type named. An empty dtype leaves that setting alone, and is only for a float checkpoint.
+// Config returns config.json for the float model, whose weights are to be loaded in the type named.
+// An empty dtype leaves that setting alone, and so does one that an edit has set.
 func (c *Checkpoint) Config(dtype string) []byte {
-	if dtype == "" {
+	if dtype == "" && !c.config.Has(weightsKey) {
 		return c.config.Text
+	}
+	for _, key := range dtypeKeys {
+		if set := c.config.String(key); set != "" && set != c.unedited.String(key) {
+			dtype = set
+		}
+	}
+	if c.isOfDiffusers() { // which takes the type from its caller, and fails on the key
+		dtype = ""
 	}
 	return append(floatConfig(c.config.Text, dtype, 0), '\n')
 }
+
+// dtypeKeys are those of transformers 5 and 4.
+var dtypeKeys = []string{"dtype", "torch_dtype"}
 
 // floatConfig works on text, so that the values it does not change stay exactly as they were.
 func floatConfig(object []byte, dtype string, depth int) []byte {
@@ -77,19 +57,19 @@ func floatConfig(object []byte, dtype string, depth int) []byte {
 	for _, field := range fields {
 		isObject := field.Value[0] == '{'
 		switch {
-		case field.Name == "dtype" || field.Name == "torch_dtype":
+		case dtype != "" && slices.Contains(dtypeKeys, field.Name):
 			needsDType = true
 			continue
-		case isObject && isQuantization(field.Name):
+		case isObject && isQuantization(field.Name), field.Name == weightsKey:
 			continue
 		case isObject && isSubmodel(field.Name, depth):
 			field.Value = floatConfig(field.Value, dtype, depth+1)
 		}
 		kept = append(kept, field)
 	}
-	if needsDType {
-		for _, name := range []string{"dtype", "torch_dtype"} { // those of transformers 5 and 4
-			kept = append(kept, hfconfig.Field{Name: name, Value: text.AppendJSON(nil, dtype)})
+	if needsDType && dtype != "" {
+		for _, key := range dtypeKeys {
+			kept = append(kept, hfconfig.Field{Name: key, Value: text.AppendJSON(nil, dtype)})
 		}
 	}
 	return render(kept, depth)

@@ -1,0 +1,213 @@
+package checkpoint
+
+import (
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/source"
+	"modelfs/internal/text"
+)
+
+// A model's folder may also hold tokens, logs and a trainer's state. So a file is shown only if a
+// library reads files of its name, or if a file that is shown refers to it.
+const (
+	// libraryFiles are the patterns of the names that transformers and sentence-transformers read.
+	libraryFiles = `
+		generation_config.json chat_template.jinja chat_template.json
+		tokenizer.json tokenizer.[0-9]*.json tokenizer_config.json special_tokens_map.json added_tokens.json
+		vocab.json vocab.txt merges.txt bpe.codes dict.txt normalizer.json tekken.json tiktoken.model *.tiktoken
+		tokenizer.model tokenizer.model.v[0-9] spiece.model spm.model spm_char.model sentencepiece.model
+		sentencepiece.bpe.model source.spm target.spm target_vocab.json vocab-src.json vocab-tgt.json
+		entity_vocab.json word_shape.json word_pronunciation.json emoji.json byte_maps.json prophetnet.tokenizer
+		preprocessor_config.json processor_config.json video_preprocessor_config.json audio_tokenizer_config.json
+		adapter_config.json adapter_model.safetensors adapter_model.bin
+		modules.json config_sentence_transformers.json sentence_*_config.json router_config.json
+	`
+	// moduleFiles are what a module of sentence-transformers has in its folder besides those.
+	moduleFiles = `
+		config.json model.safetensors model-*-of-*.safetensors model.safetensors.index.json
+		pytorch_model.bin pytorch_model-*-of-*.bin pytorch_model.bin.index.json idf.json
+		lstm_config.json cnn_config.json wordembedding_config.json whitespacetokenizer_config.json
+		phrasetokenizer_config.json
+	`
+	// maxFolderDepth leaves room for a router of sentence-transformers and the modules in it.
+	maxFolderDepth = 2
+	// maxReferrerBytes bounds the code and the lists that are searched for references.
+	maxReferrerBytes = 16 << 20
+)
+
+// Companions returns the files that the model's library reads besides the weights and config.json.
+// A name has a slash for each folder.
+func (c *Checkpoint) Companions() (map[string]blob.Blob, error) {
+	found := newCollector(c.stored.Siblings)
+	found.addFolder(".", libraryFiles)
+	found.addCodeNamedIn(".", c.config.Settings)
+	found.addModules()
+	delete(found.files, hfconfig.Name)
+	if found.files["adapter_model.safetensors"] == nil && found.files["adapter_model.bin"] == nil {
+		delete(found.files, "adapter_config.json") // left over from a merge
+	}
+	return found.files, found.err
+}
+
+// A collector gathers files. It opens only names that it finds in a listing, so it passes over a
+// reference that is broken or leads out of the folder. The library then meets that just as it does
+// in the source. The first failure of the storage sticks.
+type collector struct {
+	store    source.Store
+	listings map[string][]source.Entry
+	files    map[string]blob.Blob
+	err      error
+}
+
+func newCollector(store source.Store) *collector {
+	return &collector{store: store, listings: map[string][]source.Entry{}, files: map[string]blob.Blob{}}
+}
+
+func (c *collector) note(err error) {
+	if c.err == nil && source.IsTransient(err) {
+		c.err = err
+	}
+}
+
+// list returns nothing for a name that is no folder of the model.
+func (c *collector) list(folder string) []source.Entry {
+	entries, isListed := c.listings[folder]
+	if !isListed && (folder == "." || strings.Count(folder, "/") < maxFolderDepth && c.has(folder, true)) {
+		var err error
+		entries, err = c.store.List(folder)
+		c.note(err)
+		c.listings[folder] = entries
+	}
+	return entries
+}
+
+func (c *collector) has(name string, isDir bool) bool {
+	wanted := source.Entry{Name: path.Base(name), IsDir: isDir}
+	return fs.ValidPath(name) && slices.Contains(c.list(path.Dir(name)), wanted)
+}
+
+// addFile adds a file, and those that it refers to.
+func (c *collector) addFile(name string) {
+	if c.files[name] != nil || !c.has(name, false) {
+		return
+	}
+	in, err := c.store.Open(name)
+	if err != nil {
+		c.note(err)
+		return
+	}
+	c.files[name] = in.Blob
+	switch {
+	case path.Ext(name) == ".py":
+		c.addNamedInCode(name)
+	case strings.HasSuffix(name, "config.json"):
+		settings, _ := hfconfig.Parse(c.textOf(name))
+		c.addCodeNamedIn(path.Dir(name), settings)
+		for module, class := range settings.Object("types") { // a router's own modules
+			c.addModule(path.Join(path.Dir(name), module), class)
+		}
+	}
+}
+
+// textOf returns the contents of a file that has been added, or nil.
+func (c *collector) textOf(name string) []byte {
+	file := c.files[name]
+	if file == nil || file.Size() > maxReferrerBytes {
+		return nil
+	}
+	saved, err := blob.ReadAll(file)
+	c.note(err)
+	return text.FromEditor(saved)
+}
+
+// addFolder adds the files that match one of the patterns, and the folders of a processor's parts.
+func (c *collector) addFolder(folder, patterns string) {
+	wanted := strings.Fields(patterns)
+	for _, entry := range c.list(folder) {
+		name := path.Join(folder, entry.Name)
+		matches := func(pattern string) bool {
+			matched, _ := path.Match(pattern, entry.Name)
+			return matched
+		}
+		switch {
+		case !entry.IsDir && slices.ContainsFunc(wanted, matches):
+			c.addFile(name)
+		case entry.IsDir && matches("additional_chat_templates"):
+			c.addFolder(name, "*.jinja")
+		case entry.IsDir && matches("*_tokenizer"):
+			c.addFolder(name, libraryFiles)
+		}
+	}
+}
+
+// addModules adds the steps that sentence-transformers runs after the model, such as its pooling.
+func (c *collector) addModules() {
+	var modules []hfconfig.Settings
+	_ = json.Unmarshal(c.textOf("modules.json"), &modules) // a damaged list refers to nothing
+	for _, module := range modules {
+		c.addModule(path.Clean(module.String("path")), module["type"])
+	}
+}
+
+func (c *collector) addModule(folder string, class any) {
+	if folder != "." { // where the weights are the model's own
+		c.addFolder(folder, libraryFiles+moduleFiles)
+	}
+	c.addClass(".", class)
+}
+
+// addCodeNamedIn adds the code that a configuration names as the model's own.
+func (c *collector) addCodeNamedIn(folder string, settings hfconfig.Settings) {
+	for _, classes := range settings.Object("auto_map") {
+		c.addClass(folder, classes)
+		slowAndFast, _ := classes.([]any)
+		for _, class := range slowAndFast {
+			c.addClass(folder, class)
+		}
+	}
+	pipelines := settings.Object("custom_pipelines")
+	for name := range pipelines {
+		c.addClass(folder, pipelines.Object(name)["impl"])
+	}
+	for key := range settings {
+		if strings.HasSuffix(key, "_config") {
+			c.addCodeNamedIn(folder, settings.Object(key))
+		}
+	}
+}
+
+// addClass adds the file of a class that is named as MODULE.CLASS.
+func (c *collector) addClass(folder string, class any) {
+	name, _ := class.(string)
+	if module, _ := cutLast(name); module != "" {
+		c.addFile(path.Join(folder, module+".py"))
+	}
+}
+
+// addNamedInCode adds the modules that Python code imports from its own folder, as transformers
+// finds them, and the vocabulary that a tokenizer declares.
+func (c *collector) addNamedInCode(name string) {
+	code := string(c.textOf(name))
+	imports := regexp.MustCompile(`(?m)^\s*(?:from\s+\.\s+import\s+([\w, ]+)|(?:from|import)\s+\.([\w.]+))`)
+	for _, match := range imports.FindAllStringSubmatch(code, -1) {
+		for module := range strings.SplitSeq(match[1]+match[2], ",") {
+			module, _, _ = strings.Cut(strings.TrimSpace(module), " ") // without "as NAME"
+			c.addFile(path.Join(path.Dir(name), strings.ReplaceAll(module, ".", "/")+".py"))
+		}
+	}
+	vocabularies := regexp.MustCompile(`(?i)\bvocab_files_names\s*=\s*\{[^}]*\}`)
+	values := regexp.MustCompile(`:\s*["']([^"']+)["']`)
+	for _, declaration := range vocabularies.FindAllString(code, -1) {
+		for _, match := range values.FindAllStringSubmatch(declaration, -1) {
+			c.addFile(path.Join(path.Dir(name), match[1]))
+		}
+	}
+}
