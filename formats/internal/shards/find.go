@@ -32,9 +32,10 @@ func indexOfShard(in source.Input) (*index, error) {
 	}
 	s, numbered := seriesOf(in.Name)
 	for _, name := range c.indexNames() {
-		x, err := openIndex(in.Siblings, name)
+		x, err := consultIndex(in.Siblings, name)
 		if err == nil && len(x.files) > 1 && slices.Contains(x.files, in.Name) {
-			return x, nil
+			_, err = in.Siblings.Open(name) // it is one of the model's files after all
+			return x, err
 		}
 		// A damaged index matters only to a file whose name shows that it belongs to it.
 		its, _ := checkpointOf(name)
@@ -52,16 +53,15 @@ func indexOfShard(in source.Input) (*index, error) {
 	return &index{files: files}, nil
 }
 
-func openIndex(folder source.Store, name string) (*index, error) {
-	in, err := folder.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	x, err := readIndex(in)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return x, nil
+func consultIndex(folder source.Store, name string) (x *index, err error) {
+	err = source.Consult(folder, name, func(in source.Input) (err error) {
+		x, err = readIndex(in)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	})
+	return x, err
 }
 
 // files returns the names of the series that named belongs to. Most count from 1. Of those that

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"modelfs/formats"
 	"modelfs/formats/internal/shards"
 	"modelfs/formats/source"
 	"modelfs/internal/modeltest"
@@ -146,6 +147,22 @@ func TestTheLibrarysShardsWithoutTheirIndex(t *testing.T) {
 		last = modeltest.WriteFile(t, filepath.Join(folder, filepath.Base(file)), modeltest.ReadFile(t, file))
 	}
 	modeltest.Fixtures(t, "testdata/model")[0].Check(t, modeltest.Open(t, last))
+}
+
+func TestAnIndexCountsOnlyForItsOwnShards(t *testing.T) {
+	folder := t.TempDir()
+	files := filesOf("a.safetensors", "b.safetensors", "other.safetensors")
+	for name, data := range with(files, indexName, indexOf("a.safetensors", "b.safetensors")) {
+		modeltest.WriteFile(t, filepath.Join(folder, name), data)
+	}
+	for name, want := range map[string]int{"a.safetensors": 3, "other.safetensors": 1} {
+		set := source.NewSet()
+		defer set.Close()
+		_, err := formats.Load(set, filepath.Join(folder, name))
+		if got := set.Tally().Files; err != nil || got != want {
+			t.Errorf("%s: got %d files, %v; want %d", name, got, err, want)
+		}
+	}
 }
 
 func TestTheMainWeights(t *testing.T) {
