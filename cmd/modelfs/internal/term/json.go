@@ -10,6 +10,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"modelfs/formats/layout"
+	"modelfs/formats/meta"
 	"modelfs/internal/text"
 )
 
@@ -109,4 +111,12 @@ func (rows Rows) MarshalJSONTo(encoder *jsontext.Encoder) error {
 		}
 	}
 	return encoder.WriteToken(jsontext.EndObject)
+}
+
+// Abridged returns a metadata value for --json, where a long array is only counted.
+func Abridged(value meta.Value) any {
+	if list, long := layout.LongArray(value); long {
+		return map[string]int{"count": list.Len()}
+	}
+	return value
 }

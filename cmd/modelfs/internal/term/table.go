@@ -3,32 +3,46 @@ package term
 import (
 	"bufio"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"modelfs/internal/text"
 )
 
-// maxColumn keeps one very long cell from widening every row.
-const maxColumn = 160
+const (
+	// maxColumn keeps one very long cell from widening every row.
+	maxColumn = 160
+	gap       = "  "
+)
 
 // A Table aligns rows of text. It escapes every cell.
 type Table struct {
-	rightAligned []bool
-	rows         [][]string
-	widths       []int
+	// HasRows says that there is more than headings.
+	HasRows bool
+
+	columns []column
+	rows    [][]string
+}
+
+type column struct {
+	title                 string
+	width                 int
+	rightAligned, dropped bool
 }
 
 // NewTable starts a table. A heading that begins with ">" marks a column of numbers, which is
 // aligned to the right. If all headings are otherwise empty, no row of headings is written.
 func NewTable(headings ...string) *Table {
-	t := &Table{rightAligned: make([]bool, len(headings)), widths: make([]int, len(headings))}
+	t := &Table{columns: make([]column, len(headings))}
 	titles := make([]string, len(headings))
 	for i, heading := range headings {
-		titles[i], t.rightAligned[i] = strings.CutPrefix(heading, ">")
+		titles[i], t.columns[i].rightAligned = strings.CutPrefix(heading, ">")
+		t.columns[i].title = titles[i]
 	}
 	if strings.Join(titles, "") != "" {
 		t.Add(titles...)
+		t.HasRows = false
 	}
 	return t
 }
@@ -39,13 +53,33 @@ func (t *Table) Add(cells ...string) {
 	for i, cell := range cells {
 		row[i] = text.Printable(cell)
 		if !t.runsOn(row, i) {
-			t.widths[i] = max(t.widths[i], min(utf8.RuneCountInString(row[i]), maxColumn))
+			t.columns[i].width = max(t.columns[i].width, min(utf8.RuneCountInString(row[i]), maxColumn))
 		}
 	}
 	t.rows = append(t.rows, row)
+	t.HasRows = true
 }
 
-func (t *Table) runsOn(row []string, i int) bool { return i == len(row)-1 && len(row) < len(t.widths) }
+func (t *Table) runsOn(row []string, i int) bool { return i == len(row)-1 && len(row) < len(t.columns) }
+
+// Fit drops columns, in the order of the given titles, until the table fits a terminal's width.
+// A width of 0 keeps all. Cells that run on, or whose column has no title, are left to wrap.
+func (t *Table) Fit(width int, droppable ...string) {
+	excess := -width - len(gap)
+	for _, c := range t.columns {
+		if c.title != "" {
+			excess += c.width + len(gap)
+		}
+	}
+	for _, title := range droppable {
+		if width == 0 || excess <= 0 {
+			return
+		}
+		c := &t.columns[slices.IndexFunc(t.columns, func(c column) bool { return c.title == title })]
+		c.dropped = true
+		excess -= c.width + len(gap)
+	}
+}
 
 // Write writes the table.
 func (t *Table) Write(w io.Writer) error {
@@ -53,11 +87,16 @@ func (t *Table) Write(w io.Writer) error {
 	for _, row := range t.rows {
 		var line strings.Builder
 		for i, cell := range row {
-			padding := strings.Repeat(" ", max(t.widths[i]-utf8.RuneCountInString(cell), 0))
-			if t.rightAligned[i] && !t.runsOn(row, i) {
-				line.WriteString(padding + cell + "  ")
-			} else {
-				line.WriteString(cell + padding + "  ")
+			c := t.columns[i]
+			padding := strings.Repeat(" ", max(c.width-utf8.RuneCountInString(cell), 0))
+			switch {
+			case t.runsOn(row, i):
+				line.WriteString(cell)
+			case c.dropped:
+			case c.rightAligned:
+				line.WriteString(padding + cell + gap)
+			default:
+				line.WriteString(cell + padding + gap)
 			}
 		}
 		_, _ = out.WriteString(strings.TrimRight(line.String(), " ") + "\n") // Flush reports any error

@@ -91,3 +91,22 @@ func TestNoProgressForShortWorkOrInAPipe(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestANarrowTerminalLosesSomeColumns(t *testing.T) {
+	const all = "NAME  X      Y  Z\na     xxx  yyy  zzz  a note\nb     a long remark\n"
+	for width, want := range map[int]string{
+		0:  all,
+		19: all,
+		18: "NAME    Y  Z\na     yyy  zzz  a note\nb     a long remark\n",
+		5:  "NAME    Y\na     yyy  a note\nb     a long remark\n",
+	} {
+		table := term.NewTable("NAME", "X", ">Y", "Z", "")
+		table.Add("a", "xxx", "yyy", "zzz", "a note")
+		table.Add("b", "a long remark")
+		table.Fit(width, "X", "Z")
+		var out strings.Builder
+		if err := table.Write(&out); err != nil || out.String() != want {
+			t.Errorf("at width %d (error: %v):\n%s", width, err, &out)
+		}
+	}
+}

@@ -138,7 +138,7 @@ func (d *Diff) HeatEntries() []heatmap.Entry {
 }
 
 func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.Totals) {
-	var listed []*compare.Pair
+	table := term.NewTable("TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", "")
 	left := totals.Count[compare.Changed]
 	for _, p := range shown {
 		if p.Status == compare.Changed {
@@ -146,18 +146,10 @@ func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.To
 		} else if p.Status != compare.Same || !d.All {
 			continue
 		}
-		listed = append(listed, p)
+		table.Add(append([]string{p.Name, term.DType(p.A), term.DType(p.B)}, d.figureCells(p)...)...)
 	}
-	table := wideTable{
-		headings:  []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", ""},
-		droppable: []string{"AT", ">RMSE", ">COSINE"},
-		rows: linesOf(listed, func(p *compare.Pair) []string {
-			return append([]string{p.Name, term.DType(p.A), term.DType(p.B)}, d.figureCells(p)...)
-		}),
-	}
-	if len(listed) > 0 {
-		out.table(table.fitted(out.width))
-	}
+	table.Fit(out.width, "AT", "RMSE", "COSINE")
+	out.table(table)
 	if left > 0 {
 		more := fmt.Sprintf("… and %d more", left)
 		if d.Top == 0 {
@@ -205,13 +197,12 @@ var statusWords = []struct {
 }
 
 func writeUnmatched(out *page, shown []*compare.Pair) {
-	table, listed := term.NewTable("", "", ""), 0
+	table := term.NewTable("", "", "")
 	for _, status := range []compare.Status{compare.OnlyA, compare.OnlyB, compare.Shape, compare.Unreadable} {
 		for _, p := range shown {
 			if p.Status != status {
 				continue
 			}
-			listed++
 			switch status {
 			case compare.OnlyA:
 				table.Add("only in A", p.Name, typeAndShape(p.A))
@@ -224,9 +215,7 @@ func writeUnmatched(out *page, shown []*compare.Pair) {
 			}
 		}
 	}
-	if listed > 0 {
-		out.table(table)
-	}
+	out.table(table)
 }
 
 func typeAndShape(t *tensor.Tensor) string { return term.DType(t) + " " + term.Shape(t.Shape) }
@@ -237,9 +226,7 @@ func (d *Diff) writeMetadata(out *page) {
 		where := map[compare.Status]string{compare.OnlyA: "only in A: ", compare.OnlyB: "only in B: "}
 		table.Add(change.Key, where[change.Status]+change.Summary)
 	}
-	if len(d.Metadata) > 0 {
-		out.table(table)
-	}
+	out.table(table)
 }
 
 func (d *Diff) writeTotals(out *page, totals *compare.Totals) {

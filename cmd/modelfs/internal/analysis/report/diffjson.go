@@ -61,26 +61,19 @@ func (d *Diff) pairRow(p *compare.Pair) (string, any) {
 }
 
 func keyRow(change compare.KeyChange) (string, any) {
-	// side leaves out what metadata.json would move to a file of its own.
-	side := func(v meta.Value, absent bool) any {
-		if list, ok := v.List(); ok && list.Len() > meta.PageLen {
-			return map[string]int{"count": list.Len()}
-		} else if absent {
-			return nil
-		}
-		return v
-	}
-	return change.Key, struct {
+	row := struct {
 		Status  compare.Status `json:"status"`
 		A       any            `json:"a,omitzero"`
 		B       any            `json:"b,omitzero"`
 		Summary string         `json:"summary"`
-	}{
-		change.Status,
-		side(change.A, change.Status == compare.OnlyB),
-		side(change.B, change.Status == compare.OnlyA),
-		change.Summary,
+	}{Status: change.Status, Summary: change.Summary}
+	if change.Status != compare.OnlyB {
+		row.A = term.Abridged(change.A)
 	}
+	if change.Status != compare.OnlyA {
+		row.B = term.Abridged(change.B)
+	}
+	return change.Key, row
 }
 
 func diffHead(pathA, pathB string, differs bool) term.Object {

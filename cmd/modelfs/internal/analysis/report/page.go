@@ -31,7 +31,10 @@ func (p *page) line(format string, args ...any) {
 	_, _ = p.WriteString(text.Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
+// table writes a table as a paragraph, unless it has only headings.
 func (p *page) table(t *term.Table) {
-	p.paragraph()
-	_ = t.Write(p.Writer)
+	if t.HasRows {
+		p.paragraph()
+		_ = t.Write(p.Writer)
+	}
 }

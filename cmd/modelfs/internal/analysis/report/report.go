@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -35,6 +34,8 @@ func (f figure) MarshalJSON() ([]byte, error) {
 	return meta.Of(float64(f)).MarshalJSON()
 }
 
+func (f figure) String() string { return digits(float64(f)) }
+
 // digits writes a figure with three significant digits.
 func digits(x float64) string {
 	switch {
@@ -43,7 +44,7 @@ func digits(x float64) string {
 	case x == 0:
 		return "0"
 	case math.IsInf(x, 0):
-		return strings.TrimPrefix(strings.ToLower(strconv.FormatFloat(x, 'g', -1, 64)), "+")
+		return strings.TrimPrefix(strings.ToLower(fmt.Sprint(x)), "+")
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%#.3g", x), ".")
 }

@@ -2,8 +2,6 @@ package report
 
 import (
 	"math"
-	"slices"
-	"strings"
 	"testing"
 )
 
@@ -16,23 +14,6 @@ func TestNumbersForPeople(t *testing.T) {
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
-		}
-	}
-}
-
-func TestANarrowTerminalLosesSomeColumns(t *testing.T) {
-	table := wideTable{
-		headings:  []string{"NAME", "X", "Y", "Z"},
-		rows:      slices.Values([][]string{{"a", "xxx", "yyy", "zzz"}, {"b", "a long remark"}}),
-		droppable: []string{"X", "Z"},
-	}
-	for width, want := range map[int]string{0: "a xxx yyy zzz", 19: "a xxx yyy zzz", 18: "a yyy zzz", 5: "a yyy"} {
-		var out strings.Builder
-		if err := table.fitted(width).Write(&out); err != nil {
-			t.Fatal(err)
-		}
-		if got := strings.Join(strings.Fields(out.String()), " "); !strings.HasSuffix(got, want+" b a long remark") {
-			t.Errorf("at width %d: %s", width, got)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -21,18 +22,15 @@ type Stats []*stats.Result
 func (s Stats) WriteText(w io.Writer) error {
 	droppable := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
 	if !slices.ContainsFunc(s, (*stats.Result).HasNonFinite) {
-		droppable = append([]string{">INF", ">NAN"}, droppable...)
+		droppable = append([]string{"INF", "NAN"}, droppable...)
 	}
-	table := wideTable{
-		headings: []string{
-			"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM",
-		},
-		droppable: droppable,
-		rows: linesOf(s, func(r *stats.Result) []string {
-			return append([]string{r.Name, term.DType(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)
-		}),
+	table := term.NewTable(
+		"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM")
+	for _, r := range s {
+		table.Add(append([]string{r.Name, term.DType(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)...)
 	}
-	return table.fitted(term.Width(w)).Write(w)
+	table.Fit(term.Width(w), droppable...)
+	return table.Write(w)
 }
 
 func statsCells(r *stats.Result) []string {
@@ -44,28 +42,23 @@ func statsCells(r *stats.Result) []string {
 	case r.Len == 0:
 		return []string{"empty"}
 	}
-	extreme := func(x reduce.Number) string {
-		if r.Finite > 0 && holdsIntegers(r) {
-			return x.Int().String()
-		}
-		return digits(float64(extremeFigure(r, x)))
-	}
 	return []string{
-		extreme(r.Min), extreme(r.Max), digits(r.Mean()), digits(r.Std()), percent(zeroShare(r)),
+		extreme(r, r.Min).String(), extreme(r, r.Max).String(),
+		digits(r.Mean()), digits(r.Std()), percent(zeroShare(r)),
 		humanize.Comma(r.NaN.Count), humanize.Comma(r.Inf.Count), sparkline(r.Histogram.Counts()),
 	}
 }
 
-func holdsIntegers(r *stats.Result) bool {
-	data, err := r.Data()
-	return err == nil && !data.IsFloat() && data.Type.Class != codec.Complex
-}
-
-func extremeFigure(r *stats.Result, x reduce.Number) figure {
-	if r.Finite == 0 {
+// extreme returns a least or greatest value: an exact integer if the type is one, and else a figure.
+func extreme(r *stats.Result, x reduce.Number) fmt.Stringer {
+	data, _ := r.Data()
+	switch {
+	case r.Finite == 0:
 		return figure(math.NaN())
+	case data.IsFloat() || data.Type.Class == codec.Complex:
+		return figure(x.Re + 0) // which turns -0 into 0
 	}
-	return figure(x.Re + 0) // which turns -0 into 0
+	return x.Int()
 }
 
 func zeroShare(r *stats.Result) float64 { return float64(r.Zeros) / float64(r.Len) }
@@ -105,12 +98,6 @@ func statsRow(r *stats.Result) (string, any) {
 	if r.Err != nil || r.Undecodable != nil {
 		return r.Name, newTensorJSON(r)
 	}
-	extreme := func(x reduce.Number) any {
-		if r.Finite > 0 && holdsIntegers(r) {
-			return x.Int()
-		}
-		return extremeFigure(r, x)
-	}
 	var histogram *histogramJSON
 	if h := &r.Histogram; r.Finite > 0 {
 		histogram = &histogramJSON{figure(h.Start()), figure(h.Width()), h.Counts()}
@@ -128,7 +115,7 @@ func statsRow(r *stats.Result) (string, any) {
 		Inf       int64          `json:"inf"`
 		Histogram *histogramJSON `json:"histogram"`
 	}{
-		newTensorJSON(r), r.Len, extreme(r.Min), extreme(r.Max), figure(r.Mean()), figure(r.Std()),
+		newTensorJSON(r), r.Len, extreme(r, r.Min), extreme(r, r.Max), figure(r.Mean()), figure(r.Std()),
 		r.Zeros, figure(zeroShare(r)), r.NaN.Count, r.Inf.Count, histogram,
 	}
 }
