@@ -182,7 +182,7 @@ func (d *differ) compare(models catalog.Pair) (*report.Diff, error) {
 		if task == 0 {
 			compare.Measure(progress, pair.Pairs)
 		} else if !pair.Converted && len(d.selection.globs) == 0 {
-			pair.Metadata, err = compare.Metadata(pair.a.Metadata, pair.b.Metadata)
+			err = pair.CompareMetadata(pair.a.Metadata, pair.b.Metadata)
 			// Without tensors, metadata is all that there is to go by.
 			pair.MetadataCounts = pair.a.Format == pair.b.Format && pair.Tolerance == nil || len(pair.Pairs) == 0
 		}

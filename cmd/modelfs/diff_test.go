@@ -207,3 +207,12 @@ func TestDiffOfCheckpointsKeepsTheFormForOneModel(t *testing.T) {
 	wantJSON(t, mounttest.Run(t, "diff", "--json", first, second), exitFound, fmt.Sprintf(
 		`{"a": %q, "differs": true, %s, "models": {"dense/m.gguf": {"differs": true}}}`, first, same))
 }
+
+func TestDiffShowsArraysOfMetadata(t *testing.T) {
+	model := func(tag string, tokens int) string {
+		keys := []mt.Key{{Name: "tags", Value: []string{tag}}, {Name: "tokens", Value: make([]string, tokens)}}
+		return tempFile(t, "m.gguf", mt.GGUF{Keys: keys}.Bytes())
+	}
+	wantJSON(t, mounttest.Run(t, "diff", "--json", model("x", 1025), model("y", 1)), exitFound, `{"metadata": {
+		"tags": {"a": ["x"], "b": ["y"]}, "tokens": {"a": {"count": 1025}, "b": [""]}}}`)
+}

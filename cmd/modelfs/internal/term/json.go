@@ -3,6 +3,7 @@ package term
 import (
 	"bufio"
 	"cmp"
+	"fmt"
 	"io"
 	"iter"
 	"unicode/utf8"
@@ -114,9 +115,9 @@ func (rows Rows) MarshalJSONTo(encoder *jsontext.Encoder) error {
 }
 
 // Abridged returns a metadata value for --json, where a long array is only counted.
-func Abridged(value meta.Value) any {
+func Abridged(value meta.Value) json.Marshaler {
 	if list, long := layout.LongArray(value); long {
-		return map[string]int{"count": list.Len()}
+		return jsontext.Value(fmt.Sprintf(`{"count":%d}`, list.Len()))
 	}
 	return value
 }

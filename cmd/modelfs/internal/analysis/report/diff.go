@@ -25,7 +25,7 @@ type Diff struct {
 	// Converted says that one model was brought to the other's names and layout.
 	Converted bool
 	Pairs     []*compare.Pair
-	Metadata  []compare.KeyChange
+	metadata  []keyRow
 	// MetadataCounts says that a difference in metadata alone makes the models differ.
 	MetadataCounts bool
 }
@@ -54,7 +54,7 @@ func (d *Diff) countBeyondTolerance() (n int) {
 
 // Differs reports whether the models count as different.
 func (d *Diff) Differs() bool {
-	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.Metadata) > 0
+	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.metadata) > 0
 }
 
 // Outcome sums the comparison up.
@@ -222,9 +222,9 @@ func typeAndShape(t *tensor.Tensor) string { return term.DType(t) + " " + term.S
 
 func (d *Diff) writeMetadata(out *page) {
 	table := term.NewTable("METADATA", "")
-	for _, change := range d.Metadata {
+	for _, change := range d.metadata {
 		where := map[compare.Status]string{compare.OnlyA: "only in A: ", compare.OnlyB: "only in B: "}
-		table.Add(change.Key, where[change.Status]+change.Summary)
+		table.Add(change.key, where[change.Status]+change.Summary)
 	}
 	out.table(table)
 }
@@ -244,8 +244,8 @@ func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	if len(counts) > 0 {
 		summary += ": " + strings.Join(counts, ", ")
 	}
-	if len(d.Metadata) > 0 {
-		summary += "; " + counted(len(d.Metadata), "difference") + " in metadata"
+	if len(d.metadata) > 0 {
+		summary += "; " + counted(len(d.metadata), "difference") + " in metadata"
 	}
 	out.line("%s.", summary)
 	if f := totals.Figures(); totals.Changed.Len > 0 {

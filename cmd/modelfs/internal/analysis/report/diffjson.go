@@ -1,6 +1,8 @@
 package report
 
 import (
+	"github.com/go-json-experiment/json/jsontext"
+
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/meta"
@@ -60,20 +62,30 @@ func (d *Diff) pairRow(p *compare.Pair) (string, any) {
 	return p.Name, row
 }
 
-func keyRow(change compare.KeyChange) (string, any) {
-	row := struct {
-		Status  compare.Status `json:"status"`
-		A       any            `json:"a,omitzero"`
-		B       any            `json:"b,omitzero"`
-		Summary string         `json:"summary"`
-	}{Status: change.Status, Summary: change.Summary}
-	if change.Status != compare.OnlyB {
-		row.A = term.Abridged(change.A)
+// A keyRow is a change of metadata, with its values encoded.
+type keyRow struct {
+	key     string
+	Status  compare.Status `json:"status"`
+	A       jsontext.Value `json:"a,omitzero"`
+	B       jsontext.Value `json:"b,omitzero"`
+	Summary string         `json:"summary"`
+}
+
+// CompareMetadata adds the differences between the models' metadata. It reads all that will be shown
+// of them, since the models may be closed by then.
+func (d *Diff) CompareMetadata(a, b meta.Map) error {
+	changes, err := compare.Metadata(a, b)
+	for _, change := range changes {
+		row := keyRow{key: change.Key, Status: change.Status, Summary: change.Summary}
+		if err == nil && change.Status != compare.OnlyB {
+			row.A, err = term.Abridged(change.A).MarshalJSON()
+		}
+		if err == nil && change.Status != compare.OnlyA {
+			row.B, err = term.Abridged(change.B).MarshalJSON()
+		}
+		d.metadata = append(d.metadata, row)
 	}
-	if change.Status != compare.OnlyA {
-		row.B = term.Abridged(change.B)
-	}
-	return change.Key, row
+	return err
 }
 
 func diffHead(pathA, pathB string, differs bool) term.Object {
@@ -94,7 +106,7 @@ func (d *Diff) JSON() term.Object {
 	return append(diffHead(d.PathA, d.PathB, d.Differs()), term.Object{
 		{Name: "converted", Value: d.Converted},
 		{Name: "tensors", Value: term.RowsOf(d.shown(d.Top), d.pairRow)},
-		{Name: "metadata", Value: term.RowsOf(d.Metadata, keyRow)},
+		{Name: "metadata", Value: term.RowsOf(d.metadata, func(row keyRow) (string, any) { return row.key, row })},
 		{Name: "totals", Value: struct {
 			Tensors       term.Object `json:"tensors"`
 			Values        int64       `json:"values"`
