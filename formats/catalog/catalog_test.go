@@ -104,6 +104,11 @@ func TestOneShardListsEach(t *testing.T) {
 	const want = firstShard + " " + secondShard
 	wantWords(t, survey(t, &catalog.Catalog{OneShard: true}, "."), want)
 	wantWords(t, survey(t, &catalog.Catalog{OneShard: true}, firstShard, secondShard), want)
+
+	whole, err := (&catalog.Catalog{OneShard: true}).One(shards.with("config.json", nil).write(t))
+	if err != nil || describe(t, whole) != firstShard+"!" {
+		t.Errorf("a folder that lacks a shard gives %+v, %v", whole, err)
+	}
 }
 
 func TestPairing(t *testing.T) {

@@ -33,10 +33,11 @@ func (c *Catalog) One(path string) (*Model, error) {
 	case 0:
 		return nil, errNoModel(path)
 	case 1:
-		alone := *counted[0]
-		alone.Chosen = passedOver || len(models) > 1
-		alone.pair = nil // there is no folder around it for a link to lead into
-		return &alone, nil
+		one := *counted[0]
+		one.Chosen = passedOver || len(models) > 1
+		one.pair = nil    // there is no folder around it for a link to lead into
+		one.alone = false // a folder names no shard
+		return &one, nil
 	default:
 		return nil, fmt.Errorf("%s: the folder holds %d models, so name one: %s",
 			path, len(counted), listPlaces(counted))
