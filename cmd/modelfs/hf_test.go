@@ -19,12 +19,13 @@ func TestHFThroughTheMount(t *testing.T) {
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
-	want := []string{"chat_template.jinja", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+	want := strings.Fields("chat_template.jinja config.json model.safetensors tokenizer.json tokenizer_config.json")
 	if err != nil || !slices.Equal(names, want) {
 		t.Fatalf("got %v, want %v (error: %v)", names, want, err)
 	}
 	for _, name := range names {
-		if string(modeltest.ReadFile(t, m.Path("hf/"+name))) != mounttest.Output(t, "cat", hfFamilies+"gpt2.gguf", "hf/"+name) {
+		printed := mounttest.Output(t, "cat", hfFamilies+"gpt2.gguf", "hf/"+name)
+		if string(modeltest.ReadFile(t, m.Path("hf/"+name))) != printed {
 			t.Errorf("%s differs between the mount and cat", name)
 		}
 	}
@@ -66,7 +67,8 @@ func TestHFDiffPairsAConversion(t *testing.T) {
 		mounttest.Output(t, "diff", hfFamilies+family, hfFamilies+family+".gguf")
 		mounttest.Output(t, "diff", hfFamilies+family+".gguf", hfFamilies+family)
 	}
-	if other := mounttest.Run(t, "diff", hfFamilies+"qwen2", hfFamilies+"qwen3.gguf"); other.Status != 1 || !strings.Contains(other.Stdout, "attn_q_norm") {
+	other := mounttest.Run(t, "diff", hfFamilies+"qwen2", hfFamilies+"qwen3.gguf")
+	if other.Status != 1 || !strings.Contains(other.Stdout, "attn_q_norm") {
 		t.Errorf("another model: %+v", other)
 	}
 }
@@ -78,7 +80,8 @@ func TestHFSaysWhyThereIsNone(t *testing.T) {
 	if info := mounttest.Output(t, "info", path); !strings.Contains(info, reason) {
 		t.Errorf("info: %s", info)
 	}
-	if cat := mounttest.Run(t, "cat", path, "hf/config.json"); cat.Status != 2 || !strings.Contains(cat.Stderr, reason) {
+	cat := mounttest.Run(t, "cat", path, "hf/config.json")
+	if cat.Status != 2 || !strings.Contains(cat.Stderr, reason) {
 		t.Errorf("cat: %+v", cat)
 	}
 	if _, err := os.Stat(mounttest.Start(t, path).Path("hf")); !os.IsNotExist(err) {

@@ -39,7 +39,8 @@ func Align(a, b *tensor.Container) (alignedA, alignedB *tensor.Container, conver
 	if err != nil {
 		return nil, nil, false, err
 	}
-	if alignedA, err = a.With(a.Metadata, tensors); err != nil {
+	alignedA, err = a.With(a.Metadata, tensors)
+	if err != nil {
 		return nil, nil, false, err
 	}
 	added := func(t *tensor.Tensor) bool { return f.ropeFactors && t.Name == ropeFactorsName }
@@ -72,6 +73,7 @@ func (c *conversion) run() ([]*tensor.Tensor, error) {
 		p, expert, known := c.inOriginal(t.Name)
 		switch name := p.ggufName(); {
 		case checkpoint.IsBuffer(t.Name), quantized && hfconfig.EffectOf(t.Name) == hfconfig.QuantizesActivations:
+			// The converter drops these.
 		case !known:
 			c.splitFused(t)
 		case p.change == stacked && stacks[name][expert] == nil:
@@ -79,7 +81,7 @@ func (c *conversion) run() ([]*tensor.Tensor, error) {
 				stacks[name] = map[int64]*tensor.Tensor{}
 			}
 			stacks[name][expert] = t
-		case p.change == stacked:
+		case p.change == stacked: // a second tensor for the same expert
 			c.tensors = append(c.tensors, t)
 		case p.change == transposed && linear && t.IsGrouped():
 			c.emit(name, t, t)
@@ -151,22 +153,18 @@ func (c *conversion) emitStack(name string, byExpert map[int64]*tensor.Tensor) {
 func (c *conversion) splitFused(t *tensor.Tensor) {
 	layer, rest, _ := cutNumber(c.bare(t.Name), c.layer)
 	name := func(matrix string) string { return fmt.Sprintf("%s%d.ffn_%s_exps.weight", ggufLayer, layer, matrix) }
-	if c.changes == stacked && layer != noLayer {
-		switch strings.TrimSuffix(rest, ".weight") {
-		case expertsPath + "down_proj":
-			c.emit(name("down"), t, t)
-			return
-		case expertsPath + "gate_up_proj":
-			if len(t.Shape) == 3 && t.Shape[1]%2 == 0 {
-				gate, _ := ops.Slice(t, 1, 0, t.Shape[1]/2)
-				up, _ := ops.Slice(t, 1, t.Shape[1]/2, t.Shape[1])
-				c.emit(name("gate"), gate, t)
-				c.emit(name("up"), up)
-				return
-			}
-		}
+	isStack := c.changes == stacked && layer != noLayer && len(t.Shape) == 3
+	switch matrix := strings.TrimSuffix(rest, ".weight"); {
+	case isStack && matrix == expertsPath+"down_proj":
+		c.emit(name("down"), t, t)
+	case isStack && matrix == expertsPath+"gate_up_proj" && t.Shape[1]%2 == 0:
+		gate, _ := ops.Slice(t, 1, 0, t.Shape[1]/2)
+		up, _ := ops.Slice(t, 1, t.Shape[1]/2, t.Shape[1])
+		c.emit(name("gate"), gate, t)
+		c.emit(name("up"), up)
+	default:
+		c.tensors = append(c.tensors, t)
 	}
-	c.tensors = append(c.tensors, t)
 }
 
 func (c *conversion) index(name string) int {
@@ -180,7 +178,7 @@ func (c *conversion) tieHead() error {
 	switch {
 	case head < 0 && embedding >= 0 && resultHasHead:
 		c.emit(headName, c.tensors[embedding])
-	case head < 0 || resultHasHead:
+	case head < 0 || resultHasHead: // the two sides agree
 	case embedding < 0:
 		c.tensors[head] = c.tensors[head].Renamed(embeddingName)
 	default:

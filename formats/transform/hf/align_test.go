@@ -1,7 +1,6 @@
 package hf_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
-	"modelfs/internal/modeltest"
 )
 
 // differences aligns in both orders, and lists the tensors that differ, or are only in the
@@ -21,8 +19,11 @@ func differences(t *testing.T, original, result *tensor.Container) (found []stri
 	t.Helper()
 	a, b, isConversion, err := hf.Align(original, result)
 	otherB, otherA, _, otherErr := hf.Align(result, original)
-	if err != nil || otherErr != nil || !isConversion || len(otherA.Tensors) != len(a.Tensors) || len(otherB.Tensors) != len(b.Tensors) {
+	if err != nil || otherErr != nil || !isConversion {
 		t.Fatalf("converted: %v; errors: %v, %v", isConversion, err, otherErr)
+	}
+	if len(otherA.Tensors) != len(a.Tensors) || len(otherB.Tensors) != len(b.Tensors) {
+		t.Fatal("the order of the arguments matters")
 	}
 	for _, left := range a.Tensors {
 		right, paired := b.Tensor(left.Name)
@@ -32,7 +33,7 @@ func differences(t *testing.T, original, result *tensor.Container) (found []stri
 			found = append(found, "-"+left.Name)
 		case undecodable != nil || !sameValues(left, right):
 			found = append(found, left.Name)
-		case left.RawIsComplete() && left.DType == right.DType && !bytes.Equal(must(blob.ReadAll(left.Raw)), must(blob.ReadAll(right.Raw))):
+		case left.RawIsComplete() && left.DType == right.DType && !must(blob.Equal(left.Raw, right.Raw)):
 			t.Errorf("%s: its stored bytes do not go with its values", left.Name)
 		}
 	}
@@ -49,7 +50,7 @@ func TestConversionsAlign(t *testing.T) {
 	for _, family := range familyNames {
 		for name, each := range map[string]edit{
 			"as saved":   func(*draft) {},
-			"base model": rename(func(s string) string { return strings.TrimPrefix(strings.TrimPrefix(s, "model."), "transformer.") }),
+			"base model": rename(strings.NewReplacer("model.", "", "transformer.", "").Replace),
 			"multimodal": prefixed("language_model."),
 		} {
 			if found := differences(t, edited(original(t, family), each), converted(t, family)); found != nil {
@@ -87,15 +88,18 @@ func TestWhatIsADifference(t *testing.T) {
 		edits  []edit
 		want   []string
 	}{
-		"tied head":      {"qwen3", []edit{put(embedding.Renamed("lm_head.weight"))}, nil},
-		"only the head":  {"qwen3", []edit{put(embedding.Renamed("lm_head.weight")), drop(embedding.Name)}, nil},
-		"untied head":    {"qwen3", []edit{put(zeros("lm_head.weight", codec.BF16, embedding.Shape...))}, []string{"-output.weight"}},
+		"tied head":     {"qwen3", []edit{put(embedding.Renamed("lm_head.weight"))}, nil},
+		"only the head": {"qwen3", []edit{put(embedding.Renamed("lm_head.weight")), drop(embedding.Name)}, nil},
+		"untied head": {"qwen3",
+			[]edit{put(zeros("lm_head.weight", codec.BF16, embedding.Shape...))}, []string{"-output.weight"}},
 		"head is absent": {"llama", []edit{drop("lm_head.weight")}, []string{"output.weight"}},
 		"mask":           {"gpt2", []edit{put(zeros("transformer.h.0.attn.bias", codec.Boolean, 1, 1, 4, 4))}, nil},
-		"frequencies":    {"llama", []edit{put(zeros("model.layers.0.self_attn.rotary_emb.inv_freq", codec.F32, 4))}, nil},
-		"unknown":        {"llama", []edit{put(zeros("score.weight", codec.F32, 2))}, []string{"-score.weight"}},
-		"named twice":    {"llama", []edit{put(zeros("norm.weight", codec.F32, 16))}, []string{"-norm.weight"}},
-		"other values":   {"gemma3", []edit{put(zeros("model.norm.weight", codec.F32, 8))}, []string{"output_norm.weight"}},
+		"frequencies": {"llama",
+			[]edit{put(zeros("model.layers.0.self_attn.rotary_emb.inv_freq", codec.F32, 4))}, nil},
+		"unknown":     {"llama", []edit{put(zeros("score.weight", codec.F32, 2))}, []string{"-score.weight"}},
+		"named twice": {"llama", []edit{put(zeros("norm.weight", codec.F32, 16))}, []string{"-norm.weight"}},
+		"other values": {"gemma3",
+			[]edit{put(zeros("model.norm.weight", codec.F32, 8))}, []string{"output_norm.weight"}},
 		"unfit rows": {
 			"llama", []edit{put(zeros("model.layers.0.self_attn.q_proj.weight", codec.F32, 5, 16))},
 			[]string{"+blk.0.attn_q.weight", "-model.layers.0.self_attn.q_proj.weight"},
@@ -105,7 +109,8 @@ func TestWhatIsADifference(t *testing.T) {
 			[]string{"+blk.0.ffn_up_exps.weight", "-" + fmt.Sprintf(expert, 0), "-" + fmt.Sprintf(expert, 2)},
 		},
 	} {
-		if got := differences(t, edited(original(t, c.family), c.edits...), converted(t, c.family)); !slices.Equal(got, c.want) {
+		got := differences(t, edited(original(t, c.family), c.edits...), converted(t, c.family))
+		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
@@ -113,7 +118,8 @@ func TestWhatIsADifference(t *testing.T) {
 
 func TestHeadThatTheConverterRepeated(t *testing.T) {
 	result := converted(t, "gpt2")
-	if found := differences(t, original(t, "gpt2"), edited(result, put(get(result, "token_embd.weight").Renamed("output.weight")))); found != nil {
+	head := get(result, "token_embd.weight").Renamed("output.weight")
+	if found := differences(t, original(t, "gpt2"), edited(result, put(head))); found != nil {
 		t.Error(found)
 	}
 }
@@ -121,7 +127,8 @@ func TestHeadThatTheConverterRepeated(t *testing.T) {
 func TestLostEmbeddingsAreADifference(t *testing.T) {
 	result := converted(t, "gemma3")
 	short := fromFloats("token_embd.weight", floatsOf(get(result, "token_embd.weight"))[:275*8], 275, 8)
-	if got := differences(t, original(t, "gemma3"), edited(result, put(short))); !slices.Equal(got, []string{short.Name}) {
+	got := differences(t, original(t, "gemma3"), edited(result, put(short)))
+	if !slices.Equal(got, []string{short.Name}) {
 		t.Error(got)
 	}
 }
@@ -148,13 +155,15 @@ func TestFusedExpertsAlign(t *testing.T) {
 
 // A GGUF whose maker forgot a change has the original's bytes, and diff trusts equal bytes.
 func TestChangedTensorsDoNotPassForTheirSource(t *testing.T) {
-	opaque := tensor.Opaque("model.layers.1.self_attn.k_proj.weight", "F6_E2M3", []int64{16, 16}, blob.Zeros(192), errors.New("unknown"))
+	const keys = "model.layers.1.self_attn.k_proj.weight"
+	opaque := tensor.Opaque(keys, "F6_E2M3", []int64{16, 16}, blob.Zeros(192), errors.New("unknown"))
+	queries := get(original(t, "llama"), "model.layers.0.self_attn.q_proj.weight")
 	for _, c := range []struct {
 		family, to string
 		from       *tensor.Tensor
 	}{
-		{"llama", "blk.0.attn_q.weight", get(original(t, "llama"), "model.layers.0.self_attn.q_proj.weight")},
-		{"llama", "blk.0.attn_q.weight", asGrouped(get(original(t, "llama"), "model.layers.0.self_attn.q_proj.weight"))},
+		{"llama", "blk.0.attn_q.weight", queries},
+		{"llama", "blk.0.attn_q.weight", asGrouped(queries)},
 		{"llama", "blk.1.attn_k.weight", opaque},
 		{"gpt2", "blk.0.attn_output.weight", get(original(t, "gpt2"), "transformer.h.0.attn.c_proj.weight")},
 		{"gemma2", "output_norm.weight", get(original(t, "gemma2"), "model.norm.weight")},
@@ -164,7 +173,7 @@ func TestChangedTensorsDoNotPassForTheirSource(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := get(aligned, c.to); got.Layout == c.from.Layout && bytes.Equal(modeltest.Contents(t, got.Raw), modeltest.Contents(t, c.from.Raw)) {
+		if got := get(aligned, c.to); got.Layout == c.from.Layout && must(blob.Equal(got.Raw, c.from.Raw)) {
 			t.Errorf("%s: %s is stored as %s is", c.family, c.to, c.from.Name)
 		}
 	}
@@ -180,7 +189,8 @@ func TestOtherPairsStayAsTheyAre(t *testing.T) {
 		{ggufNames, llama},
 		{edited(llama, set("general.architecture", "mamba")), original(t, "llama")},
 	} {
-		if a, b, isConversion, err := hf.Align(pair[0], pair[1]); a != pair[0] || b != pair[1] || isConversion || err != nil {
+		a, b, isConversion, err := hf.Align(pair[0], pair[1])
+		if a != pair[0] || b != pair[1] || isConversion || err != nil {
 			t.Errorf("converted: %v; error: %v", isConversion, err)
 		}
 	}

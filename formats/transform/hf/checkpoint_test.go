@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	quantizedConfig = `{"model_type": "llama", "quantization_config": {"quant_method": "fp8"}, "torch_dtype": "bfloat16"}`
-	upProjection    = "model.layers.0.mlp.up_proj"
+	quantizedConfig = `{"model_type": "llama", "quantization_config": {"quant_method": "fp8"},
+		"torch_dtype": "bfloat16"}`
+	upProjection = "model.layers.0.mlp.up_proj"
 )
 
 // beside returns c in a folder that has the given config.json and other files, as name and contents.
@@ -41,7 +42,8 @@ func quantizedLlama(t testing.TB, edits ...edit) *tensor.Container {
 
 func TestFloatCheckpointStaysAsItIs(t *testing.T) {
 	files := folderOf(t, original(t, "llama"), nil)
-	if got := slices.Sorted(maps.Keys(files)); !slices.Equal(got, []string{"config.json", "model.safetensors", "tokenizer.json"}) {
+	got := slices.Sorted(maps.Keys(files))
+	if !slices.Equal(got, []string{"config.json", "model.safetensors", "tokenizer.json"}) {
 		t.Errorf("got %v", got)
 	}
 	for name, file := range files {
@@ -52,7 +54,10 @@ func TestFloatCheckpointStaysAsItIs(t *testing.T) {
 }
 
 func TestQuantizedCheckpoint(t *testing.T) {
-	scales := []edit{put(zeros(upProjection+".input_scale", codec.F32, 1)), put(zeros("model.layers.0.self_attn.k_scale", codec.F32))}
+	scales := []edit{
+		put(zeros(upProjection+".input_scale", codec.F32, 1)),
+		put(zeros("model.layers.0.self_attn.k_scale", codec.F32)),
+	}
 	files, want := folderOf(t, quantizedLlama(t, scales...), nil), original(t, "llama")
 	got := files.weights(t)
 	for _, each := range got.Tensors {
@@ -63,14 +68,16 @@ func TestQuantizedCheckpoint(t *testing.T) {
 	if len(got.Tensors) != len(want.Tensors) || get(got, upProjection+".weight").DType != "F32" {
 		t.Errorf("got %d tensors, want %d with the decoded one in F32", len(got.Tensors), len(want.Tensors))
 	}
-	if config := files.object(t, "config.json"); !maps.Equal(config, object{"model_type": "llama", "dtype": "float32", "torch_dtype": "float32"}) {
+	config := files.object(t, "config.json")
+	if !maps.Equal(config, object{"model_type": "llama", "dtype": "float32", "torch_dtype": "float32"}) {
 		t.Errorf("got %v", config)
 	}
 }
 
 func TestConfigKeepsWhatItCan(t *testing.T) {
 	const saved = "\ufeff{\"limit\": [0.10, Infinity],\r\n\"quantization\": {\"bits\": 4}, \"NaN\": NaN, " +
-		`"text_config": {"dtype": "float16", "quantization_config": {}, "big": 123456789012345678901}, "vision_config": {}}`
+		`"text_config": {"dtype": "float16", "quantization_config": {}, "big": 123456789012345678901}, ` +
+		`"vision_config": {}}`
 	const want = `{
   "limit": [0.10, Infinity],
   "NaN": NaN,
@@ -85,7 +92,8 @@ func TestConfigKeepsWhatItCan(t *testing.T) {
   "torch_dtype": "bfloat16"
 }
 `
-	if got := modeltest.Contents(t, folderOf(t, beside(quantizedLlama(t), saved), codec.BF16)["config.json"]); string(got) != want {
+	files := folderOf(t, beside(quantizedLlama(t), saved), codec.BF16)
+	if got := modeltest.Contents(t, files["config.json"]); string(got) != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -180,6 +188,7 @@ func TestLeftoversOfQuantizationAreRefused(t *testing.T) {
 	packed := asGrouped(zeros("mlp.experts.down_proj", codec.F32, 2, 4, 4))
 	packed.Members[0] = zeros(packed.Name, codec.U8, 2, 4, 2)
 	linear := asGrouped(zeros("h.0.attn.c_attn.weight", codec.F32, 12, 4))
+	taken := zeros("mlp.experts.gate_up_proj", codec.F32, 1, 32, 32)
 	opaque := tensor.Opaque("x.qweight", "I32", nil, blob.Zeros(4), errors.New("unknown"))
 	allRefused(t, []refusal{
 		{"no weight is decoded", beside(plain, quantizedConfig)},
@@ -195,7 +204,7 @@ func TestLeftoversOfQuantizationAreRefused(t *testing.T) {
 		{"may need them stacked", withType(t, "llama4", matrix("feed_forward.experts.0.up_proj.weight"))},
 		{"may need them stacked", withType(t, "gpt_oss", matrix("mlp.experts.down_projs.0.weight"))},
 		{"in which order", withType(t, "llama4", packed)},
-		{"in which order", edited(gptOSSOf(t, 1, 32, 32), put(zeros("mlp.experts.gate_up_proj", codec.F32, 1, 32, 32)))},
+		{"in which order", edited(gptOSSOf(t, 1, 32, 32), put(taken))},
 		{"in which order", withType(t, "gpt2", linear, zeros("h.0.attn.c_proj.weight", codec.F32, 4, 4))},
 		{"in which order", withType(t, "gpt2", matrix("h.0.attn.c_proj.weight"))},
 	})
@@ -231,7 +240,7 @@ func TestKnownFamiliesMustBeWhole(t *testing.T) {
 		edited(qwen2, put(asGrouped(get(qwen2, output+".weight"))), put(zeros(output+".bias", codec.F16, 16))),
 		edited(quantized, put(zeros("score.weight", codec.F32, 2, 16))),
 		edited(quantized, put(zeros("model.layers.0.self_attn.rotary_emb.inv_freq", codec.F32, 4))),
-		edited(mixture, put(asGrouped(get(mixture, expert))), put(zeros("model.layers.1.mlp.up_proj.weight", codec.F32))),
+		edited(mixture, put(asGrouped(get(mixture, expert))), put(zeros(upProjection+".weight", codec.F32))),
 	} {
 		folderOf(t, c, nil)
 	}
@@ -283,7 +292,8 @@ func TestFileOfAnotherName(t *testing.T) {
 		{"nothing shows", named(withType(t, "other"), "adapter_model.safetensors")},
 	})
 	for _, c := range []*tensor.Container{
-		withMain, withoutMain, named(withType(t, "other"), "model.fp16.safetensors"), named(elsewhere, "real.safetensors"),
+		withMain, withoutMain,
+		named(withType(t, "other"), "model.fp16.safetensors"), named(elsewhere, "real.safetensors"),
 	} {
 		if got := folderOf(t, c, nil).object(t, "config.json"); got["transformers_weights"] != nil {
 			t.Errorf("config.json still names another file: %v", got)

@@ -71,7 +71,8 @@ func (f *family) readConfig(s *settings, n *sizes) config {
 		case recorded:
 			out[name] = s.float(value.key, value.fallback)
 		case recordedOrNull:
-			if out[name] = nil; s.isSet(string(value)) {
+			out[name] = nil
+			if s.isSet(string(value)) {
 				out[name] = s.float(string(value), 0)
 			}
 		default:
@@ -106,21 +107,24 @@ func (c config) addSliding(s *settings, n *sizes, defaults *sliding) {
 	} else {
 		s.only("rope.freq_base_swa", float64(ropeBase(s)))
 	}
-	if c["query_pre_attn_scalar"] = n[headSize]; n[layers] == defaults.layersOf27B {
+	c["query_pre_attn_scalar"] = n[headSize]
+	if n[layers] == defaults.layersOf27B {
 		c["query_pre_attn_scalar"] = n[width] / n[heads]
 	}
 }
 
 // addTokenIDs writes null for an absent id, or transformers would put in one of another vocabulary.
 func (c config) addTokenIDs(metadata meta.Map, vocabulary int64) {
-	for name, kinds := range map[string][]string{"bos": {"bos"}, "eos": {"eos", "eot", "eom"}, "pad": {"padding"}} {
+	for name, kinds := range map[string][]string{
+		"bos_token_id": {"bos"}, "eos_token_id": {"eos", "eot", "eom"}, "pad_token_id": {"padding"},
+	} {
 		var ids []int64
 		for _, kind := range kinds {
 			if id, ok := tokenID(metadata, kind); ok && id < vocabulary && !slices.Contains(ids, id) {
 				ids = append(ids, id)
 			}
 		}
-		switch name += "_token_id"; len(ids) {
+		switch len(ids) {
 		case 0:
 			c[name] = nil
 		case 1:

@@ -8,63 +8,68 @@ import "slices"
 const (
 	embeddingName   = "token_embd.weight"
 	headName        = "output.weight"
-	originalHead    = "lm_head.weight"
 	ropeFactorsName = "rope_freqs.weight"
 )
+
+// row is a required tensor with its names in GGUF and in transformers.
+func row(gguf, hf string, change change, shape ...size) role {
+	return role{gguf: gguf, hf: hf, shape: shape, change: change}
+}
 
 // families returns the table, by GGUF's name for the architecture.
 func families() map[string]*family {
 	var (
-		head  = role{gguf: headName, hf: originalHead, shape: dims{vocabulary, width}, option: untied}
+		head  = role{gguf: headName, hf: "lm_head.weight", shape: dims{vocabulary, width}, option: untied}
 		outer = []role{
-			{gguf: embeddingName, hf: "embed_tokens.weight", shape: dims{vocabulary, width}},
-			{gguf: "output_norm.weight", hf: "norm.weight", shape: dims{width}, change: plusOne},
+			row(embeddingName, "embed_tokens.weight", unchanged, vocabulary, width),
+			row("output_norm.weight", "norm.weight", plusOne, width),
 			head,
 		}
 		attention = []role{
-			{gguf: "attn_norm.weight", hf: "input_layernorm.weight", shape: dims{width}, change: plusOne},
-			{gguf: "attn_q.weight", hf: "self_attn.q_proj.weight", shape: dims{queryRows, width}, change: interleaved},
-			{gguf: "attn_k.weight", hf: "self_attn.k_proj.weight", shape: dims{keyRows, width}, change: interleaved},
-			{gguf: "attn_v.weight", hf: "self_attn.v_proj.weight", shape: dims{keyRows, width}},
-			{gguf: "attn_output.weight", hf: "self_attn.o_proj.weight", shape: dims{width, queryRows}},
+			row("attn_norm.weight", "input_layernorm.weight", plusOne, width),
+			row("attn_q.weight", "self_attn.q_proj.weight", interleaved, queryRows, width),
+			row("attn_k.weight", "self_attn.k_proj.weight", interleaved, keyRows, width),
+			row("attn_v.weight", "self_attn.v_proj.weight", unchanged, keyRows, width),
+			row("attn_output.weight", "self_attn.o_proj.weight", unchanged, width, queryRows),
 		}
 		qkvBiases = []role{
-			{gguf: "attn_q.bias", hf: "self_attn.q_proj.bias", shape: dims{queryRows}, change: interleaved},
-			{gguf: "attn_k.bias", hf: "self_attn.k_proj.bias", shape: dims{keyRows}, change: interleaved},
-			{gguf: "attn_v.bias", hf: "self_attn.v_proj.bias", shape: dims{keyRows}},
+			row("attn_q.bias", "self_attn.q_proj.bias", interleaved, queryRows),
+			row("attn_k.bias", "self_attn.k_proj.bias", interleaved, keyRows),
+			row("attn_v.bias", "self_attn.v_proj.bias", unchanged, keyRows),
 		}
 		attentionBiases = optional("attention_bias", append(slices.Clone(qkvBiases),
-			role{gguf: "attn_output.bias", hf: "self_attn.o_proj.bias", shape: dims{width}}))
+			row("attn_output.bias", "self_attn.o_proj.bias", unchanged, width)))
 		headNorms = []role{
-			{gguf: "attn_q_norm.weight", hf: "self_attn.q_norm.weight", shape: dims{headSize}, change: plusOne},
-			{gguf: "attn_k_norm.weight", hf: "self_attn.k_norm.weight", shape: dims{headSize}, change: plusOne},
+			row("attn_q_norm.weight", "self_attn.q_norm.weight", plusOne, headSize),
+			row("attn_k_norm.weight", "self_attn.k_norm.weight", plusOne, headSize),
 		}
-		mlpNorm    = []role{{gguf: "ffn_norm.weight", hf: "post_attention_layernorm.weight", shape: dims{width}}}
+		mlpNorm    = []role{row("ffn_norm.weight", "post_attention_layernorm.weight", unchanged, width)}
 		gemmaNorms = []role{
-			{gguf: "post_attention_norm.weight", hf: "post_attention_layernorm.weight", shape: dims{width}, change: plusOne},
-			{gguf: "ffn_norm.weight", hf: "pre_feedforward_layernorm.weight", shape: dims{width}, change: plusOne},
-			{gguf: "post_ffw_norm.weight", hf: "post_feedforward_layernorm.weight", shape: dims{width}, change: plusOne},
+			row("post_attention_norm.weight", "post_attention_layernorm.weight", plusOne, width),
+			row("ffn_norm.weight", "pre_feedforward_layernorm.weight", plusOne, width),
+			row("post_ffw_norm.weight", "post_feedforward_layernorm.weight", plusOne, width),
 		}
 		mlp = []role{
-			{gguf: "ffn_gate.weight", hf: "mlp.gate_proj.weight", shape: dims{hidden, width}},
-			{gguf: "ffn_up.weight", hf: "mlp.up_proj.weight", shape: dims{hidden, width}},
-			{gguf: "ffn_down.weight", hf: "mlp.down_proj.weight", shape: dims{width, hidden}},
+			row("ffn_gate.weight", "mlp.gate_proj.weight", unchanged, hidden, width),
+			row("ffn_up.weight", "mlp.up_proj.weight", unchanged, hidden, width),
+			row("ffn_down.weight", "mlp.down_proj.weight", unchanged, width, hidden),
 		}
 		mlpBiases = optional("mlp_bias", []role{
-			{gguf: "ffn_gate.bias", hf: "mlp.gate_proj.bias", shape: dims{hidden}},
-			{gguf: "ffn_up.bias", hf: "mlp.up_proj.bias", shape: dims{hidden}},
-			{gguf: "ffn_down.bias", hf: "mlp.down_proj.bias", shape: dims{width}},
+			row("ffn_gate.bias", "mlp.gate_proj.bias", unchanged, hidden),
+			row("ffn_up.bias", "mlp.up_proj.bias", unchanged, hidden),
+			row("ffn_down.bias", "mlp.down_proj.bias", unchanged, width),
 		})
 		mixture = []role{
-			{gguf: "ffn_gate_inp.weight", hf: "mlp.gate.weight", shape: dims{experts, width}},
-			{gguf: "ffn_gate_exps.weight", hf: "gate_proj.weight", shape: dims{experts, expertHidden, width}, change: stacked},
-			{gguf: "ffn_up_exps.weight", hf: "up_proj.weight", shape: dims{experts, expertHidden, width}, change: stacked},
-			{gguf: "ffn_down_exps.weight", hf: "down_proj.weight", shape: dims{experts, width, expertHidden}, change: stacked},
+			row("ffn_gate_inp.weight", "mlp.gate.weight", unchanged, experts, width),
+			row("ffn_gate_exps.weight", "gate_proj.weight", stacked, experts, expertHidden, width),
+			row("ffn_up_exps.weight", "up_proj.weight", stacked, experts, expertHidden, width),
+			row("ffn_down_exps.weight", "down_proj.weight", stacked, experts, width, expertHidden),
 		}
 
 		common = config{
-			"vocab_size": vocabulary, "hidden_size": width, "intermediate_size": hidden, "num_hidden_layers": layers,
-			"num_attention_heads": heads, "num_key_value_heads": keyHeads, "head_dim": headSize, "max_position_embeddings": positions,
+			"vocab_size": vocabulary, "hidden_size": width, "intermediate_size": hidden,
+			"num_hidden_layers": layers, "num_attention_heads": heads, "num_key_value_heads": keyHeads,
+			"head_dim": headSize, "max_position_embeddings": positions,
 			"rms_norm_eps": recorded{key: "attention.layer_norm_rms_epsilon"},
 		}
 		silu = common.with(config{"hidden_act": "silu"})
@@ -94,7 +99,8 @@ func families() map[string]*family {
 			base: "model.", layer: "layers.", changes: stacked,
 			outer: outer, block: slices.Concat(attention, attentionBiases, headNorms, mlpNorm, mixture),
 			config: silu.with(config{
-				"num_experts": experts, "num_experts_per_tok": expertsUsed, "moe_intermediate_size": expertHidden, "norm_topk_prob": true,
+				"num_experts": experts, "num_experts_per_tok": expertsUsed,
+				"moe_intermediate_size": expertHidden, "norm_topk_prob": true,
 			}),
 			rotary: true,
 		},
@@ -119,25 +125,25 @@ func families() map[string]*family {
 			modelTypes: []string{"gpt2"}, class: "GPT2LMHeadModel",
 			base: "transformer.", layer: "h.", changes: transposed,
 			outer: []role{
-				{gguf: embeddingName, hf: "wte.weight", shape: dims{vocabulary, width}},
-				{gguf: "position_embd.weight", hf: "wpe.weight", shape: dims{positions, width}},
-				{gguf: "output_norm.weight", hf: "ln_f.weight", shape: dims{width}},
-				{gguf: "output_norm.bias", hf: "ln_f.bias", shape: dims{width}},
+				row(embeddingName, "wte.weight", unchanged, vocabulary, width),
+				row("position_embd.weight", "wpe.weight", unchanged, positions, width),
+				row("output_norm.weight", "ln_f.weight", unchanged, width),
+				row("output_norm.bias", "ln_f.bias", unchanged, width),
 				head,
 			},
 			block: []role{
-				{gguf: "attn_norm.weight", hf: "ln_1.weight", shape: dims{width}},
-				{gguf: "attn_norm.bias", hf: "ln_1.bias", shape: dims{width}},
-				{gguf: "attn_qkv.weight", hf: "attn.c_attn.weight", shape: dims{qkvRows, width}, change: transposed},
-				{gguf: "attn_qkv.bias", hf: "attn.c_attn.bias", shape: dims{qkvRows}},
-				{gguf: "attn_output.weight", hf: "attn.c_proj.weight", shape: dims{width, queryRows}, change: transposed},
-				{gguf: "attn_output.bias", hf: "attn.c_proj.bias", shape: dims{width}},
-				{gguf: "ffn_norm.weight", hf: "ln_2.weight", shape: dims{width}},
-				{gguf: "ffn_norm.bias", hf: "ln_2.bias", shape: dims{width}},
-				{gguf: "ffn_up.weight", hf: "mlp.c_fc.weight", shape: dims{hidden, width}, change: transposed},
-				{gguf: "ffn_up.bias", hf: "mlp.c_fc.bias", shape: dims{hidden}},
-				{gguf: "ffn_down.weight", hf: "mlp.c_proj.weight", shape: dims{width, hidden}, change: transposed},
-				{gguf: "ffn_down.bias", hf: "mlp.c_proj.bias", shape: dims{width}},
+				row("attn_norm.weight", "ln_1.weight", unchanged, width),
+				row("attn_norm.bias", "ln_1.bias", unchanged, width),
+				row("attn_qkv.weight", "attn.c_attn.weight", transposed, qkvRows, width),
+				row("attn_qkv.bias", "attn.c_attn.bias", unchanged, qkvRows),
+				row("attn_output.weight", "attn.c_proj.weight", transposed, width, queryRows),
+				row("attn_output.bias", "attn.c_proj.bias", unchanged, width),
+				row("ffn_norm.weight", "ln_2.weight", unchanged, width),
+				row("ffn_norm.bias", "ln_2.bias", unchanged, width),
+				row("ffn_up.weight", "mlp.c_fc.weight", transposed, hidden, width),
+				row("ffn_up.bias", "mlp.c_fc.bias", unchanged, hidden),
+				row("ffn_down.weight", "mlp.c_proj.weight", transposed, width, hidden),
+				row("ffn_down.bias", "mlp.c_proj.bias", unchanged, width),
 			},
 			config: config{
 				"vocab_size": vocabulary, "n_embd": width, "n_inner": hidden, "n_layer": layers, "n_head": heads,

@@ -29,7 +29,8 @@ func fromGGUF(c *tensor.Container) (*model, error) {
 	case n[layers] > int64(len(c.Tensors)):
 		return nil, fmt.Errorf("%d tensors are too few for %d layers", len(c.Tensors), n[layers])
 	case 3*n[layers]*n[experts] > maxExpertMatrices:
-		return nil, fmt.Errorf("%d layers of %d experts have more matrices than the limit of %d", n[layers], n[experts], maxExpertMatrices)
+		return nil, fmt.Errorf("%d layers of %d experts have more matrices than the limit of %d",
+			n[layers], n[experts], maxExpertMatrices)
 	}
 	n[vocabulary] = embedding.Shape[0]
 	fields := f.readConfig(s, &n)

@@ -33,7 +33,8 @@ func TestWeightsAreTheOriginals(t *testing.T) {
 				case family == "gemma3" && w.Name == "model.embed_tokens.weight":
 					const paddingRows = 4
 					expected = expected[:len(expected)-paddingRows*int(w.Shape[1])]
-				case family == "gemma2" && strings.HasSuffix(w.Name, "norm.weight"): // the converter rounded 1+w to float16
+				case family == "gemma2" && strings.HasSuffix(w.Name, "norm.weight"):
+					// The converter rounded 1+w to float16.
 					same = func(a, b float32) bool { return math.Abs(float64(a-b)) <= 1.0/1024 }
 				case !slices.Equal(g.Shape, w.Shape):
 					t.Errorf("%s has shape %v, want %v", w.Name, g.Shape, w.Shape)
@@ -116,7 +117,8 @@ func TestConfigIsTheOriginals(t *testing.T) {
 		maps.Copy(want, implied[family])
 		got := folderOf(t, converted(t, family), nil).object(t, "config.json")
 		for key, value := range got {
-			if expected, ok := want[key]; !strings.HasSuffix(key, "_token_id") && (!ok || !reflect.DeepEqual(value, expected)) {
+			expected, ok := want[key]
+			if !strings.HasSuffix(key, "_token_id") && (!ok || !reflect.DeepEqual(value, expected)) {
 				t.Errorf("%s: %s is %v, want %v", family, key, value, expected)
 			}
 		}
@@ -131,13 +133,18 @@ func TestSettings(t *testing.T) {
 	}{
 		{"llama", []edit{unset("llama.rope.freq_base")}, []string{`"rope_theta":10000.0`, `"rms_norm_eps":3e-05`}},
 		{"llama", []edit{set("llama.rope.scale_linear", float32(4))}, []string{`{"factor":4.0,"rope_type":"linear"}`}},
-		{"llama", []edit{set("llama.rope.scaling.type", "none"), set("llama.rope.scaling.factor", 2)}, []string{`"rope_scaling":null`}},
-		{"llama", []edit{set("llama.attention.causal", true), set("llama.expert_count", 0)}, []string{`"model_type":"llama"`}},
-		{"llama", []edit{set("tokenizer.ggml.eot_token_id", 7), set("tokenizer.ggml.padding_token_id", 999)}, []string{`"eos_token_id":[274,7]`, `"pad_token_id":null`}},
+		{"llama", []edit{set("llama.rope.scaling.type", "none"), set("llama.rope.scaling.factor", 2)},
+			[]string{`"rope_scaling":null`}},
+		{"llama", []edit{set("llama.attention.causal", true), set("llama.expert_count", 0)},
+			[]string{`"model_type":"llama"`}},
+		{"llama", []edit{set("tokenizer.ggml.eot_token_id", 7), set("tokenizer.ggml.padding_token_id", 999)},
+			[]string{`"eos_token_id":[274,7]`, `"pad_token_id":null`}},
 		{"qwen2", []edit{set("qwen2.rope.scaling.yarn_beta_fast", 8)}, []string{`"beta_fast":8.0`}},
-		{"gemma2", []edit{unset("gemma2.attn_logit_softcapping"), unset("gemma2.attention.sliding_window")}, []string{`"attn_logit_softcapping":50.0`, `"sliding_window":4096`}},
+		{"gemma2", []edit{unset("gemma2.attn_logit_softcapping"), unset("gemma2.attention.sliding_window")},
+			[]string{`"attn_logit_softcapping":50.0`, `"sliding_window":4096`}},
 		{"gemma3", []edit{unset("gemma3.attention.sliding_window")}, []string{`"layer_types":["full_attention",`}},
-		{"gemma3", []edit{set("gemma3.final_logit_softcapping", 30), set("gemma3.vision.block_count", 27)}, []string{`"final_logit_softcapping":30.0`}},
+		{"gemma3", []edit{set("gemma3.final_logit_softcapping", 30), set("gemma3.vision.block_count", 27)},
+			[]string{`"final_logit_softcapping":30.0`}},
 	} {
 		text := must(blob.ReadAll(folderOf(t, edited(converted(t, c.family), c.edits...), nil)["config.json"]))
 		for _, want := range c.want {
@@ -174,6 +181,7 @@ func TestPooling(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	perLayer := func(d *draft) { d.metadata.Set("llama.attention.head_count_kv", meta.SliceOf([]int32{2, 4})) }
+	retired := tensor.Opaque("output_norm.weight", "", []int64{16}, blob.Zeros(4), errors.New("retired"))
 	uneven := slices.Repeat([]float32{1, 3}, 16)
 	for _, c := range []struct {
 		family string
@@ -204,7 +212,7 @@ func TestRefusals(t *testing.T) {
 		{"llama", drop("token_embd.weight"), `"token_embd.weight" is missing`},
 		{"llama", put(zeros("blk.01.attn_norm.weight", codec.F32, 16)), "has no place"},
 		{"llama", put(zeros("output_norm.weight", codec.I32, 16)), "is I32"},
-		{"llama", put(tensor.Opaque("output_norm.weight", "", []int64{16}, blob.Zeros(4), errors.New("retired"))), "retired"},
+		{"llama", put(retired), "retired"},
 		{"llama3", put(fromFloats("rope_freqs.weight", uneven, 32)), "do not follow Llama 3's"},
 		{"llama3", set("llama.rope.scaling.factor", 2), "together with another"},
 		{"qwen2", put(zeros("rope_freqs.weight", codec.F32, 2)), "has no place"},
@@ -230,7 +238,8 @@ func TestLlama3ScalingIsRecovered(t *testing.T) {
 		model := edited(converted(t, "llama3"), put(fromFloats("rope_freqs.weight", c.Divisors, 32)))
 		got := folderOf(t, model, nil).object(t, "config.json")["rope_scaling"].(object)
 		blended := len(slices.Compact(slices.Clone(c.Divisors))) - 2 // fewer than two fit many settings
-		if got["factor"] != c.Factor || blended >= 2 && (got["low_freq_factor"] != c.Low || got["high_freq_factor"] != c.High) {
+		sameEnds := got["low_freq_factor"] == c.Low && got["high_freq_factor"] == c.High
+		if got["factor"] != c.Factor || blended >= 2 && !sameEnds {
 			t.Errorf("got %v, want factor %v from %v to %v", got, c.Factor, c.Low, c.High)
 		}
 		if blended >= 3 {
@@ -245,7 +254,9 @@ func FuzzGGUF(f *testing.F) {
 		f.Add(modeltest.ReadFile(f, "testdata/families/"+family+".gguf"))
 	}
 	f.Add(modeltest.ReadFile(f, "testdata/quantized/gpt2.gguf"))
-	originals := []*tensor.Container{original(f, "llama"), original(f, "qwen3moe"), original(f, "gemma3"), original(f, "gpt2")}
+	originals := []*tensor.Container{
+		original(f, "llama"), original(f, "qwen3moe"), original(f, "gemma3"), original(f, "gpt2"),
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := modeltest.Read("model.gguf", data, nil)
 		if err != nil {

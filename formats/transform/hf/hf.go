@@ -79,12 +79,6 @@ func (i Inspection) Check() error {
 	return err
 }
 
-// Check is [Inspection.Check].
-func Check(c *tensor.Container) error { return Inspect(c).Check() }
-
-// ModelType is [Inspection.ModelType].
-func ModelType(c *tensor.Container) string { return Inspect(c).ModelType }
-
 // A model is what a container comes to in transformers' terms.
 type model struct {
 	weights     []*tensor.Tensor

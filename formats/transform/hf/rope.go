@@ -74,7 +74,7 @@ func (c config) addRopeFactors(t *tensor.Tensor, base float, headSize int64) err
 	}
 	scaling, ok := fitLlama3(divisors, float64(base))
 	if !ok {
-		return fmt.Errorf("the values of %s do not follow Llama 3's rope scaling, the only kind that transformers could be given for them", t.Name)
+		return fmt.Errorf("the values of %s do not follow Llama 3's rope scaling, the only known kind", t.Name)
 	}
 	c["rope_scaling"] = config{
 		"rope_type": "llama3", "original_max_position_embeddings": llama3Context,
@@ -110,6 +110,7 @@ func fitLlama3(divisors []float32, base float64) (llama3Scaling, bool) {
 	}
 	largest := divisors[len(divisors)-1]
 	factor := rounded(float64(largest), -1)
+	// kept is the share of a frequency that the blend leaves unscaled.
 	kept := func(i int) float64 { return (1/float64(divisors[i]) - 1/float64(factor)) / (1 - 1/float64(factor)) }
 
 	// Meta's own settings come first. Else the blend is the line through its first and last
@@ -122,7 +123,8 @@ func fitLlama3(divisors []float32, base float64) (llama3Scaling, bool) {
 			span := (turns[a] - turns[b]) / (kept(a) - kept(b))
 			low := turns[b] - float64(kept(b)*span) // the conversion forbids a fused multiply-add
 			for _, digits := range []int{3, 7} {
-				candidates = append(candidates, llama3Scaling{factor, rounded(low, digits), rounded(low+span, digits)})
+				fitted := llama3Scaling{factor, rounded(low, digits), rounded(low+span, digits)}
+				candidates = append(candidates, fitted)
 			}
 		}
 	}

@@ -115,8 +115,8 @@ func (s *settings) isSet(key string) bool {
 func (s *settings) only(key string, want float64) {
 	value, present := s.lookup(key)
 	x, ok := value.Float()
-	if flag, isBool := value.Bool(); isBool {
-		x, ok = float64(value.Bits()), flag == (want != 0)
+	if value.Kind() == meta.Bool {
+		x, ok = float64(min(value.Bits(), 1)), true
 	}
 	if present && (!ok || float32(x) != float32(want)) {
 		s.refuse(key, "which this family's model in transformers cannot follow")

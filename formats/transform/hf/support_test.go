@@ -3,6 +3,7 @@ package hf_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -163,7 +164,8 @@ func refused(t *testing.T, c *tensor.Container, want string) {
 	t.Helper()
 	_, err := hf.Folder(c, nil)
 	checked := hf.Inspect(c).Check()
-	if err == nil || checked == nil || err.Error() != checked.Error() || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+	reason := fmt.Sprint(err)
+	if reason != fmt.Sprint(checked) || !strings.Contains(reason, want) || strings.Contains(reason, "\n") {
 		t.Errorf("Folder: %v; Check: %v; want %q from both", err, checked, want)
 	}
 }

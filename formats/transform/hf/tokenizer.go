@@ -13,8 +13,10 @@ import (
 // A pipeline is the part of a byte-level BPE tokenizer that GGUF records only by name.
 type pipeline struct {
 	// class is the one that the originals name. transformers 5 lets it overrule tokenizer.json.
-	class                 string
-	normalizer, splitter  config
+	class    string
+	splitter config
+	// normalizer is a config, or nil for none.
+	normalizer            any
 	ignoreMerges, addsBOS bool
 }
 
@@ -25,12 +27,15 @@ func pipelineOf(name string) (pipeline, bool) {
 		return config{"type": "Sequence", "pretokenizers": []config{first, byteLevel(splitsAgain)}}
 	}
 	words := func(number string) config {
-		pattern := `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|` + number + `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
-		return afterSplit(config{"type": "Split", "pattern": config{"Regex": pattern}, "behavior": "Isolated", "invert": false}, false)
+		pattern := `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|` + number +
+			`| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+		split := config{"type": "Split", "pattern": config{"Regex": pattern}, "behavior": "Isolated", "invert": false}
+		return afterSplit(split, false)
 	}
+	digits := config{"type": "Digits", "individual_digits": true}
 	p, ok := map[string]pipeline{
 		"gpt-2":     {class: generic, splitter: byteLevel(true)},
-		"smollm":    {class: "GPT2Tokenizer", splitter: afterSplit(config{"type": "Digits", "individual_digits": true}, true)},
+		"smollm":    {class: "GPT2Tokenizer", splitter: afterSplit(digits, true)},
 		"llama-bpe": {class: generic, splitter: words(`\p{N}{1,3}`), ignoreMerges: true, addsBOS: true},
 		"qwen2":     {class: generic, splitter: words(`\p{N}`), normalizer: config{"type": "NFC"}},
 	}[name]
@@ -141,7 +146,8 @@ func newTokenizer(metadata meta.Map) (*tokenizer, error) {
 		hasUnknownKey(metadata) || flag("add_space_prefix", false) || flag("remove_extra_whitespaces", false) {
 		return nil, errUndetermined
 	}
-	t := &tokenizer{pipeline: p, vocabularyLists: lists, special: map[string]token{}, addsEOS: flag("add_eos_token", false)}
+	t := &tokenizer{pipeline: p, vocabularyLists: lists, special: map[string]token{}}
+	t.addsEOS = flag("add_eos_token", false)
 	t.addsBOS = flag("add_bos_token", p.addsBOS)
 	for role, key := range map[string]string{"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding"} {
 		if id, ok := tokenID(metadata, key); ok && id < int64(lists.tokens.Len()) {
@@ -188,15 +194,11 @@ func (t *tokenizer) stages() config {
 		add(t.addsEOS, t.special["eos"])
 		return pieces
 	}
-	stages := config{
-		"version": "1.0", "normalizer": nil, "pre_tokenizer": t.splitter, "decoder": byteLevel(true),
+	return config{
+		"version": "1.0", "normalizer": t.normalizer, "pre_tokenizer": t.splitter, "decoder": byteLevel(true),
 		"post_processor": config{
 			"type": "TemplateProcessing", "special_tokens": specials,
 			"single": around("A", 0), "pair": append(around("A", 0), around("B", 1)...),
 		},
 	}
-	if t.normalizer != nil {
-		stages["normalizer"] = t.normalizer
-	}
-	return stages
 }

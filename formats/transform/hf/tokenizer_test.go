@@ -79,7 +79,8 @@ func TestUndeterminedTokenizerIsLeftOut(t *testing.T) {
 }
 
 func TestOrdinaryTokenGetsNoRole(t *testing.T) {
-	got := folderOf(t, edited(converted(t, "llama"), set("tokenizer.ggml.bos_token_id", 1)), nil).object(t, "tokenizer_config.json")
+	c := edited(converted(t, "llama"), set("tokenizer.ggml.bos_token_id", 1))
+	got := folderOf(t, c, nil).object(t, "tokenizer_config.json")
 	if got["bos_token"] != nil || got["eos_token"] != "<|im_end|>" {
 		t.Errorf("got %v", got)
 	}
@@ -89,13 +90,15 @@ func TestChatTemplates(t *testing.T) {
 	c := converted(t, "qwen2")
 	template := c.Metadata.Text("tokenizer.chat_template")
 	files := folderOf(t, c, nil)
-	if got := string(modeltest.Contents(t, files["chat_template.jinja"])); got != template || !strings.Contains(got, "messages") {
+	got := string(modeltest.Contents(t, files["chat_template.jinja"]))
+	if got != template || !strings.Contains(got, "messages") {
 		t.Errorf("got %q, want %q", got, template)
 	}
 	files = folderOf(t, edited(c, set("tokenizer.chat_template.tool_use", "tools")), nil)
 	want := []any{object{"name": "tool_use", "template": "tools"}, object{"name": "default", "template": template}}
-	if got := files.object(t, "tokenizer_config.json")["chat_template"]; !reflect.DeepEqual(got, want) || files["chat_template.jinja"] != nil {
-		t.Errorf("got %v, want %v and no file", got, want)
+	named := files.object(t, "tokenizer_config.json")["chat_template"]
+	if !reflect.DeepEqual(named, want) || files["chat_template.jinja"] != nil {
+		t.Errorf("got %v, want %v and no file", named, want)
 	}
 }
 
@@ -104,7 +107,8 @@ func TestLongVocabulary(t *testing.T) {
 	texts, kinds := make([]string, count), slices.Repeat([]int32{1}, count)
 	want := object{}
 	for id := range texts {
-		switch texts[id] = fmt.Sprintf("\"Ġ%d", id); {
+		texts[id] = fmt.Sprintf("\"Ġ%d", id)
+		switch {
 		case id < meta.PageLen+2: // a whole page of padding comes first
 			kinds[id] = 5
 			continue

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"modelfs/formats/blob"
@@ -27,24 +28,24 @@ func noise(name string, typ *codec.Type, shape ...int64) *tensor.Tensor {
 func gpt2Of(tb testing.TB, typeName string, width int64) *tensor.Container {
 	typ, _ := codec.ByName(typeName)
 	small := converted(tb, "gpt2")
-	return edited(small, set("gpt2.block_count", 1), set("gpt2.embedding_length", width), set("gpt2.feed_forward_length", 4*width), func(d *draft) {
-		d.tensors = nil
-		for _, t := range small.Tensors {
-			shape := slices.Clone(t.Shape)
-			for i := range shape {
-				if i == len(shape)-1 || t.Name[:4] == "blk." {
-					shape[i] *= width / 16
-				}
-			}
-			switch {
-			case t.Name[:6] == "blk.1.":
-			case len(shape) == 2:
-				d.tensors = append(d.tensors, noise(t.Name, typ, shape...))
-			default:
-				d.tensors = append(d.tensors, zeros(t.Name, codec.F32, shape...))
+	var tensors []*tensor.Tensor
+	for _, t := range small.Tensors {
+		shape := slices.Clone(t.Shape)
+		for i := range shape {
+			if i == len(shape)-1 || strings.HasPrefix(t.Name, "blk.") {
+				shape[i] *= width / 16
 			}
 		}
-	})
+		switch {
+		case strings.HasPrefix(t.Name, "blk.1."):
+		case len(shape) == 2:
+			tensors = append(tensors, noise(t.Name, typ, shape...))
+		default:
+			tensors = append(tensors, zeros(t.Name, codec.F32, shape...))
+		}
+	}
+	return edited(must(small.With(small.Metadata, tensors)),
+		set("gpt2.block_count", 1), set("gpt2.embedding_length", width), set("gpt2.feed_forward_length", 4*width))
 }
 
 // writtenOnce reads the weights of a model that is too large to be read at many offsets.
@@ -68,7 +69,8 @@ func TestBlocksAreTransposed(t *testing.T) {
 
 // gptOSSOf returns a gpt-oss with nothing but experts of that shape.
 func gptOSSOf(tb testing.TB, experts, rows, columns int64) *tensor.Container {
-	blocks, scales := noise(expertsName+"_blocks", codec.U8, experts, rows, columns/32, 16), noise(expertsName+"_scales", codec.U8, experts, rows, columns/32)
+	blocks := noise(expertsName+"_blocks", codec.U8, experts, rows, columns/32, 16)
+	scales := noise(expertsName+"_scales", codec.U8, experts, rows, columns/32)
 	for i := range scales.Raw.(blob.Bytes) {
 		scales.Raw.(blob.Bytes)[i] += 100
 	}

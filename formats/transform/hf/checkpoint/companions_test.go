@@ -48,7 +48,7 @@ func TestCompanions(t *testing.T) {
 		"references that lead nowhere": {
 			shown: map[string]string{
 				"modules.json":          `[{"path": ".."}, {"path": "/etc"}, {"path": "token"}, {"path": "a/b/c"}, {}]`,
-				"tokenizer_config.json": `{"auto_map": {"A": "../x.A", "B": "org/repo--train.B", "C": 1, "D": "train"}}`,
+				"tokenizer_config.json": `{"auto_map": {"A": "../x.A", "B": "x/y--train.B", "C": 1, "D": "train"}}`,
 				"processor_config.json": "{",
 			},
 			hidden: map[string]string{"a/b/c/config.json": ""},
@@ -56,9 +56,10 @@ func TestCompanions(t *testing.T) {
 		"own code": {
 			shown: map[string]string{
 				"tokenizer_config.json": `{"auto_map": {"AutoTokenizer": ["words.Slow", null]}}`,
-				"words.py":              "key = 'token'\nVOCAB_FILES_NAMES = {\n  'vocab_file': 'words.bpe',\n}",
-				"net.py":                "import train\nfrom .layers import A\n  from . import b as c, d\n# from .train",
-				"layers.py":             "from .net import B\nfrom .kernels.fast import C",
+
+				"words.py":  "key = 'token'\nVOCAB_FILES_NAMES = {\n  'vocab_file': 'words.bpe',\n}",
+				"net.py":    "import train\nfrom .layers import A\n  from . import b as c, d\n# from .train",
+				"layers.py": "from .net import B\nfrom .kernels.fast import C",
 			},
 			hidden: map[string]string{"config.json": `{"vision_config": {"auto_map": {"AutoModel": "net.Net"}},
 				"custom_pipelines": {"task": {"impl": "task.Pipeline"}}}`},

@@ -52,7 +52,7 @@ func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor
 		parameters:      wordSet(parameterNames),
 		quantizedLayers: map[string]bool{},
 		hasLinearConv1D: c.ModelType() == "gpt2" && HasLinearConv1D(c.stored),
-		hasBlocks: c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, isInBlocks),
+		hasBlocks:       c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, isInBlocks),
 	}
 	for _, t := range c.stored.Tensors {
 		if _, err := t.Data(); err != nil {

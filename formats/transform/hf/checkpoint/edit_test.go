@@ -47,7 +47,8 @@ func TestSet(t *testing.T) {
 		{"window", "wide", `"window":"wide"`, ""},
 		{"layers", "null", `"layers":null`, ""},
 		{"rope.theta", "1000000", `"rope":{"theta":1000000.0}`, ""},
-		{"config.rope.factor", "2.5", `"rope":{"theta":500.0,"factor":2.5}`, `{"eos_token_id":[2,3],"temperature":0.6}`},
+		{"config.rope.factor", "2.5", `"rope":{"theta":500.0,"factor":2.5}`,
+			`{"eos_token_id":[2,3],"temperature":0.6}`},
 		{"config.extra", `{"a": 1}`, `"extra":{"a":1}}`, `0.6}`},
 		{"eos_token_id", "7", `"eos_token_id":7`, `"eos_token_id":7`},
 		{"temperature", "1", `{"bits":4}}`, `"temperature":1.0`},
@@ -79,7 +80,8 @@ func TestSetRefusals(t *testing.T) {
 		{"quantization_config.bits", "8", "stored weights"},
 		{"config.missing.key", "1", `no object "missing"`},
 	} {
-		if _, _, err := checkpoint.Set(editedFolder(), c.key, c.value); err == nil || !strings.Contains(err.Error(), c.want) {
+		_, _, err := checkpoint.Set(editedFolder(), c.key, c.value)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s=%s: got %v, want %q", c.key, c.value, err, c.want)
 		}
 	}

@@ -98,7 +98,6 @@ func (c *Checkpoint) checkFile() error {
 	return nil
 }
 
-
 func (c *Checkpoint) openSibling(name string) (*tensor.Container, error) {
 	in, err := c.stored.Siblings.Open(name)
 	if err != nil {
@@ -149,7 +148,8 @@ func (c *Checkpoint) canDoWithout(name string) bool {
 	}
 	count := layerCount(c.config.Settings)
 	layer, ok := c.layerOf(name, countedStacks)
-	return ok && count > 0 && layer >= count || IsBuffer(name) || hfconfig.EffectOf(name) == hfconfig.QuantizesActivations
+	isPastTheEnd := ok && count > 0 && layer >= count
+	return isPastTheEnd || IsBuffer(name) || hfconfig.EffectOf(name) == hfconfig.QuantizesActivations
 }
 
 func layerCount(config hfconfig.Settings) int64 {
