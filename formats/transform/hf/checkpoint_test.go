@@ -236,6 +236,7 @@ func TestKnownFamiliesMustBeWhole(t *testing.T) {
 	for _, c := range []*tensor.Container{
 		edited(configured(t, "llama", "ForCausalLM", "Model"), drop("lm_head.weight")),
 		edited(configured(t, "llama", `"model_type"`, `"auto_map": {}, "model_type"`), drop("model.norm.weight")),
+		edited(llama, drop("lm_head.weight"), rename(strings.NewReplacer("model.", "").Replace)),
 		edited(qwen2, drop(embedding.Name), put(embedding.Renamed("lm_head.weight"))),
 		edited(qwen2, put(asGrouped(get(qwen2, output+".weight"))), put(zeros(output+".bias", codec.F16, 16))),
 		edited(quantized, put(zeros("score.weight", codec.F32, 2, 16))),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 )
@@ -46,14 +47,10 @@ func (f *family) checkCheckpoint(c *checkpoint.Checkpoint, weights []*tensor.Ten
 			return fmt.Errorf("tensor %.100q has no place in a %s", t.Name, f.class)
 		}
 	}
-	classes, _ := settings["architectures"].([]any)
-	needsHead := settings["tie_word_embeddings"] == false && slices.ContainsFunc(classes, func(class any) bool {
-		name, _ := class.(string)
-		return name == f.class || strings.HasSuffix(name, "ForCausalLM")
-	})
 	if present[headName] && settings["tie_word_embeddings"] != false { // either may stand for both
 		present[embeddingName] = true
 	}
+	needsHead := f.needsHead(settings, weights)
 	missing, found := f.firstMissing(count, func(p place) bool {
 		isNeeded := p.option == "" || settings[p.option] == true || p.option == untied && needsHead
 		return isNeeded && !slices.Contains(p.shape, experts) && !present[p.ggufName()]
@@ -62,6 +59,18 @@ func (f *family) checkCheckpoint(c *checkpoint.Checkpoint, weights []*tensor.Ten
 		return fmt.Errorf("tensor %q is missing, and transformers would make it up", f.originalName(missing, 0))
 	}
 	return nil
+}
+
+// needsHead reports whether a checkpoint is of a language model with a head of its own. Embedding
+// models may name that class too, but their tensors are named as the base model's.
+func (f *family) needsHead(settings hfconfig.Settings, weights []*tensor.Tensor) bool {
+	classes, _ := settings["architectures"].([]any)
+	isLanguageModel := slices.ContainsFunc(classes, func(class any) bool {
+		name, _ := class.(string)
+		return name == f.class || strings.HasSuffix(name, "ForCausalLM")
+	})
+	holdsBase := slices.ContainsFunc(weights, func(t *tensor.Tensor) bool { return strings.HasPrefix(t.Name, f.base) })
+	return isLanguageModel && holdsBase && settings["tie_word_embeddings"] == false
 }
 
 // isUnknownInLayer judges a name that has no role. AutoGPTQ gives every matrix a bias of zeros.
