@@ -86,11 +86,33 @@ func (c *Catalog) modelOrFolder(path string) (Entry, error) {
 		return root, err
 	}
 	if folder := root.Folder.Path(); folder != "" {
-		if model := c.directory(folder, "."); model != nil {
+		if model := c.directory(folder, "."); model != nil && !c.hasModelsInSubfolders(root.Folder) {
 			return Entry{Model: model}, nil
 		}
 	}
 	return root, nil
+}
+
+// hasModelsInSubfolders sniffs none of the folder's own files, which may be very many.
+func (c *Catalog) hasModelsInSubfolders(folder Folder) bool {
+	files := c.NewSet()
+	defer files.Close()
+	names, _ := files.Folder(folder.Path()).List(".")
+	for _, name := range names {
+		if !name.IsDir {
+			continue
+		}
+		entry, _ := folder.Lookup(name.Name)
+		if entry.Model != nil {
+			return true
+		}
+		if entry.Folder != nil {
+			for range Models(entry.Folder) { // what cannot be read counts too
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // contenders returns the models at any depth of a folder, where a folder with a main model gives

@@ -39,6 +39,8 @@ func TestOne(t *testing.T) {
 		},
 		{"a copy of a mount further down", copyOfMount("copy"), "copy"},
 		{"loose arrays", modelsAt("a.npy b.npy"), "."},
+		{"arrays beside an old run", modelsAt("a.npy run.old/m.pt"), "name one: a.npy, run.old/m.pt"},
+		{"arrays beside a cache", modelsAt("a.npy b.npy").with("__pycache__/x.pyc", nil), "."},
 		{"no model", files{"notes.txt": nil}, "holds no model"},
 		{"two models", modelsAt("a.gguf b.gguf"), "holds 2 models, so name one: a.gguf, b.gguf"},
 		{"two projectors", modelsAt("mmproj-a.gguf mmproj-b.gguf"), "name one: mmproj-a.gguf, mmproj-b.gguf"},

@@ -82,7 +82,12 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 		_, err := files.Open(path) // it says why this cannot be read
 		return Entry{}, err
 	}
-	return Entry{Model: c.fileModel(path, place, c.shardsOf(path))}, nil
+	model := c.fileModel(path, place, nil)
+	folder, _ := filepath.Split(path)
+	for _, shard := range c.shardsOf(path) {
+		model.others = append(model.others, folder+shard)
+	}
+	return Entry{Model: model}, nil
 }
 
 // refuseNonModel lets damaged models pass: among several, they show their error in the mount.
@@ -113,10 +118,9 @@ func (c *Catalog) distinct(paths []string) (map[string]string, error) {
 		if !kept {
 			continue
 		}
-		folder, _ := filepath.Split(path)
 		for _, shard := range c.shardsOf(path) {
-			if shard != path {
-				delete(byAbsolute, filepath.Join(filepath.Dir(absolute), shard[len(folder):]))
+			if shard != filepath.Base(path) {
+				delete(byAbsolute, filepath.Join(filepath.Dir(absolute), shard))
 			}
 		}
 	}

@@ -39,26 +39,22 @@ func (c *Catalog) indexedBy(path string) []string {
 	})
 }
 
-// shardsOf returns the paths of the shards of the model that path names, absent ones too.
-func (c *Catalog) shardsOf(path string) (paths []string) {
+// shardsOf returns the shards of the model that path names, absent ones too, relative to its folder.
+func (c *Catalog) shardsOf(path string) (names []string) {
 	if c.OneShard {
 		return nil
 	}
 	folder, name := filepath.Split(path)
 	if split, ok := gguf.ParseShard(name); ok {
 		for i := range split.Count {
-			paths = append(paths, folder+split.Name(i+1))
+			names = append(names, split.Name(i+1))
 		}
-		return paths
+		return names
+	}
+	if shards.IsIndex(name) {
+		return c.indexedBy(path)
 	}
 	files := c.NewSet()
 	defer files.Close()
-	in, err := files.Open(path)
-	if err != nil {
-		return nil
-	}
-	for _, shard := range shards.Files(in) {
-		paths = append(paths, folder+shard)
-	}
-	return paths
+	return shards.Files(source.Input{Name: name, Siblings: files.Folder(folder + ".")})
 }

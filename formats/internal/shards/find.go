@@ -12,6 +12,7 @@ import (
 
 // Files returns the names of the shards of the model that in is the index or a shard of, absent
 // ones too. It returns nothing for any other file, and for an index that cannot be read.
+// Of a shard, it needs only the name and the siblings.
 func Files(in source.Input) []string {
 	x, err := indexOfShard(in)
 	if IsIndex(in.Name) {
