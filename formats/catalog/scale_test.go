@@ -61,6 +61,33 @@ func TestAnAnswerAboveTheBudgetIsKept(t *testing.T) {
 	}
 }
 
+func TestAnswersStayWithinTheirBudget(t *testing.T) {
+	const size = 1 << 20
+	var answers answerCache
+	for i := range 100 {
+		for version := range 2 {
+			_, _ = cached(&answers, question{path: fmt.Sprintf("%03d", i)}, version, func() (bool, int, error) {
+				return true, size, nil
+			})
+		}
+	}
+	const each = answerOverhead + len("000") + size
+	const fit = answersBudget / each
+	if answers.answers.Len() != fit || answers.bytes != fit*each {
+		t.Errorf("%d answers count as %d bytes, want %d as %d", answers.answers.Len(), answers.bytes, fit, fit*each)
+	}
+}
+
+func TestAnAnswerFollowsItsFilesVersion(t *testing.T) {
+	var answers answerCache
+	for _, version := range []int{1, 2, 1} {
+		got, _ := cached(&answers, question{}, version, func() (int, int, error) { return version, 0, nil })
+		if got != version {
+			t.Errorf("version %d gets the answer of %d", version, got)
+		}
+	}
+}
+
 func TestAPanicWhileSniffingIsAnError(t *testing.T) {
 	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", nil)
 	buggy := func(source.Input) (bool, int, error) { panic("a bug") }
