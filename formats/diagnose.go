@@ -27,7 +27,7 @@ func failedDownload(head []byte) error {
 // unrecognised explains a file that no format claims; cause is what [failedDownload] made of it.
 // Its name decides whether it is a damaged model or simply something else.
 func unrecognised(name string, head []byte, cause error) error {
-	cause = cmp.Or(bareValues(name), cause, diagnose.Foreign(head), unknown(head))
+	cause = cmp.Or(diagnose.StandIn(head), bareValues(name), cause, diagnose.Foreign(head), unknown(head))
 	// Anything may be called .bin, but what a model repository keeps in Git LFS under that name is weights.
 	if NamedLikeModel(name) || errors.Is(cause, diagnose.ErrLFSPointer) && strings.HasSuffix(name, ".bin") {
 		return cause
@@ -39,7 +39,8 @@ func unrecognised(name string, head []byte, cause error) error {
 // start with anything, zeros too.
 func bareValues(name string) error {
 	suffix := strings.ToUpper(strings.TrimPrefix(path.Ext(name), "."))
-	if _, isType := codec.ByName(suffix); !isType && suffix != "RAW" {
+	typ, isType := codec.ByName(suffix)
+	if suffix != "RAW" && (!isType || typ.Class == codec.Quantized) {
 		return nil
 	}
 	return fmt.Errorf("a %s file is bare values, without a shape; "+

@@ -57,6 +57,14 @@ func TestBareValuesAreToldByName(t *testing.T) {
 	}
 }
 
+func TestANameDoesNotMakeEverythingBareValues(t *testing.T) {
+	for name, file := range map[string]string{"model.q4_0": "\x01", "model.f16": "<html>"} {
+		if _, err := modeltest.Read(name, []byte(file), nil); err == nil || strings.Contains(err.Error(), "bare") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestAnUnknownFileIsNotGuessedAt(t *testing.T) {
 	for _, file := range []string{"\x80\x02\x00\x00\x00", "\x81\xa2\x00\x01\x02", "\x81\xa6par\x01", "\x01"} {
 		_, err := modeltest.Read("m.pt", []byte(file), nil)

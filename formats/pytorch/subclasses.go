@@ -95,19 +95,21 @@ func signOfCodes(value any, attributes []any) string {
 	return ""
 }
 
-// attributesOf returns the names and values of an object's attributes.
-func attributesOf(value any) []any {
-	if object, ok := value.(*pickle.Object); ok {
-		return pairsOf(object.State)
+// attributesOf returns the names and values of an object's attributes, if it is of that class.
+func (w *walker) attributesOf(value any, class string) []any {
+	if function, _ := callOf(value); lastName(function) != class {
+		return nil
 	}
-	return nil
+	attributes := pairsOf(value.(*pickle.Object).State)
+	w.spend(len(attributes)/2, 0)
+	return attributes
 }
 
 // walkBitsandbytes4 lists a Params4bit as state_dict does, which is the form that is grouped.
 // It reports false, having listed nothing, for anything else.
 func (w *walker) walkBitsandbytes4(stored any, attributes []any) bool {
 	object := lookup(attributes, "quant_state")
-	state := attributesOf(object)
+	state := w.attributesOf(object, "QuantState")
 	kind, _ := lookup(state, "quant_type").(string)
 	// A forward pass on some CPUs rearranges the codes in place.
 	if kind != "nf4" && kind != "fp4" || lookup(state, "packing_format_for_cpu") == true {
@@ -117,7 +119,7 @@ func (w *walker) walkBitsandbytes4(stored any, attributes []any) bool {
 	shape, ok := dimensions(lookup(state, "shape"))
 	settings := fmt.Sprintf(`{"quant_type": "%s", %s, "shape": %s`,
 		kind, blockSettings("", state), strings.ReplaceAll(fmt.Sprint(shape), " ", ", "))
-	if nested := attributesOf(lookup(state, "state2")); nested != nil {
+	if nested := w.attributesOf(lookup(state, "state2"), "QuantState"); nested != nil {
 		offset, hasOffset := w.number(lookup(state, "offset"))
 		ok = ok && hasOffset
 		settings += fmt.Sprintf(`, %s, "nested_offset": %v`, blockSettings("nested_", nested), offset)
@@ -162,14 +164,16 @@ func (w *walker) number(value any) (number float64, ok bool) {
 
 // walkBitsandbytes8 is [walker.walkBitsandbytes4] for an Int8Params.
 func (w *walker) walkBitsandbytes8(stored any, attributes []any) bool {
-	layerState := lookup(w.module, "state")
+	w.spend(len(w.module)/2, 0)
+	object := lookup(w.module, "state")
+	state := w.attributesOf(object, "MatmulLtState")
 	scales := lookup(attributes, "SCB")
 	if scales == nil {
-		scales = lookup(attributesOf(layerState), "SCB")
+		scales = lookup(state, "SCB")
 	}
 	layer, isWeight := bytes.CutSuffix(w.path, []byte(".weight"))
 	// CxB is the tiled form, with which old releases replaced the codes.
-	if !isWeight || !isTensor(scales) || lookup(attributesOf(layerState), "CxB") != nil {
+	if !isWeight || !isTensor(scales) || lookup(state, "CxB") != nil {
 		return false
 	}
 	w.walk(stored)
@@ -178,6 +182,8 @@ func (w *walker) walkBitsandbytes8(stored any, attributes []any) bool {
 	w.step("SCB", scales)
 	w.step("weight_format", tensor.New("", codec.U8, nil, blob.Zeros(1)))
 	w.path = weight
-	w.skipped[layerState] = true // it holds the codes and scales over again
+	if state != nil { // it holds the codes and scales over again
+		w.skipped[object] = true
+	}
 	return true
 }
