@@ -35,7 +35,6 @@ def round_trips(model: Path, folder: Path) -> None:
         run("cp", "-r", point, folder / "copy")
     modelfs("pack", folder / "copy", folder / "again.gguf", "--force")
     expect(same(folder / "again.gguf", model), "so is cp -r of the raw view, packed")
-    run("chmod", "-R", "u+w", folder / "copy")
     shutil.rmtree(folder / "copy")
 
 
@@ -80,6 +79,34 @@ def converted(model: Path, folder: Path) -> None:
         expect(labelled and "Paris" in continuation(out), f"llama.cpp runs pack --type {kind}, labelled as such")
 
 
+def arrays_taken_in(model: Path, folder: Path) -> None:
+    names = ("output_norm.weight", "blk.0.attn_norm.weight", "blk.0.attn_q.weight", "blk.1.ffn_down.weight")
+    originals = {name: values for name, values in read_tensors(model) if name in names}
+    arrays, copy, out = folder / "arrays", folder / "edited-copy", folder / "taken.gguf"
+    arrays.mkdir()
+    with mounted("--view", "raw", model) as point:
+        run("cp", "-r", point, copy)
+    for name in names:
+        (copy / f"{name}.raw").unlink()
+    for dtype in ("float64", "float16"):
+        for name, values in originals.items():
+            np.save(arrays / f"{name}.npy", values.astype(dtype))
+            np.save(copy / f"{name}.npy", values.astype(dtype))
+        modelfs("pack", model, out, "--take", f"*={arrays}", "--force")
+        expect("Paris" in continuation(out), f"llama.cpp runs a model that has taken {dtype} arrays")
+        modelfs("pack", copy, folder / "copy.gguf", "--force")
+        expect(same(folder / "copy.gguf", out), "a copied directory with those arrays packs to the same bytes")
+
+
+def keys_set(model: Path, folder: Path) -> None:
+    out = folder / "keys.gguf"
+    settings = ("general.alignment=64", "llama.rope.scaling.factor=1", "tokenizer.ggml.tokens[3]=<tool>")
+    modelfs("pack", model, out, "--force", *(f"--set={setting}" for setting in settings))
+    expect("Paris" in continuation(out), "llama.cpp runs with another alignment, and a whole number for a float key")
+    ids = llama("llama-tokenize", "-m", out, "-p", "<tool>", "--ids", "--log-disable")
+    expect(ids.strip() == "[3]", "and knows a token that was set by its index")
+
+
 def as_safetensors(model: Path, folder: Path) -> None:
     reference = dict(read_tensors(model))
     with mounted(model) as point:
@@ -105,6 +132,8 @@ def main() -> None:
             round_trips(each, folder)
         edited(split_in_three(model, folder), model, finer, folder)
         converted(model, folder)
+        arrays_taken_in(model, folder)
+        keys_set(model, folder)
         as_safetensors(model, folder)
 
 
