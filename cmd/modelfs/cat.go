@@ -86,7 +86,7 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 			}
 		}
 	}
-	shown, err := flags.newTree(root, false)
+	shown, err := flags.newTree(root, tree.Options{})
 	if err != nil {
 		return tree.FS{}, err
 	}

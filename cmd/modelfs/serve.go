@@ -79,7 +79,7 @@ func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.newTree(root, f.options.AllowOther)
+	return f.newTree(root, tree.Options{Sources: sources, Watch: true, Shared: f.options.AllowOther})
 }
 
 // endingSignals catches the signals that end a mount.

@@ -34,7 +34,8 @@ func completeFrom(cmd *cobra.Command, flag string, choices ...string) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete))
 }
 
-func (f *treeFlags) newTree(root catalog.Entry, shared bool) (*tree.Tree, error) {
+// newTree adds what the flags say to options.
+func (f *treeFlags) newTree(root catalog.Entry, options tree.Options) (*tree.Tree, error) {
 	if f.edits.any() && root.Model == nil {
 		return nil, errors.New("edits apply to one model; name its file")
 	}
@@ -52,7 +53,8 @@ func (f *treeFlags) newTree(root catalog.Entry, shared bool) (*tree.Tree, error)
 	if !f.quiet {
 		f.steps.Report = report.add
 	}
-	shown, err := tree.New(&f.models, root, tree.Options{Views: f.views, Steps: f.steps, Shared: shared})
+	options.Views, options.Steps = f.views, f.steps
+	shown, err := tree.New(&f.models, root, options)
 	if err == nil {
 		report.say()
 	}

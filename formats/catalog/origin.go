@@ -54,6 +54,7 @@ func (c *Catalog) Origin(entry Entry, place string, sources []string, steps edit
 	}, json.WithMarshalers(quote))
 }
 
+// parseOrigin refuses an origin that could lead this process to another model than the mount's.
 func parseOrigin(text []byte) (*origin, error) {
 	unquote := json.UnmarshalFunc(func(text []byte, path *string) error {
 		err := json.Unmarshal(text, path)
@@ -67,7 +68,7 @@ func parseOrigin(text []byte) (*origin, error) {
 	if err != nil {
 		return nil, errOtherVersion
 	}
-	return o, nil
+	return o, o.checkPaths()
 }
 
 var errOtherVersion = errors.New("another version of modelfs serves it")
