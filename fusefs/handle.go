@@ -41,7 +41,10 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 		return nil, 0, n.errno("", err)
 	}
 	h := &handle{node: n, file: file}
-	flags := uint32(fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE)
+	flags := uint32(fuse.FOPEN_NOFLUSH)
+	if !n.failed.Load() {
+		flags |= fuse.FOPEN_KEEP_CACHE
+	}
 	if n.server.policy.wantsDirect(thread, file.Size()) {
 		flags |= fuse.FOPEN_DIRECT_IO
 		if !file.Remote {
@@ -71,6 +74,7 @@ func (h *handle) Read(_ context.Context, buffer []byte, off int64) (result fuse.
 		return r, 0
 	}
 	if err := h.node.server.chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
+		h.node.failed.Store(true)
 		cause := err.Error()
 		last := h.lastFailure.Swap(&cause)
 		if last == nil || *last != cause {

@@ -66,6 +66,10 @@ func TestAReadIsShortOnlyAtTheEndOfTheFile(t *testing.T) {
 	if logged := k.log.String(); logged != "/mnt/a: damage\n" {
 		t.Errorf("want the cause logged once, got %q", logged)
 	}
+	keepsCache := func(f openFile) bool { return f.OpenFlags&fuse.FOPEN_KEEP_CACHE != 0 }
+	if !keepsCache(file) || keepsCache(k.open("a")) {
+		t.Error("want cached pages kept until a read fails, and no longer")
+	}
 	for off, want := range map[int]string{8: "tail", 12: "", 13: ""} {
 		if got, status := file.read(off, 100); string(got) != want || !status.Ok() {
 			t.Errorf("at %d: got %q, %v", off, got, status)

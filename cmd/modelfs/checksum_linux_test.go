@@ -60,3 +60,16 @@ func TestCopyingAMemberWithABadCRCFails(t *testing.T) {
 		}
 	}
 }
+
+func TestCachedPagesDoNotLetABadMemberPassLater(t *testing.T) {
+	t.Parallel()
+	_, flipped := soundAndFlipped(t)
+	mount := mounttest.Start(t, "--io", "cache", flipped)
+	mount.ExpectLog("its CRC is")
+	copies := func() bool { return mounttest.RunProgram(t, "cp", mount.Path("w.f32"), t.TempDir()).Status == 0 }
+	first := copies()
+	mounttest.Eventually(t, "the model is closed", func() bool { return mount.Holds(filepath.Dir(flipped)) == 0 })
+	if second := copies(); first || second {
+		t.Errorf("cp succeeds: at first %v, later %v", first, second)
+	}
+}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"modelfs/formats/catalog"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
@@ -78,6 +80,8 @@ func TestAMountedModelIsItsSource(t *testing.T) {
 	wantSameAnswers(t, modelCommands, m.Dir, source)
 	wantSamePack(t, "out.gguf", []string{m.Dir}, []string{source})
 	mounttest.Output(t, "diff", m.Dir, source)
+	runShell(t, `umask 022; "$1" pack "$2" "$4/a.gguf"; "$1" pack "$3" "$4/b.gguf"
+		test "$(stat -c %a "$4/a.gguf")" = "$(stat -c %a "$4/b.gguf")"`, mounttest.Binary, m.Dir, source, t.TempDir())
 
 	other := quantized(t, t.TempDir()+"/other.gguf", 2)
 	wantSamePack(t, "out.gguf", []string{other, "--take", "blocks=" + m.Dir}, []string{other, "--take", "blocks=" + source})
@@ -245,9 +249,12 @@ func TestAMountOfAMount(t *testing.T) {
 	}
 
 	mounttest.Output(t, "umount", "--lazy", first.Dir)
-	mounttest.StartAt(t, first.Dir, source)
-	mounttest.Eventually(t, "the second mount says that its source is gone", listsNames(second.Dir, "error.txt metadata.json"))
-	wantRefusal(t, mounttest.Run(t, "hash", second.Dir), "gone")
+	mounttest.Eventually(t, "the second mount says that its source is gone",
+		listsNames(second.Dir, "error.txt metadata.json"))
+	wantRefusal(t, mounttest.Run(t, "hash", second.Dir), first.Dir)
+	mounttest.StartAt(t, first.Dir, "--drop", "blocks", source)
+	mounttest.Eventually(t, "it follows a new first mount", listsNames(second.Dir, "metadata.json plain.f32"))
+	wantSameAnswers(t, []string{"hash PATH"}, second.Dir, first.Dir)
 }
 
 func TestTakingFromAMountFollowsItsEdits(t *testing.T) {
@@ -263,11 +270,15 @@ func TestTakingFromAMountFollowsItsEdits(t *testing.T) {
 	mounttest.Eventually(t, "the cached pages are dropped", showsVersion(second.Path("plain.f32"), 1))
 }
 
-func TestMountsThatLeadToEachOtherAreRefused(t *testing.T) {
+func TestAMountCannotCoverTheSourceOfItsSource(t *testing.T) {
 	empty := t.TempDir()
 	first := mounttest.Start(t, empty)
-	mounttest.StartAt(t, empty, first.Dir)
-	wantRefusal(t, mounttest.Run(t, "ls", first.Dir), "too many mounts")
+	second := mounttest.Start(t, first.Dir)
+	// A daemon that did start would wait for itself, so the point is cleared by force.
+	defer func() { _ = unix.Unmount(empty, unix.MNT_FORCE|unix.MNT_DETACH) }()
+	for _, source := range []string{first.Dir, second.Dir} {
+		wantRefusal(t, mounttest.Run(t, "mount", source, empty), empty+" is both a source and the mount point")
+	}
 }
 
 func TestAMountOfOneShard(t *testing.T) {

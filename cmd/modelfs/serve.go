@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -35,10 +36,12 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range sources {
-		if resolved, _, _ := f.models.Disk.Resolve(path); resolved == point {
-			return fmt.Errorf("%s is both a source and the mount point; choose another mount point", point)
-		}
+	read := slices.Clone(sources)
+	for _, take := range f.steps.Take {
+		read = append(read, take.Name)
+	}
+	if path, found := f.models.LeadsInto(point, read); found {
+		return fmt.Errorf("%s is both a source and the mount point; choose another mount point", path)
 	}
 	signals := endingSignals()
 	f.options.Source = mountTableName(sources)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 	"modelfs/internal/mounttable"
 )
 
-// maxMountDepth bounds a chain of mounts of mounts, which may be a circle.
+// maxMountDepth bounds a chain of mounts of mounts, which a changed link may turn into a circle.
 const maxMountDepth = 8
 
 // A liveDirectory is a model or a folder in a running mount. It stands for its source, not for the
@@ -56,8 +57,7 @@ func (c *Catalog) liveDirectoryAt(resolved string, depth int) (*liveDirectory, e
 	if _, local := c.storage().(*source.Disk); !local {
 		return nil, nil
 	}
-	device, _ := source.DeviceOf(resolved)
-	mount, ok := mounttable.OnDevice(device)
+	mount, ok := mountHolding(resolved)
 	if !ok {
 		return nil, nil
 	}
@@ -162,14 +162,17 @@ func (d *liveDirectory) adopt(entry Entry) Entry {
 func (d *liveDirectory) adoptModel(original *Model) *Model {
 	model := *original
 	model.Variant = d.originPath + "\x00" + original.Variant // the steps make it another model
-	model.Place = d.placeOf(original.Place)
+	model.Place = ""
+	if below := d.relative(original.Place); below != "" {
+		model.Place = path.Join(d.place, below)
+	}
 	model.mounted = func(files *source.Set) (*tensor.Container, error) {
 		stamp, err := files.Depend(d.originPath)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		if !stamp.Modified.Equal(d.began) {
-			return nil, &source.Error{Path: d.path, Err: errors.New("the mount that was there is gone")}
+			return d.loadSuccessor(original, files)
 		}
 		return d.catalog.Load(original, files, d.Steps)
 	}
@@ -189,13 +192,24 @@ func (d *liveDirectory) adoptModel(original *Model) *Model {
 	return &model
 }
 
-// placeOf turns a place below the daemon's root into one below the user's.
-func (d *liveDirectory) placeOf(place string) string {
-	relative, err := filepath.Rel(d.Place, place)
-	if place == "" || err != nil || !filepath.IsLocal(relative) {
+// loadSuccessor loads what a later mount has in the place of a model.
+func (d *liveDirectory) loadSuccessor(original *Model, files *source.Set) (*tensor.Container, error) {
+	if below := d.relative(original.Place); below != "" {
+		entry, _ := d.catalog.named(path.Join(path.Dir(d.originPath), below), ".")
+		if entry.Model != nil && entry.Model.mounted != nil {
+			return entry.Model.Load(files)
+		}
+	}
+	return nil, &source.Error{Path: d.path, Err: errors.New("the mount that was there is gone")}
+}
+
+// relative turns a place below the daemon's root into one below d, or "" if it lies outside.
+func (d *liveDirectory) relative(place string) string {
+	below, err := filepath.Rel(d.Place, place)
+	if place == "" || err != nil || !filepath.IsLocal(below) {
 		return ""
 	}
-	return path.Join(d.place, relative)
+	return below
 }
 
 // A liveFolder is a folder of the source, found through a mount.
@@ -219,4 +233,33 @@ func (f liveFolder) Lookup(name string) (Entry, error) {
 		return Entry{}, err
 	}
 	return f.mount.adopt(entry), nil
+}
+
+// LeadsInto returns a path that is or lies in a folder: one of those given, or one that a running
+// mount reads when these are read. A mount on that folder would wait for itself.
+func (c *Catalog) LeadsInto(folder string, paths []string) (string, bool) {
+	followed := map[string]bool{}
+	for pending := slices.Clone(paths); len(pending) > 0; pending = pending[1:] {
+		resolved, _, err := c.resolve(pending[0])
+		if err != nil {
+			resolved = filepath.Clean(pending[0]) // it may come to exist
+		}
+		if strings.HasPrefix(resolved+"/", folder+"/") {
+			return pending[0], true
+		}
+		mount, ok := mountHolding(resolved)
+		if !ok || followed[mount.Point] {
+			continue
+		}
+		followed[mount.Point] = true
+		if live, _ := c.liveDirectoryAt(mount.Point, maxMountDepth); live != nil {
+			pending = append(pending, live.paths()...)
+		}
+	}
+	return "", false
+}
+
+func mountHolding(resolved string) (mounttable.Mount, bool) {
+	device, _ := source.DeviceOf(resolved) // no mount has the device 0
+	return mounttable.OnDevice(device)
 }

@@ -114,6 +114,36 @@ func TestAHeavyIdleModelStaysUntilAnotherComes(t *testing.T) {
 	})
 }
 
+func TestIdleModelsLeaveMostDescriptorsFree(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		cache.maxIdleFiles = 2
+		var idle []*lease
+		for i := range 3 {
+			idle = append(idle, cache.acquire(writeModel(t, t.TempDir()+"/m.gguf")))
+			idle[i].release()
+		}
+		if isOpen(idle[0]) || !isOpen(idle[1]) {
+			t.Errorf("open: oldest %v, next %v", isOpen(idle[0]), isOpen(idle[1]))
+		}
+	})
+}
+
+func TestAModelThatWasSlowToParseIsKeptLonger(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		load := cache.load
+		cache.load = func(model *catalog.Model, files *source.Set) (*containerDirectory, error) {
+			time.Sleep(time.Second)
+			return load(model, files)
+		}
+		l := cache.acquire(writeModel(t, t.TempDir()+"/m.gguf"))
+		l.release()
+		time.Sleep(idleTimePerParse * time.Second)
+		if !isOpen(l) {
+			t.Error("closed too early")
+		}
+	})
+}
+
 func TestAModelIsClosedSomeTimeAfterItsLastUse(t *testing.T) {
 	inBubble(t, func(t *testing.T, cache *countingCache) {
 		model := writeModel(t, t.TempDir()+"/m.gguf")

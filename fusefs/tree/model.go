@@ -64,10 +64,7 @@ func sorted(entries []Entry) []Entry {
 
 func (d *modelDir) Lookup(name string) (Node, error) {
 	if d.tree.showsOrigin(name) {
-		if d.path != "." {
-			return d.tree.originFile(nil, d.info), nil
-		}
-		return d.tree.origin(catalog.Entry{Model: d.model}, d.place, d.Stat())
+		return d.origin()
 	}
 	l := d.tree.models.acquire(d.model)
 	defer l.release()

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"hash/maphash"
+	"io/fs"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
@@ -20,6 +21,20 @@ func (t *Tree) origin(entry catalog.Entry, place string, dir Info) (Node, error)
 		return nil, err
 	}
 	return t.originFile(text, dir), nil
+}
+
+func (d *modelDir) origin() (Node, error) {
+	dir := d.Stat()
+	if d.path != "." {
+		return d.tree.originFile(nil, dir), nil
+	}
+	// The steps hold the text of each @FILE, whose readers only the model's own files account for.
+	if len(d.tree.options.Steps.Set) > 0 {
+		l := d.tree.models.acquire(d.model)
+		defer l.release()
+		dir = newInfo(fs.ModeDir, d.tree.access(l), dir.ModTime)
+	}
+	return d.tree.origin(catalog.Entry{Model: d.model}, d.place, dir)
 }
 
 // originFile admits those whom its directory admits.

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"modelfs/formats/catalog"
 	"modelfs/fusefs/tree"
@@ -59,6 +61,20 @@ func TestIsAFileSystem(t *testing.T) {
 	}
 	if _, err := fs.ReadFile(shown, "sub/m.gguf/mmproj/w.f32"); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestEverythingHasItsSourcesTime(t *testing.T) {
+	path, written := samplePath(t), time.Unix(1e9, 0)
+	err := os.Chtimes(path, written, written)
+	if err != nil {
+		t.Fatal(err)
+	}
+	shown := treeOf(t, path)
+	for _, name := range []string{".", "w.f32", "metadata"} {
+		if info, err := shown.Stat(name); err != nil || !info.ModTime().Equal(written) {
+			t.Errorf("%s: %v, %v", name, info, err)
+		}
 	}
 }
 
