@@ -124,9 +124,10 @@ func (d *liveDirectory) find() (Entry, error) {
 	if err != nil || entry.Model != nil || !d.IsModel {
 		return entry, err
 	}
-	entry, err = d.catalog.modelOrFolder(entry.Folder.Path()) // loose tensor files
+	folder := entry.Folder.Path()
+	entry, err = d.catalog.modelOrFolder(folder) // loose tensor files
 	if err == nil && entry.Model == nil {
-		err = errors.New("it is no longer a model")
+		err = fmt.Errorf("%s is no longer a model", folder)
 	}
 	return entry, err
 }
