@@ -28,7 +28,8 @@ func (f Format) Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, er
 		if f.CastType != nil {
 			typ = f.CastType(c.Metadata, t, to)
 		}
-		if tensors[i], err = t.Cast(typ); err != nil {
+		tensors[i], err = t.Cast(typ)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/term"
-	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/internal/text"
 )
@@ -82,11 +81,7 @@ func writeInfoJSON(out io.Writer, model *openedModel) error {
 		info.NoHF = err.Error()
 	}
 	for key, value := range model.Metadata.All() {
-		member := term.Member{Name: key, Value: value}
-		if list, long := layout.LongArray(value); long {
-			member.Value = map[string]int{"count": list.Len()}
-		}
-		info.Metadata = append(info.Metadata, member)
+		info.Metadata = append(info.Metadata, term.Member{Name: key, Value: term.Abridged(value)})
 	}
 	return term.WriteJSON(out, info)
 }

@@ -16,7 +16,8 @@ func TestACommandSaysWhichFileAConfigChose(t *testing.T) {
 	mounttest.Output(t, "info", folder)
 	mt.WriteFile(t, folder+"/other.gguf", mt.ReadFile(t, tinyLlama))
 	for _, args := range [][]string{
-		{"info", folder}, {"hash", folder}, {"cat", folder, "metadata.json"}, {"pack", folder, t.TempDir() + "/out.gguf"},
+		{"info", folder}, {"hash", folder}, {"cat", folder, "metadata.json"},
+		{"pack", folder, t.TempDir() + "/out.gguf"},
 	} {
 		got := mounttest.Run(t, args...)
 		if got.Status != 0 || got.Stderr != "modelfs: "+folder+": using model.safetensors\n" {

@@ -99,7 +99,7 @@ func TestTakeAndDrop(t *testing.T) {
 
 func TestEditsSayWhatTheyDid(t *testing.T) {
 	file := keys("n", uint8(1), "gone", "x")
-	for _, name := range strings.Fields("blk.0.q blk.1.q blk.10.q blk.11.q blk.12.q blk.2.q out.a out.b out.c out.d") {
+	for name := range strings.FieldsSeq("blk.0.q blk.1.q blk.10.q blk.11.q blk.12.q blk.2.q out.a out.b out.c out.d") {
 		file.Tensors = append(file.Tensors, mt.F32Tensor(name, 1))
 	}
 	var lines []string

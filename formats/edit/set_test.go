@@ -68,7 +68,8 @@ func TestSetAnEntry(t *testing.T) {
 	want := slices.Clone(tokens)
 	want[0], want[3], want[meta.PageLen], want[len(want)-1] = "first", "7", "", "last"
 	wantEdited(t, keys("tokens", tokens, "a:b", []int8{1, 2}, "x[0]", "old"),
-		setting("tokens[3]=7", "tokens[1024]=", "tokens[-1]=last", "tokens[-2053]:string=first", "a:b[1]=-3", "x[0]=new"),
+		setting("tokens[3]=7", "tokens[1024]=", "tokens[-1]=last", "tokens[-2053]:string=first",
+			"a:b[1]=-3", "x[0]=new"),
 		keys("tokens", want, "a:b", []int8{1, -3}, "x[0]", "new"))
 
 	c, err := setting("nested=[[1,2],[3]]", "nested[0][1]=9", "nested[1]=[4,5]").Apply(open(t, keys()))
@@ -89,15 +90,15 @@ func llamaKeys() mt.GGUF {
 
 func TestNearMissesAreRefusedUntilTheyHaveAType(t *testing.T) {
 	for typed, meant := range map[string]string{
-		"qwen3.context_lenght":         "qwen3.context_length",
-		"qwen3.contxt_lenght":          "qwen3.context_length",
+		"qwen3.context_legnth":         "qwen3.context_length",
+		"qwen3.contxt_lengt":           "qwen3.context_length",
 		"Qwen3.Context_Length":         "qwen3.context_length",
 		"qwen2.context_length":         "qwen3.context_length",
 		"llama.context_length":         "qwen3.context_length",
 		"context_length":               "qwen3.context_length",
 		"qwen3.head_count":             "qwen3.attention.head_count",
 		"general.nmae":                 "general.name",
-		" general.name ":               "general.name",
+		"general.nam":                  "general.name",
 		"own.settings_of_mine":         "own.setting_of_mine",
 		"tokenizer.chat_templte":       "tokenizer.chat_template",
 		"tokenizer.ggml.chat_template": "tokenizer.chat_template",
@@ -129,6 +130,7 @@ func TestRefusedSettings(t *testing.T) {
 	for arg, want := range map[string]string{
 		"n=256":                           "0 to 255; the key keeps",
 		"n:uint32=1":                      `no type "uint32"`,
+		"general.name =x":                 `did you mean "general.name"`,
 		"=1":                              "cannot be empty",
 		"n[0]=1":                          "has no entries",
 		"tokenizer.ggml.tokens[2]=c":      "has 2 entries",

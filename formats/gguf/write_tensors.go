@@ -28,7 +28,8 @@ func recordsOf(c *tensor.Container) ([]record, error) {
 	records := make([]record, len(c.Tensors))
 	firstOfType := map[uint32]*tensor.Tensor{}
 	for i, t := range c.Tensors {
-		if records[i], err = recordOf(t, c); err != nil {
+		records[i], err = recordOf(t, c)
+		if err != nil {
 			return nil, err
 		}
 		id := records[i].typeID
@@ -50,10 +51,12 @@ func isOwnGroup(t *tensor.Tensor) bool {
 
 func recordOf(t *tensor.Tensor, c *tensor.Container) (r record, err error) {
 	r.name = t.Name
-	if r.shape, err = storedShape(t, c.Metadata); err != nil {
+	r.shape, err = storedShape(t, c.Metadata)
+	if err != nil {
 		return r, err
 	}
-	if t, err = llamacpp.Runnable(c.Metadata, t); err != nil {
+	t, err = llamacpp.Runnable(c.Metadata, t)
+	if err != nil {
 		return r, err
 	}
 	if id, ok := t.Attrs.Get(attrTypeID).Int(); ok && t.DType == "" && 0 <= id && id <= math.MaxUint32 {
@@ -71,7 +74,8 @@ func recordOf(t *tensor.Tensor, c *tensor.Container) (r record, err error) {
 	// Few builds of ggml open F8_E4M3, so only a file that had it keeps it.
 	isNewFP8 := data.Type == codec.F8E4M3 && (c.Format != Name || t.Replaces != "")
 	if isNewFP8 || !slices.Contains(typeNames, data.Type.Name) || !fillsBlocks(r.shape, data.Type) {
-		if data, err = widened(t); err != nil {
+		data, err = widened(t)
+		if err != nil {
 			return r, err
 		}
 	}

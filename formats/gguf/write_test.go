@@ -84,7 +84,8 @@ func TestWriteIsTheInverseOfRead(t *testing.T) {
 }
 
 func TestWriteLeavesArraysInTheSource(t *testing.T) {
-	file, err := gguf.Write(mustRead(t, mt.GGUF{Keys: []mt.Key{{Name: "tokens", Value: slices.Repeat([]string{"token"}, 100_000)}}}))
+	tokens := slices.Repeat([]string{"token"}, 100_000)
+	file, err := gguf.Write(mustRead(t, mt.GGUF{Keys: []mt.Key{{Name: "tokens", Value: tokens}}}))
 	if err != nil || blob.Resident(file) > 1<<10 {
 		t.Errorf("the view holds %d bytes, error %v", blob.Resident(file), err)
 	}
@@ -92,9 +93,11 @@ func TestWriteLeavesArraysInTheSource(t *testing.T) {
 
 func TestWriteRebuildsWhatReadingReinterprets(t *testing.T) {
 	for name, file := range map[string]mt.GGUF{
-		"a group":               {Tensors: scaledNVFP4(2, 3)},
-		"an undecodable group":  {Tensors: scaledNVFP4(2, 3, 4)},
-		"a merged model's keys": {Keys: []mt.Key{{Name: "split.no", Value: uint16(0)}, {Name: "split.count", Value: uint16(0)}}},
+		"a group":              {Tensors: scaledNVFP4(2, 3)},
+		"an undecodable group": {Tensors: scaledNVFP4(2, 3, 4)},
+		"a merged model's keys": {
+			Keys: []mt.Key{{Name: "split.no", Value: uint16(0)}, {Name: "split.count", Value: uint16(0)}},
+		},
 		"ComfyUI's shape": {
 			Keys:    []mt.Key{{Name: "comfy.gguf.orig_shape.w", Value: []int32{16, 16}}},
 			Tensors: []mt.GGUFTensor{{Name: "w", Shape: []uint64{1, 256}, TypeID: idQ4K, Data: make([]byte, 144)}},
@@ -156,17 +159,22 @@ func TestWriteRefusesToAlter(t *testing.T) {
 	fork := mustRead(t, mt.GGUF{Tensors: []mt.GGUFTensor{
 		{Name: "fork", Shape: []uint64{1024}, TypeID: idQ2_0, Data: make([]byte, 128)}, mt.F32Tensor("last", 0),
 	}})
-	upstream := mustRead(t, mt.GGUF{Tensors: []mt.GGUFTensor{{Name: "ggml", Shape: []uint64{64}, TypeID: idQ2_0, Data: make([]byte, 18)}}})
+	upstream := mustRead(t, mt.GGUF{Tensors: []mt.GGUFTensor{
+		{Name: "ggml", Shape: []uint64{64}, TypeID: idQ2_0, Data: make([]byte, 18)},
+	}})
 	swapped := func(id uint32) *tensor.Container {
-		return mustRead(t, mt.GGUF{BigEndian: true, Tensors: []mt.GGUFTensor{{Name: "w", Shape: []uint64{256}, TypeID: id, Data: make([]byte, 176)}}})
+		return mustRead(t, mt.GGUF{BigEndian: true, Tensors: []mt.GGUFTensor{
+			{Name: "w", Shape: []uint64{256}, TypeID: id, Data: make([]byte, 176)},
+		}})
 	}
+	undecodable := tensor.Opaque("w", "I8", nil, blob.Zeros(1), errors.New("no scale"))
 	var reshaping, textAlignment meta.Map
 	reshaping.Set("comfy.gguf.orig_shape.w", meta.SliceOf([]int32{1, 1}))
 	textAlignment.Set("general.alignment", meta.Of("32"))
 	for want, c := range map[string]*tensor.Container{
 		`"w" is U64`:         containerOf(t, meta.Map{}, vector("w", codec.U64, 1, uint64(0))),
 		`"w" is C64`:         containerOf(t, meta.Map{}, vector("w", codec.C64, 1, complex64(0))),
-		"no scale":           containerOf(t, meta.Map{}, tensor.Opaque("w", "I8", nil, blob.Zeros(1), errors.New("no scale"))),
+		"no scale":           containerOf(t, meta.Map{}, undecodable),
 		"different meanings": containerOf(t, meta.Map{}, fork.Tensors[0], upstream.Tensors[0]),
 		"gives it another":   containerOf(t, reshaping, vector("w", codec.F32, 1, float32(0))),
 		"general.alignment":  containerOf(t, textAlignment),

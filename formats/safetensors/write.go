@@ -41,7 +41,8 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	entries := make([]entry, len(c.Tensors))
 	for i, t := range c.Tensors {
 		var err error
-		if entries[i], err = newEntry(t); err != nil {
+		entries[i], err = newEntry(t)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +89,8 @@ func newEntry(t *tensor.Tensor) (entry, error) {
 		return entry{}, err
 	}
 	if !isPlain(t, data) {
-		if data, err = t.Values(); err != nil {
+		data, err = t.Values()
+		if err != nil {
 			return entry{}, err
 		}
 	}

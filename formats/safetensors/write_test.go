@@ -108,7 +108,8 @@ func requireAligned(t *testing.T, data []byte) {
 
 func TestEncodedTensorsGetTheTypeOfTheirValues(t *testing.T) {
 	encoded := func(name, dtype string, data *codec.Type) *tensor.Tensor {
-		return (&tensor.Tensor{Name: name, DType: dtype, Shape: []int64{2}, Raw: blob.Zeros(1)}).DecodeFrom(data, blob.Zeros(data.Size(2)))
+		stored := &tensor.Tensor{Name: name, DType: dtype, Shape: []int64{2}, Raw: blob.Zeros(1)}
+		return stored.DecodeFrom(data, blob.Zeros(data.Size(2)))
 	}
 	grouped := encoded("F32 of a group", "BF16", codec.BF16)
 	grouped.Members = []*tensor.Tensor{encoded("member", "U8", codec.U8)}
@@ -137,7 +138,9 @@ func TestMetadataBecomesText(t *testing.T) {
 	for key, value := range rewrite(t, c).Metadata.All() {
 		got[key], _ = value.Text()
 	}
-	want := map[string]string{"format": "pt", "text": `a "b"`, "eps": "1e-05", "list": `["a", "b"]`, "bytes": `{"base64": "/w=="}`}
+	want := map[string]string{
+		"format": "pt", "text": `a "b"`, "eps": "1e-05", "list": `["a", "b"]`, "bytes": `{"base64": "/w=="}`,
+	}
 	want["vocabulary"] = `[""` + strings.Repeat(`, ""`, 1024) + "]"
 	if !maps.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
