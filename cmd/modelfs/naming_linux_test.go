@@ -64,17 +64,21 @@ func TestLsDoesNotPassOverWhatItCannotRead(t *testing.T) {
 	for _, name := range []string{"closed/m.gguf", "closed.gguf", "open.gguf"} {
 		mt.WriteFile(t, root+"/"+name, mt.GGUF{}.Bytes())
 	}
-	for _, closed := range []string{"closed", "closed.gguf"} {
-		noErrors(t, os.Chmod(root+"/"+closed, 0))
+	outside := t.TempDir()
+	noErrors(t, os.Mkdir(outside+"/models", 0o700), os.Symlink(outside+"/models", root+"/link"))
+	for name, closed := range map[string]string{
+		"closed": root + "/closed", "closed.gguf": root + "/closed.gguf", "link": outside,
+	} {
+		noErrors(t, os.Chmod(closed, 0))
 		command := []string{mounttest.Binary, "ls", root}
 		if os.Geteuid() == 0 { // root must give up reading everything
 			command = append([]string{"setpriv", "--bounding-set=-dac_override,-dac_read_search"}, command...)
 		}
 		result := mounttest.RunProgram(t, command[0], command[1:]...)
-		if result.Status != 2 || !strings.Contains(result.Stderr, closed+": permission denied") ||
+		if result.Status != 2 || !strings.Contains(result.Stderr, name+": permission denied") ||
 			!strings.Contains(result.Stdout, "open.gguf") || strings.Contains(result.Stdout, "damaged") {
-			t.Errorf("%s: got %+v", closed, result)
+			t.Errorf("%s: got %+v", name, result)
 		}
-		noErrors(t, os.Chmod(root+"/"+closed, 0o700))
+		noErrors(t, os.Chmod(closed, 0o700))
 	}
 }

@@ -60,6 +60,14 @@ func TestFolders(t *testing.T) {
 			modelsAt("s/a s/t/b s/other").with(indexName, []byte(`{"weight_map":{"a":"s/a","b":"s/t/b"}}`)),
 			indexName + "! s/other",
 		},
+		{
+			"shards with a damaged index",
+			copiesOf(t, checkpointShards).with(indexName, nil), firstShard + "! " + indexName + "!",
+		},
+		{"indexes that list each other", files{
+			"a.bin.index.json": []byte(`{"weight_map":{"w":"b.bin.index.json"}}`),
+			"b.bin.index.json": []byte(`{"weight_map":{"w":"a.bin.index.json"}}`),
+		}, "a.bin.index.json! b.bin.index.json!"},
 		{"shards whose first is blank", files{"m-1-of-2.bin": zeros, "m-2-of-2.bin": model()}, "m-1-of-2.bin!"},
 		{"numbered files of other data", files{"m-1-of-2.bin": zeros, "m-2-of-2.bin": zeros}, ""},
 		{"unfinished downloads", files{
@@ -108,6 +116,16 @@ func TestOneShardListsEach(t *testing.T) {
 	whole, err := (&catalog.Catalog{OneShard: true}).One(shards.with("config.json", nil).write(t))
 	if err != nil || describe(t, whole) != firstShard+"!" {
 		t.Errorf("a folder that lacks a shard gives %+v, %v", whole, err)
+	}
+}
+
+func TestANamedModelKnowsItsShards(t *testing.T) {
+	t.Chdir(copiesOf(t, checkpointFiles).write(t))
+	for _, path := range []string{indexName, firstShard} {
+		m, err := new(catalog.Catalog).One(path)
+		if err != nil || !slices.Contains(m.Files(), secondShard) {
+			t.Errorf("%s: got %+v, %v", path, m, err)
+		}
 	}
 }
 

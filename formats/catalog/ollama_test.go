@@ -61,6 +61,15 @@ func TestOllamaNames(t *testing.T) {
 	}
 }
 
+func TestAnAdapterLeavesTheProjectorReadable(t *testing.T) {
+	var got []string
+	store := ollamaBlobs(t).with("manifests/h/n/m/t", manifest("model:a", "adapter:b", "projector:b"))
+	for _, m := range all(t, store) {
+		got = append(got, describe(t, m))
+	}
+	wantWords(t, got, "h/n/m:t! h/n/m:t/.mmproj")
+}
+
 func TestOllamaManifests(t *testing.T) {
 	for _, test := range []struct {
 		about    string

@@ -106,10 +106,9 @@ func (c *Catalog) hasModelsInSubfolders(folder Folder) bool {
 		if entry.Model != nil {
 			return true
 		}
-		if entry.Folder != nil {
-			for range Models(entry.Folder) { // what cannot be read counts too
-				return true
-			}
+		// The walk is cut short by its first model, or by a folder that cannot be read.
+		if entry.Folder != nil && !walk(entry.Folder, func(*Model, error) bool { return false }) {
+			return true
 		}
 	}
 	return false

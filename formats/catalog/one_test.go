@@ -115,6 +115,21 @@ func TestAnUnreadableFolderIsNotPassedOver(t *testing.T) {
 	}
 }
 
+func TestAFailureOfTheStorageIsNoFactAboutAModel(t *testing.T) {
+	contents := fstest.MapFS{"f/config.json": {}, "f/model.safetensors": {}}
+	c := &catalog.Catalog{Storage: memoryStorage{contents, func(string) error { return errors.New("503") }}}
+	if _, err := c.One("f"); !source.IsTransient(err) {
+		t.Errorf("a configuration that cannot be read gives %v", err)
+	}
+	m, err := c.One("f/model.safetensors")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := m.Load(c.NewSet()); err == nil || catalog.IsDamage(err) {
+		t.Errorf("a model that cannot be read gives %v", err)
+	}
+}
+
 func TestPairs(t *testing.T) {
 	const state = "optimizer.pt scheduler.pt rng_state_0.pth training_args.bin s/zero_pp_rank_0_optim_states.pt"
 	for _, test := range []struct{ about, a, b, want string }{
@@ -127,6 +142,9 @@ func TestPairs(t *testing.T) {
 			"a main model that has a namesake", "model.safetensors pytorch_model.bin", "pytorch_model.bin",
 			"model.safetensors| pytorch_model.bin|pytorch_model.bin",
 		},
+		{"a main model and another", "head model.safetensors", "pytorch_model.bin",
+			"head| model.safetensors|pytorch_model.bin"},
+		{"not an only model with one of several", "old older", "new", "|new old| older|"},
 		{"not other leftovers", "x old", "x new", "|new old| x|x"},
 		{"at different depths", "r/1/m r/1/onnx/m", "m onnx/m", "r/1/m|m r/1/onnx/m|onnx/m"},
 		{"a part of the other", "unet/m vae/m", "unet/m", "unet/m|unet/m vae/m|"},

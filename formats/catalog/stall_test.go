@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/fstest"
@@ -25,7 +26,7 @@ func (memoryFile) Remote() bool { return true }
 func (memoryFile) Close()       {}
 
 func (s memoryStorage) Stat(path string) (source.Stamp, error) {
-	info, err := fs.Stat(s.MapFS, path)
+	info, err := fs.Stat(s.MapFS, filepath.Clean(path))
 	if err != nil {
 		return source.Stamp{}, err
 	}
@@ -36,7 +37,7 @@ func (s memoryStorage) Open(path string, _ source.Stamp) (source.File, error) {
 	if err := s.beforeOpen(path); err != nil {
 		return nil, err
 	}
-	return memoryFile{blob.Bytes(s.MapFS[path].Data)}, nil
+	return memoryFile{blob.Bytes(s.MapFS[filepath.Clean(path)].Data)}, nil
 }
 
 func TestAStalledFileDoesNotBlockItsFolder(t *testing.T) {

@@ -1,6 +1,7 @@
 package shards_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -126,6 +127,10 @@ func TestWhatAFileOpens(t *testing.T) {
 		{"an index of another model", with(filesOf(other), indexName, indexOf(one, two)), indexName, "are missing"},
 		{"a stale index of two", with(filesOf(one, two, single), indexName, indexOf("x.pt")), indexName,
 			"x.pt is missing"},
+		{"another series beside a damaged index", with(filesOf("m-1-of-1.bin"), "pytorch_model.bin.index.json", nil),
+			"m-1-of-1.bin", "t0"},
+		{"a number beyond its count", filesOf("m-3-of-2.pt"), "m-3-of-2.pt", "t0"},
+		{"shards of two formats", with(filesOf(one), two, modeltest.GGUF{}.Bytes()), one, "is gguf, but"},
 		{"a series of one", filesOf("m-00001-of-00001.safetensors"), "m-00001-of-00001.safetensors", "t0"},
 	} {
 		got := tensorsOf(test.files, test.name)
@@ -147,6 +152,39 @@ func TestTheLibrarysShardsWithoutTheirIndex(t *testing.T) {
 		last = modeltest.WriteFile(t, filepath.Join(folder, filepath.Base(file)), modeltest.ReadFile(t, file))
 	}
 	modeltest.Fixtures(t, "testdata/model")[0].Check(t, modeltest.Open(t, last))
+}
+
+// A failingStore cannot tell whether it has one file.
+type failingStore struct {
+	source.Memory
+	name string
+}
+
+func (s failingStore) Open(name string) (source.Input, error) {
+	if name == s.name {
+		return source.Input{}, &source.Error{Path: name, Err: errors.New("503")}
+	}
+	return s.Memory.Open(name)
+}
+
+func TestAFailureOfTheStorageIsNotAnAbsentFile(t *testing.T) {
+	for name, failing := range map[string]string{
+		"a.safetensors":        indexName,
+		"m-0-of-1.safetensors": "m-1-of-1.safetensors",
+		"m-1-of-1.safetensors": "m-0-of-1.safetensors",
+	} {
+		files := filesOf(name)
+		in, _ := files.Open(name)
+		in.Siblings = failingStore{files, failing}
+		if _, err := formats.Read(in); !source.IsTransient(err) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestAShardOfTheLongestName(t *testing.T) {
+	name := strings.Repeat("m", 255-len(".safetensors")) + ".safetensors"
+	modeltest.Open(t, modeltest.WriteFile(t, filepath.Join(t.TempDir(), name), shard(0, "", "a")))
 }
 
 func TestAnIndexCountsOnlyForItsOwnShards(t *testing.T) {
