@@ -107,7 +107,9 @@ func TestCodesInASubclassDoNotPassForValues(t *testing.T) {
 		state := call("bitsandbytes", "MatmulLtState") + dict(text("SCB"), floats, text("CxB"), tiled) + "b"
 		matrix := view(storage("CharStorage", "0", 6), 0, integers(3, 2), integers(2, 1))
 		parameters := dict(text("weight"), parameter(matrix, text("SCB"), "N"))
-		layer := dict(text("_parameters"), parameters, text("_buffers"), "}", text("_modules"), "}", text("state"), state)
+		layer := dict(
+			text("_parameters"), parameters, text("_buffers"), "}", text("_modules"), "}",
+			text("state"), state)
 		weight, _ := read(t, zipped(call("bitsandbytes", "Linear8bitLt")+layer+"b")).Tensor("weight")
 		if _, err := weight.Data(); (err != nil) != isCodes {
 			t.Errorf("with the tiled form %q: got %v", tiled, err)

@@ -199,8 +199,8 @@ func TestAFailedSourceIsNotDamage(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	s := newSample(100)
-	hugeCount := append([]byte("PK\x06\x06"), bytes.Repeat([]byte{0x7f}, 52)...)
-	hugeCount = append(hugeCount, "PK\x06\x07\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00"...)
+	hugeCount := append([]byte(" PK\x06\x06"), bytes.Repeat([]byte{0x7f}, 52)...)
+	hugeCount = append(hugeCount, "PK\x06\x07\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00"...)
 	hugeCount = append(hugeCount, "PK\x05\x06"+strings.Repeat("\xff", 16)+"\x00\x00"...)
 	for want, file := range map[string][]byte{
 		"cannot hold":    s.zip(func(h *zip.FileHeader) { h.UncompressedSize64 = 1 << 40 }),
