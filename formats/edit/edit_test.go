@@ -157,7 +157,12 @@ func TestTypeLeavesAModelThatRuns(t *testing.T) {
 func TestRefusedTakesAndDrops(t *testing.T) {
 	c := open(t, tensors(mt.F32Tensor("a", 1), nvfp4(1), mt.F32Tensor("x.scale", 1)))
 	other := open(t, tensors(mt.F32Tensor("a", 1, 2), mt.F32Tensor("new", 1)))
+	codes, err := c.Stored()
+	if err != nil {
+		t.Fatal(err)
+	}
 	for want, edits := range map[string]edit.Edits{
+		`only a part of a weight`:        {Take: []edit.Take{{Pattern: "x.weight", From: codes}}},
 		`no tensor matches "b*"`:         {Drop: []string{"a", "b*"}},
 		`no tensor matches "x.scale"`:    {Drop: []string{"x.scale"}},
 		`other: no tensor matches "x.*"`: {Take: []edit.Take{{Pattern: "x.*", From: other, Name: "other"}}},

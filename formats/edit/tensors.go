@@ -90,6 +90,10 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		places[t.Name] = t
 	}
 	for _, t := range taken {
+		if t.MemberOf != nil && !e.Stored {
+			return fmt.Errorf("it shows its tensors as stored, so %q is only a part of a weight; name the model's file",
+				t.Name)
+		}
 		place, ok := places[t.Name]
 		if !ok {
 			return fmt.Errorf("there is no tensor %q here for it to replace; narrow the pattern", t.Name)
