@@ -75,6 +75,30 @@ func TestWhichScalesAreAWeights(t *testing.T) {
 	}
 }
 
+func TestScalesOfUnusualShapes(t *testing.T) {
+	nvfp4 := func(shape []uint64, scales ...float32) []mt.GGUFTensor {
+		tensors := scaledNVFP4(scales...)
+		tensors[0].Shape = shape
+		return tensors
+	}
+	fp8Rows := withScale("x", []uint64{2, 2}, 2, 3)
+	fp8Rows[0].TypeID = idFP8
+	reshaped := []mt.Key{{Name: "comfy.gguf.orig_shape.x.weight", Value: []int32{4, 1, 32}}}
+	for name, test := range map[string]struct {
+		file    mt.GGUF
+		decoded bool
+	}{
+		"for each row of NVFP4": {mt.GGUF{Tensors: nvfp4([]uint64{2, 64}, 2, 3)}, true},
+		"for each row of FP8":   {mt.GGUF{Tensors: fp8Rows}, false},
+		"for no experts":        {mt.GGUF{Tensors: nvfp4([]uint64{0, 1, 64})}, false},
+		"for half a block":      {mt.GGUF{Tensors: scaledNVFP4(1, 2, 3, 4), Keys: reshaped}, false},
+	} {
+		if _, err := mustRead(t, test.file).Tensors[0].Values(); (err == nil) != test.decoded {
+			t.Errorf("%s: got error %v", name, err)
+		}
+	}
+}
+
 func TestAnExpertLongerThanOneRead(t *testing.T) {
 	const values = 300_001
 	weight := mustRead(t, mt.GGUF{Tensors: withScale("blk.0.ffn_up_exps", []uint64{2, 1, values}, 2, 3)}).Tensors[0]
@@ -94,7 +118,7 @@ func TestALayoutHasTheByteOrderOfTheCodes(t *testing.T) {
 	tensors[1].TypeID, tensors[1].Data = idFP8, []byte{0x40}
 	little := mustRead(t, mt.GGUF{Tensors: tensors}).Tensors[0]
 	big := mustRead(t, mt.GGUF{Tensors: tensors, BigEndian: true}).Tensors[0]
-	if !little.IsGrouped() || little.Layout == big.Layout {
+	if little.Layout != "scaled by F8_E4M3" || big.Layout != "scaled by F8_E4M3; codes big-endian" {
 		t.Errorf("the layouts are %q and %q", little.Layout, big.Layout)
 	}
 }

@@ -44,6 +44,7 @@ func TestTypesAndParts(t *testing.T) {
 		{"bnb-nf4", "up.weight", "BNB_NF4", []string{
 			"weight", "weight.quant_state.bitsandbytes__nf4", "weight.absmax", "weight.quant_map",
 		}},
+		{"ct-int8", "up.weight", "SCALED_INT8", []string{"weight", "weight_scale", "weight_zero_point"}},
 		{"gpt-oss", "hub.weight", "PACKED_MXFP4", []string{"blocks", "scales"}},
 		{"gpt-oss", "original.weight", "PACKED_MXFP4", []string{"blocks", "scales"}},
 		{"mlx", "bits6.weight", "MLX_INT6", []string{"weight", "scales", "biases"}},
@@ -113,6 +114,13 @@ func TestSettingsAsToolsAndPeopleWriteThem(t *testing.T) {
 			!bytes.Equal(modeltest.Contents(t, values), want) {
 			t.Errorf("%s: the weight differs (error: %v)", name, err)
 		}
+	}
+}
+
+func TestOneMatrixOfMXFP4Blocks(t *testing.T) {
+	w := bare(member("l.w_blocks", "U8", 4, 2, 16), member("l.w_scales", "U8", 4, 2)).group(t).Tensors[0]
+	if w.Name != "l.w" || !slices.Equal(w.Shape, []int64{4, 64}) {
+		t.Errorf("got %s of shape %v", w.Name, w.Shape)
 	}
 }
 

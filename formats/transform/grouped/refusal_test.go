@@ -232,6 +232,10 @@ func TestRefusalsOfPackedCodes(t *testing.T) {
 
 func TestRefusalsOfBitsandbytes(t *testing.T) {
 	expectRefusals(t, map[string]refusal{
+		"NF4 in nested blocks of 0": {
+			bare(nf4Layer(`{"quant_type": "nf4", "shape": [2, 64], "blocksize": 64, "nested_blocksize": 0}`)...),
+			"block size",
+		},
 		"NF4 without its state":    {bare(nf4Layer("")[:3]...), "quant_state"},
 		"NF4 with a damaged state": {bare(nf4Layer(`{"shape": [`)...), "cannot be read"},
 		"NF4 with a long state":    {bare(nf4Layer(strings.Repeat(" ", 5000))...), "limit"},
@@ -276,6 +280,7 @@ func TestRefusalsOfBitsandbytes(t *testing.T) {
 func TestRefusalsOfMLX(t *testing.T) {
 	const mlx = `{"quantization": {"bits": 4, "group_size": 32, `
 	expectRefusals(t, map[string]refusal{
+		"MLX in groups of 0":     {withConfig(mlx+`"group_size": 0}}`, mlxLayer...), "groups of 0"},
 		"MLX without config":     {bare(mlxLayer...), "config.json"},
 		"MLX without biases":     {withConfig(mlx+`"mode": "affine"}}`, mlxLayer[:2]...), `needs "l.biases"`},
 		"MLX in a lone shard":    {withConfig(mlx+`"mode": "affine"}}`, mlxLayer[:1]...), "scale is not here"},
