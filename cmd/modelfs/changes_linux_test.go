@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +30,12 @@ func overwriteFile(path string, data []byte) error {
 	return errors.Join(err, file.Close())
 }
 
+// copyKeepingTime runs cp -p from a file of the same time as path, but another mode.
+func copyKeepingTime(path string, data []byte) error {
+	const script = `touch -r "$1" "$1.new"; cp -p "$1.new" "$1"`
+	return errors.Join(os.WriteFile(path+".new", data, 0o600), exec.Command("sh", "-ec", script, "sh", path).Run())
+}
+
 func TestAnOpenFileIsOfOneVersion(t *testing.T) {
 	first, second := stampedModel(1), stampedModel(2)
 	changes := []struct {
@@ -36,6 +45,7 @@ func TestAnOpenFileIsOfOneVersion(t *testing.T) {
 	}{
 		{"overwritten", true, func(path string) error { return overwriteFile(path, second) }},
 		{"truncated", true, func(path string) error { return os.Truncate(path, 1000) }},
+		{"cp -p with a new mode", true, func(path string) error { return copyKeepingTime(path, second) }},
 		{"replaced", false, func(path string) error { return replaceFile(path, second) }},
 		{"deleted", false, os.Remove},
 	}
@@ -72,6 +82,70 @@ func TestAnOpenFileIsOfOneVersion(t *testing.T) {
 	}
 }
 
+func TestHousekeepingDisturbsNoReader(t *testing.T) {
+	for _, mode := range []string{"direct", "cache"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			root := t.TempDir()
+			mt.WriteFile(t, root+"/models/m.gguf", stampedModel(1))
+			m := mounttest.Start(t, "--io", mode, root+"/models")
+			file, err := os.Open(m.Path("m.gguf/blocks.f32"))
+			noErrors(t, err)
+			defer file.Close()
+			chores := []string{
+				"chmod -R a+r models",
+				"cp -al models backup; rm -r backup",
+				"mv models/m.gguf m; mv m models/m.gguf",
+				"touch -a models/m.gguf",
+			}
+			var got []byte
+			for _, chore := range chores {
+				runShell(t, `cd "$1"; `+chore+`; cat "$2" >/dev/null`, root, m.Path("m.gguf/metadata.json"))
+				piece := make([]byte, 4*stampedValues/len(chores))
+				if _, err := io.ReadFull(file, piece); err != nil {
+					t.Fatalf("after %s: %v", chore, err)
+				}
+				got = append(got, piece...)
+			}
+			if stampedVersion(got, 0) != 1 {
+				t.Error("the reader got other bytes")
+			}
+		})
+	}
+}
+
+func TestAStoreThroughAMappingShowsWhenItsWriterCloses(t *testing.T) {
+	for _, idle := range []bool{false, true} {
+		t.Run(fmt.Sprint("idle=", idle), func(t *testing.T) {
+			t.Parallel()
+			root := t.TempDir()
+			model := mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", 7)}}.Bytes()
+			value := bytes.LastIndex(model, mt.LittleEndian(float32(7)))
+			file, err := os.OpenFile(mt.WriteFile(t, root+"/m.gguf", model), os.O_RDWR, 0)
+			noErrors(t, err)
+			mapping, err := syscall.Mmap(int(file.Fd()), 0, len(model), syscall.PROT_WRITE, syscall.MAP_SHARED)
+			noErrors(t, err)
+			store := func(v float32) { copy(mapping[value:], mt.LittleEndian(v)) }
+			store(1) // the page is dirty from here on, so later stores move no time
+
+			m := mounttest.Start(t, root)
+			shows := func(v float32) func() bool {
+				return func() bool {
+					got, _ := os.ReadFile(m.Path("m.gguf/w.f32"))
+					return bytes.Equal(got, mt.LittleEndian(v))
+				}
+			}
+			mounttest.Eventually(t, "the first value shows", shows(1))
+			if idle {
+				mounttest.Eventually(t, "the model is closed", func() bool { return m.Holds(root) == 0 })
+			}
+			store(2)
+			noErrors(t, syscall.Munmap(mapping), file.Close())
+			mounttest.Eventually(t, "the second value shows", shows(2))
+		})
+	}
+}
+
 func TestOpensSucceedHoweverOftenTheSourceIsReplaced(t *testing.T) {
 	version := func(n float32) []byte { return mt.GGUF{Tensors: []mt.GGUFTensor{mt.F32Tensor("w", n, n)}}.Bytes() }
 	path := mt.WriteFile(t, t.TempDir()+"/m.gguf", version(0))
@@ -82,7 +156,8 @@ func TestOpensSucceedHoweverOftenTheSourceIsReplaced(t *testing.T) {
 	for range 4 {
 		readers.Go(func() {
 			for replacing.Load() {
-				if data, err := os.ReadFile(m.Path("w.f32")); err != nil || len(data) != 8 || string(data[:4]) != string(data[4:]) {
+				if data, err := os.ReadFile(m.Path("w.f32")); err != nil || len(data) != 8 ||
+					string(data[:4]) != string(data[4:]) {
 					t.Errorf("read %x: %v", data, err)
 					return
 				}
@@ -125,7 +200,8 @@ func TestAFolderFollowsItsFiles(t *testing.T) {
 	mt.WriteFile(t, root+"/new.gguf", model[:len(model)/2])
 	mounttest.Eventually(t, "the download shows", listsNames(m.Path("new.gguf"), "error.txt metadata.json"))
 	_, err := os.ReadFile(m.Path("new.gguf/metadata.json"))
-	if why := string(mt.ReadFile(t, m.Path("new.gguf/error.txt"))); !errors.Is(err, syscall.EIO) || !strings.Contains(why, "new.gguf: truncated") {
+	if why := string(mt.ReadFile(t, m.Path("new.gguf/error.txt"))); !errors.Is(err, syscall.EIO) ||
+		!strings.Contains(why, "new.gguf: truncated") {
 		t.Errorf("metadata.json gave %v, and error.txt says %q", err, why)
 	}
 	noErrors(t, overwriteFile(root+"/new.gguf", model))
@@ -144,7 +220,8 @@ func TestAFolderFollowsItsFiles(t *testing.T) {
 func TestACopyOfAMountMountsAndFollowsItsFiles(t *testing.T) {
 	t.Parallel()
 	work := t.TempDir() + "/copy"
-	runShell(t, `cp -r "$1" "$2"`, mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(4))).Dir, work)
+	runShell(t, `cp -r "$1" "$2"`,
+		mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(4))).Dir, work)
 	m := mounttest.Start(t, work)
 	runShell(t, `cp "$1/blocks.npy" "$2/added.npy"`, m.Dir, work)
 	mounttest.Eventually(t, "the new tensor shows", showsVersion(m.Path("added.f32"), 4))
@@ -159,12 +236,15 @@ func TestSnapshotsThatShareAnIndexKeepTheirOwnShards(t *testing.T) {
 		mt.WriteFile(t, root+"/blobs/"+revision, append(mt.LittleEndian(uint64(len(header))), header+revision...))
 		snapshot := root + "/snapshots/" + revision
 		noErrors(t, os.MkdirAll(snapshot, 0o755),
-			os.Symlink("../../blobs/index", snapshot+"/model.safetensors.index.json"), os.Symlink("../../blobs/"+revision, snapshot+"/part.safetensors"))
+			os.Symlink("../../blobs/index",
+				snapshot+"/model.safetensors.index.json"),
+			os.Symlink("../../blobs/"+revision, snapshot+"/part.safetensors"))
 	}
 	m := mounttest.Start(t, root)
 	for _, revision := range []string{"a", "b"} {
 		snapshot := m.Path("snapshots/" + revision)
-		if got := string(mt.ReadFile(t, snapshot+"/model.safetensors.index.json/w.u8")); got != revision || !listsNames(snapshot, "model.safetensors.index.json")() {
+		if got := string(mt.ReadFile(t, snapshot+"/model.safetensors.index.json/w.u8")); got != revision ||
+			!listsNames(snapshot, "model.safetensors.index.json")() {
 			t.Errorf("snapshot %s shows %q, or its shard as a model of its own", revision, got)
 		}
 	}
@@ -174,7 +254,8 @@ func TestWaysBackIntoTheMountAreLeftOut(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()
 	mt.WriteFile(t, root+"/m.gguf", stampedModel(1))
-	noErrors(t, os.Symlink("mnt", root+"/link"), os.Symlink("mnt/self.gguf", root+"/self.gguf"), os.Symlink("mnt/m.gguf/model.gguf", root+"/view.gguf"),
+	noErrors(t, os.Symlink("mnt", root+"/link"), os.Symlink("mnt/self.gguf", root+"/self.gguf"),
+		os.Symlink("mnt/m.gguf/model.gguf", root+"/view.gguf"),
 		syscall.Mkfifo(root+"/pipe.gguf", 0o644))
 	m := mounttest.StartAt(t, root+"/mnt", root)
 	mounttest.StartAt(t, root+"/other", root)
@@ -187,7 +268,8 @@ func TestIdleModelsGiveBackTheirFiles(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()
 	for i := range 100 {
-		mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", root, i), mt.ReadFile(t, "../../formats/gguf/testdata/every-type.gguf"))
+		mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", root, i),
+			mt.ReadFile(t, "../../formats/gguf/testdata/every-type.gguf"))
 	}
 	m := mounttest.Start(t, root)
 	runShell(t, `cat "$1"/*/Q4_K.f32 >/dev/null`, m.Dir)
@@ -197,15 +279,26 @@ func TestIdleModelsGiveBackTheirFiles(t *testing.T) {
 	mounttest.Eventually(t, "all are given back", func() bool { return m.Holds(root) == 0 })
 }
 
+// isAsleep reports whether none of a daemon's threads is running or waiting for a core.
+func isAsleep(m *mounttest.Mount) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", m.PID()))
+	return !slices.ContainsFunc(threads, func(path string) bool {
+		status, _ := os.ReadFile(path)
+		return !bytes.Contains(status, []byte("State:\tS"))
+	})
+}
+
 func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
 	t.Parallel()
 	storage := mounttest.Start(t, "--io", "direct", mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(2)))
-	file, err := os.Open(mounttest.Start(t, "--io", "direct", storage.Path("model.gguf")).Path("plain.f32"))
+	m := mounttest.Start(t, "--io", "direct", storage.Path("model.gguf"))
+	file, err := os.Open(m.Path("plain.f32"))
 	noErrors(t, err)
 	defer file.Close()
 	served := func() (bytes int) {
 		var read int
-		_, err := fmt.Sscanf(string(mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", storage.PID()))), "rchar: %d\nwchar: %d", &read, &bytes)
+		_, err := fmt.Sscanf(string(mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", storage.PID()))), "rchar: %d\nwchar: %d",
+			&read, &bytes)
 		noErrors(t, err)
 		return bytes
 	}
@@ -213,8 +306,10 @@ func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
 	before := served()
 	_, err = io.ReadFull(file, make([]byte, wanted))
 	noErrors(t, err)
-	mounttest.Eventually(t, "the bytes are counted", func() bool { return served()-before >= wanted })
-	time.Sleep(200 * time.Millisecond) // for any reading ahead to show
+	mounttest.Eventually(t, "both daemons have done all that they meant to", func() bool {
+		count := served()
+		return count-before >= wanted && isAsleep(m) && isAsleep(storage) && isAsleep(m) && served() == count
+	})
 	if fetched := served() - before; fetched > wanted+overhead {
 		t.Errorf("%d bytes were fetched for a read of %d", fetched, wanted)
 	}

@@ -25,13 +25,15 @@ func publicFolder(t *testing.T) string {
 func TestAllowOtherAdmitsWhomTheSourceAdmits(t *testing.T) {
 	folder := publicFolder(t)
 	requirePrograms(t, "setfacl")
-	for _, name := range []string{"public", "private", "alices", "staffs", "listed", "closed/inner", "hidden/target", "later"} {
+	for _, name := range []string{"public", "private", "alices", "staffs", "listed", "closed/inner", "hidden/target",
+		"later"} {
 		mt.WriteFile(t, folder+"/models/"+name, mt.GGUF{}.Bytes())
 	}
 	runShell(t, `cp ../../formats/gguf/testdata/split-0* "$1"; cd "$1"
 		chmod 600 private alices split-00002*; chown 1001 alices; chmod 640 staffs; chgrp 2000 staffs
 		chown 1001 listed; setfacl -m u:1002:- listed; chmod 700 closed hidden; ln -s hidden/target linked`, folder+"/models")
-	shared, private := mounttest.StartAt(t, folder+"/shared", "--allow-other", folder+"/models"), mounttest.StartAt(t, folder+"/private", folder+"/models")
+	shared, private := mounttest.StartAt(t, folder+"/shared", "--allow-other",
+		folder+"/models"), mounttest.StartAt(t, folder+"/private", folder+"/models")
 	readableBy := func(m *mounttest.Mount, uid, gid string) string {
 		return strings.Join(strings.Fields(runShell(t, asUser+`
 			for model in public private alices staffs listed closed/inner linked split-00001-of-00003.gguf later; do
@@ -49,7 +51,23 @@ func TestAllowOtherAdmitsWhomTheSourceAdmits(t *testing.T) {
 		}
 	}
 	noErrors(t, os.Chmod(folder+"/models/later", 0o600))
-	mounttest.Eventually(t, "a source made private is closed", func() bool { return readableBy(shared, "1003", "1003") == "public" })
+	mounttest.Eventually(t, "a source made private is closed",
+		func() bool { return readableBy(shared, "1003", "1003") == "public" })
+}
+
+func TestAllowOtherKeepsAPrivateValueFilePrivate(t *testing.T) {
+	folder := publicFolder(t)
+	model := mt.WriteFile(t, folder+"/m.gguf", mt.GGUF{}.Bytes())
+	for name, want := range map[string]string{"600": "", "644": "secret\n"} {
+		text := mt.WriteFile(t, folder+"/text"+name, []byte("secret"))
+		runShell(t, `chmod "$1" "$2"`, name, text)
+		m := mounttest.StartAt(t, folder+"/"+name, "--allow-other", "--set", "my.note=@"+text, model)
+		got := runShell(t, asUser+`grep -q secret "$1/metadata.json"
+			as 1001 1001 cat "$1/metadata.json" "$1/model.gguf" 2>/dev/null | grep -ao secret | uniq || true`, m.Dir)
+		if got != want {
+			t.Errorf("of a file of mode %s another user read %q, want %q", name, got, want)
+		}
+	}
 }
 
 // inNamespace runs a script with a /dev of its own, in a folder that holds m.gguf.

@@ -99,7 +99,8 @@ func TestCopyKeepsOrderAndStopsAtAnError(t *testing.T) {
 	}
 	damage := errors.New("damage")
 	bad := blob.Deferred(1, func() (blob.Blob, error) { return nil, damage })
-	if err := blob.Copy(t.Context(), io.Discard, blob.Concat(blob.Zeros(3<<20), bad, blob.Zeros(1<<40))); !errors.Is(err, damage) {
+	if err := blob.Copy(t.Context(), io.Discard,
+		blob.Concat(blob.Zeros(3<<20), bad, blob.Zeros(1<<40))); !errors.Is(err, damage) {
 		t.Errorf("got %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -119,7 +120,8 @@ func TestDeferredBuildsOnce(t *testing.T) {
 	for range 8 {
 		readers.Go(func() { _, _ = blob.ReadAll(b) })
 	}
-	if readers.Wait(); builds.Load() != 1 {
+	readers.Wait()
+	if builds.Load() != 1 {
 		t.Errorf("built %d times", builds.Load())
 	}
 }
@@ -139,10 +141,12 @@ func TestCursorSkipsDataUnreadAndKeepsItsFirstError(t *testing.T) {
 	c := blob.NewCursor(file, 0)
 	first := c.U16()
 	c.Skip(1 << 40)
-	if name := c.String("a name", uint64(c.U8()), 10); first != 0x201 || name != "abc" || c.Err() != nil || file.bytes > 8<<10 {
+	if name := c.String("a name", uint64(c.U8()), 10); first != 0x201 || name != "abc" || c.Err() != nil ||
+		file.bytes > 8<<10 {
 		t.Errorf("got %#x and %q from %d bytes: %v", first, name, file.bytes, c.Err())
 	}
-	if c.Count("the count", 1, 1); c.U64() != 0 || !errors.Is(c.Err(), blob.ErrTruncated) || !strings.Contains(c.Err().Error(), "the count") {
+	c.Count("the count", 1, 1)
+	if c.U64() != 0 || !errors.Is(c.Err(), blob.ErrTruncated) || !strings.Contains(c.Err().Error(), "the count") {
 		t.Errorf("got %v", c.Err())
 	}
 }

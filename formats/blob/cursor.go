@@ -48,7 +48,8 @@ func (c *Cursor) Left() int64 { return c.blob.Size() - c.off }
 
 func (c *Cursor) has(n int64) bool {
 	if c.err == nil && (n < 0 || n > c.Left()) {
-		c.Failf("%w: a field of %d bytes at byte %d runs past the end at byte %d", ErrTruncated, uint64(n), c.off, c.blob.Size())
+		c.Failf("%w: a field of %d bytes at byte %d runs past the end at byte %d",
+			ErrTruncated, uint64(n), c.off, c.blob.Size())
 	}
 	return c.err == nil
 }
@@ -104,7 +105,8 @@ func (c *Cursor) Skip(n int64) {
 // Slice moves past n bytes and returns them as a blob, unread. It is empty on failure.
 func (c *Cursor) Slice(n int64) Blob {
 	start := c.off
-	if c.Skip(n); c.err != nil {
+	c.Skip(n)
+	if c.err != nil {
 		return Zeros(0)
 	}
 	return Slice(c.blob, start, n)
