@@ -220,8 +220,8 @@ func TestAFolderFollowsItsFiles(t *testing.T) {
 func TestACopyOfAMountMountsAndFollowsItsFiles(t *testing.T) {
 	t.Parallel()
 	work := t.TempDir() + "/copy"
-	runShell(t, `cp -r "$1" "$2"`,
-		mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(4))).Dir, work)
+	original := mounttest.Start(t, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(4)))
+	runShell(t, `cp -r "$1" "$2"`, original.Dir, work)
 	m := mounttest.Start(t, work)
 	runShell(t, `cp "$1/blocks.npy" "$2/added.npy"`, m.Dir, work)
 	mounttest.Eventually(t, "the new tensor shows", showsVersion(m.Path("added.f32"), 4))
@@ -236,8 +236,7 @@ func TestSnapshotsThatShareAnIndexKeepTheirOwnShards(t *testing.T) {
 		mt.WriteFile(t, root+"/blobs/"+revision, append(mt.LittleEndian(uint64(len(header))), header+revision...))
 		snapshot := root + "/snapshots/" + revision
 		noErrors(t, os.MkdirAll(snapshot, 0o755),
-			os.Symlink("../../blobs/index",
-				snapshot+"/model.safetensors.index.json"),
+			os.Symlink("../../blobs/index", snapshot+"/model.safetensors.index.json"),
 			os.Symlink("../../blobs/"+revision, snapshot+"/part.safetensors"))
 	}
 	m := mounttest.Start(t, root)
@@ -254,7 +253,9 @@ func TestWaysBackIntoTheMountAreLeftOut(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()
 	mt.WriteFile(t, root+"/m.gguf", stampedModel(1))
-	noErrors(t, os.Symlink("mnt", root+"/link"), os.Symlink("mnt/self.gguf", root+"/self.gguf"),
+	noErrors(t,
+		os.Symlink("mnt", root+"/link"),
+		os.Symlink("mnt/self.gguf", root+"/self.gguf"),
 		os.Symlink("mnt/m.gguf/model.gguf", root+"/view.gguf"),
 		syscall.Mkfifo(root+"/pipe.gguf", 0o644))
 	m := mounttest.StartAt(t, root+"/mnt", root)
@@ -267,9 +268,9 @@ func TestWaysBackIntoTheMountAreLeftOut(t *testing.T) {
 func TestIdleModelsGiveBackTheirFiles(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()
+	model := mt.ReadFile(t, "../../formats/gguf/testdata/every-type.gguf")
 	for i := range 100 {
-		mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", root, i),
-			mt.ReadFile(t, "../../formats/gguf/testdata/every-type.gguf"))
+		mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", root, i), model)
 	}
 	m := mounttest.Start(t, root)
 	runShell(t, `cat "$1"/*/Q4_K.f32 >/dev/null`, m.Dir)
@@ -297,8 +298,8 @@ func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
 	defer file.Close()
 	served := func() (bytes int) {
 		var read int
-		_, err := fmt.Sscanf(string(mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", storage.PID()))), "rchar: %d\nwchar: %d",
-			&read, &bytes)
+		counters := mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", storage.PID()))
+		_, err := fmt.Sscanf(string(counters), "rchar: %d\nwchar: %d", &read, &bytes)
 		noErrors(t, err)
 		return bytes
 	}
@@ -357,6 +358,8 @@ func TestAFolderThatBecomesAModelIsGoneForAShellInIt(t *testing.T) {
 	root := t.TempDir()
 	noErrors(t, os.Mkdir(root+"/m.gguf", 0o755))
 	m := mounttest.Start(t, root)
-	runShell(t, `cd "$1/m.gguf"; rmdir "$2/m.gguf"; cp "$3" "$2/m.gguf"; ls; sleep 1; test -f "$1/m.gguf/metadata.json"`,
+	runShell(t, `cd "$1/m.gguf"; rmdir "$2/m.gguf"; cp "$3" "$2/m.gguf"; ls
+		sleep 1 # the time within which a change is promised to show
+		test -f "$1/m.gguf/metadata.json"`,
 		m.Dir, root, mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(1)))
 }

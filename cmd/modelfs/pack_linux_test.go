@@ -16,11 +16,12 @@ import (
 func TestPackOnAFullDisk(t *testing.T) {
 	mounttest.Require(t, exec.Command("unshare", "-rm", "true").Run() == nil, "a mount namespace")
 	const script = `mount -t tmpfs -o size=64k small "$1"; cd "$1"; printf old > out.gguf
-		"$2" pack "$3" out.gguf --force; status=$?; [ "$(ls -A; cat out.gguf)" = "$(printf 'out.gguf\nold')" ] && exit $status`
+		"$2" pack "$3" out.gguf --force; status=$?
+		[ "$(ls -A; cat out.gguf)" = "$(printf 'out.gguf\nold')" ] && exit $status`
 	model, err := filepath.Abs(tinyLlama)
 	noErrors(t, err)
-	wantRefusal(t, mounttest.RunProgram(t, "unshare", "-rm", "sh", "-c", script, "sh",
-		t.TempDir(), mounttest.Binary, model), "out.gguf", "no space left")
+	result := mounttest.RunProgram(t, "unshare", "-rm", "sh", "-c", script, "sh", t.TempDir(), mounttest.Binary, model)
+	wantRefusal(t, result, "out.gguf", "no space left")
 }
 
 // packInProgress starts packing a sparse gibibyte over an old file, and stops the process once it is writing.

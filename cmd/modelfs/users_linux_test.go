@@ -25,20 +25,21 @@ func publicFolder(t *testing.T) string {
 func TestAllowOtherAdmitsWhomTheSourceAdmits(t *testing.T) {
 	folder := publicFolder(t)
 	requirePrograms(t, "setfacl")
-	for _, name := range []string{"public", "private", "alices", "staffs", "listed", "closed/inner", "hidden/target",
-		"later"} {
+	for _, name := range strings.Fields("public private alices staffs listed closed/inner hidden/target later") {
 		mt.WriteFile(t, folder+"/models/"+name, mt.GGUF{}.Bytes())
 	}
 	runShell(t, `cp ../../formats/gguf/testdata/split-0* "$1"; cd "$1"
 		chmod 600 private alices split-00002*; chown 1001 alices; chmod 640 staffs; chgrp 2000 staffs
-		chown 1001 listed; setfacl -m u:1002:- listed; chmod 700 closed hidden; ln -s hidden/target linked`, folder+"/models")
-	shared, private := mounttest.StartAt(t, folder+"/shared", "--allow-other",
-		folder+"/models"), mounttest.StartAt(t, folder+"/private", folder+"/models")
+		chown 1001 listed; setfacl -m u:1002:- listed
+		chmod 700 closed hidden; ln -s hidden/target linked`, folder+"/models")
+	shared := mounttest.StartAt(t, folder+"/shared", "--allow-other", folder+"/models")
+	private := mounttest.StartAt(t, folder+"/private", folder+"/models")
 	readableBy := func(m *mounttest.Mount, uid, gid string) string {
 		return strings.Join(strings.Fields(runShell(t, asUser+`
 			for model in public private alices staffs listed closed/inner linked split-00001-of-00003.gguf later; do
 				cat "$1/$model/metadata.json" >/dev/null # what root has cached must not help
-				if as $2 $3 cat "$1/$model/metadata.json" &>/dev/null || as $2 $3 ls "$1/$model" &>/dev/null; then echo $model; fi
+				if as $2 $3 cat "$1/$model/metadata.json" &>/dev/null || as $2 $3 ls "$1/$model" &>/dev/null
+				then echo $model; fi
 			done`, m.Dir, uid, gid)), " ")
 	}
 	for _, c := range [][2]string{
@@ -95,7 +96,8 @@ func TestAnOrdinaryUserMountsInPrivate(t *testing.T) {
 }
 
 func TestWithoutFUSEItSaysWhatToDo(t *testing.T) {
-	said := inNamespace(t, `$modelfs mount m.gguf mnt 2>&1 || echo status $?; $modelfs cat m.gguf metadata.json >/dev/null`)
+	said := inNamespace(t, `$modelfs mount m.gguf mnt 2>&1 || echo status $?
+		$modelfs cat m.gguf metadata.json >/dev/null`)
 	for _, want := range []string{"install the fuse3 package", "modelfs cat", "status 2"} {
 		if !strings.Contains(said, want) {
 			t.Errorf("%q is not in %q", want, said)

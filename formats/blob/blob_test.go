@@ -99,8 +99,8 @@ func TestCopyKeepsOrderAndStopsAtAnError(t *testing.T) {
 	}
 	damage := errors.New("damage")
 	bad := blob.Deferred(1, func() (blob.Blob, error) { return nil, damage })
-	if err := blob.Copy(t.Context(), io.Discard,
-		blob.Concat(blob.Zeros(3<<20), bad, blob.Zeros(1<<40))); !errors.Is(err, damage) {
+	endless := blob.Concat(blob.Zeros(3<<20), bad, blob.Zeros(1<<40))
+	if err := blob.Copy(t.Context(), io.Discard, endless); !errors.Is(err, damage) {
 		t.Errorf("got %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -141,8 +141,8 @@ func TestCursorSkipsDataUnreadAndKeepsItsFirstError(t *testing.T) {
 	c := blob.NewCursor(file, 0)
 	first := c.U16()
 	c.Skip(1 << 40)
-	if name := c.String("a name", uint64(c.U8()), 10); first != 0x201 || name != "abc" || c.Err() != nil ||
-		file.bytes > 8<<10 {
+	name := c.String("a name", uint64(c.U8()), 10)
+	if first != 0x201 || name != "abc" || c.Err() != nil || file.bytes > 8<<10 {
 		t.Errorf("got %#x and %q from %d bytes: %v", first, name, file.bytes, c.Err())
 	}
 	c.Count("the count", 1, 1)

@@ -135,7 +135,8 @@ func (c *Cursor) String(what string, declared uint64, limit int) string {
 
 // Uint reads an unsigned integer of 1, 2, 4 or 8 bytes.
 func (c *Cursor) Uint(size int) uint64 {
-	switch p := c.Bytes(size); len(p) {
+	p := c.Bytes(size)
+	switch len(p) {
 	case 1:
 		return uint64(p[0])
 	case 2:
