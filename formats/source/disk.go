@@ -28,11 +28,8 @@ type Disk struct {
 	fence atomic.Uint64
 }
 
-// NewSet returns an empty set of files on d.
-func (d *Disk) NewSet() *Set { return NewSetOn(d) }
-
 // NewSet returns an empty set of files on a disk without a fence.
-func NewSet() *Set { return new(Disk).NewSet() }
+func NewSet() *Set { return NewSetOn(new(Disk)) }
 
 // Fence keeps the disk from entering the file system mounted at point, through links and bind
 // mounts too. A daemon that looked into its own mount would wait for itself.

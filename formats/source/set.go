@@ -74,47 +74,6 @@ func (s *Set) Depend(path string) (Stamp, error) {
 	return stamp, err
 }
 
-type folder struct {
-	set    *Set
-	prefix string
-}
-
-func (f folder) Open(name string) (Input, error) {
-	if err := checkLocal(name); err != nil {
-		return Input{}, err
-	}
-	return f.set.finishedInput(f.prefix+path.Clean(name), name)
-}
-
-// openUnheld looks for no download markers, which would cost more than the open.
-func (f folder) openUnheld(name string) (Input, error) {
-	if err := checkLocal(name); err != nil {
-		return Input{}, err
-	}
-	in, err := f.set.input(f.prefix+path.Clean(name), name)
-	unhold(in.Blob)
-	return in, err
-}
-
-// List makes the set stale when the names change, but leaves the tally and its version alone.
-func (f folder) List(name string) ([]Entry, error) {
-	if err := checkLocal(name); err != nil {
-		return nil, err
-	}
-	s, listed := f.set, f.prefix+path.Clean(name)
-	_, _ = s.Stat(listed) // ReadDir reports the failure
-	found, err := s.storage.ReadDir(listed)
-	entries := make([]Entry, len(found))
-	for i, entry := range found {
-		entries[i] = Entry{Name: entry.Name(), IsDir: entry.IsDir()}
-		if entry.Type() == fs.ModeSymlink {
-			target, _ := s.storage.Stat(listed + "/" + entry.Name()) // a broken link is no folder
-			entries[i].IsDir = target.IsDir()
-		}
-	}
-	return entries, storageError(listed, err)
-}
-
 func (s *Set) input(file, shownAs string) (Input, error) {
 	slot, _ := s.opens.LoadOrStore(file, new(once.Value[outcome]))
 	opened, err := slot.(*once.Value[outcome]).Get(func() (outcome, error) { return s.open(file) })
@@ -135,7 +94,7 @@ func (s *Set) open(path string) (outcome, error) {
 	switch {
 	case err == nil:
 		return outcome{file: &guarded{file, path}}, s.adopt(path, stamp, file)
-	case errors.Is(err, fs.ErrNotExist), stamp.Type != 0:
+	case errors.Is(err, fs.ErrNotExist), stamp.Type != 0: // absent, or no regular file
 		return outcome{err: err}, nil
 	}
 	return outcome{}, err

@@ -121,5 +121,3 @@ func (g *guarded) Lend(off int64, n int) ([]byte, blob.Loan) {
 }
 
 func (g *guarded) Holes(off, size int64) int64 { return blob.HolesIn(g.Blob, off, size) }
-
-func (g *guarded) unhold() { unhold(g.Blob) }
