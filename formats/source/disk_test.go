@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -264,5 +265,44 @@ func TestResolveAgreesWithTheKernel(t *testing.T) {
 		if want, wantErr := os.Stat(path); (err == nil) != (wantErr == nil) || err == nil && !os.SameFile(found, want) {
 			t.Errorf("%s: got %q, %v; the kernel says %v", path, got, err, wantErr)
 		}
+	}
+}
+
+func TestAbsoluteKeepsTheWayUp(t *testing.T) {
+	folder, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	t.Chdir(folder)
+	for path, want := range map[string]string{
+		"./a//b": folder + "/a/b",
+		"a/../b": folder + "/a/../b",
+		"/a":     "/a",
+		"":       "",
+	} {
+		if got, err := source.Absolute(path); got != want || (err != nil) != (want == "") {
+			t.Errorf("%q: got %q, %v", path, got, err)
+		}
+	}
+}
+
+func TestAListingLooksThroughLinks(t *testing.T) {
+	folder, files := t.TempDir(), source.NewSet()
+	must(t, os.Symlink(".", folder+"/folder"), os.Symlink("nowhere", folder+"/broken"))
+	got, err := files.Folder(folder).List(".")
+	if want := []source.Entry{{Name: "broken"}, {Name: "folder", IsDir: true}}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, err := files.Folder(folder).List("broken"); !errors.Is(err, fs.ErrNotExist) || source.IsTransient(err) {
+		t.Errorf("an absent folder gave %v", err)
+	}
+}
+
+func TestTheFenceStopsEveryWayIn(t *testing.T) {
+	folder, disk := t.TempDir(), new(source.Disk)
+	must(t, disk.Fence("/dev"), os.Symlink("/dev", folder+"/link"))
+	_, statErr := disk.Stat(folder + "/link/null")
+	_, listErr := disk.ReadDir(folder + "/link")
+	_, outsideErr := disk.Stat(folder)
+	if !errors.Is(statErr, source.ErrFenced) || !errors.Is(listErr, source.ErrFenced) || outsideErr != nil {
+		t.Errorf("stat: %v; list: %v; outside the fence: %v", statErr, listErr, outsideErr)
 	}
 }

@@ -248,3 +248,29 @@ func TestOpenWaitsForAWriteInProgress(t *testing.T) {
 		t.Error("the file has a new start and an old end")
 	}
 }
+
+func TestPastTheSystemsLimitsTheTimesDecide(t *testing.T) {
+	for _, limit := range []string{"max_inotify_instances", "max_inotify_watches"} {
+		// A new user namespace has limits of its own.
+		limited := func(command ...string) *exec.Cmd {
+			const script = `echo 0 >"/proc/sys/user/$0" && exec "$@"`
+			return exec.Command("unshare", append([]string{"-r", "sh", "-c", script, limit}, command...)...)
+		}
+		if limited("true").Run() != nil {
+			t.Skip("no user namespace to be had")
+		}
+		out, err := limited(os.Args[0], "-test.v", "-test.run=AFileChangedInPlace|AFileThatChangedItsName").Output()
+		if err != nil || !bytes.Contains(out, []byte("watched=true")) {
+			t.Errorf("with %s of 0: %v\n%s", limit, err, out)
+		}
+	}
+}
+
+func TestTheLinksInDevLeadToDeletedFiles(t *testing.T) {
+	file, err := os.Open(modeltest.WriteFile(t, t.TempDir()+"/f", original))
+	must(t, err)
+	defer file.Close()
+	must(t, os.Remove(file.Name()))
+	_, opened := openWatched(t, fmt.Sprint("/dev/fd/", file.Fd()))
+	wantOriginal(t, opened)
+}
