@@ -25,7 +25,7 @@ func publicFolder(t *testing.T) string {
 func TestAllowOtherAdmitsWhomTheSourceAdmits(t *testing.T) {
 	folder := publicFolder(t)
 	requirePrograms(t, "setfacl")
-	for _, name := range strings.Fields("public private alices staffs listed closed/inner hidden/target later") {
+	for name := range strings.FieldsSeq("public private alices staffs listed closed/inner hidden/target later") {
 		mt.WriteFile(t, folder+"/models/"+name, mt.GGUF{}.Bytes())
 	}
 	runShell(t, `cp ../../formats/gguf/testdata/split-0* "$1"; cd "$1"
