@@ -49,8 +49,8 @@ func TestPackOfAMountAndOfItsCopy(t *testing.T) {
 	fixture := mt.Fixtures(t, strings.TrimSuffix(tinyLlama, ".gguf"))[0]
 	fixture.Check(t, mt.Open(t, packedFile(t, copyOfMount(t, mounttest.Start(t, tinyLlama)), "values.gguf")))
 
-	twice := mounttest.Start(t, "--view", "f16,npy", tinyLlama)
-	wantRefusal(t, mounttest.Run(t, "pack", twice.Dir, t.TempDir()+"/out.gguf"), ".f16 and ", ".npy are two files")
+	twice := copyOfMount(t, mounttest.Start(t, "--view", "f16,npy", tinyLlama))
+	wantRefusal(t, mounttest.Run(t, "pack", twice, t.TempDir()+"/out.gguf"), ".f16 and ", ".npy are two files")
 }
 
 func TestPackConverts(t *testing.T) {

@@ -49,6 +49,8 @@ func TestSelect(t *testing.T) {
 		"blk.{1..99}.*":  {"blk.1.w", "blk.10.w"},
 		"[é-]":           {"é", "-"},
 		"\xff":           {"\xff"},
+		`[a\-z]`:         {"-"},
+		`x[\[]0[\]]`:     {"x[0]"},
 		"op*[":           {"open["},
 	} {
 		if got, err := selected(names, pattern); err != nil || !slices.Equal(got, want) {
@@ -99,6 +101,7 @@ func TestRefusals(t *testing.T) {
 
 		strings.Repeat("{a,b}", 200):    "limit of 256 choices",
 		strings.Repeat("{0..9999}", 50): "limit of 10000 numbers",
+		strings.Repeat("[", 1<<14):      "no tensor matches",
 		strings.Repeat("{", 1<<15):      "limit of 16384 bytes",
 	} {
 		if _, err := selected(names, "*", pattern); err == nil || !strings.Contains(err.Error(), want) {

@@ -67,29 +67,39 @@ func literal(r rune) string { return fmt.Sprintf(`\x{%x}`, r) }
 
 // set translates the set at the start of text, or returns the length 0.
 func (t *translator) set(text []rune) (class string, length int) {
-	var members strings.Builder
-	open, first := "[", 1
+	class, first := "[", 1
 	if len(text) > 1 && (text[1] == '!' || text[1] == '^') {
-		open, first = "[^", 2
+		class, first = "[^", 2
 	}
 	for i := first; i < len(text); i++ {
-		switch r := text[i]; {
-		case r == ']' && i > first:
-			if body := string(text[first:i]); meantAsNumbers(body) {
-				t.fail("has the set %s, which stands for one character; write numbers in braces, as in %s",
-					string(text[:i+1]), asBraces(body))
-			}
-			return open + members.String() + "]", i + 1
-		case r == '-':
-			members.WriteString("-")
-		case r == '\\' && i+1 < len(text):
+		if text[i] == '\\' {
 			i++
-			members.WriteString(literal(text[i]))
-		default:
-			members.WriteString(literal(r))
+		} else if text[i] == ']' && i > first {
+			if members := string(text[first:i]); meantAsNumbers(members) {
+				t.fail("has the set %s, which stands for one character; write numbers in braces, as in %s",
+					string(text[:i+1]), asBraces(members))
+			}
+			return class + classMembers(text[first:i]) + "]", i + 1
 		}
 	}
 	return "", 0
+}
+
+// classMembers translates the inside of a set, which does not end in a lone backslash.
+func classMembers(text []rune) string {
+	var members strings.Builder
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '-':
+			members.WriteString("-")
+		case '\\':
+			i++
+			fallthrough
+		default:
+			members.WriteString(literal(text[i]))
+		}
+	}
+	return members.String()
 }
 
 // The expressions are compiled on first use, to add nothing to the program's start.
