@@ -92,3 +92,21 @@ func TestCastFindsAnOverflowInAnyBlock(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAQuantizedTypeWithAnF32ScaleCanOverflowBF16(t *testing.T) {
+	q8k, _ := codec.ByName("Q8_K")
+	block := make([]byte, q8k.BlockBytes)
+	copy(block, append(mt.LittleEndian(float32(math.MaxFloat32)), 1))
+	if _, err := readCast(t, tensor.New("w", q8k, []int64{256}, blob.Bytes(block)), codec.BF16); err == nil {
+		t.Error("the largest F32 became Inf")
+	}
+}
+
+func TestCastOfATensorThatEndsInsideABlock(t *testing.T) {
+	const oneAndTwo = 0x42 // F4 has two values in a byte, the first in its low half
+	odd := tensor.New("w", codec.F4, []int64{3}, blob.Bytes{oneAndTwo, oneAndTwo})
+	want := mt.LittleEndian([]uint16{0x3c00, 0x4000, 0x3c00})
+	if got, err := readCast(t, odd, codec.F16); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %x, %v", got, err)
+	}
+}
