@@ -133,7 +133,16 @@ func TestFP8BlocksAre128UnlessStated(t *testing.T) {
 	}
 }
 
-func TestMXFP8NeedsNoSettings(t *testing.T) {
+func TestGPTQHasOneGroupUnlessStated(t *testing.T) {
+	layer := list(gptqLayer[0], member("l.qzeros", "I32", 1, 4), member("l.scales", "F16", 1, 32))
+	got := quantized(`"quant_method": "gptq", "bits": 4`, layer...).weight(t)
+	want := quantized(gptq4+`, "group_size": 64`, layer...).weight(t)
+	if !bytes.Equal(modeltest.Contents(t, got), modeltest.Contents(t, want)) {
+		t.Error("the values differ")
+	}
+}
+
+func TestMXFP8InPartOfATileNeedsNoSettings(t *testing.T) {
 	fixture := modeltest.Fixtures(t, "testdata/ct-mxfp8")[0]
 	stored, err := modeltest.Open(t, fixture.Source).Stored()
 	if err != nil {
