@@ -30,7 +30,9 @@ const (
 	// The 64 readers are threads of several processes, so that they can be killed in mid-read.
 	soakProcesses, soakThreads = 8, 8
 	soakModels                 = 4
-	soakMountVariable          = "MODELFS_SOAK_MOUNT"
+	// watchDescriptors are for inotify. The daemon opens them at its first model, and keeps them.
+	watchDescriptors  = 1
+	soakMountVariable = "MODELFS_SOAK_MOUNT"
 )
 
 // TestSoak reads while sources change and readers die. Every byte that a reader gets is checked.
@@ -79,7 +81,7 @@ func TestSoak(t *testing.T) {
 	mounttest.Eventually(t, "descriptors, mappings and memory are given back", func() bool {
 		now := soakUsage(t, m)
 		shrunk := mounttest.Race || now.anonymousMiB <= before.anonymousMiB+16
-		return shrunk && m.Holds(root) == 0 && now.descriptors <= before.descriptors
+		return shrunk && m.Holds(root) == 0 && now.descriptors <= before.descriptors+watchDescriptors
 	})
 	t.Logf("%d open files checked across %d changes; the daemon had %+v before and %+v after",
 		checked.Load(), changes, before, soakUsage(t, m))

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -179,12 +178,7 @@ func TestAReplacedModelIsClosedWhenItsLastHolderLeaves(t *testing.T) {
 
 func TestAReplacedSourceKeepsTheReadersThatItHad(t *testing.T) {
 	inBubble(t, func(t *testing.T, cache *countingCache) {
-		root := t.TempDir()
-		model := writeModel(t, root+"/m.gguf")
-		err := errors.Join(os.Chmod(root, 0o755), os.Chmod(filepath.Dir(root), 0o755), os.Chmod(model.Path, 0o644))
-		if err != nil {
-			t.Fatal(err)
-		}
+		model := publicModel(t)
 		l := cache.acquire(model)
 		defer l.release()
 		before := l.access()
@@ -196,6 +190,44 @@ func TestAReplacedSourceKeepsTheReadersThatItHad(t *testing.T) {
 			t.Error("the new file's permissions were taken for those of the old one")
 		}
 	})
+}
+
+func TestAccessFollowsFoldersSoonAndNewFilesAtOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, cache *countingCache) {
+		model := publicModel(t)
+		folder := filepath.Dir(model.Path)
+		l := cache.acquire(model)
+		defer l.release()
+		for _, mode := range []os.FileMode{0o755, 0o700, 0o755} {
+			chmod(t, folder, mode)
+			time.Sleep(recheck.Limit)
+			if others := l.access().Others; others != (mode == 0o755) {
+				t.Errorf("in a folder of mode %o, others may read: %v", mode, others)
+			}
+		}
+		private := mt.WriteFile(t, folder+"/config.json", nil)
+		chmod(t, private, 0o600)
+		_, err := l.files.Open(private)
+		if err != nil || l.access().Others {
+			t.Errorf("a private file that was opened later does not count (%v)", err)
+		}
+	})
+}
+
+func publicModel(t *testing.T) *catalog.Model {
+	root := t.TempDir()
+	model := writeModel(t, root+"/m.gguf")
+	chmod(t, filepath.Dir(root), 0o755)
+	chmod(t, root, 0o755)
+	chmod(t, model.Path, 0o644)
+	return model
+}
+
+func chmod(t *testing.T, path string, mode os.FileMode) {
+	err := os.Chmod(path, mode)
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // replace renames a new file over a model's, and waits until that must be noticed.
