@@ -84,7 +84,9 @@ func TestAMountedModelIsItsSource(t *testing.T) {
 		test "$(stat -c %a "$4/a.gguf")" = "$(stat -c %a "$4/b.gguf")"`, mounttest.Binary, m.Dir, source, t.TempDir())
 
 	other := quantized(t, t.TempDir()+"/other.gguf", 2)
-	wantSamePack(t, "out.gguf", []string{other, "--take", "blocks=" + m.Dir}, []string{other, "--take", "blocks=" + source})
+	wantSamePack(t, "out.gguf",
+		[]string{other, "--take", "blocks=" + m.Dir},
+		[]string{other, "--take", "blocks=" + source})
 	wantRefusal(t, mounttest.Run(t, "pack", "--force", m.Dir, source), "one of the sources")
 
 	noErrors(t, replaceFile(source, stampedModel(2)))
@@ -180,7 +182,9 @@ func TestAMountedOllamaStore(t *testing.T) {
 		m.Path("someone"),
 		mounttest.Start(t, "--set", "general.name=x", store).Dir,
 	} {
-		wantSamePack(t, "out.gguf", []string{mounted, "--set", "general.name=x"}, []string{weights, "--set", "general.name=x"})
+		wantSamePack(t, "out.gguf",
+			[]string{mounted, "--set", "general.name=x"},
+			[]string{weights, "--set", "general.name=x"})
 	}
 	again := mounttest.Start(t, m.Path("someone/llava:7b"))
 	for _, mounted := range []string{m.Path("someone/llava:7b/mmproj"), again.Path("mmproj")} {
@@ -193,7 +197,8 @@ func TestAMountedDamagedModelIsDamaged(t *testing.T) {
 	source := mt.WriteFile(t, root+"/cut.gguf", stampedModel(1)[:1000])
 	m := mounttest.Start(t, root)
 	for _, path := range []string{m.Dir, m.Path("cut.gguf")} {
-		if result := mounttest.Run(t, "verify", path); result.Status != 1 || !strings.Contains(result.Stdout, "truncated") {
+		result := mounttest.Run(t, "verify", path)
+		if result.Status != 1 || !strings.Contains(result.Stdout, "truncated") {
 			t.Errorf("verify %s: %+v", path, result)
 		}
 	}
@@ -215,8 +220,9 @@ func TestViewsAndCopiesOfAMountStandForThemselves(t *testing.T) {
 
 	grouped := mounttest.Start(t, awqCheckpoint+"/model.safetensors")
 	copied := t.TempDir()
-	runShell(t, `cp -r "$1" "$2/model"; parts=$(modelfs=$3; $modelfs ls "$1" | awk '/AWQ/ {print $1; exit}').parts
-		cp -r "$1/$parts" "$2/parts"; diff <("$3" hash "$1/$parts") <("$3" hash "$2/parts" | sed "s|$2/parts|$1/$parts|")`,
+	runShell(t, `parts=$1/$("$3" ls "$1" | awk '/AWQ/ && !found++ {print $1}').parts
+		cp -r "$1" "$2/model"; cp -r "$parts" "$2/parts"
+		live=$("$3" hash "$parts"); copy=$("$3" hash "$2/parts"); test "$live" = "$copy"`,
 		grouped.Dir, copied, mounttest.Binary)
 	plain := answer(t, "hash PATH", copied+"/model")
 	if _, err := os.Stat(copied + "/model/" + catalog.OriginName); err == nil {

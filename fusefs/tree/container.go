@@ -157,6 +157,8 @@ func (d *containerDirectory) tensorView(name string) (item, error) {
 // An arraysDirectory holds the arrays that are too long for metadata.json.
 type arraysDirectory struct{ of *containerDirectory }
 
+var _ directory = arraysDirectory{}
+
 func (a arraysDirectory) list() (entries []Entry, _ error) {
 	for name := range a.of.arrays() {
 		entries = append(entries, Entry{Name: name})
