@@ -150,3 +150,26 @@ func TestCursorSkipsDataUnreadAndKeepsItsFirstError(t *testing.T) {
 		t.Errorf("got %v", c.Err())
 	}
 }
+
+// eager reports the end together with the last bytes, as [io.ReaderAt] allows.
+type eager struct{ blob.Bytes }
+
+func (e eager) ReadAt(p []byte, off int64) (int, error) { return copy(p, e.Bytes[off:]), io.EOF }
+
+func TestFillTellsTheEndFromTruncation(t *testing.T) {
+	file := eager{blob.Bytes("abcd")}
+	if err := blob.Fill(file, make([]byte, 3), 1); err != nil {
+		t.Errorf("a read up to the end: %v", err)
+	}
+	err := blob.Fill(file, make([]byte, 3), 2)
+	if !errors.Is(err, blob.ErrTruncated) || !strings.Contains(err.Error(), "byte 5, but the file has only 4") {
+		t.Errorf("a read past the end: %v", err)
+	}
+}
+
+func TestAPanicInACopyIsAnError(t *testing.T) {
+	broken := blob.Computed(1, 1, func([]byte, int64, *blob.Loans) error { panic("a bug") })
+	if err := blob.Copy(t.Context(), io.Discard, broken); err == nil || !strings.Contains(err.Error(), "a bug") {
+		t.Errorf("got %v", err)
+	}
+}
