@@ -73,8 +73,14 @@ func check(t *testing.T, what string, got *tensor.Tensor, shape []int64, want fu
 	if err != nil || !slices.Equal(got.Shape, shape) {
 		t.Fatalf("%s: the shape is %v, want %v (error: %v)", what, got.Shape, shape, err)
 	}
+	values := floatsOf(got)
+	half := int64(len(values) / 2)
+	tail := blob.Slice(must(got.As(codec.F32)), 4*half, 4*(int64(len(values))-half))
+	if !must(blob.Equal(tail, blob.Bytes(codec.Bytes(values[half:])))) {
+		t.Fatalf("%s: a read from the middle gives other values", what)
+	}
 	index := make([]int64, len(shape))
-	for position, value := range floatsOf(got) {
+	for position, value := range values {
 		rest := int64(position)
 		for axis, length := range slices.Backward(shape) {
 			index[axis] = rest % length
