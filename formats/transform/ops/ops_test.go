@@ -174,6 +174,7 @@ func TestTranspose(t *testing.T) {
 	}
 	eachRandom(try)
 	try("several strips", nil, noise(rand.New(rand.NewPCG(1, 2)), "Q4_K", 2, 1100, 512))
+	try("no strip divides a row", nil, noise(rand.New(rand.NewPCG(1, 2)), "Q8_0", 4200, 160))
 }
 
 func TestAdd(t *testing.T) {
