@@ -148,9 +148,28 @@ func TestVerifyTellsSoundZerosFromHoles(t *testing.T) {
 	array := tempFile(t, "zeros.npy", []byte(zeros))
 	wantOutput(t, mounttest.Run(t, "verify", sparseCopy(array)), exitFine)
 
-	for rows, want := range map[int]string{24: "all zeros", 12: "zeros from 0% to 50% of its data"} {
-		pruned := sparseCopy(tempGGUF(t, "m", randomMatrix("v", ggmlBF16), zeroed("w", ggmlBF16, 0, rows)))
-		wantJSON(t, mounttest.Run(t, "verify", "--json", pruned), exitFound, fmt.Sprintf(`{"ok": false, "tensors": {
+	for _, rows := range []int{24, 12} {
+		pruned := tempGGUF(t, "m", randomMatrix("v", ggmlBF16), zeroed("w", ggmlBF16, 0, rows))
+		wantOutput(t, mounttest.Run(t, "verify", sparseCopy(pruned)), exitFine)
+	}
+}
+
+func TestVerifyFindsAHoleThatTakesWholeRows(t *testing.T) {
+	requirePrograms(t, "fallocate")
+	const block = 4096
+	v, w := randomMatrix("v", ggmlBF16), randomMatrix("w", ggmlBF16)
+	aligned := mt.GGUF{
+		Alignment: block,
+		Keys:      []mt.Key{{Name: "general.alignment", Value: uint32(block)}},
+		Tensors:   []mt.GGUFTensor{v, w},
+	}.Bytes()
+	for size, want := range map[int]string{
+		len(w.Data):     "all zeros",
+		len(w.Data) / 2: "zeros from 0% to 50% of its data",
+	} {
+		path := tempFile(t, "m.gguf", aligned)
+		runShell(t, `fallocate --punch-hole -o $2 -l $3 $1`, path, fmt.Sprint(block+len(v.Data)), fmt.Sprint(size))
+		wantJSON(t, mounttest.Run(t, "verify", "--json", path), exitFound, fmt.Sprintf(`{"ok": false, "tensors": {
 			"v": {"status": "ok"}, "w": {"status": "unwritten", "unwritten": "%s, with a hole in the file"}}}`, want))
 	}
 }

@@ -38,6 +38,27 @@ func (r *Result) endsInCutRow() bool {
 	return r.Err == nil && last >= 0 && r.zeroRuns[last].end == r.data.Size() && r.cutsRow(r.zeroRuns[last].start, 1)
 }
 
+// overhangsHole reports whether zeros that could be sound lie partly in a hole and partly on the
+// disk. Holes are whole blocks, so that is how a sparse copy keeps sound zeros.
+func (r *Result) overhangsHole() bool {
+	runs := r.longRuns()
+	if len(r.zeroRuns) == 1 && r.zeroRuns[0].size() == r.data.Size() {
+		runs = r.zeroRuns // a short tensor may start a long stretch
+	}
+	if r.Err != nil || len(runs) == 0 || !r.hasHoles() {
+		return false
+	}
+	return slices.ContainsFunc(runs, func(run span) bool {
+		stored := run.size() - blob.HolesIn(r.data.Blob, run.start, run.size())
+		isCut := r.hasRows() && (r.cutsRow(run.start, 1) || r.cutsRow(run.end, -1))
+		return stored >= minCutBytes && !isCut
+	})
+}
+
+func (r *Result) longRuns() []span {
+	return slices.DeleteFunc(slices.Clone(r.zeroRuns), func(run span) bool { return run.size() < minRun })
+}
+
 // isDense reports whether the n bytes from offset, or before it if n is negative, are like those of
 // weights, of which few are zero.
 func (r *Result) isDense(offset, n int64) bool {
@@ -73,6 +94,8 @@ func (r *Result) rowBytes() int64 {
 	}
 	return r.data.Type.Size(values)
 }
+
+func (r *Result) hasRows() bool { return r.rowBytes() < r.data.Size() }
 
 func (r *Result) isAllZeros() bool {
 	return r.Err == nil && (r.Len > 0 && r.Zeros == r.Len || r.hasOnlyZeroBytes())

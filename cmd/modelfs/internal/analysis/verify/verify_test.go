@@ -19,10 +19,20 @@ import (
 
 const rows, columns = 64, 256
 
-// A holed blob says that it has holes, as a sparse file does.
-type holed struct{ blob.Blob }
+// A holed blob has a hole under each run of zeros, but for the overhang at the run's start.
+type holed struct {
+	blob.Bytes
+	overhang int64
+}
 
-func (holed) Holes(_, size int64) int64 { return size }
+func (h holed) Holes(off, size int64) (holes int64) {
+	for _, run := range findZeroRuns(h.Bytes, 0) {
+		if run.size() >= minRun {
+			holes += max(min(run.end, off+size)-max(run.start+h.overhang, off), 0)
+		}
+	}
+	return holes
+}
 
 // matrix returns F32 weights that are zero where isZero says so.
 func matrix(name string, isZero func(row, column int) bool) *tensor.Tensor {
@@ -78,55 +88,93 @@ func unwritten(tensors []*tensor.Tensor) string {
 func TestWhichZerosAreUnwritten(t *testing.T) {
 	type list = []*tensor.Tensor
 	const all = rows * columns
-	const eight = "t0 t1 t2 t3 t4 t5 t6 t7"
+	const four, eight = "t0 t1 t2 t3", "t0 t1 t2 t3 t4 t5 t6 t7"
 	zeroVector := func(name string) *tensor.Tensor { return vector(zeros(name)) }
 	zeroBlocks := func(name string) *tensor.Tensor {
 		q8, _ := codec.ByName("Q8_0")
 		return tensor.New(name, q8, []int64{2, 32}, blob.Zeros(68))
 	}
+	zerosNamed := func(n int, format string) list {
+		return several(n, func(name string) *tensor.Tensor { return zeros(fmt.Sprintf(format, name)) })
+	}
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, c := range []struct {
 		name    string
 		tensors list
-		// filled is what is reported if zeros are stored, and sparse what is if they are holes.
-		filled, sparse string
+		// What is reported if the zeros are stored, overhang their holes, or fit them.
+		filled, overhanging, fitting string
 	}{
-		{"a gap in the middle", list{matrix("w", between(1000, 5000))}, "w", "w"},
-		{"a gap with one edge between rows", list{matrix("w", between(4*columns, 5000))}, "w", "w"},
-		{"a gap from the first row on", list{matrix("w", between(100, all))}, "w", "w"},
-		{"a gap in embeddings", list{matrix("wte", between(1000, 5000))}, "wte", "wte"},
-		{"a gap in a vector", list{vector(matrix("w", between(1000, all)))}, "", "w"},
-		{"a gap in integers", list{integers(matrix("w", between(1000, 5000)))}, "", "w"},
-		{"a short run", list{matrix("w", between(1000, 2000))}, "", ""},
-		{"a gap that starts in the last row", list{matrix("v", between(all-100, all)), zeroVector("w")}, "v w", "v w"},
-		{"unused tokens", list{matrix("embed_tokens.weight", between(40*columns, all))}, "", ""},
-		{"pruned rows", list{matrix("w", between(4*columns, 40*columns))}, "", "w"},
-		{"a matrix that starts as zeros", list{zeros("o_proj.weight")}, "", "o_proj.weight"},
-		{"a norm that is centred on zero", list{zeroVector("norm.weight")}, "", ""},
-		{"padded rows and columns", list{matrix("emb", func(r, c int) bool { return r > 40 || c > 200 })}, "", ""},
-		{"a triangle", list{matrix("w", func(r, c int) bool { return c > r })}, "", ""},
-		{"sparse data", list{matrix("w", func(r, _ int) bool { return r%16 < 8 || random.IntN(20) > 0 })}, "", ""},
-		{"zero integers", list{integers(zeros("w"))}, "", ""},
-		{"zero blocks", list{zeroBlocks("w")}, "w", "w"},
-		{"a quantized fresh adapter", list{zeroBlocks("blk.0.attn_q.weight.lora_b")}, "", ""},
-		{"zero codes", list{grouped(dense("w"), make([]byte, 1000))}, "w", "w"},
-		{"some zero codes", list{grouped(dense("w"), append(make([]byte, 9000), 1))}, "", "w"},
-		{"a layer", slices.Concat(several(8, zeros), several(9, dense)), eight, eight},
-		{"all the norms", slices.Concat(several(8, zeroVector), several(9, dense)), "", ""},
-		{"most of a small model", several(4, zeroVector), "t0 t1 t2 t3", "t0 t1 t2 t3"},
-		{"a fresh ControlNet", several(9, func(n string) *tensor.Tensor { return zeros("controlnet_" + n) }), "", ""},
+		{"a gap in the middle", list{matrix("w", between(1000, 5000))}, "w", "w", "w"},
+		{"a gap with one edge between rows", list{matrix("w", between(4*columns, 5000))}, "w", "w", "w"},
+		{"a gap from the first row on", list{matrix("w", between(100, all))}, "w", "w", "w"},
+		{"a gap in embeddings", list{matrix("wte", between(1000, 5000))}, "wte", "wte", "wte"},
+		{"a padded vector", list{vector(matrix("w", between(1000, all)))}, "", "", "w"},
+		{"a gap in integers", list{integers(matrix("w", between(1000, 5000)))}, "", "w", "w"},
+		{"a short run", list{matrix("w", between(1000, 2000))}, "", "", ""},
+		{"a gap that starts in the last row", list{matrix("v", between(all-100, all)), zeroVector("w")},
+			"v w", "v w", "v w"},
+		{"unused tokens", list{matrix("embed_tokens.weight", between(40*columns, all))}, "", "", ""},
+		{"pruned rows", list{matrix("w", between(4*columns, 40*columns))}, "", "", "w"},
+		{"a matrix that starts as zeros", list{zeros("o_proj.weight")}, "", "", "o_proj.weight"},
+		{"a norm that is centred on zero", list{zeroVector("norm.weight")}, "", "", ""},
+		{"padded rows and columns", list{matrix("emb", func(r, c int) bool { return r > 40 || c > 200 })}, "", "", ""},
+		{"a triangle", list{matrix("w", func(r, c int) bool { return c > r })}, "", "", ""},
+		{"sparse data", list{matrix("w", func(r, _ int) bool { return r%16 < 8 || random.IntN(20) > 0 })},
+			"", "", ""},
+		{"zero integers", list{integers(zeros("w"))}, "", "", ""},
+		{"zero blocks", list{zeroBlocks("w")}, "w", "w", "w"},
+		{"a quantized fresh adapter", list{zeroBlocks("blk.0.attn_q.weight.lora_b")}, "", "", ""},
+		{"zero codes", list{grouped(dense("w"), make([]byte, 1000))}, "w", "w", "w"},
+		{"some zero codes", list{grouped(dense("w"), append(make([]byte, 9000), 1))}, "", "w", "w"},
+		{"a layer", slices.Concat(several(8, zeros), several(9, dense)), eight, eight, eight},
+		{"all the norms", slices.Concat(several(8, zeroVector), several(9, dense)), "", "", ""},
+		{"most of a small model", several(4, zeroVector), four, four, four},
+		{"a fresh ControlNet", zerosNamed(9, "controlnet_%s"), "", "", ""},
+		{"a fresh optimizer", zerosNamed(9, "%s.weight.m"), "", "", ""},
+		{"a fresh adapter of any method", zerosNamed(9, "base_model.model.%s.miss_block"), "", "", ""},
+		{"an adapter that was cut", list{matrix("v", between(all-100, all)), zeros("base_model.model.w")},
+			"v base_model.model.w", "v base_model.model.w", "v base_model.model.w"},
+		{"LoRA's first factor", list{zeros("q.lora_A.weight")}, "", "q.lora_A.weight", "q.lora_A.weight"},
 	} {
 		tensors := slices.Concat(c.tensors, list{dense("last")})
 		if got := unwritten(tensors); got != c.filled {
 			t.Errorf("%s, as zeros: got %q, want %q", c.name, got, c.filled)
 		}
-		for _, t := range tensors {
-			if stored, _ := blob.ReadAll(t.Raw); bytes.Contains(stored, make([]byte, minRun)) {
-				t.Raw = holed{t.Raw}
+		for overhang, want := range map[int64]string{100: c.overhanging, 0: c.fitting} {
+			if got := unwritten(withHoles(overhang, tensors...)); got != want {
+				t.Errorf("%s, as holes with an overhang of %d: got %q, want %q", c.name, overhang, got, want)
 			}
 		}
-		if got := unwritten(tensors); got != c.sparse {
-			t.Errorf("%s, as holes: got %q, want %q", c.name, got, c.sparse)
+	}
+}
+
+func withHoles(overhang int64, tensors ...*tensor.Tensor) []*tensor.Tensor {
+	for _, t := range tensors {
+		stored, _ := blob.ReadAll(t.Raw)
+		t.Raw = holed{stored, overhang}
+		if data, _ := t.Data(); len(t.Extra) == 0 {
+			*t = *tensor.New(t.Name, data.Type, t.Shape, t.Raw)
+		}
+	}
+	return tensors
+}
+
+func TestHolesAreJudgedByTheWholeModel(t *testing.T) {
+	pruned := func(name string) *tensor.Tensor { return matrix(name, between(4*columns, 40*columns)) }
+	for _, c := range []struct {
+		name                 string
+		overhanging, fitting []*tensor.Tensor
+		want                 string
+	}{
+		{"rows that fit their hole by chance", several(1, pruned), []*tensor.Tensor{pruned("w")}, ""},
+		{"a cut is no sign of a sparse copy",
+			[]*tensor.Tensor{matrix("v", between(1000, 5000))}, []*tensor.Tensor{pruned("w")}, "v w"},
+		{"one matrix at the end", []*tensor.Tensor{dense("v"), zeros("w")}, nil, ""},
+		{"two at the end", []*tensor.Tensor{dense("u"), zeros("v")}, []*tensor.Tensor{zeros("w")}, "v w"},
+	} {
+		got := unwritten(append(withHoles(100, c.overhanging...), withHoles(0, c.fitting...)...))
+		if got != c.want {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}
 }
