@@ -216,3 +216,23 @@ func TestDiffShowsArraysOfMetadata(t *testing.T) {
 	wantJSON(t, mounttest.Run(t, "diff", "--json", model("x", 1025), model("y", 1)), exitFound, `{"metadata": {
 		"tags": {"a": ["x"], "b": ["y"]}, "tokens": {"a": {"count": 1025}, "b": [""]}}}`)
 }
+
+func TestShardingIsNoDifference(t *testing.T) {
+	weights := []byte(mounttest.Output(t, "cat", tempFile(t, "m.gguf", ggufOf(1)), "model.safetensors"))
+	sharded := folderOf(t, map[string][]byte{
+		"part.safetensors": weights,
+		"model.safetensors.index.json": []byte(`{"metadata": {"total_size": 4, "total_parameters": 1},
+			"weight_map": {"w": "part.safetensors"}}`),
+	})
+	packed := []byte(mounttest.Output(t, "cat", sharded, "model.safetensors"))
+	for _, whole := range [][]byte{weights, packed} {
+		wantOutput(t, mounttest.Run(t, "diff", sharded, tempFile(t, "m.safetensors", whole)), exitFine, "1 same.")
+	}
+	merged := mt.GGUF{Keys: []mt.Key{
+		{Name: "split.no", Value: uint16(0)},
+		{Name: "split.count", Value: uint16(0)},
+		{Name: "split.tensors.count", Value: int32(0)},
+	}}
+	original := tempFile(t, "m.gguf", mt.GGUF{}.Bytes())
+	wantOutput(t, mounttest.Run(t, "diff", original, tempFile(t, "m.gguf", merged.Bytes())), exitFine)
+}

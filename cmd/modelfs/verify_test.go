@@ -25,8 +25,6 @@ func TestVerify(t *testing.T) {
 		"fine": {"status": "ok"},
 		"exps": {"status": "nonfinite", "nan": 2, "first_nan": [2, 1, 3], "first_inf": [0, 0, 5]}}}`)
 	wantOutput(t, mounttest.Run(t, "verify", bad, "fine"), exitFine, "no damage")
-	unknown := tempGGUF(t, "m", unknownTensor("u", 200))
-	wantOutput(t, mounttest.Run(t, "verify", unknown), exitFine, "u: not checked for NaN")
 
 	whole := mt.ReadFile(t, tinyLlama)
 	long := tempFile(t, "long.gguf", append(whole, make([]byte, 100)...))
@@ -38,6 +36,17 @@ func TestVerify(t *testing.T) {
 	for _, path := range []string{cut + ".missing", t.TempDir(), os.DevNull, notes} {
 		wantRefusal(t, mounttest.Run(t, "verify", path), path)
 	}
+}
+
+func TestVerifyClaimsOnlyWhatItChecked(t *testing.T) {
+	mixed := tempGGUF(t, "m", unknownTensor("u", 200), mt.F32Tensor("w", 1))
+	wantOutput(t, mounttest.Run(t, "verify", mixed), exitFine,
+		"u: not checked for NaN", "read: 1 tensor not checked, no damage found in the others.")
+	wantOutput(t, mounttest.Run(t, "verify", mixed, "u"), exitFine, "read: 1 tensor not checked.")
+	folder := folderOf(t, map[string][]byte{"a.gguf": mt.ReadFile(t, mixed), "b.gguf": ggufOf(1)})
+	wantOutput(t, mounttest.Run(t, "verify", folder), exitFine, "2 models: 1 ok, 1 partly checked.")
+	wantJSON(t, mounttest.Run(t, "verify", "--json", folder), exitFine,
+		`{"ok": true, "models": {"a.gguf": {"status": "partly_checked", "ok": true}}}`)
 }
 
 func TestVerifyChecksTheCRCsOfStoredMembers(t *testing.T) {

@@ -3,6 +3,7 @@ package compare
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,7 +24,12 @@ type KeyChange struct {
 	Summary string
 }
 
-// Metadata returns the keys that differ in value or type, in A's order and then B's.
+// shardingKeys say how a model was cut into files, and linger when those are merged. The first two
+// are from a checkpoint's index, and the others from llama-gguf-split.
+var shardingKeys = []string{"total_size", "total_parameters", "split.no", "split.count", "split.tensors.count"}
+
+// Metadata returns the keys that differ in value or type, in A's order and then B's. Sharding makes
+// no difference.
 func Metadata(a, b meta.Map) (changes []KeyChange, err error) {
 	for key, x := range a.All() {
 		change := KeyChange{Key: key, Status: OnlyA, A: x}
@@ -44,8 +50,10 @@ func Metadata(a, b meta.Map) (changes []KeyChange, err error) {
 			changes = append(changes, KeyChange{Key: key, Status: OnlyB, B: y})
 		}
 	}
+	changes = slices.DeleteFunc(changes, func(c KeyChange) bool { return slices.Contains(shardingKeys, c.Key) })
 	for i := range changes {
-		if changes[i].Summary, err = changes[i].summarise(); err != nil {
+		changes[i].Summary, err = changes[i].summarise()
+		if err != nil {
 			return nil, fmt.Errorf("key %q: %w", changes[i].Key, err)
 		}
 	}

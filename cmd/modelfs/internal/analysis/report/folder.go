@@ -17,6 +17,7 @@ type Outcome string
 // The outcomes, as --json spells them.
 const (
 	OK              Outcome = "ok"
+	PartlyChecked   Outcome = "partly_checked"
 	Damaged         Outcome = "damaged"
 	Same            Outcome = "same"
 	WithinTolerance Outcome = "within_tolerance"
@@ -25,6 +26,10 @@ const (
 	OnlyB           Outcome = "only_b"
 	Unreadable      Outcome = "unreadable"
 )
+
+func (o Outcome) fails() bool {
+	return o != OK && o != PartlyChecked && o != Same && o != WithinTolerance
+}
 
 func (o Outcome) words() string {
 	return strings.NewReplacer("only_a", "only in A", "only_b", "only in B", "_", " ").Replace(string(o))
@@ -54,7 +59,7 @@ type Folder struct {
 
 // Failed reports whether a model that has been written is damaged, different or unreadable.
 func (f *Folder) Failed() bool {
-	return slices.ContainsFunc(f.outcomes, func(o Outcome) bool { return o != OK && o != Same && o != WithinTolerance })
+	return slices.ContainsFunc(f.outcomes, Outcome.fails)
 }
 
 // WriteText writes each model's report under its place, and then counts the outcomes.

@@ -33,10 +33,13 @@ type Verdict struct {
 	Tensors  []*verify.Result
 }
 
-// Outcome says whether anything is wrong.
+// Outcome says whether anything is wrong, or could not be checked.
 func (v *Verdict) Outcome() Outcome {
 	if v.Refusal != nil || len(v.Oddities) > 0 || slices.ContainsFunc(v.Tensors, (*verify.Result).Damaged) {
 		return Damaged
+	}
+	if slices.ContainsFunc(v.Tensors, func(r *verify.Result) bool { return r.Undecodable != nil }) {
+		return PartlyChecked
 	}
 	return OK
 }
@@ -81,11 +84,14 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	if unwritten > 0 {
 		faults = append(faults, counted(unwritten, "tensor")+" unwritten")
 	}
-	if len(faults) == 0 {
-		faults = append(faults, "no damage found")
-	}
 	if unchecked > 0 {
 		faults = append(faults, counted(unchecked, "tensor")+" not checked")
+	}
+	switch outcome := v.Outcome(); {
+	case outcome == OK:
+		faults = append(faults, "no damage found")
+	case outcome == PartlyChecked && unchecked < len(v.Tensors):
+		faults = append(faults, "no damage found in the others")
 	}
 	out.line("%s, %s read: %s.", counted(len(v.Tensors), "tensor"), valuesText(values), strings.Join(faults, ", "))
 	if unwritten > 0 {
@@ -157,7 +163,7 @@ func verifyRow(r *verify.Result) (string, any) {
 
 // JSON returns the findings.
 func (v *Verdict) JSON() term.Object {
-	object := term.Object{{Name: "ok", Value: v.Outcome() == OK}}
+	object := term.Object{{Name: "ok", Value: v.Outcome() != Damaged}}
 	if v.Refusal != nil {
 		object = append(object, term.Member{Name: "error", Value: v.Refusal.Error()})
 	}
