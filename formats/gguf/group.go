@@ -2,7 +2,6 @@ package gguf
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -16,15 +15,6 @@ const (
 	layoutOfCodes = "; codes "
 )
 
-// scaledRoles are the weights, less "blk.N.", whose X.scale llama.cpp applies whatever their type.
-// They are those of load_tensors in its src/llama-model.cpp.
-var scaledRoles = []string{
-	"attn_q", "attn_k", "attn_v", "attn_qkv", "attn_output", "attn_gate",
-	"ffn_gate", "ffn_up", "ffn_down", "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp",
-	"ffn_gate_exps", "ffn_up_exps", "ffn_gate_up_exps", "ffn_down_exps",
-	"ssm_out", "ssm_alpha", "ssm_beta", "nextn.eh_proj", "nextn.shared_head_head",
-}
-
 // Group joins each X.weight with the X.scale that the model multiplies it by.
 // Any other tensor of that name is an ordinary one.
 func Group(c *tensor.Container) (*tensor.Container, error) {
@@ -35,7 +25,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 			continue
 		}
 		codes, ok := c.Tensor(layer + ".weight")
-		isFactor := ok && (needsScale(codes) || takesScale(c, layer) && scaleFits(codes, scale))
+		isFactor := ok && (needsScale(codes) || len(codes.Shape) > 1 && takesScale(c, layer) && scaleFits(codes, scale))
 		if !isFactor {
 			continue
 		}
@@ -51,22 +41,19 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 // needsScale reports whether a type has too small a range to do without one.
 func needsScale(codes *tensor.Tensor) bool { return codes.DType == "NVFP4" || codes.DType == "F8_E4M3" }
 
-// takesScale reports whether a layer's X.scale is a factor of its weight, as it is when
-// llama-quantize has given codes that need one another type.
+// takesScale reports whether a layer's X.scale is a factor of its matrix, as it is when
+// llama-quantize has given codes that need one another type. llama.cpp reads such scales for more
+// of a block's matrices with each release, and does not load a file that has one for another.
 func takesScale(c *tensor.Container, layer string) bool {
-	numbered, inBlock := strings.CutPrefix(layer, "blk.")
-	if !inBlock {
-		return layer == "output"
-	}
-	number, role, _ := strings.Cut(numbered, ".")
-	if role == "ffn_down_exps" && strings.HasPrefix(c.Metadata.Text("general.architecture"), "gemma4") {
-		// Gemma 4 keeps a parameter of its router under this name. The weight's own scale is folded
+	block, isDownExperts := strings.CutSuffix(layer, ".ffn_down_exps")
+	if isDownExperts && strings.Contains(c.Metadata.Text("general.architecture"), "gemma") {
+		// Gemma 4 and its kin keep a parameter of the router under this name. The weight's own scale is folded
 		// into that only if the experts were quantized with scales, and then their other weights have one.
-		_, apart := c.Tensor("blk." + number + ".ffn_up_exps.scale")
-		_, fused := c.Tensor("blk." + number + ".ffn_gate_up_exps.scale")
+		_, apart := c.Tensor(block + ".ffn_up_exps.scale")
+		_, fused := c.Tensor(block + ".ffn_gate_up_exps.scale")
 		return apart || fused
 	}
-	return slices.Contains(scaledRoles, role)
+	return layer == "output" || strings.HasPrefix(layer, "blk.")
 }
 
 // scaleFits reports whether both can be read, and scale is one float or one for each expert.

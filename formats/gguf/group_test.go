@@ -54,18 +54,24 @@ func TestWhichScalesAreAWeights(t *testing.T) {
 	matrix, experts := []uint64{2, 2}, []uint64{2, 1, 2}
 	down := withScale("blk.3.ffn_down_exps", experts, 2, 3)
 	up := withScale("blk.3.ffn_up_exps", experts, 2, 3)
+	fused := withScale("blk.3.ffn_gate_up_exps", experts, 2, 3)
 	for name, test := range map[string]struct {
 		architecture string
 		tensors      []mt.GGUFTensor
 		grouped      bool
 	}{
-		"attention":              {"bitnet", withScale("blk.0.attn_q", matrix, 2), true},
-		"experts":                {"qwen3moe", down, true},
-		"Gemma 4's router":       {"gemma4", down, false},
-		"Gemma 4, requantized":   {"gemma4", slices.Concat(down, up), true},
-		"one for each row":       {"llama", withScale("blk.0.attn_q", matrix, 2, 3), false},
-		"a role that takes none": {"llama", withScale("blk.0.attn_norm", matrix, 2), false},
-		"another kind of model":  {"flux", withScale("double_blocks.0.ffn_up", matrix, 2), false},
+		"attention":               {"bitnet", withScale("blk.0.attn_q", matrix, 2), true},
+		"experts":                 {"qwen3moe", down, true},
+		"Gemma 4's router":        {"gemma4", down, false},
+		"Gemma 4, requantized":    {"gemma4", slices.Concat(down, up), true},
+		"one for each row":        {"llama", withScale("blk.0.attn_q", matrix, 2, 3), false},
+		"a norm":                  {"llama", withScale("blk.0.attn_norm", []uint64{2}, 2), false},
+		"Mamba's input":           {"nemotron_h", withScale("blk.0.ssm_in", matrix, 2), true},
+		"the head":                {"llama", withScale("output", matrix, 2), true},
+		"DiffusionGemma's router": {"diffusion-gemma", down, false},
+		"Gemma 4, fused experts":  {"gemma4", slices.Concat(down, fused), true},
+		"Gemma 4's router input":  {"gemma4", withScale("blk.3.ffn_gate_inp", matrix, 2, 3), false},
+		"another kind of model":   {"flux", withScale("double_blocks.0.ffn_up", matrix, 2), false},
 	} {
 		keys := []mt.Key{{Name: "general.architecture", Value: test.architecture}}
 		weight := mustRead(t, mt.GGUF{Keys: keys, Tensors: test.tensors}).Tensors[0]
