@@ -32,8 +32,8 @@ func (l layer) expectScalesInOrder(scale *tensor.Tensor) error {
 	case len(scale.Shape) != 2 || scale.Shape[0]%tileRows != 0 || scale.Shape[1]%tileColumns != 0:
 		return nil
 	case cfg.inMetadata:
-		return fmt.Errorf("%q may be swizzled: a file with %s in its metadata is exported for ComfyUI, "+
-			"and does not record that", scale.Name, metadataKey)
+		return fmt.Errorf("%q may be swizzled for ComfyUI, as in any file with %s in its metadata; "+
+			"if it is not, remove that key with pack --stored --unset", scale.Name, metadataKey)
 	case cfg.err != nil:
 		return fmt.Errorf("%q may be swizzled as ComfyUI's are; the quantization settings would tell, but %w",
 			scale.Name, cfg.err)
