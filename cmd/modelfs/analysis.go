@@ -113,7 +113,8 @@ func analyseTensors[R any](
 func firstFailure[R any](results []R, failure func(R) error) (first error) {
 	others := 0
 	for _, result := range results {
-		if err := failure(result); first == nil {
+		err := failure(result)
+		if first == nil {
 			first = err
 		} else if err != nil {
 			others++

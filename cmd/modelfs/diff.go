@@ -79,7 +79,8 @@ func (d *differ) run(pathA, pathB string, asJSON bool) error {
 	}
 	diff.PathA, diff.PathB = pathA, pathB
 	d.plot.add("", diff.HeatEntries())
-	if err := cmp.Or(writeReport(d.cmd, diff, asJSON), d.plot.write(pathA, pathB), unreadablePairs(diff)); err != nil {
+	err = cmp.Or(writeReport(d.cmd, diff, asJSON), d.plot.write(pathA, pathB), unreadablePairs(diff))
+	if err != nil {
 		return err
 	}
 	d.warnIfDisjoint(diff)

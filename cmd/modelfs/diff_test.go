@@ -127,7 +127,8 @@ func TestDiffDrawsItsHeatMapOnATerminalOnly(t *testing.T) {
 		screen, status := ptytest.Run(t, 70, mounttest.Binary, "diff", a, b)
 		wantOutput(t, mounttest.Result{Stdout: screen, Status: status}, exitFound,
 			"layer 0 5 10", "blk.29.ffn_up.weight", "… and 18 more; --all lists every tensor")
-		if strings.Contains(screen, "\x1b[38;5;") != c.colour || strings.Contains(screen, "█") == c.colour {
+		hasColours := strings.Contains(screen, "\x1b[38;5;")
+		if hasColours != c.colour || strings.Contains(screen, "█") == c.colour {
 			t.Errorf("%+v: the colours are wrong:\n%s", c, screen)
 		}
 		if strings.Contains(screen, " AT ") {

@@ -34,14 +34,10 @@ type Result struct {
 // Tensors returns the digests of the tensors as they are stored or, with byValue, of their shapes
 // and values. They are sorted by name.
 func Tensors(progress pieces.Progress, tensors []*tensor.Tensor, byValue bool) []*Result {
-	results := make([]*Result, len(tensors))
-	pieces.Run(progress, func(yield func(pieces.Job[Sum]) bool) {
-		for i, t := range tensors { // in the order of the file, which is best for the disk
-			results[i] = &Result{Tensor: t}
-			if !yield(results[i].job(byValue)) {
-				return
-			}
-		}
+	// They are read in the order of the file, which is best for the disk.
+	results := pieces.RunEach(progress, tensors, func(t *tensor.Tensor) (*Result, pieces.Job[Sum]) {
+		r := &Result{Tensor: t}
+		return r, r.job(byValue)
 	})
 	slices.SortFunc(results, func(a, b *Result) int { return strings.Compare(a.Name, b.Name) })
 	return results

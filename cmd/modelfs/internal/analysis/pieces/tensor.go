@@ -27,3 +27,18 @@ func TotalBytes(tensors []*tensor.Tensor) (total int64) {
 	}
 	return total
 }
+
+// RunEach runs the job that start makes of each tensor, and returns the results that the jobs fill in.
+func RunEach[R, P any](progress Progress, tensors []*tensor.Tensor, start func(*tensor.Tensor) (R, Job[P])) []R {
+	results := make([]R, 0, len(tensors))
+	Run(progress, func(yield func(Job[P]) bool) {
+		for _, t := range tensors {
+			result, job := start(t)
+			results = append(results, result)
+			if !yield(job) {
+				return
+			}
+		}
+	})
+	return results
+}

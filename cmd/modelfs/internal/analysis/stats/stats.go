@@ -19,16 +19,10 @@ type Result struct {
 
 // Describe returns the summary of each tensor that can be decoded, with its histogram.
 func Describe(progress pieces.Progress, tensors []*tensor.Tensor) []*Result {
-	results := make([]*Result, len(tensors))
-	pieces.Run(progress, func(yield func(pieces.Job[reduce.Summary]) bool) {
-		for i, t := range tensors {
-			results[i] = &Result{Tensor: t}
-			if !yield(results[i].job()) {
-				return
-			}
-		}
+	return pieces.RunEach(progress, tensors, func(t *tensor.Tensor) (*Result, pieces.Job[reduce.Summary]) {
+		r := &Result{Tensor: t}
+		return r, r.job()
 	})
-	return results
 }
 
 func (r *Result) job() pieces.Job[reduce.Summary] {

@@ -34,14 +34,9 @@ type finding struct {
 
 // Tensors checks some tensors of a model, which are in the file's order.
 func Tensors(progress pieces.Progress, model *tensor.Container, tensors []*tensor.Tensor) []*Result {
-	results := make([]*Result, len(tensors))
-	pieces.Run(progress, func(yield func(pieces.Job[finding]) bool) {
-		for i, t := range tensors {
-			results[i] = &Result{Result: stats.Result{Tensor: t}}
-			if !yield(results[i].job()) {
-				return
-			}
-		}
+	results := pieces.RunEach(progress, tensors, func(t *tensor.Tensor) (*Result, pieces.Job[finding]) {
+		r := &Result{Result: stats.Result{Tensor: t}}
+		return r, r.job()
 	})
 	markUnwritten(results, len(model.Tensors) == 1)
 	return results
