@@ -3,6 +3,8 @@ package diagnose
 import (
 	"bytes"
 	"fmt"
+	"regexp"
+	"sync"
 )
 
 const (
@@ -10,6 +12,9 @@ const (
 	unpack     = "unpack it and open the model inside"
 	saveAgain  = "load it with its own library and save the weights as safetensors"
 	oldGGML    = "convert the original again with a current llama.cpp"
+	torchSave  = "load it in Python and save it with torch.save"
+
+	plainPickle = "a plain pickle, which torch.save did not write"
 )
 
 // A kind is a sort of file that people bring, and that modelfs does not read.
@@ -35,7 +40,8 @@ var kinds = []kind{
 	{magic(4, "PTMF"), "a PyTorch Mobile flatbuffer", "open the checkpoint that it was made from"},
 	{magic(0, "algg"), "a LoRA adapter in the old ggml format (ggla), which predates GGUF", oldGGML},
 	{magic(0, "PAR1"), "a Parquet table", saveAgain},
-	{isPickle, "a plain pickle, which torch.save did not write", "load it in Python and save it with torch.save"},
+	{isPickle, plainPickle, torchSave},
+	{isOldPickle, plainPickle, torchSave},
 	{isMsgpack, "a msgpack map, such as Flax writes", saveAgain},
 }
 
@@ -66,6 +72,14 @@ func isPickle(head []byte) bool {
 	return len(head) > 2 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5 &&
 		bytes.IndexByte([]byte("\x95c}](X"), head[2]) >= 0
 }
+
+// isOldPickle is for protocols 0 and 1, as Python 2 wrote by default. They have no magic number, so
+// it looks for a dict, a list or a class, and then the opcode that makes it the memo's first entry.
+func isOldPickle(head []byte) bool { return oldPickleStart().Match(head) }
+
+var oldPickleStart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\([dl]|[}\]]|c[\w.]+\n\w+\n)(p[01]\n|q[\x00\x01])`)
+})
 
 // isMsgpack looks for a map whose first key is short text.
 func isMsgpack(head []byte) bool {
