@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/internal/pickle"
 )
 
@@ -14,8 +16,8 @@ import (
 const (
 	// textPerValue is how many bytes of text weigh as much as a value.
 	textPerValue = 64
-	// maxSummedBytes bounds a text that is read for a note's checksum. A longer one counts by its length.
-	maxSummedBytes = 1 << 20
+	// longTextBytes is the size past which a text is summed only once, and without holding it in memory.
+	longTextBytes = 1 << 20
 	// surveyBytesPerByte bounds the names and text that a survey sums, for each byte of the pickle.
 	surveyBytesPerByte = 64
 )
@@ -41,6 +43,8 @@ type survey struct {
 	maxWeight int64
 	tally
 	scratch []byte
+	// longTexts holds the checksum of each that was met.
+	longTexts map[any]int64
 }
 
 // A tally sums up the leaves so far. The difference of two describes those in between.
@@ -53,7 +57,7 @@ type tally struct {
 // findBulk returns a note for each value that holds no tensor and weighs more than so many values.
 func (t tree) findBulk(maxWeight int64) (map[any]string, error) {
 	w := t.walker(map[any]string{})
-	w.survey = &survey{maxWeight: maxWeight}
+	w.survey = &survey{maxWeight: maxWeight, longTexts: map[any]int64{}}
 	w.valuesLeft = int64(t.Opcodes + maxExtraValues)
 	w.bytesLeft = surveyBytesPerByte*t.Bytes + maxExtraTextBytes
 	w.walk(t.Value)
@@ -76,8 +80,8 @@ func (w *walker) weigh(value any) {
 	for _, item := range items {
 		size := textBytes(item)
 		s.weight += size / textPerValue
-		if size > maxSummedBytes {
-			item, size = size, 0
+		if size > longTextBytes {
+			item, size = w.sumLongText(item), 0
 		}
 		if !w.spend(0, size) {
 			return
@@ -92,6 +96,21 @@ func (w *walker) weigh(value any) {
 	}
 	s.weight += int64(len(items))
 	s.checksum += checksum
+}
+
+// sumLongText returns the checksum of a text, of bytes or of a NumPy string.
+func (w *walker) sumLongText(item any) int64 {
+	if checksum, met := w.survey.longTexts[item]; met {
+		return checksum
+	}
+	text, _ := storedText(item)
+	if !w.spend(0, text.Size()) {
+		return 0
+	}
+	hash := crc32.NewIEEE()
+	_, w.err = io.Copy(hash, blob.Reader(text))
+	w.survey.longTexts[item] = int64(hash.Sum32())
+	return int64(hash.Sum32())
 }
 
 // leaveOutIfBulky judges a value that has just been walked. From then on, it weighs as one.

@@ -50,13 +50,18 @@ func textBytes(value any) (total int64) {
 		}
 		return total
 	}
-	if scalar, ok := numpyScalarOf(value); ok {
-		return scalar.data.Size()
-	}
-	if data, ok := bytesOf(value); ok {
-		return data.Size()
+	if text, ok := storedText(value); ok {
+		return text.Size()
 	}
 	return 0
+}
+
+// storedText is [bytesOf] that also takes a NumPy scalar.
+func storedText(value any) (pickledBytes, bool) {
+	if scalar, ok := numpyScalarOf(value); ok {
+		return scalar.data, true
+	}
+	return bytesOf(value)
 }
 
 func scalarOf(value any) (meta.Value, error) {

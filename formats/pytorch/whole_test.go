@@ -58,6 +58,12 @@ func TestAFewStrayBytesAreAnOddity(t *testing.T) {
 	}
 }
 
+func TestTheFindersAttributesAreNotStrayData(t *testing.T) {
+	attributes := strings.Repeat("x", 5000)
+	file := modeltest.Zip(zip.Store, "m/data.pkl", sixBytes+".", "m/data/0", "abcdef", "__MACOSX/m/._data", attributes)
+	modeltest.CheckEnd(t, read(t, file), "array", 6, "abcdef")
+}
+
 func parameter(tensor string, attributes ...string) string {
 	return call("torch._utils", "_rebuild_parameter_with_state", tensor, "\x89N", dict(attributes...))
 }
@@ -178,5 +184,15 @@ func TestNotesTellValuesApart(t *testing.T) {
 	}
 	if len(seen) != 4 {
 		t.Errorf("four different values got the notes %v", seen)
+	}
+}
+
+func TestNotesTellLongTextsApart(t *testing.T) {
+	note := func(end string) string {
+		long := text(strings.Repeat("x", 2<<20) + end)
+		return read(t, zipped(dict(text("bulk"), doubling("}"), text("long"), long))).Metadata.Text("long")
+	}
+	if a, again, b := note("a"), note("a"), note("b"); a != again || a == b || !strings.Contains(a, "left out") {
+		t.Errorf("the same text got %.100q and %.100q, and another %.100q", a, again, b)
 	}
 }
