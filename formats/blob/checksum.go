@@ -26,10 +26,11 @@ func WithCRC(b Blob, name string, crc uint32) Blob {
 	return s
 }
 
-// CheckAfter is for a blob from [WithCRC] of which only so many bytes are of use. Once as many have
-// been read, the rest is read too, so that the check is made. Any other blob is left as it is.
+// CheckAfter is for a blob from [WithCRC], or a slice of one, of which only so many bytes are of use.
+// Once as many have been read, all the rest is read too, so that the check is made. Any other blob
+// is left as it is.
 func CheckAfter(b Blob, bytes int64) {
-	if s, ok := b.(*summed); ok {
+	if s, ok := summedUnder(b); ok {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.due = min(s.due, bytes)

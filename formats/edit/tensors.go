@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
 )
@@ -43,7 +44,23 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 	if len(changed) == 0 {
 		return c, nil
 	}
-	return edited.With(c.Metadata, changed.apply(c.Tensors))
+	tensors := changed.apply(c.Tensors)
+	for _, t := range tensors {
+		checkAlone(t)
+	}
+	return edited.With(c.Metadata, tensors)
+}
+
+// checkAlone makes reading a tensor check the CRC of a zip member that it shares with others. That
+// would otherwise wait until those are read too, which after an edit they may never be.
+func checkAlone(t *tensor.Tensor) {
+	for _, stored := range t.Stored() {
+		bytes := stored.Raw.Size()
+		if data, err := stored.Data(); err == nil {
+			bytes = min(bytes, data.Size()) // a strided view skips some
+		}
+		blob.CheckAfter(stored.Raw, bytes)
+	}
 }
 
 // matching returns the tensors that match and, of the grouped weights that do not, the members that do.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/numpy"
 	"modelfs/formats/tensor"
 	"modelfs/internal/modeltest"
@@ -142,6 +143,19 @@ func TestRefusals(t *testing.T) {
 		if _, err := modeltest.Read(c.name, []byte(c.file), nil); !says(err, c.want) {
 			t.Errorf("%.70q: got %v, want %q", c.file, err, c.want)
 		}
+	}
+}
+
+func TestStrayBytesInAMemberDoNotKeepItsCRCUnchecked(t *testing.T) {
+	array := npy(dict("'u1'", "(2000000,)"), strings.Repeat("x", 3_000_000))
+	file := modeltest.Zip(zip.Store, "a.npy", array)
+	file[1000] ^= 1
+	c, err := modeltest.Read("a.npz", file, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := blob.ReadAll(c.Tensors[0].Raw); !says(err, "its CRC is") {
+		t.Errorf("got %v", err)
 	}
 }
 

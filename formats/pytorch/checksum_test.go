@@ -9,7 +9,9 @@ import (
 
 	"modelfs/formats"
 	"modelfs/formats/blob"
+	"modelfs/formats/edit"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 	"modelfs/internal/modeltest"
 )
 
@@ -27,6 +29,10 @@ func readAllValues(t *testing.T, file blob.Blob) error {
 	if err != nil {
 		return err
 	}
+	return readValues(t, c)
+}
+
+func readValues(t *testing.T, c *tensor.Container) error {
 	for _, each := range c.Tensors {
 		values, err := each.Values()
 		if err == nil {
@@ -83,6 +89,40 @@ func TestOneTensorOfALargeStorageIsReadAlone(t *testing.T) {
 	file := modeltest.Zip(zip.Store, "m/data.pkl", pickle+".", "m/data/0", string(make([]byte, 2*half)))
 	if _, err := blob.ReadAll(read(t, withWrongCRC(file, "m/data/0")).Tensors[0].Raw); err != nil {
 		t.Errorf("the other half was read too: %v", err)
+	}
+}
+
+func TestAnEditDoesNotLetASharedStorageGoUnchecked(t *testing.T) {
+	const rows, columns = 64, 32 << 10
+	all := storage("ByteStorage", "0", 2*rows*columns)
+	pickle := tuple(
+		view(all, 0, integers(rows, 10), integers(columns, 1)),
+		view(all, 0, integers(rows, columns), integers(columns, 1)),
+		view(all, rows*columns, integers(rows, columns), integers(columns, 1)))
+	sound := modeltest.Zip(zip.Store, "m/data.pkl", pickle+".", "m/data/0", string(make([]byte, 2*rows*columns)))
+	damaged := withWrongCRC(sound, "m/data/0")
+	open := func(file []byte) *tensor.Container { // it lends nothing, so a strided view reads only its part
+		c, err := formats.Read(source.Input{Blob: bytes.NewReader(file), Name: "m.pt", Siblings: source.Memory(nil)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	for name, c := range map[string]struct {
+		file  []byte
+		edits edit.Edits
+	}{
+		"some columns are left": {damaged, edit.Edits{Drop: []string{"1", "2"}}},
+		"a half is left":        {damaged, edit.Edits{Drop: []string{"0", "2"}}},
+		"a half is taken":       {sound, edit.Edits{Take: []edit.Take{{Pattern: "1", From: open(damaged)}}}},
+	} {
+		edited, err := c.edits.Apply(open(c.file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := readValues(t, edited); !says(err, "its CRC is") {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
 
