@@ -70,7 +70,8 @@ func readHeader(in source.Input) (*header, error) {
 		return nil, err
 	}
 	h := &header{in: in, version: version, bigEndian: r.Order == binary.BigEndian, metadata: metadata}
-	if h.alignment, err = alignmentOf(metadata); err != nil {
+	h.alignment, err = alignmentOf(metadata)
+	if err != nil {
 		return nil, err
 	}
 	h.table = make([]tableEntry, 0, tensors)
@@ -157,7 +158,8 @@ func (r *reader) tableEntry() (e tableEntry) {
 	}
 	e.offset = int64(offset)
 	var err error
-	if e.elements, err = tensor.CheckShape(e.shape); err != nil {
+	e.elements, err = tensor.CheckShape(e.shape)
+	if err != nil {
 		r.Failf("%w", err)
 	}
 	return e

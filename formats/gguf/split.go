@@ -75,7 +75,8 @@ func gatherShards(named *header) ([]*header, error) {
 		shard := named
 		if number != split.Number {
 			var err error
-			if shard, err = readShard(named, split.Name(number)); err != nil {
+			shard, err = readShard(named, split.Name(number))
+			if err != nil {
 				return nil, err
 			}
 		}

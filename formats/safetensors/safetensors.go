@@ -102,7 +102,8 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opened.Oddities, err = r.checkExtents(); err != nil {
+	opened.Oddities, err = r.checkExtents()
+	if err != nil {
 		return nil, err
 	}
 	for key, value := range c.Metadata.All() {

@@ -71,8 +71,11 @@ func readBitsandbytes4(l layer) (*weight, error) {
 		var nested []*tensor.Tensor
 		scales, nested, err = l.nestedScales(state, absmax, blocks.across())
 		members = append(members, nested...)
-	} else if err = expect(absmax, wideFloats, blocks.across()); err == nil {
-		scales = numbers(absmax)
+	} else {
+		err = expect(absmax, wideFloats, blocks.across())
+		if err == nil {
+			scales = numbers(absmax)
+		}
 	}
 	if err != nil {
 		return nil, err

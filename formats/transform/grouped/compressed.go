@@ -71,22 +71,15 @@ func (s ctWeights) grid(shape []int64, scale *tensor.Tensor) (grid, error) {
 		g := blocksOf(shape, s.block[0], s.block[1])
 		return g, expect(scale, blockScaleTypes, g.scaleShape(shape)...)
 	}
-	g, ok := leadingGrid(shape, scale)
-	if !ok {
-		return g, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each row",
-			scale.Name, scale.Shape)
-	}
-	return g, expectType(scale, scaleTypes)
+	g, err := leadingGrid(shape, scale)
+	return g, cmp.Or(err, expectType(scale, scaleTypes))
 }
 
 // readCompressedPlain reads the formats float-quantized, int-quantized and mxfp8-quantized.
-func (l layer) readCompressedPlain(kind string) (*weight, error) {
-	cfg, dtype := l.config(), l.main.DType
-	if err := cmp.Or(cfg.require(methodCompressedTensors), expectType(l.main, []string{dtype})); err != nil {
+// kind is the type of the codes in the settings, and dtype that of the weight.
+func (l layer) readCompressedPlain(kind, dtype string) (*weight, error) {
+	if _, err := l.main.Data(); err != nil {
 		return nil, err
-	}
-	if kind == "int" {
-		dtype = dtypeInt8
 	}
 	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
 		if s.kind != kind {
@@ -102,7 +95,8 @@ func isPackedInts(l layer) bool { return l.role == "weight_packed" && l.is(words
 func readPackedInts(l layer) (*weight, error) {
 	cfg := l.config()
 	members, err := l.need("weight_scale", "weight_shape")
-	if err = cmp.Or(cfg.require(methodCompressedTensors), err, expectMatrices(l.main, words)); err != nil {
+	err = cmp.Or(cfg.require(methodCompressedTensors), err, expectMatrices(l.main, words))
+	if err != nil {
 		return nil, err
 	}
 	shape, err := l.declaredShape(members[1])
@@ -174,7 +168,8 @@ func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.
 		if err != nil {
 			return nil, err
 		}
-		if by.zeros, err = l.zeroPoints(members[0], s, scale); err != nil {
+		by.zeros, err = l.zeroPoints(members[0], s, scale)
+		if err != nil {
 			return nil, err
 		}
 		w.layout, w.others = w.layout+layoutWithZeros, append(w.others, members...)
@@ -184,16 +179,11 @@ func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.
 		w.values = scaled(levels, g, by)
 		return w, nil
 	}
-	members, err := l.need(role)
-	if err != nil {
-		return nil, err
+	if l.has(role) && (s.block[0] != 1 || len(w.shape) < 2) {
+		return nil, fmt.Errorf("it has %q, but its scales are not for groups of inputs", l.prefix+role)
 	}
-	if s.block[0] != 1 || len(w.shape) < 2 {
-		return nil, fmt.Errorf("it has %q, but its scales are not for groups of inputs", members[0].Name)
-	}
-	w.layout, w.others = w.layout+layoutWithIndex, append(w.others, members...)
-	w.values = scaledByIndex(levels, g, by, members[0])
-	return w, expectIndex(members[0], g.columns)
+	w.layout += layoutWithIndex
+	return w, l.scaleByIndex(w, role, levels, g, by)
 }
 
 // zeroPoints are packed down the rows beside packed codes, and otherwise plain.

@@ -38,7 +38,7 @@ var knownMethods = []string{
 // A config is what a model's metadata and the files beside it say of its quantization.
 type config struct {
 	settings
-	// method is empty if they say nothing, and err is then the reason.
+	// method is empty if they say nothing of use, and err is then the reason.
 	method string
 	err    error
 	// inMetadata is whether the model's own file has settings.
@@ -88,6 +88,7 @@ func readConfig(model *tensor.Container) *config {
 		c.ctWeights = ctWeightsOf(c.settings)
 	}
 	if len(c.packings) > maxVariants || len(c.ctWeights) > maxVariants {
+		c.method = ""
 		c.err = fmt.Errorf("its layers have more different settings than the limit of %d", maxVariants)
 	}
 	return c

@@ -50,7 +50,8 @@ func isBlocks(l layer) bool {
 
 func readBlocks(l layer) (*weight, error) {
 	members, err := l.need(strings.TrimSuffix(l.role, "blocks") + "scales")
-	if err = cmp.Or(l.config().allow(methodMXFP4), err); err != nil {
+	err = cmp.Or(l.config().allow(methodMXFP4), err)
+	if err != nil {
 		return nil, err
 	}
 	scale, blocks := members[0], l.main.Shape[:len(l.main.Shape)-1]
@@ -76,18 +77,19 @@ func isModelOptFP4(l layer) bool { return l.is("U8") && l.has(l.role+"_scale_2")
 // readModelOptFP4 reads NVFP4 whose scales are multiplied by a second one.
 func readModelOptFP4(l layer) (*weight, error) {
 	members, err := l.need(l.role+"_scale", l.role+"_scale_2")
-	if err = cmp.Or(l.config().allow(methodModelOpt), err); err != nil {
+	err = cmp.Or(l.config().allow(methodModelOpt), err)
+	if err != nil {
 		return nil, err
 	}
 	scale, second := members[0], members[1]
 	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	if err = cmp.Or(l.expectScalesInOrder(scale), err, expectType(second, wideFloats)); err != nil {
+	err = cmp.Or(l.expectScalesInOrder(scale), err, expectType(second, wideFloats))
+	if err != nil {
 		return nil, err
 	}
-	ofScales, ok := leadingGrid(scale.Shape, second)
-	if !ok {
-		return nil, fmt.Errorf("%q has shape %v, which is not a scale for the tensor or for each expert",
-			second.Name, second.Shape)
+	ofScales, err := leadingGrid(scale.Shape, second)
+	if err != nil {
+		return nil, err
 	}
 	// Unlike the other libraries, ModelOpt has no negative zero.
 	levels := constant(0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6)
@@ -103,7 +105,8 @@ func isPackedFP4(l layer) bool { return l.role == "weight_packed" && !l.is(wideF
 // readPackedFP4 reads compressed-tensors' MXFP4 and NVFP4.
 func readPackedFP4(l layer) (*weight, error) {
 	members, err := l.need("weight_scale")
-	if err = cmp.Or(l.config().allow(methodCompressedTensors), err); err != nil {
+	err = cmp.Or(l.config().allow(methodCompressedTensors), err)
+	if err != nil {
 		return nil, err
 	}
 	scale := members[0]
@@ -131,7 +134,8 @@ func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) (*weight, erro
 	}
 	global := members[1]
 	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	if err = cmp.Or(err, expectType(global, wideFloats)); err != nil {
+	err = cmp.Or(err, expectType(global, wideFloats))
+	if err != nil {
 		return nil, err
 	}
 	if global.Elements() != 1 {

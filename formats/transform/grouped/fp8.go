@@ -28,7 +28,7 @@ func isScaledFloats(l layer) bool { return l.is(smallFloats...) && l.scale() != 
 func readScaledFloats(l layer) (*weight, error) {
 	cfg, scale := l.config(), l.scale()
 	if cfg.method == methodCompressedTensors {
-		return l.readCompressedPlain("float")
+		return l.readCompressedPlain("float", l.main.DType)
 	}
 	err := cmp.Or(cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8), expectType(l.main, smallFloats))
 	if err != nil {
@@ -61,7 +61,7 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 			return g, expectType(scale, blockScaleTypes)
 		}
 	}
-	if g, ok := leadingGrid(shape, scale); ok && !l.mayBeTransposed(scale) {
+	if g, err := leadingGrid(shape, scale); err == nil && !l.mayBeTransposed(scale) {
 		return g, expectType(scale, scaleTypes)
 	}
 	if l.fromComfyUI() {
@@ -102,5 +102,5 @@ func readScaledInts(l layer) (*weight, error) {
 	if cfg.method == methodFP8 { // DeepSeek's experts
 		return l.readMXFP4(l.main.Name, l.scale())
 	}
-	return l.readCompressedPlain("int")
+	return l.readCompressedPlain("int", dtypeInt8)
 }

@@ -127,7 +127,7 @@ func (l layer) join(s scheme) (*tensor.Tensor, error) {
 
 // roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.
 func (l layer) roleOf(member *tensor.Tensor, w *weight) string {
-	if role, ok := strings.CutPrefix(member.Name, w.name+"_"); ok && w.name != l.main.Name && !l.isLayersWeight() {
+	if role, ok := strings.CutPrefix(member.Name, w.name+"_"); ok && isBlocks(l) {
 		return role
 	}
 	return strings.TrimPrefix(member.Name, l.prefix)

@@ -68,7 +68,8 @@ func readQweight(l layer) (*weight, error) {
 	}
 	format, err := formatOf(cfg, formats)
 	members, needErr := l.need("qzeros", "scales")
-	if err = cmp.Or(err, needErr, expectMatrix(l.main, words)); err != nil {
+	err = cmp.Or(err, needErr, expectMatrix(l.main, words))
+	if err != nil {
 		return nil, err
 	}
 	return onlyFit(cfg.packings, func(p packing) (*weight, error) { return read(p, format, members[0], members[1]) })
@@ -108,7 +109,8 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 	}
 	shape := []int64{outputs, inputs}
 	g, err := p.grid(shape, qzeros, scales)
-	if err = cmp.Or(expect(l.main, words, wordsFor(inputs*p.bits), outputs), err); err != nil {
+	err = cmp.Or(expect(l.main, words, wordsFor(inputs*p.bits), outputs), err)
+	if err != nil {
 		return nil, err
 	}
 	w := &weight{
@@ -122,11 +124,7 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 		w.values = scaled(levels, g, by)
 		return w, nil
 	}
-	if _, err := l.need("g_idx"); err != nil {
-		return nil, err
-	}
-	w.others, w.values = append(w.others, index), scaledByIndex(levels, g, by, index)
-	return w, expectIndex(index, inputs)
+	return w, l.scaleByIndex(w, "g_idx", levels, g, by)
 }
 
 // gptqZeros undoes the first format's habit of storing each zero less one. GPT-QModel subtracts

@@ -2,7 +2,6 @@ package grouped
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -42,16 +41,17 @@ func (g grid) scaleShape(shape []int64) []int64 {
 
 // leadingGrid is the grid of a scale that goes by a weight's first dimensions: one for the whole
 // tensor, for each expert or for each row.
-func leadingGrid(shape []int64, scale *tensor.Tensor) (g grid, ok bool) {
+func leadingGrid(shape []int64, scale *tensor.Tensor) (grid, error) {
 	leading := scale.Shape
 	for len(leading) > 0 && last(leading) == 1 {
 		leading = leading[:len(leading)-1]
 	}
 	values, err := tensor.CheckShape(shape)
 	if err != nil || len(leading) > len(shape) || !slices.Equal(leading, shape[:len(leading)]) {
-		return grid{}, false
+		return grid{}, fmt.Errorf("%q has shape %v, which is not a scale for the tensor, each expert or each row",
+			scale.Name, scale.Shape)
 	}
-	return runsOf(values, values/scale.Elements()), true
+	return runsOf(values, values/scale.Elements()), nil
 }
 
 // scaling holds an f32 for each block of a grid: a value is (level - zero) * scale + bias.
@@ -74,81 +74,10 @@ func scaled(levels blob.Blob, g grid, s scaling) blob.Blob {
 	return matrix(g.matrices*g.rows, g.columns, func(w window, in *blob.Loans) error {
 		first := blockOf(w.top, w.left)
 		groups, err := s.between(in, first, blockOf(w.bottom, w.right))
-		if err = cmp.Or(err, w.read(levels)); err == nil {
+		err = cmp.Or(err, w.read(levels))
+		if err == nil {
 			w.eachRow(func(run []float32, row, column int64) {
 				groups.From(int(blockOf(row, column)-first)).Apply(run, g.blockColumns, column%g.blockColumns)
-			})
-		}
-		return err
-	})
-}
-
-// maxIndexedColumns bounds the rows of a weight that has a g_idx, as any value may need any scale of its row.
-const maxIndexedColumns = 1 << 20
-
-// expectIndex checks the header of a g_idx.
-func expectIndex(index *tensor.Tensor, columns int64) error {
-	if columns > maxIndexedColumns {
-		return fmt.Errorf("%q is for %d inputs, above the limit of %d", index.Name, columns, maxIndexedColumns)
-	}
-	return expect(index, words, columns)
-}
-
-// scaledByIndex is [scaled] for groups along rows, where index names the group of each column.
-// The first read checks the index, and notices if it only spells out the grid, as most do.
-func scaledByIndex(levels blob.Blob, g grid, s scaling, index *tensor.Tensor) blob.Blob {
-	return blob.Deferred(levels.Size(), func() (blob.Blob, error) {
-		inOrder, err := checkIndex(index, g)
-		if err != nil {
-			return nil, err
-		}
-		if inOrder {
-			return scaled(levels, g, s), nil
-		}
-		return scaledOutOfOrder(levels, g, s, stored(index)), nil
-	})
-}
-
-// checkIndex requires that an index only reorders the grid's columns, as quantizers' do. Any other,
-// such as one left at zero, is ignored by some kernels and obeyed by others.
-func checkIndex(index *tensor.Tensor, g grid) (inOrder bool, err error) {
-	entries, err := blob.ReadAll(stored(index))
-	if err != nil {
-		return false, err
-	}
-	sizes := make([]int64, g.across())
-	inOrder = true
-	for column := range g.columns {
-		group := int64(int32(binary.LittleEndian.Uint32(entries[wordBytes*column:])))
-		if group < 0 || group >= int64(len(sizes)) {
-			return false, fmt.Errorf("%q puts input %d in group %d, but there are %d groups",
-				index.Name, column, group, len(sizes))
-		}
-		sizes[group]++
-		inOrder = inOrder && uint64(column-group*g.blockColumns) < uint64(g.blockColumns)
-	}
-	for group, size := range sizes {
-		if want := min(g.blockColumns, g.columns-int64(group)*g.blockColumns); size != want {
-			return false, fmt.Errorf("%q puts %d inputs in group %d, but group_size gives it %d; "+
-				"--stored shows the members", index.Name, size, group, want)
-		}
-	}
-	return inOrder, nil
-}
-
-func scaledOutOfOrder(levels blob.Blob, g grid, s scaling, index blob.Blob) blob.Blob {
-	rows, across := g.matrices*g.rows, g.across()
-	if s.zeros == nil {
-		s.zeros = blob.Zeros(s.scales.Size())
-	}
-	return matrix(rows, g.columns, func(w window, in *blob.Loans) error {
-		groups, err := s.between(in, w.top*across, (w.bottom+1)*across-1)
-		entries, indexErr := in.Get(index, wordBytes*w.left, wordBytes*int(w.right-w.left+1))
-		if err = cmp.Or(err, indexErr, w.read(levels)); err == nil {
-			w.eachRow(func(run []float32, row, column int64) {
-				ofRow := groups.From(int((row - w.top) * across))
-				ofRow.Scales = ofRow.Scales[:across]
-				ofRow.ApplyIndexed(run, entries[wordBytes*(column-w.left):])
 			})
 		}
 		return err

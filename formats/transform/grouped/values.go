@@ -101,7 +101,8 @@ func alongRows(packed blob.Blob, rows, columns int64, fields codec.Fields, level
 	return matrix(rows, columns, func(w window, in *blob.Loans) (err error) {
 		fields := fields
 		if levels != nil {
-			if fields.Levels, err = floatsAt(in, levels, 0, 1<<bits-1); err != nil {
+			fields.Levels, err = floatsAt(in, levels, 0, 1<<bits-1)
+			if err != nil {
 				return err
 			}
 		}
