@@ -59,6 +59,11 @@ func vector(t *tensor.Tensor) *tensor.Tensor {
 	return tensor.New(t.Name, codec.F32, []int64{rows * columns}, t.Raw)
 }
 
+// widened gives a matrix rows of 2048 values, which have room for a run.
+func widened(t *tensor.Tensor) *tensor.Tensor {
+	return tensor.New(t.Name, codec.F32, []int64{rows * columns / 2048, 2048}, t.Raw)
+}
+
 func integers(t *tensor.Tensor) *tensor.Tensor { return tensor.New(t.Name, codec.I32, t.Shape, t.Raw) }
 
 // grouped returns a weight that has the values of t, and is stored as the given codes and a scale.
@@ -110,6 +115,8 @@ func TestWhichZerosAreUnwritten(t *testing.T) {
 		{"a gap in embeddings", list{matrix("wte", between(1000, 5000))}, "wte", "wte", "wte"},
 		{"a padded vector", list{vector(matrix("w", between(1000, all)))}, "", "", "w"},
 		{"a gap in integers", list{integers(matrix("w", between(1000, 5000)))}, "", "w", "w"},
+		{"a gap within a long row", list{widened(matrix("w", between(4400, 5800)))}, "", "w", "w"},
+		{"a long row that is padded", list{widened(matrix("w", between(4400, 6144)))}, "", "", ""},
 		{"a short run", list{matrix("w", between(1000, 2000))}, "", "", ""},
 		{"a gap that starts in the last row", list{matrix("v", between(all-100, all)), zeroVector("w")},
 			"v w", "v w", "v w"},
@@ -176,6 +183,25 @@ func TestHolesAreJudgedByTheWholeModel(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
+	}
+}
+
+// A halfHoled blob is short, and a hole starts in its middle.
+type halfHoled struct{ blob.Blob }
+
+func (halfHoled) Holes(_, size int64) int64 { return size / 2 }
+
+func TestAShortTensorMayBeTheOverhang(t *testing.T) {
+	bias := tensor.New("bias", codec.F32, []int64{columns}, halfHoled{blob.Zeros(4 * columns)})
+	if got := unwritten(append([]*tensor.Tensor{dense("v"), bias}, withHoles(0, zeros("w"))...)); got != "" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnAdapterOfZerosAloneIsUnwritten(t *testing.T) {
+	factor := func(name string) *tensor.Tensor { return zeros("base_model.model." + name + ".lora_A.weight") }
+	if got := strings.Fields(unwritten(several(4, factor))); len(got) != 4 {
+		t.Errorf("got %s", got)
 	}
 }
 
