@@ -36,20 +36,20 @@ type Result struct {
 func Tensors(progress pieces.Progress, tensors []*tensor.Tensor, byValue bool) []*Result {
 	// They are read in the order of the file, which is best for the disk.
 	results := pieces.RunEach(progress, tensors, func(t *tensor.Tensor) (*Result, pieces.Job[Sum]) {
-		r := &Result{Tensor: t}
-		return r, r.job(byValue)
+		return newJob(t, byValue)
 	})
 	slices.SortFunc(results, func(a, b *Result) int { return strings.Compare(a.Name, b.Name) })
 	return results
 }
 
-func (r *Result) job(byValue bool) pieces.Job[Sum] {
-	header, job := ofStored(r.Tensor)
+func newJob(t *tensor.Tensor, byValue bool) (*Result, pieces.Job[Sum]) {
+	r := &Result{Tensor: t}
+	header, job := ofStored(t)
 	if byValue {
 		data, err := r.Data()
 		r.Undecodable = err
 		if err == nil {
-			header, job = ofValues(r.Tensor, data)
+			header, job = ofValues(t, data)
 		}
 	}
 	whole := sha256.New()
@@ -62,7 +62,7 @@ func (r *Result) job(byValue bool) pieces.Job[Sum] {
 			whole.Sum(r.Sum[:0])
 		}
 	}
-	return job
+	return r, job
 }
 
 func ofStored(t *tensor.Tensor) (header []byte, job pieces.Job[Sum]) {

@@ -19,18 +19,16 @@ type Result struct {
 
 // Describe returns the summary of each tensor that can be decoded, with its histogram.
 func Describe(progress pieces.Progress, tensors []*tensor.Tensor) []*Result {
-	return pieces.RunEach(progress, tensors, func(t *tensor.Tensor) (*Result, pieces.Job[reduce.Summary]) {
-		r := &Result{Tensor: t}
-		return r, r.job()
-	})
+	return pieces.RunEach(progress, tensors, newJob)
 }
 
-func (r *Result) job() pieces.Job[reduce.Summary] {
+func newJob(t *tensor.Tensor) (*Result, pieces.Job[reduce.Summary]) {
+	r := &Result{Tensor: t}
 	job := pieces.Job[reduce.Summary]{Step: pieces.ValueStep, Bytes: r.Raw.Size(), Merge: r.Append, Finish: r.Finish}
 	data, err := r.Data()
 	if err != nil {
 		r.Undecodable = err
-		return job
+		return r, job
 	}
 	job.Length = r.Elements()
 	job.Measure = func(in *blob.Loans, first int64, n int) (reduce.Summary, error) {
@@ -40,7 +38,7 @@ func (r *Result) job() pieces.Job[reduce.Summary] {
 		}
 		return reduce.Summarise(values, true), nil
 	}
-	return job
+	return r, job
 }
 
 // Finish ends the reading of the tensor. A failure voids what was summed up before it.

@@ -34,15 +34,13 @@ type finding struct {
 
 // Tensors checks some tensors of a model, which are in the file's order.
 func Tensors(progress pieces.Progress, model *tensor.Container, tensors []*tensor.Tensor) []*Result {
-	results := pieces.RunEach(progress, tensors, func(t *tensor.Tensor) (*Result, pieces.Job[finding]) {
-		r := &Result{Result: stats.Result{Tensor: t}}
-		return r, r.job()
-	})
+	results := pieces.RunEach(progress, tensors, newJob)
 	markUnwritten(results, len(model.Tensors) == 1)
 	return results
 }
 
-func (r *Result) job() pieces.Job[finding] {
+func newJob(t *tensor.Tensor) (*Result, pieces.Job[finding]) {
+	r := &Result{Result: stats.Result{Tensor: t}}
 	job := pieces.Job[finding]{Length: r.Elements(), Step: pieces.ValueStep, Bytes: r.Raw.Size()}
 	measure := r.measureValues
 	r.data, r.Undecodable = r.Data()
@@ -65,7 +63,7 @@ func (r *Result) job() pieces.Job[finding] {
 		r.zeroRuns = joinRuns(r.zeroRuns, piece.zeroRuns)
 	}
 	job.Finish = r.Finish
-	return job
+	return r, job
 }
 
 // checkCRCs finishes the checks that reading began, so that every tensor in a damaged zip member is
