@@ -42,7 +42,7 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 	}
 	h := &handle{node: n, file: file}
 	flags := uint32(fuse.FOPEN_NOFLUSH)
-	if !n.failed.Load() {
+	if n.checkRound.Swap(file.CheckRound) == file.CheckRound {
 		flags |= fuse.FOPEN_KEEP_CACHE
 	}
 	if n.server.policy.wantsDirect(thread, file.Size()) {
@@ -74,7 +74,6 @@ func (h *handle) Read(_ context.Context, buffer []byte, off int64) (result fuse.
 		return r, 0
 	}
 	if err := h.node.server.chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
-		h.node.failed.Store(true)
 		cause := err.Error()
 		last := h.lastFailure.Swap(&cause)
 		if last == nil || *last != cause {

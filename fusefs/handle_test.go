@@ -53,6 +53,20 @@ func TestOnlyLocalDirectReadsAreReadAhead(t *testing.T) {
 	}
 }
 
+func TestCachedPagesAreKeptOnlyWithinARoundOfChecks(t *testing.T) {
+	source := sourceOf("text")
+	k := newFakeKernel(t, Options{}, fakeDir{"a": source})
+	for i, open := range []struct {
+		round uint64
+		keeps bool
+	}{{0, true}, {0, true}, {1, false}, {1, true}, {2, false}} {
+		source.checkRound = open.round
+		if keeps := k.open("a").OpenFlags&fuse.FOPEN_KEEP_CACHE != 0; keeps != open.keeps {
+			t.Errorf("open %d, in round %d: keeps the cached pages is %v", i, open.round, keeps)
+		}
+	}
+}
+
 func TestAReadIsShortOnlyAtTheEndOfTheFile(t *testing.T) {
 	damaged := blob.Deferred(4, func() (blob.Blob, error) { return nil, errors.New("damage") })
 	contents := blob.Concat(blob.Bytes("head"), damaged, blob.Bytes("tail"))
@@ -65,10 +79,6 @@ func TestAReadIsShortOnlyAtTheEndOfTheFile(t *testing.T) {
 	}
 	if logged := k.log.String(); logged != "/mnt/a: damage\n" {
 		t.Errorf("want the cause logged once, got %q", logged)
-	}
-	keepsCache := func(f openFile) bool { return f.OpenFlags&fuse.FOPEN_KEEP_CACHE != 0 }
-	if !keepsCache(file) || keepsCache(k.open("a")) {
-		t.Error("want cached pages kept until a read fails, and no longer")
 	}
 	for off, want := range map[int]string{8: "tail", 12: "", 13: ""} {
 		if got, status := file.read(off, 100); string(got) != want || !status.Ok() {

@@ -26,9 +26,8 @@ type node struct {
 	server *Server
 	// latest is from the latest lookup, which may have found other permissions.
 	latest atomic.Pointer[tree.Node]
-	// failed says that a read has failed. A checksum covers only what is read afresh, so from then on
-	// no open keeps the cached pages.
-	failed atomic.Bool
+	// checkRound is that of the latest open. See [tree.Handle].
+	checkRound atomic.Uint64
 	// inTable is guarded by the inode table's lock.
 	inTable *list.Element
 }

@@ -107,6 +107,7 @@ func (d fakeDir) Lookup(name string) (tree.Node, error) {
 type fakeSource struct {
 	contents           blob.Blob
 	version            uint64
+	checkRound         uint64
 	remote             bool
 	lookupErr, openErr error
 	handles            atomic.Int32
@@ -142,5 +143,10 @@ func (f fakeFile) Open() (tree.Handle, error) {
 		return tree.Handle{}, f.source.openErr
 	}
 	f.source.handles.Add(1)
-	return tree.Handle{Blob: f.source.contents, Closer: f.source, Remote: f.source.remote}, nil
+	return tree.Handle{
+		Blob:       f.source.contents,
+		Closer:     f.source,
+		Remote:     f.source.remote,
+		CheckRound: f.source.checkRound,
+	}, nil
 }

@@ -66,10 +66,19 @@ func TestCachedPagesDoNotLetABadMemberPassLater(t *testing.T) {
 	_, flipped := soundAndFlipped(t)
 	mount := mounttest.Start(t, "--io", "cache", flipped)
 	mount.ExpectLog("its CRC is")
-	copies := func() bool { return mounttest.RunProgram(t, "cp", mount.Path("w.f32"), t.TempDir()).Status == 0 }
-	first := copies()
-	mounttest.Eventually(t, "the model is closed", func() bool { return mount.Holds(filepath.Dir(flipped)) == 0 })
-	if second := copies(); first || second {
-		t.Errorf("cp succeeds: at first %v, later %v", first, second)
+	copies := func(name string) bool {
+		return mounttest.RunProgram(t, "cp", mount.Path(name), t.TempDir()).Status == 0
+	}
+	if look := mounttest.RunProgram(t, "head", "-c", "1100000", mount.Path("w.raw")); look.Status != 0 {
+		t.Fatalf("a look at the start failed: %s", look.Stderr)
+	}
+	if copies("w.f32") {
+		t.Error("cp succeeds at first")
+	}
+	for _, name := range []string{"w.raw", "w.f32"} {
+		mounttest.Eventually(t, "the model is closed", func() bool { return mount.Holds(filepath.Dir(flipped)) == 0 })
+		if copies(name) {
+			t.Errorf("cp of %s succeeds later", name)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package tree
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,7 @@ type modelCache struct {
 	// onEmpty, if set, is called when the last model has been closed for want of use.
 	onEmpty      func()
 	maxIdleFiles int
+	checkRounds  atomic.Uint64
 
 	mu      sync.Mutex
 	current map[modelKey]*lease

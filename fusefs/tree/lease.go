@@ -1,12 +1,15 @@
 package tree
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 	"modelfs/internal/recheck"
 )
 
@@ -19,6 +22,8 @@ type lease struct {
 	files *source.Set
 	// loaded sums up those that parsing needed. A folder view may add more later.
 	loaded source.Tally
+	// checkRound is the [Handle.CheckRound] of its files.
+	checkRound uint64
 
 	cache *modelCache
 	key   modelKey
@@ -53,6 +58,8 @@ func (l *lease) refresh(model *catalog.Model) (current bool) {
 		l.contents, l.err = l.cache.load(model, l.files)
 		if l.err != nil {
 			l.files.Close()
+		} else if slices.ContainsFunc(l.contents.container.Tensors, hasCRC) {
+			l.checkRound = l.cache.checkRounds.Add(1)
 		}
 		l.loaded = l.files.Tally()
 		l.parseTime = max(time.Since(start), 1)
@@ -64,6 +71,8 @@ func (l *lease) refresh(model *catalog.Model) (current bool) {
 	}
 	return true
 }
+
+func hasCRC(t *tensor.Tensor) bool { return blob.HasCRC(t.Raw) }
 
 // release ends one holder's use.
 func (l *lease) release() {

@@ -155,7 +155,12 @@ func (f *modelFile) Open() (Handle, error) {
 		l.release()
 		return Handle{}, err
 	}
-	return Handle{file, closer(sync.OnceFunc(l.release)), l.sourcesOf(f.path).Remote}, nil
+	return Handle{
+		Blob:       file,
+		Closer:     closer(sync.OnceFunc(l.release)),
+		Remote:     l.sourcesOf(f.path).Remote,
+		CheckRound: l.checkRound,
+	}, nil
 }
 
 // contents returns the file from the model's present version, if that is the node's.

@@ -85,6 +85,9 @@ type Handle struct {
 	// Remote says that a source is not on a local disk, so it should be read in order and no
 	// further than is asked.
 	Remote bool
+	// CheckRound is 0 unless the source has checksums. Those are added up as it is read, and anew each
+	// time it is parsed. Bytes that were kept from another round must be read again to be checked.
+	CheckRound uint64
 }
 
 // OpenLatest finds a node and, if it is a file, opens the very version that it found, finding it
