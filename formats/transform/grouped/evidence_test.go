@@ -43,6 +43,7 @@ func TestScalesInOrderAreDecoded(t *testing.T) {
 		"NVFP4 with settings":     quantized(modelOpt, tiledNVFP4...),
 		"MXFP8 with settings":     quantized(`"quant_method": "mxfp8"`, tiledMXFP8...),
 		"NVFP4 in part of a tile": bare(nvfp4Layer...),
+		"MXFP8 in half a tile":    bare(member("l.weight", "F8_E4M3", 128, 64), member("l.weight_scale", "U8", 128, 2)),
 	} {
 		if _, err := c.group(t).Tensors[0].Values(); err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -74,8 +75,10 @@ func TestNoSettingThatChangesTheValuesIsIgnored(t *testing.T) {
 	nested := and(nf4Layer(`{"quant_type": "nf4", "shape": [2, 64], "blocksize": 64, "nested_blocksize": 256}`),
 		member("l.weight.nested_absmax", "F32", 1), member("l.weight.nested_quant_map", "F32", 256))
 	repacked := nf4Layer(`{"quant_type": "nf4", "shape": [2, 64], "blocksize": 64, "packing_format_for_cpu": true}`)
+	ownFormat := strings.Replace(ct(fp4), `"weights"`, `"format": "lut-a", "weights"`, 1)
 	expectRefusals(t, map[string]refusal{
-		"a damaged config": {withConfig(`{"quantization_config": {`, fp8Rows...), "config.json cannot be read"},
+		"a group's own format": {quantized(ownFormat, mxfp4...), `the format "lut-a"`},
+		"a damaged config":     {withConfig(`{"quantization_config": {`, fp8Rows...), "config.json cannot be read"},
 		"an unknown format": {
 			quantized(ct(`"num_bits": 4, "group_size": 32`)+`, "format": "tiled"`, ctLayer...), `the format "tiled"`,
 		},

@@ -208,8 +208,9 @@ func TestAnOrdinaryModelOpensNothing(t *testing.T) {
 
 func TestAStorageFailureIsNoFactAboutAWeight(t *testing.T) {
 	for _, failure := range []error{blob.ErrChanged, &source.Error{Err: syscall.EIO}} {
-		// The first needs its settings, the second does without, and the third may not be quantized at all.
-		for _, tensors := range [][]*tensor.Tensor{gptqLayer, fp8Rows, list(fp8Codes)} {
+		// The first needs its settings, the second does without, and the others may not be quantized at all.
+		column := list(member("l.weight", "BF16", 32, 1), member("k.weight.absmax", "F32", 2))
+		for _, tensors := range [][]*tensor.Tensor{gptqLayer, fp8Rows, list(fp8Codes), column} {
 			c, _ := tensor.NewContainer(tensor.Container{Tensors: tensors, Siblings: &watched{err: failure}})
 			if _, err := grouped.Group(c); !errors.Is(err, failure) {
 				t.Errorf("%q: got error %v, want %v", names(tensors), err, failure)

@@ -310,9 +310,10 @@ func TestRefusalsOfOtherSchemes(t *testing.T) {
 }
 
 func TestPastALimitAWeightIsRaw(t *testing.T) {
-	var overrides []string
+	var overrides, groups []string
 	for i := range 64 {
 		overrides = append(overrides, fmt.Sprintf(`"layer%d": {"group_size": %d}`, i, 100+i))
+		groups = append(groups, fmt.Sprintf(`"%d": {"weights": {"group_size": %d}}`, i, 100+i))
 	}
 	empty := func(name string, typ *codec.Type, shape ...int64) *tensor.Tensor {
 		return tensor.New(name, typ, shape, blob.Zeros(typ.Size(shape[0]*shape[len(shape)-1])))
@@ -321,6 +322,8 @@ func TestPastALimitAWeightIsRaw(t *testing.T) {
 	for limit, c := range map[string]checkpoint{
 		"limit of 16 MiB": quantized(gptq4+strings.Repeat(" ", 16<<20), gptqLayer...),
 		"limit of 64":     quantized(gptq4+`, "dynamic": {`+strings.Join(overrides, ",")+"}", gptqLayer...),
+		"more different settings": quantized(`"quant_method": "compressed-tensors", "config_groups": {`+
+			strings.Join(groups, ",")+`, "fp8": {"weights": {"type": "float"}}}`, fp8Rows...),
 		"limit of 1048576": quantized(gptq4+`, "group_size": -1`,
 			empty("l.qweight", codec.I32, inputs/8, 8), empty("l.qzeros", codec.I32, 1, 1),
 			empty("l.scales", codec.F16, 1, 8),
