@@ -104,6 +104,13 @@ func (s status) stamp() Stamp {
 
 // Stat implements [Storage].
 func (d *Disk) Stat(path string) (Stamp, error) {
+	if d.fence.Load() == 0 { // one call will do, where a walk takes one for each component
+		found, err := statusAt(path, 0)
+		if err != nil {
+			return Stamp{}, storageError(path, &fs.PathError{Op: "stat", Path: path, Err: err})
+		}
+		return found.stamp(), nil
+	}
 	_, stamp, err := d.Resolve(path)
 	return stamp, err
 }

@@ -38,7 +38,8 @@ func FinalName(name string) string {
 func (s *Set) Peek(path string) (Input, error) { return s.input(path, path) }
 
 // finishedInput opens a file unless a marker says that it is still being downloaded.
-// The set goes stale when a control file comes or goes.
+// The set goes stale when a control file goes. It does not look out for one that comes, since that
+// download will change the file itself.
 func (s *Set) finishedInput(file, shownAs string) (Input, error) {
 	in, err := s.input(file, shownAs)
 	if err != nil {
@@ -76,13 +77,14 @@ func (s *Set) checkFinished(file string) error {
 		if len(name)+len(suffix) > longestName {
 			continue
 		}
-		_, err := s.Stat(file + suffix)
+		stamp, err := s.storage.Stat(file + suffix)
 		if err == nil {
+			s.remember(file+suffix, stamp)
 			return fmt.Errorf("the download is unfinished, as %s beside it shows; finish it, or delete that marker",
 				name+suffix)
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return storageError(file+suffix, err)
 		}
 	}
 	return nil
