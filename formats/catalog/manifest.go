@@ -25,15 +25,19 @@ const (
 	// draftLayer is a small model that only speeds the main one up.
 	draftLayer   = layerPrefix + "draft"
 	adapterLayer = layerPrefix + "adapter"
+	// A name in the older tree lists its manifests as layers, so that earlier releases do not prune them.
+	manifestLayer     = "application/vnd.docker.distribution.manifest.v2+json"
+	manifestListLayer = "application/vnd.ollama.manifest.list.v2+json"
 )
 
 const maxManifestBytes = 4 << 20
 
 var (
-	// accountedLayers are the media types, without their prefix, that leave a model's weights as
+	// accountedLayers are the media types, without layerPrefix, that leave a model's weights as
 	// its model layers have them.
 	accountedLayers = []string{
 		"model", "projector", "draft", "template", "prompt", "system", "params", "messages", "license", "embed",
+		manifestLayer, manifestListLayer,
 	}
 	// runners are in the order in which Ollama chooses among them on Linux.
 	runners = []string{"llamacpp", "ggml", "mlx"}
@@ -49,6 +53,8 @@ type blobReference struct {
 	MediaType string `json:"mediaType"`
 	Digest    string `json:"digest"`
 	Runner    string `json:"runner"`
+	// Layers are set where a list holds a runner's manifest itself.
+	Layers []blobReference `json:"layers"`
 }
 
 // file returns the blob's path in the store. No digest leads out of blobs.
@@ -86,6 +92,9 @@ func resolveManifest(path, store string, read func(path string) (*manifest, erro
 		if at < 0 {
 			continue
 		}
+		if layers := top.Manifests[at].Layers; len(layers) > 0 {
+			return &manifest{Layers: layers}, nil
+		}
 		child, err := read(store + top.Manifests[at].file())
 		if err == nil {
 			return child, nil
@@ -112,9 +121,8 @@ func (m *manifest) blobsOf(mediaType string) (files []string) {
 func (m *manifest) checkLayers(store string) error {
 	base := m.blobsOf(modelLayer)
 	for _, layer := range m.Layers {
-		kind, isOllamas := strings.CutPrefix(layer.MediaType, layerPrefix)
 		switch {
-		case isOllamas && slices.Contains(accountedLayers, kind):
+		case slices.Contains(accountedLayers, strings.TrimPrefix(layer.MediaType, layerPrefix)):
 		case len(base) == 0:
 			return fmt.Errorf("modelfs does not read layers of type %.100q", layer.MediaType)
 		case layer.MediaType == adapterLayer:

@@ -55,6 +55,7 @@ func (f storeOrFolder) Lookup(name string) (Entry, error) {
 
 func (f *storedFolder) readOllamaStore(l *listing) (_ Folder, bytes int) {
 	store := newVirtualFolder(f.pathOf(manifestTrees[slices.IndexFunc(manifestTrees, l.has)]))
+	var manifests, brokenLinks []string
 	var visit func(below string, depth int)
 	visit = func(below string, depth int) {
 		entries, err := f.catalog.storage().ReadDir(f.pathOf(below))
@@ -68,15 +69,21 @@ func (f *storedFolder) readOllamaStore(l *listing) (_ Folder, bytes int) {
 			case strings.HasPrefix(entry.Name(), "."):
 			case depth > 1:
 				visit(path, depth-1)
+			case entry.Type() == fs.ModeSymlink && !f.catalog.exists(f.pathOf(path)):
+				brokenLinks = append(brokenLinks, path)
 			case entry.Type()&^fs.ModeSymlink == 0:
-				name := ollamaName(path)
-				store.add(name, Entry{Model: f.ollamaModel(f.pathOf(path), f.placeOf(name))})
-				bytes += 2 * (answerOverhead + len(f.path) + len(path))
+				manifests = append(manifests, path)
 			}
 		}
 	}
 	for _, tree := range manifestTrees {
 		visit(tree, manifestDepth)
+	}
+	// Like Ollama, take the older tree's manifest where the newer one's link leads nowhere.
+	for _, path := range append(manifests, brokenLinks...) {
+		name := ollamaName(path)
+		store.add(name, Entry{Model: f.ollamaModel(f.pathOf(path), f.placeOf(name))})
+		bytes += 2 * (answerOverhead + len(f.path) + len(path))
 	}
 	if len(store.entries) == 0 { // the folders' names were a coincidence
 		return f, 0

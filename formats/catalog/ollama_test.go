@@ -50,11 +50,14 @@ func TestOllamaNames(t *testing.T) {
 		with("manifests/hf.co/o/n/q4", manifest("model:a")).
 		with("manifests-v2/ollama.com/library/new/latest", link("../../../../blobs/sha256-of-a")).
 		with("manifests-v2/ollama.com/library/gone/latest", link("../../../../blobs/sha256-gone")).
+		with("manifests-v2/ollama.com/library/old/latest", link("../../../../blobs/sha256-gone")).
+		with("manifests/registry.ollama.ai/library/old/latest", manifest("model:a")).
 		with("manifests-v2/host%3A5000/o/n/t", manifest("model:a")).
 		with("metadata/x.json", nil).
 		with("mine.gguf", model())
 	wantWords(t, survey(t, new(catalog.Catalog), store.write(t)),
-		"gone:latest! hf.co/o/n:q4 host:5000/o/n:t llava:7b=llava:7b/.mmproj(100) me/cut:1! mine.gguf new:latest")
+		"gone:latest! hf.co/o/n:q4 host:5000/o/n:t llava:7b=llava:7b/.mmproj(100) me/cut:1! mine.gguf "+
+			"new:latest old:latest")
 	got := strings.Join(placesOf(all(t, store)), " ")
 	if !strings.Contains(got, "7b llava:7b/.draft llava:7b/.mmproj") {
 		t.Errorf("All misses a layer: %s", got)
@@ -77,7 +80,21 @@ func TestOllamaManifests(t *testing.T) {
 		// want is the general.name of the model, or a part of the refusal.
 		want string
 	}{
-		{"layers that leave the weights", manifest("template:x", "model:a", "params:x", "license:x"), "a"},
+		{
+			"layers that leave the weights",
+			manifest("template:x", "model:a", "params:x", "license:x", "system:x", "messages:x", "projector:b"), "a",
+		},
+		{
+			"manifests that are kept as layers",
+			[]byte(`{"layers": [{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:a"},
+				{"mediaType": "application/vnd.ollama.manifest.list.v2+json", "digest": "sha256:x"},
+				{"mediaType": "application/vnd.docker.distribution.manifest.v2+json", "digest": "sha256:of-a"}]}`),
+			"a",
+		},
+		{
+			"a list that holds its manifests",
+			fmt.Appendf(nil, `{"manifests": [{"runner": "ggml", %s]}`, manifest("model:a")[1:]), "a",
+		},
 		{"a list", manifestList("mlx:absent", "ggml:of-b", "llamacpp:of-a"), "a"},
 		{"a list that was pulled for one runner", manifestList("llamacpp:absent", "ggml:of-a"), "a"},
 		{"a list that was not pulled", manifestList("llamacpp:absent"), "pull the model again"},
