@@ -66,7 +66,8 @@ func consultIndex(folder source.Store, name string) (x *index, err error) {
 }
 
 // files returns the names of the series that named belongs to. Most count from 1. Of those that
-// count from 0, some end before their count and some, like gpt-oss, with it.
+// count from 0, some end before their count and some, like gpt-oss, with it. The former cannot be
+// told from the latter without its last file, so they are refused.
 func (s series) files(named source.Input) (files []string, failure error) {
 	exists := func(number, digits int) bool {
 		_, err := openBeside(named, s.name(number, digits))
@@ -79,14 +80,16 @@ func (s series) files(named source.Input) (files []string, failure error) {
 	if named.Name[len(s.prefix)] != '0' && !exists(1, digits) {
 		digits = 0 // 10-of-12 does not show whether it follows 09 or 9
 	}
-	first, last := 1, s.count
+	first := 1
 	if exists(0, digits) {
 		first = 0
-		if !exists(s.count, digits) {
-			last--
+		if !exists(s.count, digits) && failure == nil {
+			return nil, fmt.Errorf("the shards count from 0, so without their index nothing tells whether %s "+
+				"is missing; add it or the index, or number them from 1 (--one-shard opens one file alone)",
+				s.name(s.count, digits))
 		}
 	}
-	for number := first; number <= last; number++ {
+	for number := first; number <= s.count; number++ {
 		files = append(files, s.name(number, digits))
 	}
 	return files, failure

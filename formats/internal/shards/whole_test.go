@@ -66,7 +66,6 @@ func TestEachFileOpensTheWholeModel(t *testing.T) {
 		{indexName, numbered("model-%05d-of-000003.safetensors", 1, 3)},
 		{indexName, numbered("model.safetensors-%05d-of-00002.safetensors", 1, 2)},
 		{indexName, numbered("model-%05d-of-00002.safetensors", 0, 2)},
-		{indexName, numbered("model-%05d-of-00003.safetensors", 0, 2)},
 		{indexName, numbered("model-%d-of-12.safetensors", 1, 12)},
 		{indexName, numbered("model-%02d-of-12.safetensors", 1, 12)},
 		{"pytorch_model.bin.index.json", numbered("pytorch_model_%05d-of-00002.bin", 1, 2)},
@@ -105,6 +104,7 @@ func TestEachFileOpensTheWholeModel(t *testing.T) {
 
 func TestWhatAFileOpens(t *testing.T) {
 	const one, two = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
+	const zero = "model-00000-of-00002.safetensors"
 	const single, other = "model.safetensors", "consolidated.safetensors"
 	for _, test := range []struct {
 		about      string
@@ -117,6 +117,8 @@ func TestWhatAFileOpens(t *testing.T) {
 			"many missing shards", filesOf("m-00002-of-99999.pt"), "m-00002-of-99999.pt",
 			"m-00006-of-99999.pt, and more are missing",
 		},
+		{"a series from 0 that may lack its last", filesOf(zero, one), one, "whether " + two + " is missing"},
+		{"a series from 0 with its index", with(filesOf(zero, one), indexName, indexOf(zero, one)), one, "t0 t1"},
 		{"a damaged shard", with(filesOf(one), two, []byte("some text")), one, `shard "` + two},
 		{"a damaged index", with(filesOf(one, two), indexName, []byte("{")), one, indexName + ": "},
 		{"parts of one tensor", with(filesOf(one), two, shard(1, "", "t0")), one, `"t0" is in both`},
