@@ -3,6 +3,7 @@ package catalog_test
 import (
 	"errors"
 	"io/fs"
+	"path"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -62,6 +63,29 @@ func TestOne(t *testing.T) {
 				t.Errorf("got %+v, want %s", found, test.want)
 			}
 		})
+	}
+}
+
+func TestAShardOpensTheModelOfAnyIndexNearIt(t *testing.T) {
+	const index = "odd.safetensors.index.json"
+	f := modelsAt("a.safetensors sub/b.safetensors sub/a.safetensors m-1-of-2.pt m-2-of-2.pt c.pt").
+		with(index, []byte(`{"weight_map": {"a": "a.safetensors", "b": "sub/b.safetensors"}}`)).
+		with("m.pt.index.json", []byte(`{"weight_map": {"a": "m-1-of-2.pt", "b": "m-2-of-2.pt"}}`)).
+		with("one.pt.index.json", []byte(`{"weight_map": {"a": "c.pt"}}`))
+	root := f.write(t)
+	for name, want := range map[string]string{
+		"a.safetensors":     index,
+		"sub/b.safetensors": index,
+		"sub/a.safetensors": "a.safetensors",
+		"m-2-of-2.pt":       "m-2-of-2.pt",
+		"c.pt":              "c.pt",
+	} {
+		for oneShard, want := range map[bool]string{false: want, true: path.Base(name)} {
+			m, err := (&catalog.Catalog{OneShard: oneShard}).One(root + "/" + name)
+			if err != nil || path.Base(m.Path) != want {
+				t.Errorf("%s, one shard %v: got %+v, %v; want %s", name, oneShard, m, err, want)
+			}
+		}
 	}
 }
 

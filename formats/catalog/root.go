@@ -82,6 +82,7 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 		_, err := files.Open(path) // it says why this cannot be read
 		return Entry{}, err
 	}
+	path = c.standIn(path)
 	model := c.fileModel(path, place, nil)
 	folder, _ := filepath.Split(path)
 	for _, shard := range c.shardsOf(path) {

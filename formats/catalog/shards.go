@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"path/filepath"
+	"slices"
 
 	"modelfs/formats/gguf"
 	"modelfs/formats/internal/shards"
@@ -57,4 +58,40 @@ func (c *Catalog) shardsOf(path string) (names []string) {
 	files := c.NewSet()
 	defer files.Close()
 	return shards.Files(source.Input{Name: name, Siblings: files.Folder(folder + ".")})
+}
+
+// standIn returns the file that opens the whole of a named file's model. That is the file itself,
+// unless it is listed by an index that its name does not lead to, in its folder or the one above.
+func (c *Catalog) standIn(path string) string {
+	folder, name := filepath.Split(path)
+	if c.OneShard || !shards.MayBeShard(name) {
+		return path
+	}
+	resolved, _, _ := c.resolve(folder + ".")
+	indexes := append(c.indexesOf(folder, name),
+		c.indexesOf(filepath.Dir(resolved)+"/", filepath.Base(resolved)+"/"+name)...)
+	leadsTo := func(index string) bool { return slices.Equal(c.indexedBy(index), c.shardsOf(path)) }
+	if len(indexes) == 0 || slices.ContainsFunc(indexes, leadsTo) {
+		return path
+	}
+	return indexes[0]
+}
+
+// indexesOf returns the paths of a folder's indexes that list a shard with others.
+// The folder is empty or ends in a slash.
+func (c *Catalog) indexesOf(folder, shard string) []string {
+	q := question{topic: "indexes", path: folder}
+	all, _ := cached(&c.answers, q, nil, func() (paths []string, _ int, _ error) {
+		entries, _ := c.storage().ReadDir(folder + ".") // a file can be read in a folder that cannot be listed
+		for _, entry := range entries {
+			if shards.IsIndex(entry.Name()) {
+				paths = append(paths, folder+entry.Name())
+			}
+		}
+		return paths, textBytes(paths...), nil
+	})
+	return slices.DeleteFunc(slices.Clone(all), func(index string) bool {
+		files := c.indexedBy(index)
+		return len(files) < 2 || !slices.Contains(files, shard)
+	})
 }

@@ -27,10 +27,10 @@ func Files(in source.Input) []string {
 // indexOfShard returns the index that lists a file with others, or else one made up for its
 // numbered series. It returns nil for a file that is a whole model.
 func indexOfShard(in source.Input) (*index, error) {
-	c, ok := checkpointOf(in.Name)
-	if !ok || IsIndex(in.Name) {
+	if !MayBeShard(in.Name) {
 		return nil, nil
 	}
+	c, _ := checkpointOf(in.Name)
 	s, numbered := seriesOf(in.Name)
 	for _, name := range c.indexNames() {
 		x, err := consultIndex(in.Siblings, name)

@@ -25,6 +25,12 @@ func IsIndex(name string) bool {
 	return slices.Contains(words, "index") && slices.ContainsFunc(words, isShardExtension)
 }
 
+// MayBeShard reports whether a file is of a format that indexes list, going by its name.
+func MayBeShard(name string) bool {
+	_, ok := checkpointOf(name)
+	return ok && !IsIndex(name)
+}
+
 // A series is what the names of a model's numbered files have in common. For
 // model-00002-of-00003.safetensors that is everything but the 2.
 type series struct {
