@@ -71,6 +71,7 @@ func TestAShardOpensTheModelOfAnyIndexNearIt(t *testing.T) {
 	f := modelsAt("a.safetensors sub/b.safetensors sub/a.safetensors m-1-of-2.pt m-2-of-2.pt c.pt").
 		with(index, []byte(`{"weight_map": {"a": "a.safetensors", "b": "sub/b.safetensors"}}`)).
 		with("m.pt.index.json", []byte(`{"weight_map": {"a": "m-1-of-2.pt", "b": "m-2-of-2.pt"}}`)).
+		with("link.pt", link("m-2-of-2.pt")).
 		with("one.pt.index.json", []byte(`{"weight_map": {"a": "c.pt"}}`))
 	root := f.write(t)
 	for name, want := range map[string]string{
@@ -78,6 +79,7 @@ func TestAShardOpensTheModelOfAnyIndexNearIt(t *testing.T) {
 		"sub/b.safetensors": index,
 		"sub/a.safetensors": "a.safetensors",
 		"m-2-of-2.pt":       "m-2-of-2.pt",
+		"link.pt":           "m-2-of-2.pt",
 		"c.pt":              "c.pt",
 	} {
 		for oneShard, want := range map[bool]string{false: want, true: path.Base(name)} {

@@ -82,7 +82,7 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 		_, err := files.Open(path) // it says why this cannot be read
 		return Entry{}, err
 	}
-	path = c.standIn(path)
+	path = c.standIn(path, resolved)
 	model := c.fileModel(path, place, nil)
 	folder, _ := filepath.Split(path)
 	for _, shard := range c.shardsOf(path) {

@@ -61,8 +61,12 @@ func (c *Catalog) shardsOf(path string) (names []string) {
 }
 
 // standIn returns the file that opens the whole of a named file's model. That is the file itself,
-// unless it is listed by an index that its name does not lead to, in its folder or the one above.
-func (c *Catalog) standIn(path string) string {
+// unless it is a link that hides a shard's name, or is listed by an index that its name does not
+// lead to, in its folder or the one above. target is the path without links.
+func (c *Catalog) standIn(path, target string) string {
+	if filepath.Base(target) != filepath.Base(path) && len(c.shardsOf(path)) == 0 && len(c.shardsOf(target)) > 1 {
+		path = target
+	}
 	folder, name := filepath.Split(path)
 	if c.OneShard || !shards.MayBeShard(name) {
 		return path

@@ -39,7 +39,7 @@ type series struct {
 }
 
 var numberedName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(.*[-_.])(\d{1,6})(-of-(\d{1,6})(?:\..*)?\.([^.]+))$`)
+	return regexp.MustCompile(`^(.*[-_.]|)(\d{1,6})(-of-(\d{1,6})(\D.*)?\.([^.]+))$`)
 })
 
 // seriesOf returns the series of a numbered shard.
@@ -48,7 +48,13 @@ func seriesOf(name string) (series, bool) {
 		return series{}, false
 	}
 	parts := numberedName().FindStringSubmatch(name)
-	if parts == nil || !isShardExtension(strings.ToLower(parts[5])) {
+	if parts == nil || !isShardExtension(strings.ToLower(parts[6])) {
+		return series{}, false
+	}
+	// More text after the count is likelier a remark, as in epoch-3-of-10_best.pt, unless it is a
+	// variant or the count is written as the libraries write it.
+	const libraryDigits = 5
+	if more := parts[5]; more != "" && more[0] != '.' && len(parts[4]) < libraryDigits {
 		return series{}, false
 	}
 	number, _ := strconv.Atoi(parts[2])
@@ -70,7 +76,7 @@ func checkpointOf(name string) (checkpoint, bool) {
 	isIndex := IsIndex(name)
 	if s, numbered := seriesOf(name); numbered {
 		_, rest, _ := strings.Cut(s.suffix, ".")
-		name = s.prefix[:len(s.prefix)-1] + "." + rest
+		name = strings.TrimRight(s.prefix, "-_.") + "." + rest
 	}
 	words := strings.Split(name, ".")
 	c := checkpoint{stem: words[0]}
