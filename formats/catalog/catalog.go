@@ -140,16 +140,20 @@ func IsDamage(err error) bool {
 
 // Models yields each model below a folder, in order, and an error for each folder that cannot be read.
 func Models(folder Folder) iter.Seq2[*Model, error] {
-	return func(yield func(*Model, error) bool) { walk(folder, yield) }
+	return func(yield func(*Model, error) bool) { walk(Entry{Folder: folder}, yield) }
 }
 
-func walk(folder Folder, yield func(*Model, error) bool) bool {
-	entries, err := folder.Entries()
+// walk reports false once yield has.
+func walk(entry Entry, yield func(*Model, error) bool) bool {
+	if entry.Model != nil {
+		return yield(entry.Model, nil)
+	}
+	entries, err := entry.Folder.Entries()
 	if err != nil {
 		return yield(nil, err)
 	}
-	for _, entry := range entries {
-		if entry.Folder != nil && !walk(entry.Folder, yield) || entry.Model != nil && !yield(entry.Model, nil) {
+	for _, inner := range entries {
+		if !walk(inner, yield) {
 			return false
 		}
 	}

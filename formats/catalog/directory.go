@@ -11,7 +11,7 @@ func (c *Catalog) directory(path, place string) *Model {
 	files := c.NewSet()
 	defer files.Close()
 	folder := files.Folder(path)
-	if names, _ := namesIn(folder); !layout.IsContainer(folder, names) {
+	if names, _ := source.Names(folder); !layout.IsContainer(folder, names) {
 		return nil
 	}
 	return directoryModel(path, place)
@@ -29,19 +29,11 @@ func (c *Catalog) isCopyOfMount(path string) bool {
 func directoryModel(path, place string) *Model {
 	load := func(files *source.Set) (*tensor.Container, error) {
 		folder := files.Folder(path)
-		names, err := namesIn(folder)
+		names, err := source.Names(folder)
 		if err != nil {
 			return nil, err
 		}
 		return layout.Read(folder, names)
 	}
 	return &Model{Path: path, Place: place, IsDirectory: true, load: load}
-}
-
-func namesIn(folder source.Store) (names []string, _ error) {
-	entries, err := folder.List(".")
-	for _, entry := range entries {
-		names = append(names, entry.Name)
-	}
-	return names, err
 }

@@ -29,7 +29,11 @@ func (f *storedFolder) list() (*listing, error) {
 
 func (f *storedFolder) readListing() (_ *listing, bytes int, _ error) {
 	entries, err := f.catalog.storage().ReadDir(f.path)
-	l := &listing{types: map[string]fs.FileMode{}, shardsOf: map[string][]string{}, shardsBelow: map[string]bool{}}
+	l := &listing{
+		types:       map[string]fs.FileMode{},
+		shardsOf:    map[string][]string{},
+		shardsBelow: map[string]bool{},
+	}
 	for _, entry := range entries {
 		if isBookkeeping(entry.Name()) {
 			continue

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -102,12 +101,9 @@ func (c *Catalog) hasModelsInSubfolders(folder Folder) bool {
 		if !name.IsDir {
 			continue
 		}
-		entry, _ := folder.Lookup(name.Name)
-		if entry.Model != nil {
-			return true
-		}
+		entry, err := folder.Lookup(name.Name)
 		// The walk is cut short by its first model, or by a folder that cannot be read.
-		if entry.Folder != nil && !walk(entry.Folder, func(*Model, error) bool { return false }) {
+		if err == nil && !walk(entry, func(*Model, error) bool { return false }) {
 			return true
 		}
 	}
@@ -121,13 +117,8 @@ func (c *Catalog) contenders(folder Folder) (models []*Model, passedOver bool, e
 	if err != nil {
 		return nil, false, err
 	}
-	var here []*Model
-	for _, entry := range entries {
-		if entry.Model != nil {
-			here = append(here, entry.Model)
-		}
-	}
-	if main, err := c.described(here); main != nil || err != nil {
+	main, err := c.described(folder.Path(), entries)
+	if main != nil || err != nil {
 		return []*Model{main}, len(entries) > 1, err
 	}
 	for _, entry := range entries {
@@ -144,38 +135,32 @@ func (c *Catalog) contenders(folder Folder) (models []*Model, passedOver bool, e
 	return models, passedOver, nil
 }
 
-// described returns the one among the models of a folder that its config.json or
+// described returns the model among a folder's entries that its config.json or
 // adapter_config.json describes, or nil.
-func (c *Catalog) described(models []*Model) (*Model, error) {
-	if len(models) == 0 {
+func (c *Catalog) described(folder string, entries []Entry) (*Model, error) {
+	models := map[string]*Model{}
+	for _, entry := range entries {
+		if entry.Model != nil {
+			models[entry.Name] = entry.Model
+		}
+	}
+	if len(models) == 0 || folder == "" {
 		return nil, nil
 	}
+	configs := slices.DeleteFunc(slices.Clone(configNames), func(name string) bool {
+		return !c.exists(folder + "/" + name)
+	})
+	main, _ := shards.Main(slices.AppendSeq(configs, maps.Keys(models)))
 	files := c.NewSet()
 	defer files.Close()
-	folder, _ := filepath.Split(models[0].Path)
-	var names []string
-	for _, model := range models {
-		names = append(names, filepath.Base(model.Path))
+	config, err := hfconfig.Read(files.Folder(folder), hfconfig.Name)
+	if source.IsTransient(err) {
+		return nil, err
 	}
-	for _, name := range configNames {
-		if c.exists(folder + name) {
-			names = append(names, name)
-		}
+	if err == nil { // transformers lets a configuration name its weights
+		main = cmp.Or(config.String("transformers_weights"), main)
 	}
-	main, _ := shards.Main(names)
-	if slices.Contains(names, hfconfig.Name) {
-		config, err := hfconfig.Read(files.Folder(folder), hfconfig.Name)
-		if source.IsTransient(err) {
-			return nil, err
-		}
-		if err == nil { // transformers lets a configuration name its weights
-			main = cmp.Or(config.String("transformers_weights"), main)
-		}
-	}
-	if at := slices.Index(names[:len(models)], main); at >= 0 {
-		return models[at], nil
-	}
-	return nil, nil
+	return models[main], nil
 }
 
 // withoutProjectors drops the projectors among some models, unless there is nothing else.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -15,20 +16,11 @@ func (f *storedFolder) leaders(names []string) map[string]string {
 		return nil
 	}
 	leaders := shards.Leaders(names, func(index string) []string { return f.catalog.indexedBy(f.pathOf(index)) })
-	// This goes by the shards that are there, since a name can claim 99,999.
-	firsts := map[gguf.Shard]string{}
-	for _, name := range names {
+	maps.Copy(leaders, shards.Firsts(names, func(name string) (gguf.Shard, bool) {
 		split, ok := gguf.ParseShard(name)
-		if !ok {
-			continue
-		}
 		split.Number = 0
-		if first, later := firsts[split]; later {
-			leaders[name] = first
-		} else {
-			firsts[split] = name
-		}
-	}
+		return split, ok
+	}))
 	return leaders
 }
 

@@ -42,6 +42,15 @@ type Store interface {
 	List(name string) ([]Entry, error)
 }
 
+// Names returns the sorted names in a store's own folder.
+func Names(store Store) (names []string, _ error) {
+	entries, err := store.List(".")
+	for _, entry := range entries {
+		names = append(names, entry.Name)
+	}
+	return names, err
+}
+
 // An Entry is a name in a folder.
 type Entry struct {
 	Name string

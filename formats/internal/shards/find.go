@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,7 +41,8 @@ func indexOfShard(in source.Input) (*index, error) {
 		}
 		// A damaged index matters only to a file whose name shows that it belongs to it.
 		its, _ := checkpointOf(name)
-		if source.IsTransient(err) || numbered && its == c && err != nil && !errors.Is(err, fs.ErrNotExist) {
+		isDamaged := err != nil && !errors.Is(err, fs.ErrNotExist)
+		if source.IsTransient(err) || isDamaged && numbered && its == c {
 			return nil, err
 		}
 	}
@@ -97,13 +99,9 @@ func (s series) files(named source.Input) (files []string, failure error) {
 
 // openSuccessor opens the file that has taken the place of a stale index, or gives [fs.ErrNotExist].
 func openSuccessor(in source.Input, x *index) (source.Input, error) {
-	entries, err := in.Siblings.List(".")
+	names, err := source.Names(in.Siblings)
 	if err != nil {
 		return source.Input{}, err
-	}
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name)
 	}
 	name, ok := successor(in.Name, x.files, names)
 	if !ok {
@@ -134,18 +132,27 @@ func successor(indexName string, files, names []string) (name string, ok bool) {
 }
 
 // firstOfEachSeries drops from sorted names each numbered one that follows another of its series.
-func firstOfEachSeries(names []string) (firsts []string) {
-	seen := map[series]bool{}
+func firstOfEachSeries(names []string) []string {
+	firsts := Firsts(names, seriesOf)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return firsts[name] != "" })
+}
+
+// Firsts maps each name that follows another of its series to the first of them. It goes by the
+// names that are there, since one can claim 99,999.
+func Firsts[S comparable](names []string, seriesOf func(name string) (S, bool)) map[string]string {
+	byName, bySeries := map[string]string{}, map[S]string{}
 	for _, name := range names {
 		s, numbered := seriesOf(name)
-		if !numbered || !seen[s] {
-			firsts = append(firsts, name)
+		if !numbered {
+			continue
 		}
-		if numbered {
-			seen[s] = true
+		if first, later := bySeries[s]; later {
+			byName[name] = first
+		} else {
+			bySeries[s] = name
 		}
 	}
-	return firsts
+	return byName
 }
 
 // Leaders sorts out the sorted names of a folder, so that each model can be shown once. It maps
@@ -168,17 +175,7 @@ func Leaders(names []string, filesOf func(index string) []string) map[string]str
 			}
 		}
 	}
-	firsts := map[series]string{}
-	for _, name := range names {
-		s, numbered := seriesOf(name)
-		if !numbered || leaders[name] != "" {
-			continue
-		}
-		if first, later := firsts[s]; later {
-			leaders[name] = first
-		} else {
-			firsts[s] = name
-		}
-	}
+	unlisted := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return leaders[name] != "" })
+	maps.Copy(leaders, Firsts(unlisted, seriesOf))
 	return leaders
 }

@@ -34,7 +34,7 @@ func SniffIndex(in source.Input, head []byte) (bool, error) {
 		return false, nil
 	}
 	partial, _ := readIndex(blob.Bytes(head))
-	return len(partial.places) > 0 && isShardExtension(strings.TrimPrefix(path.Ext(partial.places[0].file), ".")), nil
+	return len(partial.places) > 0 && MayBeShard(path.Base(partial.places[0].file)), nil
 }
 
 // A place is an entry of weight_map.
@@ -55,7 +55,8 @@ func readIndex(file blob.Blob) (*index, error) {
 	if err != nil {
 		return x, err
 	}
-	if skip := int64(len(start)); string(start) == byteOrderMark {
+	if string(start) == byteOrderMark {
+		skip := int64(len(start))
 		file = blob.Slice(file, skip, file.Size()-skip)
 	}
 	dec, err := jsonheader.NewDecoder(file)
