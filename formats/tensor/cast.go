@@ -40,34 +40,11 @@ func (t *Tensor) refusingOverflow(to *codec.Type, narrowed blob.Blob) blob.Blob 
 	return blob.Computed(narrowed.Size(), granule, func(dst []byte, first int64, in *blob.Loans) error {
 		offset := first * int64(granule)
 		dst = dst[:min(int64(len(dst)), narrowed.Size()-offset)]
-		if err := blob.Fill(narrowed, dst, offset); err != nil || allFinite(to, dst) {
+		if err := blob.Fill(narrowed, dst, offset); err != nil || codec.AllFinite(to, dst) {
 			return err
 		}
 		return t.findOverflow(to, dst, first*int64(blockLen), in)
 	})
-}
-
-// allFinite looks at a word of values at a time. In an infinity or a NaN all bits of the exponent
-// are set, so adding one to it carries into the place of the sign.
-func allFinite(typ *codec.Type, values []byte) bool {
-	var exponents, ones uint64
-	switch typ {
-	case codec.F16:
-		exponents, ones = 0x7c007c007c007c00, 0x0400040004000400
-	case codec.BF16:
-		exponents, ones = 0x7f807f807f807f80, 0x0080008000800080
-	default:
-		exponents, ones = 0x7f8000007f800000, 0x0080000000800000
-	}
-	sum := func(p []byte) uint64 { return binary.LittleEndian.Uint64(p)&exponents + ones }
-	sums := func(p *[32]byte) uint64 { return sum(p[:]) | sum(p[8:]) | sum(p[16:]) | sum(p[24:]) }
-	var all uint64
-	for ; len(values) >= 32; values = values[32:] {
-		all |= sums((*[32]byte)(values))
-	}
-	var tail [32]byte
-	copy(tail[:], values)
-	return (all|sums(&tail))&(exponents+ones) == 0
 }
 
 // findOverflow compares narrowed, which starts at the value numbered first, with t's exact values.
