@@ -59,9 +59,9 @@ type Format struct {
 	// TextMetadata says that the format's metadata holds only strings.
 	TextMetadata bool
 	// KnownKeys, if set, returns the keys that have a meaning in a model with this metadata, each
-	// with the type that it must have or "".
+	// with the type that it must have or "". A word that is 0 stands for any number.
 	KnownKeys func(metadata meta.Map) map[string]string
-	// CheckKey, if set, reports why the format's runtime would not open a file with that key's value.
+	// CheckKey, if set, reports why an edit must not give a key the value that it has in metadata.
 	CheckKey func(metadata meta.Map, key string) error
 	// RunnableType, if set, returns the type to which Write converts a tensor that the user has put
 	// into a model, so that the model runs. It returns nil for a tensor that can stay as it is.

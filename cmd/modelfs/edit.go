@@ -98,8 +98,10 @@ func lacksAt(key, value string) bool {
 	}
 	// A number, a word or a token may name a file by chance, and some keys do hold the name of one.
 	_, notNumber := strconv.ParseFloat(value, 64)
-	holdsName := slices.ContainsFunc([]string{"name", "file", "path", "url", "dataset", "source", "]"},
-		func(ending string) bool { return strings.HasSuffix(strings.ToLower(key), ending) })
+	nameKeys := []string{"name", "file", "path", "url", "link", "dataset", "source", "]"}
+	holdsName := slices.ContainsFunc(nameKeys, func(end string) bool {
+		return strings.HasSuffix(strings.ToLower(key), end)
+	})
 	return exists && notNumber != nil && strings.ContainsAny(value, "./") && !holdsName
 }
 

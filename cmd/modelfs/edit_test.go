@@ -105,6 +105,7 @@ func TestAForgottenAt(t *testing.T) {
 		"tokenizer.chat_template={{ a }} chat.json": false,
 		"general.description=absent.md":             false,
 		"general.description=.":                     false,
+		"general.license.link=README.md":            false,
 		"general.license=MIT":                       false,
 		"general.version=1.5":                       false,
 		"quantize.imatrix.file=README.md":           false,

@@ -36,6 +36,17 @@ func inOneSeries(a, b string) bool {
 	return withoutDigits(a) == withoutDigits(b) && (!dotted || restOfA != restOfB)
 }
 
+// firstOfSeries returns general.dataset.0.name for general.dataset.7.name, and most keys as they are.
+func firstOfSeries(key string) string {
+	words := strings.Split(key, ".")
+	for i, word := range words {
+		if word != "" && withoutDigits(word) == "" {
+			words[i] = "0"
+		}
+	}
+	return strings.Join(words, ".")
+}
+
 // allowedSlips is small for a short last word: general.date is no slip for general.name.
 func allowedSlips(key string) int {
 	const shortKey, shortWord = 3, 7

@@ -114,7 +114,7 @@ func (k *keyEditor) set(s Setting) (outcome string, err error) {
 	case typed:
 		return k.add(key, typeName, s)
 	}
-	if typeName, known := k.knownToFormat()[key]; known {
+	if typeName, known := k.knownToFormat()[firstOfSeries(key)]; known {
 		return k.add(key, typeName, s)
 	}
 	if k.isCheckpoint() {
@@ -202,14 +202,14 @@ func (k *keyEditor) check(key string) error {
 
 // checkIsMeant refuses a new key that is most likely a slip.
 func (k *keyEditor) checkIsMeant(key string) error {
+	if _, wasUnset := k.original.Lookup(key); wasUnset {
+		return nil
+	}
 	known, err := k.presentKeys()
 	if err != nil {
 		return err
 	}
 	known = append(known, slices.Sorted(maps.Keys(k.knownToFormat()))...)
-	if _, wasUnset := k.original.Lookup(key); wasUnset {
-		return nil
-	}
 	const insist = "to add this key, give its type, as in KEY:string=VALUE"
 	if array, index, _ := strings.Cut(key, "["); index != "" {
 		return fmt.Errorf("it names no entry of an array: write KEY[NUMBER], with a key such as %.100q; %s",
@@ -228,12 +228,12 @@ func (k *keyEditor) checkIsMeant(key string) error {
 	return nil
 }
 
-// presentKeys returns the keys that the model has.
+// presentKeys returns the keys that the model came with. Those that edits add are no slips for each other.
 func (k *keyEditor) presentKeys() (keys []string, err error) {
 	if k.isCheckpoint() {
 		keys, err = checkpoint.Keys(k.Siblings)
 	}
-	for key := range k.Metadata.All() {
+	for key := range k.original.All() {
 		keys = append(keys, key)
 	}
 	return keys, err

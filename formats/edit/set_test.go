@@ -33,6 +33,12 @@ func TestSetAndUnset(t *testing.T) {
 		"c:d", uint8(1)))
 }
 
+func TestAKeyThatWasUnsetCanBeSetAgain(t *testing.T) {
+	edits := setting("speed=2")
+	edits.Unset = []string{"speed"}
+	wantEdited(t, keys("speed", "x", "speeds", "y"), edits, keys("speeds", "y", "speed", uint32(2)))
+}
+
 func TestValuesFromFiles(t *testing.T) {
 	fromFile := func(key, saved string) edit.Edits {
 		return edit.Edits{Set: []edit.Setting{{Key: key, Value: saved, FromFile: true}}}
@@ -55,9 +61,25 @@ func TestANewKeyForSafetensorsIsText(t *testing.T) {
 
 func TestAKeyThatLlamaCppKnowsGetsItsType(t *testing.T) {
 	wantEdited(t, keys("general.architecture", "llama"),
-		setting("llama.rope.scaling.factor=2", "general.version=1.10", "llama.expert_count=2"),
+		setting("llama.rope.scaling.factor=2", "general.version=1.10", "llama.expert_count=2",
+			"general.sampling.top_k=40", "general.base_model.12.version=1.10"),
 		keys("general.architecture", "llama",
-			"llama.rope.scaling.factor", float32(2), "general.version", "1.10", "llama.expert_count", uint32(2)))
+			"llama.rope.scaling.factor", float32(2), "general.version", "1.10", "llama.expert_count", uint32(2),
+			"general.sampling.top_k", int32(40), "general.base_model.12.version", "1.10"))
+}
+
+func TestNewKeysAreNoSlipsForEachOther(t *testing.T) {
+	wantEdited(t, keys(), setting("mine.lora_a=x", "mine.lora_b=y"), keys("mine.lora_a", "x", "mine.lora_b", "y"))
+}
+
+func TestAModelKeepsTheSmallAlignmentThatItHas(t *testing.T) {
+	model := func(name string) mt.GGUF {
+		file := keys("general.architecture", "llama", "llama.block_count", uint32(1),
+			"general.alignment", uint32(8), "general.name", name)
+		file.Alignment = 8
+		return file
+	}
+	wantEdited(t, model("old"), setting("general.name=new"), model("new"))
 }
 
 func TestSetAnEntry(t *testing.T) {
@@ -126,6 +148,17 @@ func TestOrdinaryNewKeysAreNoNearMisses(t *testing.T) {
 	}
 }
 
+func TestLongerWordsAllowMoreSlips(t *testing.T) {
+	c := open(t, keys("abc", true, "wxyz", true, "k.abcdefg", true, "k.mnopqrst", true))
+	for key, refused := range map[string]bool{
+		"abd": false, "wxyy": true, "k.abcdef_": true, "k.abcde__": false, "k.mnopqr__": true, "k.mnopq___": false,
+	} {
+		if _, err := setting(key + "=1").Apply(c); refused != (err != nil) {
+			t.Errorf("%s gives %v", key, err)
+		}
+	}
+}
+
 func TestRefusedSettings(t *testing.T) {
 	for arg, want := range map[string]string{
 		"n=256":                           "0 to 255; the key keeps",
@@ -143,6 +176,8 @@ func TestRefusedSettings(t *testing.T) {
 		"general.alignment:u64=64":        "of type u32",
 		"general.alignment=16":            "at least 32",
 		"qwen3.rope.scaling.factor=twice": "not of type f32",
+		"tokenizer.ggml.add_bos_token=on": "not of type bool",
+		"qwen3.expert_count=4k":           "not of type u32",
 	} {
 		wantRefused(t, open(t, llamaKeys()), setting(arg), want)
 	}

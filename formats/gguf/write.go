@@ -16,6 +16,9 @@ import (
 //
 // Keys and tensors keep their order and nothing is added, so a file that llama.cpp wrote comes out
 // byte for byte. A split model comes out as the file that was split.
+//
+// The members of a grouped weight are written as they are. The writer in package formats' table
+// first checks that a reader would join them again.
 func Write(c *tensor.Container) (blob.Blob, error) {
 	metadata := c.Metadata
 	if isShard(metadata) {
@@ -26,7 +29,7 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := llamacpp.CheckKey(metadata, alignmentKey); err != nil && llamacpp.IsModel(metadata) {
+	if err := llamacpp.CheckAlignment(metadata); err != nil && llamacpp.IsModel(metadata) {
 		return nil, err
 	}
 	records, err := recordsOf(c)

@@ -11,7 +11,7 @@ import (
 )
 
 // knownKeys is class Keys of llama.cpp's gguf-py 0.19, a key on each line, followed by its type if
-// gguf-py writes it as f32 or string. {arch} stands for the architecture, and 0 for any number.
+// it always holds one value of that type. {arch} stands for the architecture, and 0 for any number.
 //
 //go:embed keys.txt
 var knownKeys string
@@ -28,21 +28,35 @@ func KnownKeys(metadata meta.Map) map[string]string {
 	return keys
 }
 
+const (
+	alignmentKey    = "general.alignment"
+	alignmentAdvice = "as in --set general.alignment:u32=32"
+)
+
 // tensorAlignment is ggml's TENSOR_ALIGNMENT. llama.cpp aborts if a mapped file's data is less aligned.
 const tensorAlignment = 32
 
-// CheckKey reports why a file with this metadata would not open, if that lies with the key.
+// CheckAlignment reports whether ggml would refuse a file with this metadata for its alignment.
+func CheckAlignment(metadata meta.Map) error {
+	alignment, ok := metadata.Lookup(alignmentKey)
+	if ok && (alignment.Kind() != meta.U32 || bits.OnesCount64(alignment.Bits()) != 1) {
+		return fmt.Errorf("ggml opens a file only if %s is a power of two of type u32, %s",
+			alignmentKey, alignmentAdvice)
+	}
+	return nil
+}
+
+// CheckKey reports why a key must not be given the value that it has in metadata. It is stricter
+// than [CheckAlignment]: a model that already has a small alignment runs with --no-mmap.
 func CheckKey(metadata meta.Map, key string) error {
-	alignment, ok := metadata.Lookup(key)
-	if key != "general.alignment" || !ok {
+	if key != alignmentKey {
 		return nil
 	}
-	const advice = "as in --set general.alignment:u32=32"
-	if alignment.Kind() != meta.U32 || bits.OnesCount64(alignment.Bits()) != 1 {
-		return fmt.Errorf("ggml opens a file only if %s is a power of two of type u32, %s", key, advice)
+	if err := CheckAlignment(metadata); err != nil {
+		return err
 	}
-	if IsModel(metadata) && alignment.Bits() < tensorAlignment {
-		return fmt.Errorf("llama.cpp crashes unless %s is at least %d, %s", key, tensorAlignment, advice)
+	if IsModel(metadata) && metadata.Get(key).Bits() < tensorAlignment {
+		return fmt.Errorf("llama.cpp crashes unless %s is at least %d, %s", key, tensorAlignment, alignmentAdvice)
 	}
 	return nil
 }
