@@ -15,7 +15,6 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/codec"
 	"modelfs/formats/edit"
-	"modelfs/formats/gguf"
 	"modelfs/formats/safetensors"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -56,7 +55,8 @@ func ExampleSave() {
 		Drop: []string{"blk.0.ffn_*"},
 		Set:  []edit.Setting{{Key: "general.name", Value: "Smaller"}},
 	}
-	file := must(gguf.Write(must(edits.Apply(model.Container))))
+	output, _ := formats.OutputFor("smaller.gguf")
+	file := must(output.Write(must(edits.Apply(model.Container))))
 
 	folder := must(os.MkdirTemp("", "example"))
 	defer os.RemoveAll(folder)

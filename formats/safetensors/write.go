@@ -36,7 +36,8 @@ func (e entry) alignment() int64 { return max(bitsPerValue(e.dtype)/8, 1) }
 // Write is the [tensor.Writer] of safetensors. Plain types that the format has are kept; quantized
 // and grouped weights become F32. A file that the reference library wrote comes out as it was.
 //
-// Metadata that is not a string is written as its JSON text.
+// Metadata that is not a string is written as its JSON text. The members of a grouped weight are
+// written as they are: the writer in package formats' table first checks that a reader would join them again.
 func Write(c *tensor.Container) (blob.Blob, error) {
 	entries := make([]entry, len(c.Tensors))
 	for i, t := range c.Tensors {

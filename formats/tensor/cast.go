@@ -68,8 +68,8 @@ func (t *Tensor) findOverflow(to *codec.Type, narrowed []byte, first int64, in *
 			continue
 		}
 		if value := floatAt(exact.Type, before[i*width:]); !math.IsInf(value, 0) {
-			return fmt.Errorf("tensor %.100q has %g at index %d, which would become Inf in %s; choose a wider type",
-				t.Name, value, first+int64(i), strings.ToLower(to.Name))
+			return fmt.Errorf("tensor %.100q has %g at index %d, which would become Inf in %s; "+
+				"choose a wider type, or drop the tensor", t.Name, value, first+int64(i), strings.ToLower(to.Name))
 		}
 	}
 	return nil
