@@ -105,9 +105,12 @@ func classMembers(text []rune) string {
 // The expressions are compiled on first use, to add nothing to the program's start.
 var (
 	digitRanges = lazily(`^(\d-\d)+$`)
-	// numberLists finds a range or list with a number of several digits, Python's slice, and the
-	// range of braces.
-	numberLists    = lazily(`\d\d *[-,] *\d|\d *[-,] *\d\d|\d(\.\.|:)|:\d`)
+	oneNumber   = lazily(`^\d{2,3}$`)
+	// risingDigits is how a set of digits is written, and few numbers are.
+	risingDigits = lazily(`^0?1?2?3?4?5?6?7?8?9?$`)
+	// numberLists finds a range or list with a number of several digits, an open range, Python's
+	// slice, and the range of braces.
+	numberLists    = lazily(`\d\d\W+\d|\d\W+\d\d|^\d\d+-$|^-\d\d+$|\d(\.\.|:)|:\d`)
 	numberSequence = lazily(`^(\d{1,9})\.\.(\d{1,9})(?:\.\.([1-9]\d{0,8}))?$`)
 )
 
@@ -115,8 +118,12 @@ func lazily(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }
 
-// meantAsNumbers tells [20-29], which is the digits 0, 1, 2 and 9, from sets such as [0-35-9].
+// meantAsNumbers tells [20-29], which is the digits 0, 1, 2 and 9, and [10] from sets such as
+// [0-35-9] and [024].
 func meantAsNumbers(set string) bool {
+	if oneNumber().MatchString(set) {
+		return !risingDigits().MatchString(set)
+	}
 	return numberLists().MatchString(set) && !digitRanges().MatchString(set)
 }
 
