@@ -85,7 +85,10 @@ func checkDecodedCodes(c *tensor.Container) error {
 		return err
 	}
 	for _, t := range c.Tensors {
-		if was, ok := original.Tensor(t.Name); ok && t.Replaces != "" && !t.IsGrouped() && len(was.Members) > 1 {
+		if t.Replaces == "" || t.IsGrouped() {
+			continue
+		}
+		if was, ok := original.Tensor(t.Name); ok && len(was.Members) > 1 {
 			return fmt.Errorf("tensor %.100q stands for %s codes that %.100q scales, so as %s it would pass for "+
 				"the weight; copy its .raw, or copy a mount without --stored",
 				t.Name, t.Replaces, was.Members[1].Name, t.DType)

@@ -91,8 +91,8 @@ func readShard(in source.Input) (*tensor.Container, error) {
 }
 
 func group(c *tensor.Container) (*tensor.Container, error) {
-	if group := Of(c).Group; group != nil {
-		return group(c)
+	if join := Of(c).Group; join != nil {
+		return join(c)
 	}
 	return c, nil
 }

@@ -80,10 +80,11 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 	if root.Folder != nil {
 		first, _, nested := strings.Cut(name, "/")
 		if _, err := root.Folder.Lookup(first); err != nil || !nested {
-			root = catalog.Entry{}
-			if root.Model, err = flags.find(source); err != nil {
+			model, err := flags.find(source)
+			if err != nil {
 				return tree.FS{}, err
 			}
+			root = catalog.Entry{Model: model}
 		}
 	}
 	shown, err := flags.newTree(root, tree.Options{})

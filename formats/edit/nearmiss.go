@@ -2,9 +2,53 @@ package edit
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
+
+	"modelfs/formats/transform/hf/checkpoint"
 )
+
+// checkIsMeant refuses a new key that is most likely a slip.
+func (k *keyEditor) checkIsMeant(key string) error {
+	if _, wasUnset := k.original.Lookup(key); wasUnset {
+		return nil
+	}
+	known, err := k.presentKeys()
+	if err != nil {
+		return err
+	}
+	known = append(known, slices.Sorted(maps.Keys(k.knownToFormat()))...)
+	const insist = "to add this key, give its type, as in KEY:string=VALUE"
+	if array, index, _ := strings.Cut(key, "["); index != "" {
+		return fmt.Errorf("it names no entry of an array: write KEY[NUMBER], with a key such as %.100q; %s",
+			cmp.Or(likelyKey(array, known), "tokenizer.ggml.tokens"), insist)
+	}
+	likely := likelyKey(key, known)
+	if dot := strings.LastIndexByte(key, '.'); dot >= 0 {
+		entry := key[:dot] + "[" + key[dot+1:] + "]"
+		if at, _ := findPlace(&k.Metadata, entry); at != nil {
+			likely = entry
+		}
+	}
+	if likely != "" {
+		return fmt.Errorf("there is no such key; did you mean %.100q? Or, %s", likely, insist)
+	}
+	return nil
+}
+
+// presentKeys returns the keys that the model came with. Those that edits add are no slips for each other.
+func (k *keyEditor) presentKeys() (keys []string, err error) {
+	if k.isCheckpoint() {
+		keys, err = checkpoint.Keys(k.Siblings)
+	}
+	for key := range k.original.All() {
+		keys = append(keys, key)
+	}
+	return keys, err
+}
 
 // likelyKey returns the one of the known keys that a key which is none of them was most likely meant
 // to be, or "": the one that it misspells, or else the one whose last words it has.

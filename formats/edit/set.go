@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"modelfs/formats"
@@ -164,16 +162,7 @@ func (k *keyEditor) change(key string, at *place, typeName, given string) (outco
 }
 
 func (k *keyEditor) add(key, typeName string, s Setting) (outcome string, err error) {
-	typ, err := meta.GuessType([]byte(s.Value))
-	var value meta.Value
-	switch {
-	case typeName != "":
-		value, err = parseAs(typeName, s.Value)
-	case err != nil || typ.Kind() == meta.JSON || s.FromFile || k.output.TextMetadata:
-		value, err = meta.Of(s.Value), nil
-	default:
-		value, err = typ.ParseText(s.Value)
-	}
+	value, err := k.newValue(typeName, s)
 	if err != nil {
 		return "", err
 	}
@@ -183,6 +172,18 @@ func (k *keyEditor) add(key, typeName string, s Setting) (outcome string, err er
 		outcome += "; it is in the metadata only, as config.json takes a new key as config.KEY"
 	}
 	return outcome, k.check(key)
+}
+
+// newValue returns the value of a new key, in the named type or else the one that it suggests.
+func (k *keyEditor) newValue(typeName string, s Setting) (meta.Value, error) {
+	if typeName != "" {
+		return parseAs(typeName, s.Value)
+	}
+	typ, err := meta.GuessType([]byte(s.Value))
+	if err != nil || typ.Kind() == meta.JSON || s.FromFile || k.output.TextMetadata {
+		return meta.Of(s.Value), nil
+	}
+	return typ.ParseText(s.Value)
 }
 
 func parseAs(typeName, given string) (meta.Value, error) {
@@ -198,45 +199,6 @@ func (k *keyEditor) check(key string) error {
 		return nil
 	}
 	return k.output.CheckKey(k.Metadata, key)
-}
-
-// checkIsMeant refuses a new key that is most likely a slip.
-func (k *keyEditor) checkIsMeant(key string) error {
-	if _, wasUnset := k.original.Lookup(key); wasUnset {
-		return nil
-	}
-	known, err := k.presentKeys()
-	if err != nil {
-		return err
-	}
-	known = append(known, slices.Sorted(maps.Keys(k.knownToFormat()))...)
-	const insist = "to add this key, give its type, as in KEY:string=VALUE"
-	if array, index, _ := strings.Cut(key, "["); index != "" {
-		return fmt.Errorf("it names no entry of an array: write KEY[NUMBER], with a key such as %.100q; %s",
-			cmp.Or(likelyKey(array, known), "tokenizer.ggml.tokens"), insist)
-	}
-	likely := likelyKey(key, known)
-	if dot := strings.LastIndexByte(key, '.'); dot >= 0 {
-		entry := key[:dot] + "[" + key[dot+1:] + "]"
-		if at, _ := findPlace(&k.Metadata, entry); at != nil {
-			likely = entry
-		}
-	}
-	if likely != "" {
-		return fmt.Errorf("there is no such key; did you mean %.100q? Or, %s", likely, insist)
-	}
-	return nil
-}
-
-// presentKeys returns the keys that the model came with. Those that edits add are no slips for each other.
-func (k *keyEditor) presentKeys() (keys []string, err error) {
-	if k.isCheckpoint() {
-		keys, err = checkpoint.Keys(k.Siblings)
-	}
-	for key := range k.original.All() {
-		keys = append(keys, key)
-	}
-	return keys, err
 }
 
 // knownToFormat returns the keys that have a meaning in the output's format, whether the model has them or not.

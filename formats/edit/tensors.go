@@ -134,11 +134,11 @@ func (changed changes) apply(tensors []*tensor.Tensor) (result []*tensor.Tensor)
 		if whole == nil {
 			continue
 		}
-		now := []*tensor.Tensor{whole}
 		if slices.ContainsFunc(t.Members, changed.has) {
-			now = changed.applyToMembers(t, whole.Stored())
+			result = append(result, changed.applyToMembers(t, whole.Stored())...)
+		} else {
+			result = append(result, whole)
 		}
-		result = append(result, now...)
 	}
 	return result
 }
