@@ -79,7 +79,7 @@ func checkDecodedCodes(c *tensor.Container) error {
 	}
 	original, err := c.With(c.Metadata, asStored)
 	if err == nil {
-		original, err = group(original)
+		original, err = Group(original)
 	}
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ func Read(in source.Input) (*tensor.Container, error) {
 		return nil, err
 	}
 	c.File = in.Name
-	return group(c)
+	return Group(c)
 }
 
 func readShard(in source.Input) (*tensor.Container, error) {
@@ -87,10 +87,11 @@ func readShard(in source.Input) (*tensor.Container, error) {
 		return nil, err
 	}
 	c.File, c.Partial = in.Name, true
-	return group(c)
+	return Group(c)
 }
 
-func group(c *tensor.Container) (*tensor.Container, error) {
+// Group joins the stored tensors that together make one weight in c's format.
+func Group(c *tensor.Container) (*tensor.Container, error) {
 	if join := Of(c).Group; join != nil {
 		return join(c)
 	}

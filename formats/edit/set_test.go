@@ -219,6 +219,18 @@ func TestEditsReachTheFilesOfACheckpoint(t *testing.T) {
 	}
 }
 
+func TestAMountSaysThatANewKeyIsNotInTheConfig(t *testing.T) {
+	for format, wantNote := range map[string]bool{"": true, safetensors.Name: false} {
+		var said string
+		edits := setting("author=me")
+		edits.For, edits.Report = format, func(line string) { said = line }
+		_, err := edits.Apply(checkpointWith(t, `{}`))
+		if err != nil || strings.Contains(said, "config.KEY") != wantNote {
+			t.Errorf("for %q it says %q, %v", format, said, err)
+		}
+	}
+}
+
 func TestRefusedSettingsOfACheckpoint(t *testing.T) {
 	c := checkpointWith(t, `{"rope": {"rope_theta": 1.0}, "hidden_size": 8}`)
 	wantRefused(t, c, setting("rope_theta=5"), `did you mean "rope.rope_theta"`)

@@ -50,10 +50,7 @@ func Read(folder source.Store, names []string) (*tensor.Container, error) {
 		return nil, err
 	}
 	// A copy of the stored tensors means what they meant in their file.
-	if group := formats.Of(c).Group; group != nil {
-		return group(c)
-	}
-	return c, nil
+	return formats.Group(c)
 }
 
 // A reader reads the files of one directory.
