@@ -139,6 +139,7 @@ func TestHarmlessSettingsAreAccepted(t *testing.T) {
 	for _, settings := range []string{
 		`"bits": 4, "damp_percent": 0.01, "desc_act": true, "model_file_base_name": "model", "true_sequential": true`,
 		`"meta": {"quantizer": ["gptqmodel:2.2.0"], "rotation": null}, "pack_dtype": "int32", "lm_head": true`,
+		`"hyb_act": true, "pack_impl": "cpu", "kv_cache_schema_version": 1, "act_per_tensor": true, "act_bits": 8`,
 		`"rotation": null, "adapter": {}, "transform_config": {}, "online": false, "note": "", "extra": []`,
 		`"config_groups": {"group_0": {}}, "ignore": ["lm_head"], "quantization_status": "compressed"`,
 		`"` + upProjection + `": {"group_size": 64, "bits": 8}`,
@@ -147,6 +148,28 @@ func TestHarmlessSettingsAreAccepted(t *testing.T) {
 	}
 	const ofModelOpt = `{"producer": {"name": "modelopt"}, "quantization": {"quant_algo": "FP8"}}`
 	folderOf(t, beside(quantizedLlama(t), "{}", "hf_quant_config.json", ofModelOpt), nil)
+}
+
+func TestUnsetReachesTheQuantizersOwnFiles(t *testing.T) {
+	const note = `{"note": 1}`
+	c := beside(quantizedLlama(t), `{"quantization_config": `+note+`}`,
+		"quantize_config.json", note, "hf_quant_config.json", `{"quantization": `+note+`}`)
+	refused(t, c, `"note"`)
+	edits := editing.Edits{Unset: []string{"quantization_config.note"}}
+	folderOf(t, must(edits.Apply(c)), nil)
+}
+
+func TestOwnCodeAccountsForItsParameters(t *testing.T) {
+	const config = `{"auto_map": {"AutoModel": "net.Net"}}`
+	const code = "self.q_scale = nn.Parameter(x)\nself.register_buffer(\n'sub_GN', x)\nself.scales = 2"
+	with := func(name string) *tensor.Container {
+		return beside(quantizedLlama(t, put(zeros(name, codec.F32, 4))), config, "net.py", code)
+	}
+	if _, kept := folderOf(t, with("attn.q_scale"), nil).weights(t).Tensor("attn.q_scale"); !kept {
+		t.Error("a parameter was taken for a scale of activations")
+	}
+	folderOf(t, with("vision.sub_GN"), nil)
+	refused(t, with("mlp.act.scales"), "may be the quantizer's")
 }
 
 // A refusal is a model without hf/, and a part of the reason.

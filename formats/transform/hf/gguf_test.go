@@ -156,7 +156,10 @@ func TestSettings(t *testing.T) {
 }
 
 func TestKeysThatDescribeAFileAreAccepted(t *testing.T) {
-	for _, key := range []string{"general.note", "quantize.imatrix.file", "mradermacher.quantized_by", "split.note"} {
+	for _, key := range []string{
+		"general.note", "quantize.imatrix.file", "mradermacher.quantized_by", "duynt.quantized.by", "split.note",
+		"tokenizer.ggml.add_padding_token", "tokenizer.ggml.eos_token_ids",
+	} {
 		if files := folderOf(t, edited(converted(t, "llama"), set(key, "x")), nil); files["tokenizer.json"] == nil {
 			t.Errorf("%s: there is no tokenizer", key)
 		}

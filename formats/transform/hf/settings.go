@@ -132,7 +132,7 @@ func isOfImages(key string) bool {
 // then those in which tools and publishers record how a file was made. A fork of llama.cpp may
 // keep anything under another, such as a rotation of the activations under "prism".
 var describingGroups = []string{
-	"general", "tokenizer", "split", "quantize", "imatrix", "training", "mradermacher", "unsloth",
+	"general", "tokenizer", "split", "quantize", "imatrix", "training", "mradermacher", "unsloth", "duynt",
 }
 
 // finish accepts the keys that leave the logits as they are, and fails on any other that was not

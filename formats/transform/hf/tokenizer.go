@@ -124,11 +124,14 @@ func tokenID(metadata meta.Map, role string) (int64, bool) {
 func hasUnknownKey(metadata meta.Map) bool {
 	known := []string{
 		"model", "pre", "tokens", "token_type", "token_type_count", "scores", "merges",
-		"add_bos_token", "add_eos_token", "add_sep_token", "add_space_prefix", "remove_extra_whitespaces",
+		"add_space_prefix", "remove_extra_whitespaces",
 	}
 	for key := range metadata.All() {
 		name, ok := strings.CutPrefix(key, tokenizerPrefix)
-		if ok && !slices.Contains(known, name) && !strings.Contains(name, "_token_id") {
+		// Ollama writes add_ROLE_token for every role. Only those of the first and the last token count.
+		isOfRole := strings.HasSuffix(name, "_token") && strings.HasPrefix(name, "add_") ||
+			strings.Contains(name, "_token_id")
+		if ok && !slices.Contains(known, name) && !isOfRole {
 			return true
 		}
 	}

@@ -1,11 +1,14 @@
 package checkpoint
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 
@@ -50,6 +53,7 @@ func (c *Checkpoint) Companions() (map[string]blob.Blob, error) {
 	found.addFolder(".", libraryFiles)
 	found.addCodeNamedIn(".", c.config.Settings)
 	found.addModules()
+	found.addTokenizerFolders(c.ModelType())
 	delete(found.files, hfconfig.Name)
 	if found.files["adapter_model.safetensors"] == nil && found.files["adapter_model.bin"] == nil {
 		delete(found.files, "adapter_config.json") // left over from a merge
@@ -59,7 +63,7 @@ func (c *Checkpoint) Companions() (map[string]blob.Blob, error) {
 
 // A collector gathers files. It opens only names that it finds in a listing, so it passes over a
 // reference that is broken or leads out of the folder. The library then meets that just as it does
-// in the source. The first failure of the storage sticks.
+// in the source. A file that is there but cannot be shown is a failure, and the first one sticks.
 type collector struct {
 	store    source.Store
 	listings map[string][]source.Entry
@@ -72,7 +76,7 @@ func newCollector(store source.Store) *collector {
 }
 
 func (c *collector) note(err error) {
-	if c.err == nil && source.IsTransient(err) {
+	if c.err == nil && !errors.Is(err, fs.ErrNotExist) {
 		c.err = err
 	}
 }
@@ -89,10 +93,32 @@ func (c *collector) list(folder string) []source.Entry {
 	return entries
 }
 
+// has reports whether a listing has the name. It denies hidden names, such as .env, and files
+// without an extension, such as token: no library calls its files so.
 func (c *collector) has(name string, isDir bool) bool {
-	wanted := source.Entry{Name: path.Base(name), IsDir: isDir}
-	return fs.ValidPath(name) && slices.Contains(c.list(path.Dir(name)), wanted)
+	base := path.Base(name)
+	if !fs.ValidPath(name) || base[0] == '.' || !isDir && path.Ext(base) == "" {
+		return false
+	}
+	entries := c.list(path.Dir(name))
+	i, found := slices.BinarySearchFunc(entries, base, func(entry source.Entry, base string) int {
+		return strings.Compare(entry.Name, base)
+	})
+	return found && entries[i].IsDir == isDir
 }
+
+// checkLink refuses a link that passes another kind of file off as one of the model's, as a link
+// from vocab.txt to a private key would. Caches name their files by digests.
+func checkLink(name, target string) error {
+	isNamesake := target == "" || strings.HasSuffix(target, "/"+name)
+	isAlike := strings.Contains(path.Base(target), path.Ext(name)) && !strings.Contains(target, "/.")
+	if isNamesake || isAlike || digest().MatchString(path.Base(target)) {
+		return nil
+	}
+	return fmt.Errorf("%.100q is a link to a file that may not be the model's; if it is, put a copy there", name)
+}
+
+var digest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9a-f]{30}`) })
 
 // addFile adds a file, and those that it refers to.
 func (c *collector) addFile(name string) {
@@ -100,6 +126,9 @@ func (c *collector) addFile(name string) {
 		return
 	}
 	in, err := c.store.Open(name)
+	if err == nil {
+		err = checkLink(name, in.Target())
+	}
 	if err != nil {
 		c.note(err)
 		return
@@ -128,22 +157,38 @@ func (c *collector) textOf(name string) []byte {
 	return text.FromEditor(saved)
 }
 
-// addFolder adds the files that match one of the patterns, and the folders of a processor's parts.
+// addFolder adds the files that match one of the patterns, and the named chat templates.
 func (c *collector) addFolder(folder, patterns string) {
-	wanted := strings.Fields(patterns)
-	for _, entry := range c.list(folder) {
-		name := path.Join(folder, entry.Name)
-		matches := func(pattern string) bool {
-			matched, _ := path.Match(pattern, entry.Name)
-			return matched
-		}
-		switch {
-		case !entry.IsDir && slices.ContainsFunc(wanted, matches):
+	for pattern := range strings.FieldsSeq(patterns) {
+		for _, name := range c.matching(folder, pattern) {
 			c.addFile(name)
-		case entry.IsDir && matches("additional_chat_templates"):
-			c.addFolder(name, "*.jinja")
-		case entry.IsDir && matches("*_tokenizer"):
-			c.addFolder(name, libraryFiles)
+		}
+	}
+	for _, name := range c.matching(path.Join(folder, "additional_chat_templates"), "*.jinja") {
+		c.addFile(name)
+	}
+}
+
+// matching returns the names in a folder that fit a pattern. A plain name is returned unchecked,
+// which saves a pass through a folder that may be huge.
+func (c *collector) matching(folder, pattern string) (names []string) {
+	if !strings.ContainsAny(pattern, "*[") {
+		return []string{path.Join(folder, pattern)}
+	}
+	for _, entry := range c.list(folder) {
+		if matched, _ := path.Match(pattern, entry.Name); matched {
+			names = append(names, path.Join(folder, entry.Name))
+		}
+	}
+	return names
+}
+
+// addTokenizerFolders adds the further tokenizers that a processor or a RAG model keeps in folders.
+// Beside another model, such a folder is somebody's own.
+func (c *collector) addTokenizerFolders(modelType string) {
+	if modelType == "rag" || c.files["processor_config.json"] != nil || c.files["preprocessor_config.json"] != nil {
+		for _, folder := range c.matching(".", "*_tokenizer") {
+			c.addFolder(folder, libraryFiles)
 		}
 	}
 }
@@ -210,4 +255,19 @@ func (c *collector) addNamedInCode(name string) {
 			c.addFile(path.Join(path.Dir(name), match[1]))
 		}
 	}
+}
+
+// ownParameters returns the names that the model's own code gives its parameters and buffers.
+func (c *Checkpoint) ownParameters() (map[string]bool, error) {
+	code := newCollector(c.stored.Siblings)
+	code.addCodeNamedIn(".", c.config.Settings)
+	definitions := regexp.MustCompile(
+		`self\.(\w+)\s*=[\s\w.(]*\bParameter\(|register_(?:buffer|parameter)\(\s*["'](\w+)`)
+	names := map[string]bool{}
+	for name := range code.files {
+		for _, match := range definitions.FindAllStringSubmatch(string(code.textOf(name)), -1) {
+			names[match[1]+match[2]] = true
+		}
+	}
+	return names, code.err
 }

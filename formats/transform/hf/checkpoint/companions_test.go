@@ -2,6 +2,8 @@ package checkpoint_test
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -11,12 +13,14 @@ import (
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/internal/modeltest"
 )
 
 // unrelated are the files that no test may see.
 const unrelated = `token .env train.py trainer_state.json training_args.bin optimizer.pt README.md deepspeed_config.json
 	model.safetensors pytorch_model.bin quantize_config.json checkpoint-5/config.json checkpoint-5/tokenizer.json
-	.git/config 1_Pooling/token additional_chat_templates/notes.txt qformer_tokenizer/token`
+	.git/config 1_Pooling/token additional_chat_templates/notes.txt qformer_tokenizer/token
+	.docker/config.json`
 
 func companionsIn(folder source.Store) (map[string]blob.Blob, error) {
 	c, err := checkpoint.Open(&tensor.Container{Siblings: folder})
@@ -34,8 +38,9 @@ func TestCompanions(t *testing.T) {
 	}{
 		"tokenizers": {
 			empty: `tokenizer.json tokenizer.4.0.0.json tokenizer.model.v3 generation_config.json qwen.tiktoken
-				additional_chat_templates/tools.jinja qformer_tokenizer/vocab.txt`,
+				additional_chat_templates/tools.jinja qformer_tokenizer/vocab.txt preprocessor_config.json`,
 		},
+		"a tokenizer that no processor reads": {hidden: map[string]string{"my_tokenizer/vocab.txt": ""}},
 		"sentence-transformers": {
 			shown: map[string]string{
 				"modules.json": "\ufeff" + `[{"path": "", "type": "custom_st.Transformer"}, {"path": "./1_Pooling/"},
@@ -44,6 +49,12 @@ func TestCompanions(t *testing.T) {
 			},
 			empty: `sentence_bert_config.json config_sentence_transformers.json custom_st.py 1_Pooling/config.json
 				2_Dense/config.json 2_Dense/model.safetensors 4_Router/query_0_Dense/pytorch_model.bin`,
+		},
+		"references to private files": {
+			shown: map[string]string{
+				"modules.json": `[{"path": ".docker", "type": "words.A"}]`,
+				"words.py":     "vocab_files_names = {'a': '.env', 'b': 'token'}",
+			},
 		},
 		"references that lead nowhere": {
 			shown: map[string]string{
@@ -83,6 +94,47 @@ func TestCompanions(t *testing.T) {
 		if got := slices.Sorted(maps.Keys(files)); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: got %v, want %v (error: %v)", name, got, want, err)
 		}
+	}
+}
+
+// onDisk returns a model's folder, and the companions that it has by the time they are asked for.
+func onDisk(t *testing.T) (folder string, companions func() (map[string]blob.Blob, error)) {
+	folder = t.TempDir() + "/model"
+	modeltest.WriteFile(t, folder+"/config.json", []byte("{}"))
+	files := source.NewSetOn(new(source.Disk))
+	t.Cleanup(files.Close)
+	return folder, func() (map[string]blob.Blob, error) { return companionsIn(files.Folder(folder)) }
+}
+
+func TestLinksMustLeadToAModelsFile(t *testing.T) {
+	for target, isShown := range map[string]bool{
+		"../.cache/base/vocab.json":                          true,
+		"../.cache/blobs/" + strings.Repeat("0123456789", 4): true,
+		"../other-vocab.json":                                true,
+		"vocab.json.v3":                                      true,
+		"token":                                              false,
+		".env":                                               false,
+		"../.ssh/id_rsa":                                     false,
+		"../.config/credentials.json":                        false,
+	} {
+		folder, companions := onDisk(t)
+		modeltest.WriteFile(t, filepath.Join(folder, target), nil)
+		if err := os.Symlink(target, folder+"/vocab.json"); err != nil {
+			t.Fatal(err)
+		}
+		files, err := companions()
+		if (files["vocab.json"] != nil) != isShown || (err == nil) != isShown {
+			t.Errorf("%s: got %v (error: %v)", target, files, err)
+		}
+	}
+}
+
+func TestUnfinishedDownloadIsNoAbsentFile(t *testing.T) {
+	folder, companions := onDisk(t)
+	modeltest.WriteFile(t, folder+"/modules.json", []byte("[]"))
+	modeltest.WriteFile(t, folder+"/modules.json.aria2", nil)
+	if _, err := companions(); err == nil || !strings.Contains(err.Error(), "unfinished") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	_ "embed" // the lists of names
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,6 +55,13 @@ func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor
 		hasLinearConv1D: c.ModelType() == "gpt2" && HasLinearConv1D(c.stored),
 		hasBlocks:       c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, isInBlocks),
 	}
+	if c.HasOwnCode() {
+		own, err := c.ownParameters()
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(d.parameters, own)
+	}
 	for _, t := range c.stored.Tensors {
 		if _, err := t.Data(); err != nil {
 			return nil, err
@@ -65,12 +73,13 @@ func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor
 	var weights []*tensor.Tensor
 	for _, t := range c.stored.Tensors {
 		var err error
+		_, role := cutLast(t.Name)
 		switch {
 		case isOfNumberedExpert(t.Name) && !loadsNumberedExperts:
 			err = fmt.Errorf("tensor %.100q is one expert's, but a float model of type %.60q may need them stacked",
 				t.Name, c.ModelType())
 		case t.IsGrouped():
-		case hfconfig.EffectOf(t.Name) == hfconfig.QuantizesActivations:
+		case hfconfig.EffectOf(t.Name) == hfconfig.QuantizesActivations && !d.parameters[role]:
 			continue
 		default:
 			err = d.checkUnquantized(t)

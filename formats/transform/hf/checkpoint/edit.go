@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,7 +90,7 @@ func edit(folder source.Store, key string, value *string) (source.Store, bool, e
 	case key == templateKey:
 		err = edited.setTemplate(value)
 	default:
-		err = edited.setKey(key, value, isNew)
+		err = cmp.Or(edited.setKey(key, value, isNew), edited.unsetCopies(key))
 	}
 	return edited, true, err
 }
@@ -105,6 +106,24 @@ func (o overlay) setKey(key string, value *string, isNew bool) error {
 		})
 		if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// unsetCopies removes a setting of quantization from the files in which quantizers repeat it.
+// It does nothing for another key.
+func (o overlay) unsetCopies(key string) error {
+	outer, setting, _ := strings.Cut(key, ".")
+	if !isQuantization(outer) || setting == "" {
+		return nil
+	}
+	remove := func([]byte) ([]byte, error) { return nil, nil }
+	for _, side := range hfconfig.SideFiles() {
+		for _, copied := range []string{setting, "quantization." + setting} { // the second is ModelOpt's
+			if err := o.changeKey(side.Name, copied, remove); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -83,12 +83,16 @@ func (c *Checkpoint) checkFile() error {
 		main = mainAmong(names...)
 	}
 	if main != "" {
-		other, err := c.openSibling(main)
-		if err == nil {
-			return c.checkHasTensorsOf(other)
-		}
-		if source.IsTransient(err) {
+		var mismatch error
+		err := source.Consult(c.stored.Siblings, main, func(in source.Input) error {
+			other, err := formats.Read(in)
+			if err == nil {
+				mismatch = c.checkHasTensorsOf(other)
+			}
 			return err
+		})
+		if err == nil || source.IsTransient(err) {
+			return cmp.Or(err, mismatch)
 		}
 	}
 	if !c.hasLastLayer(c.config.Settings) {
@@ -96,14 +100,6 @@ func (c *Checkpoint) checkFile() error {
 			file, hfconfig.Name, c.WeightsName())
 	}
 	return nil
-}
-
-func (c *Checkpoint) openSibling(name string) (*tensor.Container, error) {
-	in, err := c.stored.Siblings.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	return formats.Read(in)
 }
 
 func (c *Checkpoint) checkHasTensorsOf(main *tensor.Container) error {

@@ -20,11 +20,13 @@ const harmlessSettings = `
 	damp_auto_increment dynamic lm_head meta model_name_or_path model_file_base_name is_marlin_format
 	dataset tokenizer batch_size model_seqlen max_input_length pad_token_id cache_block_outputs
 	block_name_to_quantize module_name_preceding_first_block modules_in_block_to_quantize
-	use_exllama disable_exllama use_cuda_fp16 exllama_config
+	use_exllama disable_exllama use_cuda_fp16 exllama_config hyb_act mse pack_impl activation
 ` + /* what AutoRound adds when it writes for GPTQ or AWQ */ `
 	autoround_version provider data_type iters lr minmax_lr nsamples seqlen gradient_accumulate_steps amp
 	enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input low_gpu_mem_usage scale_dtype
-	to_quant_block_names
+	to_quant_block_names quant_block_list enable_full_range sampler seed nblocks not_use_best_mse dynamic_max_gap
+	act_bits act_data_type act_dynamic act_group_size act_sym
+	static_kv_dtype static_kv_granularity static_attention_dtype static_attention_granularity
 ` + /* AWQ */ `
 	zero_point w_bit q_group_size do_fuse fuse_max_seq_len modules_to_fuse
 ` + /* bitsandbytes */ `
@@ -32,12 +34,13 @@ const harmlessSettings = `
 	bnb_4bit_quant_type bnb_4bit_use_double_quant llm_int8_enable_fp32_cpu_offload llm_int8_has_fp16_weight
 	llm_int8_skip_modules llm_int8_threshold
 ` + /* FP8 */ `
-	activation_scheme activation_scale_ub weight_block_size scale_fmt fmt expert_dtype
+	activation_scheme activation_scale_ub weight_block_size scale_fmt fmt expert_dtype weight_per_tensor act_per_tensor
 ` + /* compressed-tensors */ `
 	config_groups ignore kv_cache_scheme quantization_status global_compression_ratio sparsity_config
 	use_optimized_inference run_compressed
 ` + /* ModelOpt */ `
 	producer quant_algo kv_cache_quant_algo exclude_modules quantized_layers packed_modules_mapping
+	kv_cache_deployment_supported kv_cache_quantized_layers kv_cache_schema_version
 ` + /* MLX */ `
 	mode
 `
@@ -101,7 +104,7 @@ func (c *Checkpoint) checkSettings(settings hfconfig.Settings) error {
 }
 
 func unknownSetting(key string) error {
-	return fmt.Errorf("the quantization setting %.60q may change the results; if it does not, remove it", key)
+	return fmt.Errorf("the quantization setting %.60q may change the results; if it does not, --unset it", key)
 }
 
 // isOff reports whether a JSON value is null, false or empty.
