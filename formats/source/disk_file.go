@@ -27,6 +27,8 @@ type diskFile struct {
 	known   atomic.Pointer[status] // the latest status that still had the contents of the first
 	changed atomic.Bool
 	watch   atomic.Pointer[watch]
+	// hadWriter says that the file was open for writing when its watch began.
+	hadWriter bool
 
 	// handle is used until the file is unheld. After that, each read opens one of its own.
 	handle *handle

@@ -3,11 +3,13 @@ package source
 import (
 	"container/list"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,11 +26,16 @@ import (
 //   - Whether it also fails the open files depends on the writer. One that came before the watch may
 //     have stored unseen. One that came after has moved the time if it stored anything, so it is
 //     harmless if the time still stands and nobody can have put it back, which gives IN_ATTRIB.
+//   - Events do not say who closed, and some file systems move no time for a store at all. So there,
+//     and wherever an earlier writer is known of, a close is harmless only if a touch explains it.
 const watchedEvents = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_OPEN | unix.IN_CLOSE
 
 // maxIdleWatches bounds the watches of closed files. They hold no descriptor, and are kept so that
 // a file that is opened again has the same revision unless it was written meanwhile.
 const maxIdleWatches = 2048
+
+// maxTouchAge is how long after a touch its writer's close may be looked at.
+const maxTouchAge = time.Second
 
 // watches serves the whole process, since a user may have few inotify descriptors.
 var watches = watcher{byID: map[int]*watch{}, started: make(chan struct{})}
@@ -80,6 +87,7 @@ func (ws *watcher) add(f *diskFile, fd int) (_ *watch, revision uint64) {
 		ws.revise(w)
 	}
 	ws.wake(w)
+	f.hadWriter = hasWriter(fd)
 	w.files[f], w.newcomers = true, 0
 	return w, w.revision
 }
@@ -187,8 +195,7 @@ func (ws *watcher) apply(w *watch, mask uint32) {
 func (ws *watcher) clear(w *watch, closes int, files []*diskFile) {
 	for _, f := range files {
 		if h, err := f.acquire(); err == nil {
-			// Here a store need not move any time, so only a touch explains the writer.
-			if now, _ := fstat(h.fd); now == f.opened && hidesStores(h.fd) {
+			if (f.hadWriter || hidesStores(h.fd)) && !f.wasJustTouched(h.fd) {
 				f.changed.Store(true)
 			}
 			_ = h.Return() // the file keeps the verdict
@@ -198,6 +205,21 @@ func (ws *watcher) clear(w *watch, closes int, files []*diskFile) {
 	defer ws.mu.Unlock()
 	ws.drain()
 	w.cleared = max(w.cleared, closes)
+}
+
+func (f *diskFile) wasJustTouched(fd int) bool {
+	now, _ := fstat(fd) // a failure shows as long ago
+	return now != f.opened && time.Since(time.Unix(0, now.ctime)) < maxTouchAge
+}
+
+// hasWriter reports whether anybody has the file open or mapped for writing, which is when Linux refuses
+// a read lease. It tells only the file's owner and root.
+func hasWriter(fd int) bool {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK) // at once, since a writer would wait
+	}
+	return errors.Is(err, unix.EAGAIN)
 }
 
 func hidesStores(fd int) bool {

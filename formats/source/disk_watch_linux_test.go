@@ -104,11 +104,16 @@ func TestAWriteIsSeenBehindANewLink(t *testing.T) {
 	wantChanged(t, file)
 }
 
-func TestStoresThroughAMappingShowWhenTheWriterCloses(t *testing.T) {
-	inMemory, err := os.MkdirTemp("/dev/shm", "modelfs") //nolint:usetesting // it must be on tmpfs
+func folderOnTmpfs(t *testing.T) string {
+	t.Helper()
+	folder, err := os.MkdirTemp("/dev/shm", "modelfs") //nolint:usetesting // t.TempDir may be on a disk
 	must(t, err)
-	defer os.RemoveAll(inMemory)
-	for place, folder := range map[string]string{"disk": t.TempDir(), "tmpfs": inMemory} {
+	t.Cleanup(func() { os.RemoveAll(folder) })
+	return folder
+}
+
+func TestStoresThroughAMappingShowWhenTheWriterCloses(t *testing.T) {
+	for place, folder := range map[string]string{"disk": t.TempDir(), "tmpfs": folderOnTmpfs(t)} {
 		for _, writerCame := range []string{"before", "after"} {
 			t.Run(place+"/"+writerCame, func(t *testing.T) {
 				path := modeltest.WriteFile(t, folder+"/"+writerCame, original)
@@ -128,6 +133,40 @@ func TestStoresThroughAMappingShowWhenTheWriterCloses(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAnEarlierWriterIsNotTakenForALaterReader(t *testing.T) {
+	path := modeltest.WriteFile(t, t.TempDir()+"/f", original)
+	store, closeWriter := mapForWriting(t, path)
+	store('1')
+	_, file := openWatched(t, path)
+	reader, err := os.Open(path)
+	must(t, err)
+	defer reader.Close()
+	store('2')
+	closeWriter()
+	await(t, "the close is looked at", source.ClosesAreCleared)
+	wantChanged(t, file)
+}
+
+func TestAnOldTouchExplainsNoWriter(t *testing.T) {
+	path := modeltest.WriteFile(t, folderOnTmpfs(t)+"/f", original)
+	_, file := openWatched(t, path)
+	must(t, touchAccessTime(path))
+	time.Sleep(source.MaxTouchAge)
+	wantOriginal(t, file)
+	store, closeWriter := mapForWriting(t, path)
+	store('1')
+	closeWriter()
+	await(t, "the close is looked at", source.ClosesAreCleared)
+	wantChanged(t, file)
+}
+
+func TestAWatchHoldsUpNoWriter(t *testing.T) {
+	path := modeltest.WriteFile(t, t.TempDir()+"/f", original)
+	openWatched(t, path)
+	writer, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK, 0) // it fails if there is a lease
+	must(t, err, writer.Close())
 }
 
 func TestAStoreIsSeenThoughTheTimeWasPutBack(t *testing.T) {

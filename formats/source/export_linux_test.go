@@ -18,5 +18,7 @@ func ClosesAreCleared() bool {
 	return true
 }
 
-// MaxIdleWatches is how many closed files stay watched.
-const MaxIdleWatches = maxIdleWatches
+const (
+	MaxIdleWatches = maxIdleWatches
+	MaxTouchAge    = maxTouchAge
+)
