@@ -62,6 +62,24 @@ func TestHFOfAnEditedEmbeddingModel(t *testing.T) {
 	}
 }
 
+func TestHFIsRefusedForALinkToAToken(t *testing.T) {
+	folder := t.TempDir()
+	if err := os.CopyFS(folder, os.DirFS(hfFamilies+"llama")); err != nil {
+		t.Fatal(err)
+	}
+	token := modeltest.WriteFile(t, t.TempDir()+"/token", []byte("secret"))
+	if err := os.Symlink(token, folder+"/vocab.txt"); err != nil {
+		t.Fatal(err)
+	}
+	model := folder + "/model.safetensors"
+	if info := mounttest.Output(t, "info", model); !strings.Contains(info, `none: "vocab.txt" is a link`) {
+		t.Errorf("info: %s", info)
+	}
+	if _, err := os.Stat(mounttest.Start(t, model).Path("hf/vocab.txt")); !os.IsNotExist(err) {
+		t.Errorf("the mount: %v", err)
+	}
+}
+
 func TestHFDiffPairsAConversion(t *testing.T) {
 	for _, family := range []string{"llama3", "qwen3moe", "gemma2", "gemma3", "gpt2"} {
 		mounttest.Output(t, "diff", hfFamilies+family, hfFamilies+family+".gguf")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
@@ -17,16 +18,20 @@ func fromCheckpoint(c *checkpoint.Checkpoint) (*model, error) {
 		return nil, err
 	}
 	for _, f := range families() {
-		if slices.Contains(f.modelTypes, c.ModelType()) && !c.HasOwnCode() {
-			err = f.checkCheckpoint(c, weights, decoded)
+		if !slices.Contains(f.modelTypes, c.ModelType()) || c.HasOwnCode() {
+			continue
+		}
+		if err := f.checkCheckpoint(c, weights, decoded); err != nil {
+			return nil, err
 		}
 	}
+	companions, err := c.Companions() // now, since one of them may be the reason for a refusal
 	return &model{
 		weights:     weights,
 		weightsName: c.WeightsName(),
 		config:      func(dtype string) ([]byte, error) { return c.Config(dtype), nil },
 		keepsDType:  !decoded,
-		companions:  c.Companions,
+		companions:  func() (map[string]blob.Blob, error) { return companions, nil },
 	}, err
 }
 
