@@ -32,7 +32,7 @@ type diskFile struct {
 
 	// handle is used until the file is unheld. After that, each read opens one of its own.
 	handle *handle
-	unheld atomic.Bool
+	unheld sync.Once
 	closed atomic.Bool
 }
 
@@ -125,11 +125,7 @@ func (f *diskFile) Lend(off int64, n int) ([]byte, blob.Loan) {
 	return h.mapping[off:][:n:n], h
 }
 
-func (f *diskFile) unhold() {
-	if !f.unheld.Swap(true) {
-		f.handle.release()
-	}
-}
+func (f *diskFile) unhold() { f.unheld.Do(f.handle.release) }
 
 func (f *diskFile) Close() {
 	f.closed.Store(true)

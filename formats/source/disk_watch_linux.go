@@ -64,8 +64,8 @@ type watch struct {
 	idleAt   *list.Element
 	// newcomers counts the descriptors that were opened since the latest of the files was added.
 	newcomers int
-	// closes counts the writers among them that have closed, and cleared those found harmless.
-	closes, cleared int
+	// suspects counts the writers among them that have closed and are yet to be cleared.
+	suspects int
 }
 
 // add makes events reach f. It returns nil if there is no inotify descriptor or watch to be had.
@@ -172,7 +172,7 @@ func (ws *watcher) apply(w *watch, mask uint32) {
 		ws.end(w)
 	case mask&unix.IN_MODIFY != 0,
 		mask&unix.IN_CLOSE_WRITE != 0 && w.newcomers == 0,
-		mask&unix.IN_ATTRIB != 0 && w.cleared < w.closes:
+		mask&unix.IN_ATTRIB != 0 && w.suspects > 0:
 		for f := range w.files {
 			f.changed.Store(true)
 		}
@@ -185,14 +185,14 @@ func (ws *watcher) apply(w *watch, mask uint32) {
 		w.newcomers = max(w.newcomers-1, 0)
 	case mask&unix.IN_CLOSE_WRITE != 0:
 		w.newcomers--
-		w.closes++
+		w.suspects++
 		ws.revise(w)
-		go ws.clear(w, w.closes, slices.Collect(maps.Keys(w.files)))
+		go ws.clear(w, slices.Collect(maps.Keys(w.files)))
 	}
 }
 
 // clear looks at the times as soon as a writer has closed, so that a later chmod raises no doubt.
-func (ws *watcher) clear(w *watch, closes int, files []*diskFile) {
+func (ws *watcher) clear(w *watch, files []*diskFile) {
 	for _, f := range files {
 		if h, err := f.acquire(); err == nil {
 			if (f.hadWriter || hidesStores(h.fd)) && !f.wasJustTouched(h.fd) {
@@ -204,7 +204,7 @@ func (ws *watcher) clear(w *watch, closes int, files []*diskFile) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.drain()
-	w.cleared = max(w.cleared, closes)
+	w.suspects--
 }
 
 func (f *diskFile) wasJustTouched(fd int) bool {

@@ -11,7 +11,7 @@ func ClosesAreCleared() bool {
 	defer HoldEvents()()
 	watches.drain()
 	for _, w := range watches.byID {
-		if w.cleared < w.closes {
+		if w.suspects > 0 {
 			return false
 		}
 	}
