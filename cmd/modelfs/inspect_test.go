@@ -54,6 +54,12 @@ func TestLsTakesACheckpointsArchitectureFromItsConfig(t *testing.T) {
 		`model.safetensors +safetensors +llama .*`)
 }
 
+func TestLsOfAFolderHeedsStored(t *testing.T) {
+	const awq = "../../formats/transform/grouped/testdata/awq"
+	wantLines(t, mounttest.Output(t, "ls", awq), `model.safetensors .* AWQ_INT4 .*`)
+	wantLines(t, mounttest.Output(t, "ls", "--stored", awq), `model.safetensors .* I32 .*`)
+}
+
 func TestInfoIsShortAndInert(t *testing.T) {
 	const hostile = "\x1b]0;title\x07\u009b2J"
 	template := strings.Repeat("{{ a }}\r\n", 1000) + hostile

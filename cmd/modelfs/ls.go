@@ -33,7 +33,7 @@ and makes the exit status 1.`,
 			return err
 		}
 		if root.Folder != nil {
-			return listModels(cmd.OutOrStdout(), root.Folder, *asJSON)
+			return listModels(cmd.OutOrStdout(), p, root.Folder, *asJSON)
 		}
 		m, err := p.load(root.Model)
 		if err != nil {

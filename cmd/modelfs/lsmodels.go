@@ -32,7 +32,7 @@ type projectorRow struct {
 	Audio *bool `json:"audio"`
 }
 
-func listModels(out io.Writer, folder catalog.Folder, asJSON bool) error {
+func listModels(out io.Writer, p *pipeline, folder catalog.Folder, asJSON bool) error {
 	var models []*catalog.Model
 	var troubles []error
 	for model, err := range catalog.Models(folder) {
@@ -44,7 +44,7 @@ func listModels(out io.Writer, folder catalog.Folder, asJSON bool) error {
 	}
 	rows := make([]modelRow, len(models))
 	err := parallel.Each(len(models), 2*runtime.GOMAXPROCS(0), func(i int) error {
-		rows[i] = describeModel(models[i])
+		rows[i] = describeModel(p, models[i])
 		return nil
 	})
 	if err != nil {
@@ -91,22 +91,21 @@ func writeModels(out io.Writer, rows []modelRow, asJSON bool) error {
 	return table.Write(out)
 }
 
-func describeModel(model *catalog.Model) modelRow {
-	files := source.NewSet()
-	defer files.Close()
-	c, err := model.Load(files)
+func describeModel(p *pipeline, model *catalog.Model) modelRow {
+	m, err := p.load(model)
 	if err != nil {
 		return modelRow{Path: model.Place, Error: strings.TrimPrefix(err.Error(), model.Path+": "), failure: err}
 	}
-	row := modelRow{Path: model.Place, summary: summarise(c, files)}
-	for key, value := range c.Metadata.All() {
+	defer m.Close()
+	row := modelRow{Path: model.Place, summary: summarise(m.Container, m.Files)}
+	for key, value := range m.Metadata.All() {
 		if strings.HasPrefix(key, "general.") && value.Kind() == meta.String {
 			row.General = append(row.General, term.Member{Name: key, Value: value})
 		}
 	}
-	if pairing, ok := model.Projector(c); ok {
+	if pairing, ok := model.Projector(m.Container); ok {
 		row.Projector = &projectorRow{Path: model.ProjectorPlace(pairing), Score: pairing.Score}
-		if c, err := pairing.Projector.Load(files); err == nil {
+		if c, err := pairing.Projector.Load(m.Files); err == nil {
 			if audio, ok := c.Metadata.Get("clip.has_audio_encoder").Bool(); ok {
 				row.Projector.Audio = &audio
 			}
