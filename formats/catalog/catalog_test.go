@@ -64,6 +64,11 @@ func TestFolders(t *testing.T) {
 			"shards with a damaged index",
 			copiesOf(t, checkpointShards).with(indexName, nil), firstShard + "! " + indexName + "!",
 		},
+		{
+			"a shard that its index omits",
+			modelsAt("m-1-of-2.pt m-2-of-2.pt").with("m.pt.index.json", []byte(`{"weight_map":{"w":"m-1-of-2.pt"}}`)),
+			"m-2-of-2.pt m.pt.index.json!",
+		},
 		{"indexes that list each other", files{
 			"a.bin.index.json": []byte(`{"weight_map":{"w":"b.bin.index.json"}}`),
 			"b.bin.index.json": []byte(`{"weight_map":{"w":"a.bin.index.json"}}`),

@@ -125,6 +125,7 @@ func TestWhatAFileOpens(t *testing.T) {
 		{"an index that omits a shard", with(filesOf(one, two), indexName, indexOf(one)), one, "t0 t1"},
 		{"a neighbour", with(filesOf(one, two, other), indexName, indexOf(one, two)), other, "t2"},
 		{"a neighbour of a damaged index", with(filesOf(other), indexName, []byte("{")), other, "t0"},
+		{"a whole file beside its damaged index", with(filesOf(single), indexName, []byte("{")), single, "t0"},
 		{"a stale index of one file", with(filesOf(single), indexName, indexOf(one, two)), indexName, "t0"},
 		{"an index of another model", with(filesOf(other), indexName, indexOf(one, two)), indexName, "are missing"},
 		{"a stale index of two", with(filesOf(one, two, single), indexName, indexOf("x.pt")), indexName,
