@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"unsafe"
 
 	"modelfs/formats/blob"
 	"modelfs/internal/modeltest"
@@ -172,4 +173,27 @@ func TestAPanicInACopyIsAnError(t *testing.T) {
 	if err := blob.Copy(t.Context(), io.Discard, broken); err == nil || !strings.Contains(err.Error(), "a bug") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestBytesAreLentInPlaceThroughSlicesAndConcatenations(t *testing.T) {
+	data := blob.Bytes("abcd")
+	b := blob.Concat(blob.Zeros(1), blob.Slice(data, 1, 3), data)
+	_ = blob.Borrow(func(in *blob.Loans) error {
+		for _, c := range []struct {
+			off  int64
+			n    int
+			want *byte
+		}{
+			{1, 3, &data[1]}, {2, 2, &data[2]}, {4, 4, &data[0]},
+			{0, 1, nil}, {2, 3, nil}, {1, 0, nil}, {-1, 1, nil}, {5, 4, nil},
+		} {
+			if got := in.InPlace(b, c.off, c.n); unsafe.SliceData(got) != c.want {
+				t.Errorf("%d bytes at %d: got %q", c.n, c.off, got)
+			}
+		}
+		if in.InPlace(data, 0, 1) == nil {
+			t.Error("the first byte is not lent")
+		}
+		return nil
+	})
 }
