@@ -2,24 +2,25 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"modelfs/formats/catalog"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
+	"modelfs/internal/recheck"
 )
 
 // These tests give a running mount to the commands, which must take it for its source.
 
-const (
-	awqCheckpoint = "../../formats/transform/grouped/testdata/awq"
-)
+const awqCheckpoint = "../../formats/transform/grouped/testdata/awq"
 
 // answer returns what a command says of a path, with that path's own name taken out.
 func answer(t *testing.T, command, path string, flags ...string) string {
@@ -238,7 +239,7 @@ func TestAMountOfAMount(t *testing.T) {
 	source := quantized(t, t.TempDir()+"/m.gguf", 1)
 	first := mounttest.Start(t, "--drop", "plain", source)
 	second := mounttest.Start(t, "--set", "general.name=second", first.Dir)
-	second.ExpectLog("the mount that was there is gone")
+	second.ExpectLog("the mount that was there is gone|made after it")
 	want := packedBytes(t, "out.gguf", "--drop", "plain", "--set", "general.name=second", source)
 	if !bytes.Equal(mt.ReadFile(t, second.Path("model.gguf")), want) {
 		t.Error("the second mount shows another model")
@@ -259,8 +260,10 @@ func TestAMountOfAMount(t *testing.T) {
 		listsNames(second.Dir, "error.txt metadata.json"))
 	wantRefusal(t, mounttest.Run(t, "hash", second.Dir), first.Dir)
 	mounttest.StartAt(t, first.Dir, "--drop", "blocks", source)
-	mounttest.Eventually(t, "it follows a new first mount", listsNames(second.Dir, "metadata.json plain.f32"))
-	wantSameAnswers(t, []string{"hash PATH"}, second.Dir, first.Dir)
+	time.Sleep(2 * recheck.Limit)
+	if !listsNames(second.Dir, "error.txt metadata.json")() {
+		t.Error("the second mount takes a new first mount for the old one")
+	}
 }
 
 func TestTakingFromAMountFollowsItsEdits(t *testing.T) {
@@ -272,18 +275,58 @@ func TestTakingFromAMountFollowsItsEdits(t *testing.T) {
 		t.Fatal("the tensor was not taken")
 	}
 	mounttest.Output(t, "umount", "--lazy", first.Dir)
-	mounttest.StartAt(t, first.Dir, "--take", "blocks="+donor, source) // the same files
-	mounttest.Eventually(t, "the cached pages are dropped", showsVersion(second.Path("plain.f32"), 1))
+	mounttest.Eventually(t, "the donor is missed", listsNames(second.Dir, "error.txt metadata.json"))
 }
 
-func TestAMountCannotCoverTheSourceOfItsSource(t *testing.T) {
+// abortIfStuck frees daemons that ask each other without end.
+func abortIfStuck(t *testing.T, points ...string) {
+	abort := func() {
+		for _, point := range points {
+			_ = unix.Unmount(point, unix.MNT_FORCE|unix.MNT_DETACH)
+		}
+	}
+	watchdog := time.AfterFunc(time.Minute, abort)
+	t.Cleanup(func() { watchdog.Stop() })
+}
+
+func TestAChangedLinkCannotLeadMountsInACircle(t *testing.T) {
+	folder := t.TempDir()
+	source, link := quantized(t, folder+"/m.gguf", 1), folder+"/link.gguf"
+	relink := func(target string) { noErrors(t, os.Symlink(target, link+".new"), os.Rename(link+".new", link)) }
+	relink(source)
+	first := mounttest.Start(t, "--set", "general.name=first", link)
+	byFile := mounttest.Start(t, first.Path("model.gguf"))
+	byOrigin := mounttest.Start(t, "--take", "*="+first.Dir, "--set", "general.name=second", source)
+	abortIfStuck(t, first.Dir, byFile.Dir, byOrigin.Dir)
+	first.ExpectLog("made after it")
+	byFile.ExpectLog("input/output error|changed while")
+	for target, cause := range map[string]string{
+		byFile.Path("model.gguf"): "input/output error",
+		byOrigin.Dir:              "too many mounts lead one to another",
+	} {
+		relink(target)
+		mounttest.Eventually(t, "the first mount refuses to follow", func() bool {
+			why, _ := os.ReadFile(first.Path("error.txt"))
+			return strings.Contains(string(why), "made after it")
+		})
+		mounttest.Eventually(t, "its reader says so", listsNames(byFile.Dir, "error.txt metadata.json"))
+		wantRefusal(t, mounttest.Run(t, "hash", first.Dir), cause)
+		relink(source)
+		mounttest.Eventually(t, "all is well again", showsVersion(byFile.Path("plain.f32"), 1))
+	}
+}
+
+func TestAMountOnTheSourceOfItsSourceFails(t *testing.T) {
 	empty := t.TempDir()
 	first := mounttest.Start(t, empty)
-	second := mounttest.Start(t, first.Dir)
-	// A daemon that did start would wait for itself, so the point is cleared by force.
-	defer func() { _ = unix.Unmount(empty, unix.MNT_FORCE|unix.MNT_DETACH) }()
-	for _, source := range []string{first.Dir, second.Dir} {
-		wantRefusal(t, mounttest.Run(t, "mount", source, empty), empty+" is both a source and the mount point")
+	abortIfStuck(t, first.Dir, empty)
+	second := mounttest.StartAt(t, empty, first.Dir)
+	for _, m := range []*mounttest.Mount{first, second} {
+		m.ExpectLog("leads back into the mount")
+		mounttest.Eventually(t, "a listing fails", func() bool {
+			_, err := os.ReadDir(m.Dir)
+			return errors.Is(err, unix.EIO)
+		})
 	}
 }
 
@@ -325,14 +368,16 @@ func TestAMountSeenFromAnotherNamespace(t *testing.T) {
 func TestRootsMountServesOthersWhatTheyMayRead(t *testing.T) {
 	folder := publicFolder(t)
 	public := quantized(t, folder+"/models/public.gguf", 1)
-	noErrors(t, os.Chmod(quantized(t, folder+"/models/private.gguf", 2), 0o600))
+	private := quantized(t, folder+"/models/private.gguf", 2)
+	noErrors(t, os.Chmod(private, 0o600))
 	secret := mt.WriteFile(t, folder+"/secret", []byte("a secret"))
 	noErrors(t, os.Chmod(secret, 0o600))
 	mounttest.StartAt(t, folder+"/all", "--allow-other", folder+"/models")
 	mounttest.StartAt(t, folder+"/edited", "--allow-other", "--set", "tokenizer.chat_template=@"+secret, public)
+	mounttest.StartAt(t, folder+"/taken", "--allow-other", "--take", "plain="+private, public)
 	runShell(t, asUser+`cd "$1"
 		diff <(as 1001 1001 "$2" hash all/public.gguf) <("$2" hash all/public.gguf)
-		for hidden in all/private.gguf edited; do
+		for hidden in all/private.gguf edited taken; do
 			test -s $hidden/$3
 			if as 1001 1001 cat $hidden/$3 || as 1001 1001 "$2" info $hidden; then exit 1; fi
 		done`, folder, mounttest.Binary, catalog.OriginName)

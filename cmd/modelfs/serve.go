@@ -7,7 +7,6 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -36,13 +35,12 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err != nil {
 		return err
 	}
-	read := slices.Clone(sources)
-	for _, take := range f.steps.Take {
-		read = append(read, take.Name)
+	for _, path := range sources {
+		if resolved, _, _ := f.models.Disk.Resolve(path); resolved == point {
+			return fmt.Errorf("%s is both a source and the mount point; choose another mount point", path)
+		}
 	}
-	if path, found := f.models.LeadsInto(point, read); found {
-		return fmt.Errorf("%s is both a source and the mount point; choose another mount point", path)
-	}
+	f.models.Disk.FenceLaterMounts()
 	signals := endingSignals()
 	f.options.Source = mountTableName(sources)
 	server, err := fusefs.Mount(point, shown.Root, f.options)

@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +55,8 @@ func (c *Catalog) liveDirectoryAt(resolved string, depth int) (*liveDirectory, e
 	if _, local := c.storage().(*source.Disk); !local {
 		return nil, nil
 	}
-	mount, ok := mountHolding(resolved)
+	device, _ := source.DeviceOf(resolved) // no mount has the device 0
+	mount, ok := mounttable.OnDevice(device)
 	if !ok {
 		return nil, nil
 	}
@@ -164,7 +163,7 @@ func (d *liveDirectory) adoptModel(original *Model) *Model {
 	model := *original
 	model.Variant = d.originPath + "\x00" + original.Variant // the steps make it another model
 	model.Place = ""
-	if below := d.relative(original.Place); below != "" {
+	if below, inside := relativeTo(d.Place, original.Place); inside && original.Place != "" {
 		model.Place = path.Join(d.place, below)
 	}
 	model.mounted = func(files *source.Set) (*tensor.Container, error) {
@@ -173,7 +172,7 @@ func (d *liveDirectory) adoptModel(original *Model) *Model {
 			return nil, err
 		}
 		if !stamp.Modified.Equal(d.began) {
-			return d.loadSuccessor(original, files)
+			return nil, &source.Error{Path: d.path, Err: errors.New("the mount that was there is gone")}
 		}
 		return d.catalog.Load(original, files, d.Steps)
 	}
@@ -191,26 +190,6 @@ func (d *liveDirectory) adoptModel(original *Model) *Model {
 		}
 	}
 	return &model
-}
-
-// loadSuccessor loads what a later mount has in the place of a model.
-func (d *liveDirectory) loadSuccessor(original *Model, files *source.Set) (*tensor.Container, error) {
-	if below := d.relative(original.Place); below != "" {
-		entry, _ := d.catalog.named(path.Join(path.Dir(d.originPath), below), ".")
-		if entry.Model != nil && entry.Model.mounted != nil {
-			return entry.Model.Load(files)
-		}
-	}
-	return nil, &source.Error{Path: d.path, Err: errors.New("the mount that was there is gone")}
-}
-
-// relative turns a place below the daemon's root into one below d, or "" if it lies outside.
-func (d *liveDirectory) relative(place string) string {
-	below, err := filepath.Rel(d.Place, place)
-	if place == "" || err != nil || !filepath.IsLocal(below) {
-		return ""
-	}
-	return below
 }
 
 // A liveFolder is a folder of the source, found through a mount.
@@ -234,33 +213,4 @@ func (f liveFolder) Lookup(name string) (Entry, error) {
 		return Entry{}, err
 	}
 	return f.mount.adopt(entry), nil
-}
-
-// LeadsInto returns a path that is or lies in a folder: one of those given, or one that a running
-// mount reads when these are read. A mount on that folder would wait for itself.
-func (c *Catalog) LeadsInto(folder string, paths []string) (string, bool) {
-	followed := map[string]bool{}
-	for pending := slices.Clone(paths); len(pending) > 0; pending = pending[1:] {
-		resolved, _, err := c.resolve(pending[0])
-		if err != nil {
-			resolved = filepath.Clean(pending[0]) // it may come to exist
-		}
-		if strings.HasPrefix(resolved+"/", folder+"/") {
-			return pending[0], true
-		}
-		mount, ok := mountHolding(resolved)
-		if !ok || followed[mount.Point] {
-			continue
-		}
-		followed[mount.Point] = true
-		if live, _ := c.liveDirectoryAt(mount.Point, maxMountDepth); live != nil {
-			pending = append(pending, live.paths()...)
-		}
-	}
-	return "", false
-}
-
-func mountHolding(resolved string) (mounttable.Mount, bool) {
-	device, _ := source.DeviceOf(resolved) // no mount has the device 0
-	return mounttable.OnDevice(device)
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,25 +18,14 @@ import (
 // maxLinks is Linux's own limit on the symbolic links in one path.
 const maxLinks = 40
 
-// ErrFenced reports a path that leads past the fence of [Disk.Fence].
-var ErrFenced = errors.New("leads back into the mount")
-
 // A Disk is the [Storage] of the local file system as one process sees it. It alone has links,
 // permissions and a fence. The zero value is ready to use.
 type Disk struct {
-	fence atomic.Uint64
+	fence fence
 }
 
 // NewSet returns an empty set of files on a disk without a fence.
 func NewSet() *Set { return NewSetOn(new(Disk)) }
-
-// Fence keeps the disk from entering the file system mounted at point, through links and bind
-// mounts too. A daemon that looked into its own mount would wait for itself.
-func (d *Disk) Fence(point string) error {
-	device, err := DeviceOf(point)
-	d.fence.Store(device)
-	return err
-}
 
 // A status is what stat(2) says of a file. It is the Version of the disk's stamps.
 type status struct {
@@ -104,7 +92,7 @@ func (s status) stamp() Stamp {
 
 // Stat implements [Storage].
 func (d *Disk) Stat(path string) (Stamp, error) {
-	if d.fence.Load() == 0 { // one call will do, where a walk takes one for each component
+	if !d.fence.isUp() { // one call will do, where a walk takes one for each component
 		found, err := statusAt(path, 0)
 		if err != nil {
 			return Stamp{}, storageError(path, &fs.PathError{Op: "stat", Path: path, Err: err})
@@ -213,10 +201,8 @@ func (d *Disk) walk(path string, searched func(folder string, found status)) (st
 }
 
 func (d *Disk) lstat(path string) (status, error) {
-	if fence := d.fence.Load(); fence != 0 {
-		if device, err := DeviceOf(path); err == nil && device == fence {
-			return status{}, ErrFenced
-		}
+	if d.fence.stops(path) {
+		return status{}, ErrFenced
 	}
 	return statusAt(path, unix.AT_SYMLINK_NOFOLLOW)
 }

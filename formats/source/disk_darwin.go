@@ -8,6 +8,11 @@ func DeviceOf(path string) (uint64, error) {
 	return found.device, err
 }
 
+func mountAt(path string) (mountID, error) {
+	device, err := DeviceOf(path)
+	return mountID{device: device}, err
+}
+
 // isLocal reports whether a page fault on the file waits for nothing slower than a disk.
 func isLocal(fd int) bool {
 	var st unix.Statfs_t
