@@ -130,6 +130,16 @@ func TestQuantizedMatricesGetTheFloatModelsOrder(t *testing.T) {
 	}
 }
 
+func TestModelsThatLoadNumberedExperts(t *testing.T) {
+	c := withType(t, "", asGrouped(zeros("mlp.experts.0.up_proj.weight", codec.F32, 4, 4)))
+	refused(t, c, "may need them stacked")
+	for _, config := range []string{
+		`{"text_config": {"model_type": "qwen3_moe"}}`, `{"auto_map": {}}`, `{"_class_name": "HiDream"}`,
+	} {
+		folderOf(t, beside(c, config), nil)
+	}
+}
+
 // withSettings returns a quantized model that has further settings of quantization.
 func withSettings(t testing.TB, settings string) *tensor.Container {
 	return beside(quantizedLlama(t), `{"quantization_config": {"quant_method": "fp8", `+settings+`}}`)

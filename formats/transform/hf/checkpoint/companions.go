@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 
@@ -112,13 +111,11 @@ func (c *collector) has(name string, isDir bool) bool {
 func checkLink(name, target string) error {
 	isNamesake := target == "" || strings.HasSuffix(target, "/"+name)
 	isAlike := strings.Contains(path.Base(target), path.Ext(name)) && !strings.Contains(target, "/.")
-	if isNamesake || isAlike || digest().MatchString(path.Base(target)) {
+	if isNamesake || isAlike || regexp.MustCompile(`[0-9a-f]{30}`).MatchString(path.Base(target)) {
 		return nil
 	}
 	return fmt.Errorf("%.100q is a link to a file that may not be the model's; if it is, put a copy there", name)
 }
-
-var digest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[0-9a-f]{30}`) })
 
 // addFile adds a file, and those that it refers to.
 func (c *collector) addFile(name string) {
@@ -207,67 +204,4 @@ func (c *collector) addModule(folder string, class any) {
 		c.addFolder(folder, libraryFiles+moduleFiles)
 	}
 	c.addClass(".", class)
-}
-
-// addCodeNamedIn adds the code that a configuration names as the model's own.
-func (c *collector) addCodeNamedIn(folder string, settings hfconfig.Settings) {
-	for _, classes := range settings.Object("auto_map") {
-		c.addClass(folder, classes)
-		slowAndFast, _ := classes.([]any)
-		for _, class := range slowAndFast {
-			c.addClass(folder, class)
-		}
-	}
-	pipelines := settings.Object("custom_pipelines")
-	for name := range pipelines {
-		c.addClass(folder, pipelines.Object(name)["impl"])
-	}
-	for key := range settings {
-		if strings.HasSuffix(key, "_config") {
-			c.addCodeNamedIn(folder, settings.Object(key))
-		}
-	}
-}
-
-// addClass adds the file of a class that is named as MODULE.CLASS.
-func (c *collector) addClass(folder string, class any) {
-	name, _ := class.(string)
-	if module, _ := cutLast(name); module != "" {
-		c.addFile(path.Join(folder, module+".py"))
-	}
-}
-
-// addNamedInCode adds the modules that Python code imports from its own folder, as transformers
-// finds them, and the vocabulary that a tokenizer declares.
-func (c *collector) addNamedInCode(name string) {
-	code := string(c.textOf(name))
-	imports := regexp.MustCompile(`(?m)^\s*(?:from\s+\.\s+import\s+([\w, ]+)|(?:from|import)\s+\.([\w.]+))`)
-	for _, match := range imports.FindAllStringSubmatch(code, -1) {
-		for module := range strings.SplitSeq(match[1]+match[2], ",") {
-			module, _, _ = strings.Cut(strings.TrimSpace(module), " ") // without "as NAME"
-			c.addFile(path.Join(path.Dir(name), strings.ReplaceAll(module, ".", "/")+".py"))
-		}
-	}
-	vocabularies := regexp.MustCompile(`(?i)\bvocab_files_names\s*=\s*\{[^}]*\}`)
-	values := regexp.MustCompile(`:\s*["']([^"']+)["']`)
-	for _, declaration := range vocabularies.FindAllString(code, -1) {
-		for _, match := range values.FindAllStringSubmatch(declaration, -1) {
-			c.addFile(path.Join(path.Dir(name), match[1]))
-		}
-	}
-}
-
-// ownParameters returns the names that the model's own code gives its parameters and buffers.
-func (c *Checkpoint) ownParameters() (map[string]bool, error) {
-	code := newCollector(c.stored.Siblings)
-	code.addCodeNamedIn(".", c.config.Settings)
-	definitions := regexp.MustCompile(
-		`self\.(\w+)\s*=[\s\w.(]*\bParameter\(|register_(?:buffer|parameter)\(\s*["'](\w+)`)
-	names := map[string]bool{}
-	for name := range code.files {
-		for _, match := range definitions.FindAllStringSubmatch(string(code.textOf(name)), -1) {
-			names[match[1]+match[2]] = true
-		}
-	}
-	return names, code.err
 }

@@ -50,6 +50,10 @@ func TestCompanions(t *testing.T) {
 			empty: `sentence_bert_config.json config_sentence_transformers.json custom_st.py 1_Pooling/config.json
 				2_Dense/config.json 2_Dense/model.safetensors 4_Router/query_0_Dense/pytorch_model.bin`,
 		},
+		"RAG": {
+			hidden: map[string]string{"config.json": `{"model_type": "rag"}`},
+			empty:  "generator_tokenizer/vocab.json",
+		},
 		"references to private files": {
 			shown: map[string]string{
 				"modules.json": `[{"path": ".docker", "type": "words.A"}]`,

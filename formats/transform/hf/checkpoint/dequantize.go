@@ -4,7 +4,6 @@ import (
 	_ "embed" // the lists of names
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -33,10 +32,34 @@ func (c *Checkpoint) hasGroupedWeights() bool {
 type dequantizer struct {
 	*Checkpoint
 	parameters, quantizedLayers map[string]bool
+	// loadsNumberedExperts is set if the float model loads from a module for each expert.
+	loadsNumberedExperts bool
 	// hasLinearConv1D is described at [HasLinearConv1D].
 	hasLinearConv1D bool
 	// hasBlocks is set for a gpt-oss whose experts are as OpenAI stores them: transposed.
 	hasBlocks bool
+}
+
+func (c *Checkpoint) newDequantizer() (dequantizer, error) {
+	numbered := wordSet(numberedExpertTypes)
+	d := dequantizer{
+		Checkpoint:      c,
+		parameters:      wordSet(parameterNames),
+		quantizedLayers: map[string]bool{},
+		loadsNumberedExperts: c.HasOwnCode() || c.isOfDiffusers() ||
+			numbered[c.ModelType()] || numbered[c.config.Object("text_config").String("model_type")],
+		hasLinearConv1D: c.ModelType() == "gpt2" && HasLinearConv1D(c.stored),
+		hasBlocks:       c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, isInBlocks),
+	}
+	for _, t := range c.stored.Tensors {
+		if _, err := t.Data(); err != nil {
+			return d, err
+		}
+		if layer, ok := strings.CutSuffix(t.Name, ".weight"); ok && t.IsGrouped() {
+			d.quantizedLayers[layer] = true
+		}
+	}
+	return d, c.addOwnParameters(d.parameters)
 }
 
 func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor, error) {
@@ -45,37 +68,15 @@ func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor
 			return nil, err
 		}
 	}
-	numbered := wordSet(numberedExpertTypes)
-	loadsNumberedExperts := c.HasOwnCode() || c.isOfDiffusers() ||
-		numbered[c.ModelType()] || numbered[c.config.Object("text_config").String("model_type")]
-	d := dequantizer{
-		Checkpoint:      c,
-		parameters:      wordSet(parameterNames),
-		quantizedLayers: map[string]bool{},
-		hasLinearConv1D: c.ModelType() == "gpt2" && HasLinearConv1D(c.stored),
-		hasBlocks:       c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, isInBlocks),
-	}
-	if c.HasOwnCode() {
-		own, err := c.ownParameters()
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(d.parameters, own)
-	}
-	for _, t := range c.stored.Tensors {
-		if _, err := t.Data(); err != nil {
-			return nil, err
-		}
-		if layer, ok := strings.CutSuffix(t.Name, ".weight"); ok && t.IsGrouped() {
-			d.quantizedLayers[layer] = true
-		}
+	d, err := c.newDequantizer()
+	if err != nil {
+		return nil, err
 	}
 	var weights []*tensor.Tensor
 	for _, t := range c.stored.Tensors {
-		var err error
 		_, role := cutLast(t.Name)
 		switch {
-		case isOfNumberedExpert(t.Name) && !loadsNumberedExperts:
+		case isOfNumberedExpert(t.Name) && !d.loadsNumberedExperts:
 			err = fmt.Errorf("tensor %.100q is one expert's, but a float model of type %.60q may need them stacked",
 				t.Name, c.ModelType())
 		case t.IsGrouped():
