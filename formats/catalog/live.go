@@ -28,7 +28,7 @@ type liveDirectory struct {
 	catalog *Catalog
 	// path is as the user wrote it, and place is where the directory is below the user's root.
 	path, place string
-	// originPath has the time at which the mount began, which tells it from a later one there.
+	// began is the time of the file at originPath. It tells this mount from a later one there.
 	originPath string
 	began      time.Time
 }
@@ -50,7 +50,8 @@ func (c *Catalog) mounted(path, resolved, place string) (Entry, bool, error) {
 	return live.adopt(entry), true, nil
 }
 
-// liveDirectoryAt returns nil for a path that stands for itself.
+// liveDirectoryAt returns nil for a path that stands for itself. It follows the mounts behind this
+// one too, up to depth of them, so that a circle is refused before a model is loaded through it.
 func (c *Catalog) liveDirectoryAt(resolved string, depth int) (*liveDirectory, error) {
 	if _, local := c.storage().(*source.Disk); !local {
 		return nil, nil
