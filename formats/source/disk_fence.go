@@ -11,7 +11,8 @@ import (
 )
 
 // ErrFenced reports a path that [Disk.Fence] or [Disk.FenceLaterMounts] keeps the disk from.
-var ErrFenced = errors.New("leads back into the mount, or into a modelfs mount that was made after it")
+var ErrFenced = errors.New(
+	"leads back into the mount, or into a modelfs mount that was made after it; in that case mount this one again")
 
 // A fence keeps a daemon out of the mounts that could lead back to it.
 type fence struct {
