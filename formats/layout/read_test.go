@@ -271,11 +271,11 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 	}
 }
 
-func TestAnArraySavedBehindAnotherIsAnOddity(t *testing.T) {
+func TestAFileOfTwoArraysIsRefused(t *testing.T) {
 	array := copied(t, "testdata/first/npy")["ids.npy"]
-	c := directory{"ids.npy": slices.Concat(array, array)}.mustRead(t)
-	if len(c.Oddities) != 1 || !strings.HasPrefix(c.Oddities[0], "ids.npy: 148 bytes follow") {
-		t.Errorf("the oddities are %q", c.Oddities)
+	_, err := directory{"ids.npy": slices.Concat(array, array)}.read()
+	if err == nil || !strings.Contains(err.Error(), "ids.npy: it holds 2 arrays") {
+		t.Errorf("got %v", err)
 	}
 }
 
