@@ -78,7 +78,8 @@ func replayTranscript(t *testing.T, want string) {
 		}
 	}
 	const replay = `cd "$0"; for command; do printf '$ %s' "$command"; eval "$command" 2>&1; done`
-	if got := mounttest.RunProgram(t, "bash", append([]string{"-c", replay, folder}, commands...)...).Stdout; got != want {
+	got := mounttest.RunProgram(t, "bash", append([]string{"-c", replay, folder}, commands...)...).Stdout
+	if got != want {
 		t.Errorf("the shell printed\n%s\nbut the page has\n%s", got, want)
 	}
 }

@@ -31,7 +31,8 @@ func stampedModel(version int) []byte {
 	const idQ8_0, blockLen = 8, 32
 	values, blocks := make([]float32, stampedValues), []byte{}
 	for i := range values {
-		if values[i] = stampedValue(version, i); i%blockLen == 0 {
+		values[i] = stampedValue(version, i)
+		if i%blockLen == 0 {
 			blocks = binary.LittleEndian.AppendUint16(blocks, float16.Fromfloat32(float32(version)).Bits())
 		}
 		blocks = append(blocks, byte(stampedValue(1, i)))

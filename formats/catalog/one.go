@@ -150,7 +150,7 @@ func (c *Catalog) described(folder string, entries []Entry) (*Model, error) {
 	configs := slices.DeleteFunc(slices.Clone(configNames), func(name string) bool {
 		return !c.exists(folder + "/" + name)
 	})
-	main, _ := shards.Main(slices.AppendSeq(configs, maps.Keys(models)))
+	main, _ := shards.Main(append(configs, slices.Sorted(maps.Keys(models))...))
 	files := c.NewSet()
 	defer files.Close()
 	config, err := hfconfig.Read(files.Folder(folder), hfconfig.Name)
