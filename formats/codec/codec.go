@@ -1,9 +1,9 @@
-// Package codec turns the stored bytes of a tensor into float32 values, and
-// narrows those to float16 or bfloat16. It does no I/O.
+// Package codec turns the stored bytes of a tensor into float32 values, and those
+// into float16, bfloat16 or ggml's quantized types. It does no I/O.
 //
 // A [Type] is a row of one table, and its data is a run of fixed-size blocks
 // that decode independently. The result is the same bits on every CPU, NaNs
-// included; docs/types.md has the rules. Nothing here allocates, keeps state or
+// included; docs/types.md has the rules. Nothing here keeps state or
 // touches a byte outside its arguments, so every function is safe for
 // concurrent use. Lengths that disagree are the caller's bug, and panic.
 package codec
@@ -36,6 +36,7 @@ type Type struct {
 
 	portable decoder // nil for the complex types; a quantized type's gets one block at a time
 	kernels  [len(targetBytes)]byLevel[kernel]
+	encode   encoder // nil for a type that is only read
 }
 
 // A decoder fills dst from src, which hold the same whole number of blocks.

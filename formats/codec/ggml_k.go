@@ -41,12 +41,16 @@ func decodeQ5K(dst []float32, b []byte) {
 func scaleSixBitGroups(dst []float32, codes *[256]byte, header []byte) {
 	d, dmin := half(header), half(header[2:])
 	for g := range 8 {
-		s, m := header[4+g]&63, header[8+g]&63
-		if g >= 4 {
-			s, m = header[8+g]&15|header[g]>>6<<4, header[8+g]>>4|header[4+g]>>6<<4
-		}
+		s, m := sixBitPair(header, g)
 		biased(0).scaleLess(dst[32*g:], codes[32*g:][:32], product(d, float32(s)), product(dmin, float32(m)))
 	}
+}
+
+func sixBitPair(header []byte, g int) (scale, minimum byte) {
+	if g < 4 {
+		return header[4+g] & 63, header[8+g] & 63
+	}
+	return header[8+g]&15 | header[g]>>6<<4, header[8+g]>>4 | header[4+g]>>6<<4
 }
 
 func decodeQ6K(dst []float32, b []byte) {
