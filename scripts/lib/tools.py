@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 WORK = Path(os.environ.get("MODELFS_WORK", Path.home() / ".cache/modelfs-dev"))
 LLAMA = WORK / "llama"
+RELEASED = "5cad029"  # the commit that benchmarks compare this checkout with
 
 Arg = str | Path
 
@@ -37,6 +38,18 @@ def binary() -> Path:
     return go_program("cmd/modelfs")
 
 
+@functools.cache
+def released_binary() -> Path:
+    """modelfs as of the commit RELEASED, built once from git's history."""
+    built = WORK / "bin" / RELEASED / "modelfs"
+    if not built.exists():
+        with scratch() as folder:
+            run("git", "-C", ROOT, "archive", "-o", folder / "source.tar", RELEASED)
+            run("tar", "-C", folder, "-xf", folder / "source.tar")
+            run("env", "CGO_ENABLED=0", "go", "-C", folder, "build", "-buildvcs=false", "-o", built, "./cmd/modelfs")
+    return built
+
+
 def modelfs(*args: Arg, statuses: tuple[int, ...] = (0,)) -> str:
     return run(binary(), *args, statuses=statuses)
 
@@ -54,15 +67,17 @@ def scratch() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def mounted(*args: Arg) -> Iterator[Path]:
-    """Runs modelfs mount with the given flags and sources, and yields the mount point."""
+def mounted(*args: Arg, program: Path | None = None) -> Iterator[Path]:
+    """Runs modelfs mount with the given flags and sources, and yields the mount point.
+    program is another build than this checkout's, such as released_binary()."""
+    program = program or binary()
     point = Path(tempfile.mkdtemp(prefix="modelfs-"))
     try:
-        modelfs("mount", *args, point)
+        run(program, "mount", *args, point)
         try:
             yield point
         finally:
-            modelfs("umount", "--lazy", point)  # the caller may still have a file mapped
+            run(program, "umount", "--lazy", point)  # the caller may still have a file mapped
     finally:
         point.rmdir()
 
