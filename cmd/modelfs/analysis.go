@@ -60,6 +60,12 @@ type selection struct {
 	chosen map[string]bool
 }
 
+// newSelection takes a command's arguments, among which may be @FILE.
+func newSelection(args []string) (*selection, error) {
+	globs, err := readPatterns(args)
+	return &selection{globs: globs}, err
+}
+
 // resolve matches the globs against the names in all the models. Each glob must match one.
 // unopened, unless nil, says why some names are missing.
 func (s *selection) resolve(names []string, unopened error) error {

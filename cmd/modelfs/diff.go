@@ -50,7 +50,11 @@ has is a difference.`,
 		if flags.Changed("tolerance") {
 			d.options.Tolerance = tolerance
 		}
-		d.selection.globs = args[2:]
+		var err error
+		d.selection, err = newSelection(args[2:])
+		if err != nil {
+			return err
+		}
 		return d.run(args[0], args[1], *asJSON)
 	}
 	return cmd
@@ -61,7 +65,7 @@ type differ struct {
 	*pipeline
 	cmd       *cobra.Command
 	options   report.DiffOptions
-	selection selection
+	selection *selection
 	plot      plotFlag
 }
 
@@ -169,7 +173,7 @@ func (d *differ) compare(models catalog.Pair) (*report.Diff, error) {
 	if pair.unaligned != nil {
 		warn(fmt.Errorf("tensors are paired by their own names: %w", pair.unaligned))
 	}
-	pair.Pairs, err = selected(&d.selection, pair.Pairs, pairName)
+	pair.Pairs, err = selected(d.selection, pair.Pairs, pairName)
 	if err != nil && pair.Converted {
 		err = fmt.Errorf("%w; against a GGUF conversion the names are GGUF's, such as blk.0.attn_q.weight", err)
 	}

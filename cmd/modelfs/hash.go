@@ -26,6 +26,10 @@ order of the tensors, the sharding, the file's name or the metadata.`,
 	byValue := cmd.Flags().Bool("values", false,
 		"hash decoded values, so that equal weights match across formats and types")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		chosen, err := newSelection(args[1:])
+		if err != nil {
+			return err
+		}
 		model, err := p.open(args[0])
 		if err != nil {
 			return err
@@ -34,7 +38,7 @@ order of the tensors, the sharding, the file's name or the metadata.`,
 		hash := func(progress pieces.Progress, tensors []*tensor.Tensor) []*digest.Result {
 			return digest.Tensors(progress, tensors, *byValue)
 		}
-		results, err := analyseTensors(cmd, model, &selection{globs: args[1:]}, hash)
+		results, err := analyseTensors(cmd, model, chosen, hash)
 		if err != nil {
 			return err
 		}

@@ -21,12 +21,16 @@ cover the finite values.`,
 	}
 	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		chosen, err := newSelection(args[1:])
+		if err != nil {
+			return err
+		}
 		model, err := p.open(args[0])
 		if err != nil {
 			return err
 		}
 		defer model.Close()
-		results, err := analyseTensors(cmd, model, &selection{globs: args[1:]}, stats.Describe)
+		results, err := analyseTensors(cmd, model, chosen, stats.Describe)
 		if err != nil {
 			return err
 		}

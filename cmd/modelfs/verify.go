@@ -29,8 +29,11 @@ The exit status is 1 if there is any of these, or a model is too damaged to open
 	}
 	asJSON := addJSONFlag(cmd)
 	v := &verifier{cmd: cmd, pipeline: addPipelineFlags(cmd)}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		v.selection.globs = args[1:]
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		v.selection, err = newSelection(args[1:])
+		if err != nil {
+			return err
+		}
 		models, unlisted := v.models.All(args[0])
 		if len(models) == 0 {
 			return unlisted
@@ -56,7 +59,7 @@ The exit status is 1 if there is any of these, or a model is too damaged to open
 type verifier struct {
 	*pipeline
 	cmd       *cobra.Command
-	selection selection
+	selection *selection
 }
 
 // verifyFolder verifies the models below path. unlisted, unless nil, says why there may be more.
@@ -132,6 +135,6 @@ func (v *verifier) read(found *catalog.Model) (*report.Verdict, error) {
 	check := func(progress pieces.Progress, tensors []*tensor.Tensor) []*verify.Result {
 		return verify.Tensors(progress, model.Container, tensors)
 	}
-	results, err := analyseTensors(v.cmd, model, &v.selection, check)
+	results, err := analyseTensors(v.cmd, model, v.selection, check)
 	return &report.Verdict{Oddities: model.Oddities, Tensors: results}, err
 }

@@ -3,7 +3,8 @@
 // A pattern covers a whole name. * stands for any text, dots and slashes included, ? for one
 // character, [a-z] and [!a-z] for one character in or not in a set, {a,b} for any of its choices,
 // and {20..29} for any of those numbers. A backslash makes the next character plain. A pattern also
-// matches the name that equals it, so any name can be given as it is.
+// matches the name that equals it, so any name can be given as it is. [List] makes a pattern of a
+// file of names.
 package glob
 
 import (
@@ -30,6 +31,9 @@ func Select(names []string, patterns ...string) ([]bool, error) {
 }
 
 func mark(matched []bool, names []string, pattern string) error {
+	if label, lines, isList := strings.Cut(pattern, listSeparator); isList {
+		return markListed(matched, names, label, lines)
+	}
 	re, choices, err := compile(pattern)
 	var found []string
 	for i, name := range names {
@@ -43,6 +47,9 @@ func mark(matched []bool, names []string, pattern string) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("the pattern %.200q %w", pattern, err)
+	case len(found) == 0 && strings.HasPrefix(pattern, "@"):
+		return fmt.Errorf("there is no file %.200q to read names from, and no tensor matches %.200q",
+			pattern[1:], pattern)
 	case len(found) == 0:
 		return fmt.Errorf("no tensor matches %.200q; a pattern covers the whole name, * stands for any text, "+
 			"and {20..29} for those numbers", pattern)
