@@ -2,16 +2,18 @@ package codec
 
 // The packers are the inverses of the unpackers, and take eight codes at a time too.
 
-// pack ORs into packed the width bits of each code from bit at upwards, in the order of [unpack].
+// pack fills packed with the width bits of each code from bit at upwards, in the order of [unpack].
 func pack(packed, codes []byte, run int, width, at uint) {
 	mask := eachByte * (uint64(1)<<width - 1)
-	for ; len(packed) > 0; packed = packed[run:] {
-		for shift := uint(0); shift < 8; shift += width {
-			from, to := codes[:run], packed[:run]
-			for i := 0; i+8 <= run; i += 8 {
-				or8(to[i:i+8], le.Uint64(from[i:i+8])>>(at%8)&mask<<shift)
+	words, eights := recast[uint64](packed), recast[uint64](codes)
+	perRun, fields := run/8, 8/int(width)
+	for ; len(words) > 0; words, eights = words[perRun:], eights[perRun*fields:] {
+		for i := range perRun {
+			var word uint64
+			for from := i + perRun*(fields-1); from >= 0; from -= perRun {
+				word = word<<(width%8) | eights[from]>>(at%8)&mask
 			}
-			codes = codes[run:]
+			words[i] = word
 		}
 	}
 }

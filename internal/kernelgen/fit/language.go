@@ -23,6 +23,8 @@ type target interface {
 
 	// branch makes the assignments and stores of body happen only where the condition holds.
 	branch(condition any, body func())
+	// skipUnless may leave out body where the condition does not hold: running it there must change nothing.
+	skipUnless(condition any, body func())
 	// loop counts to n or, if n is 0, through the array x.
 	loop(n int, body func(index any))
 	// loopOver goes through a parameter that is a list of plain numbers, which is not empty.

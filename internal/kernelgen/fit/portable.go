@@ -147,6 +147,8 @@ func (p *portable) branch(condition any, body func()) {
 	p.line("}")
 }
 
+func (p *portable) skipUnless(condition any, body func()) { p.branch(condition, body) }
+
 func (p *portable) loop(n int, body func(index any)) {
 	index, end := p.newName("i"), "len(x)"
 	if n > 0 {

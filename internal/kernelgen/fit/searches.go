@@ -45,8 +45,8 @@ var searchKernels = []kernel{
 // negligible is the magnitude below which a group counts as all zeros.
 const negligible = 1e-15
 
-// descentPasses is how often each code may change. ggml stops after a pass that changes none, and
-// so would every later one.
+// descentPasses is how often each code may change. ggml stops after a pass that changes none; going
+// on is harmless, since no later pass would change one either.
 const descentPasses = 5
 
 func scaleAndLow(k lane, loss func(number) number) {
@@ -209,8 +209,8 @@ type descent struct {
 	levels      codeRange
 	// mayMove and mayKeep are further conditions on the sums without the code, and with the new one.
 	mayMove, mayKeep func(projection) condition
-	// stored is what an array holds of a level.
-	stored func(number) number
+	// keep records a new level.
+	keep func(at place, level number)
 }
 
 func (d descent) step(k lane, at place, x, w number) {
@@ -226,7 +226,7 @@ func (d descent) step(k lane, at place, x, w number) {
 			better = better.and(d.mayKeep(p))
 		}
 		k.when(better.and(moved.differs(level)), func() {
-			at.set("codes", d.stored(moved))
+			d.keep(at, moved)
 			d.along.set(p.along)
 			d.norm.set(p.norm)
 		})
@@ -242,6 +242,8 @@ func scalesByDescent(k lane) {
 	const groups, groupLen, half = 8, 16, 4
 	levels := between(k.number(-half), k.number(half-1))
 	var descents [groups]descent
+	// A group is settled once all its codes in a row have stayed.
+	var stepsLeft [groups]variable
 	for g := range descents {
 		start := g * groupLen
 		peak := peakAmong(k, start, groupLen)
@@ -253,18 +255,26 @@ func scalesByDescent(k lane) {
 			at.further(start).set("codes", level)
 			return termsOf(x, x.squared(), level)
 		})
+		stepsLeft[g] = k.variable(k.number(groupLen))
 		descents[g] = descent{
 			along: k.variable(first.along), norm: k.variable(first.norm), levels: levels,
 			mayMove: func(p projection) condition { return p.along.positive() },
 			mayKeep: func(p projection) condition { return p.norm.positive() },
-			stored:  func(level number) number { return level },
+			keep: func(at place, level number) {
+				at.set("codes", level)
+				stepsLeft[g].set(k.number(groupLen))
+			},
 		}
 	}
 	k.repeat(descentPasses, func(place) {
 		k.repeat(groupLen, func(at place) {
 			for g, d := range descents {
-				x := at.further(g * groupLen).of("x")
-				d.step(k, at.further(g*groupLen), x, x.squared())
+				k.skipUnless(stepsLeft[g].get().positive().v, func() {
+					stepsLeft[g].add(k.number(-1))
+					at := at.further(g * groupLen)
+					x := at.of("x")
+					d.step(k, at, x, x.squared())
+				})
 			}
 		})
 	})
@@ -321,7 +331,7 @@ func scaleOfScales(k lane) {
 	d := descent{
 		along: k.variable(first.along), norm: k.variable(first.norm), levels: levels,
 		mayMove: func(p projection) condition { return p.along.positive().and(p.norm.positive()) },
-		stored:  func(level number) number { return level.op(lowByte) },
+		keep:    func(at place, level number) { at.set("codes", level.op(lowByte)) },
 	}
 	k.repeat(descentPasses, func(place) {
 		k.each(func(at place) { d.step(k, at, at.of("x"), at.of("w")) })

@@ -67,10 +67,14 @@ func vectorFunction(level simd.Level, k kernel) {
 	simd.Return()
 }
 
+func (t *vector) newLabel(kind string) string {
+	t.labels++
+	return fmt.Sprint(kind, t.labels)
+}
+
 // countTo runs body, at least once, for each multiple of step below end.
 func (t *vector) countTo(end Op, step int, body func(count reg.Register)) {
-	t.labels++
-	label := fmt.Sprint("loop", t.labels)
+	label := t.newLabel("loop")
 	count := simd.Into(GP64(), MOVQ, U32(0))
 	Label(label)
 	body(count)
@@ -254,6 +258,18 @@ func (t *vector) branch(condition any, body func()) {
 	t.masks = append(t.masks, mask)
 	body()
 	t.masks = t.masks[:len(t.masks)-1]
+}
+
+func (t *vector) skipUnless(condition any, body func()) {
+	mask, label := condition.(Op), t.newLabel("skip")
+	if t.Level == simd.AVX512 {
+		KORTESTW(mask, mask)
+	} else {
+		VTESTPS(mask, mask)
+	}
+	JZ(LabelRef(label))
+	body()
+	Label(label)
 }
 
 func (t *vector) loop(n int, body func(index any)) {

@@ -1052,698 +1052,754 @@ func scalesByDescentPortable(codes, x *[128]Vector, scales *[8]Vector) {
 			v23 := v12 + v21
 			v12 = v23
 		}
-		v24 := v11
-		v25 := v12
-		v26 := float32(0)
+		v24 := float32(16)
+		v25 := v11
+		v26 := v12
 		v27 := float32(0)
-		for i28 := 0; i28 < 16; i28++ {
-			v29 := x[i28+16][lane]
-			v30 := abs(v29)
-			v31 := v26 < v30
-			if v31 {
-				v27 = v29
+		v28 := float32(0)
+		for i29 := 0; i29 < 16; i29++ {
+			v30 := x[i29+16][lane]
+			v31 := abs(v30)
+			v32 := v27 < v31
+			if v32 {
+				v28 = v30
 			}
-			v32 := greater(v30, v26)
-			v26 = v32
+			v33 := greater(v31, v27)
+			v27 = v33
 		}
-		scales[1][lane] = v27
-		v33 := float32(float32(-4) / v27)
-		v34 := float32(0)
+		scales[1][lane] = v28
+		v34 := float32(float32(-4) / v28)
 		v35 := float32(0)
-		for i36 := 0; i36 < 16; i36++ {
-			v37 := x[i36+16][lane]
-			v38 := float32(v37 * v33)
-			v39 := float32(min(max(Nearest(v38), v1), v2))
-			codes[i36+16][lane] = v39
-			v40 := float32(v37 * v37)
-			v41 := float32(v40 * v37)
-			v42 := float32(v41 * v39)
-			v43 := float32(v40 * v39)
-			v44 := float32(v43 * v39)
-			v45 := v34 + v42
-			v34 = v45
-			v46 := v35 + v44
+		v36 := float32(0)
+		for i37 := 0; i37 < 16; i37++ {
+			v38 := x[i37+16][lane]
+			v39 := float32(v38 * v34)
+			v40 := float32(min(max(Nearest(v39), v1), v2))
+			codes[i37+16][lane] = v40
+			v41 := float32(v38 * v38)
+			v42 := float32(v41 * v38)
+			v43 := float32(v42 * v40)
+			v44 := float32(v41 * v40)
+			v45 := float32(v44 * v40)
+			v46 := v35 + v43
 			v35 = v46
+			v47 := v36 + v45
+			v36 = v47
 		}
-		v47 := v34
-		v48 := v35
-		v49 := float32(0)
-		v50 := float32(0)
-		for i51 := 0; i51 < 16; i51++ {
-			v52 := x[i51+32][lane]
-			v53 := abs(v52)
-			v54 := v49 < v53
-			if v54 {
-				v50 = v52
+		v48 := float32(16)
+		v49 := v35
+		v50 := v36
+		v51 := float32(0)
+		v52 := float32(0)
+		for i53 := 0; i53 < 16; i53++ {
+			v54 := x[i53+32][lane]
+			v55 := abs(v54)
+			v56 := v51 < v55
+			if v56 {
+				v52 = v54
 			}
-			v55 := greater(v53, v49)
-			v49 = v55
+			v57 := greater(v55, v51)
+			v51 = v57
 		}
-		scales[2][lane] = v50
-		v56 := float32(float32(-4) / v50)
-		v57 := float32(0)
-		v58 := float32(0)
-		for i59 := 0; i59 < 16; i59++ {
-			v60 := x[i59+32][lane]
-			v61 := float32(v60 * v56)
-			v62 := float32(min(max(Nearest(v61), v1), v2))
-			codes[i59+32][lane] = v62
-			v63 := float32(v60 * v60)
-			v64 := float32(v63 * v60)
-			v65 := float32(v64 * v62)
-			v66 := float32(v63 * v62)
-			v67 := float32(v66 * v62)
-			v68 := v57 + v65
-			v57 = v68
-			v69 := v58 + v67
-			v58 = v69
+		scales[2][lane] = v52
+		v58 := float32(float32(-4) / v52)
+		v59 := float32(0)
+		v60 := float32(0)
+		for i61 := 0; i61 < 16; i61++ {
+			v62 := x[i61+32][lane]
+			v63 := float32(v62 * v58)
+			v64 := float32(min(max(Nearest(v63), v1), v2))
+			codes[i61+32][lane] = v64
+			v65 := float32(v62 * v62)
+			v66 := float32(v65 * v62)
+			v67 := float32(v66 * v64)
+			v68 := float32(v65 * v64)
+			v69 := float32(v68 * v64)
+			v70 := v59 + v67
+			v59 = v70
+			v71 := v60 + v69
+			v60 = v71
 		}
-		v70 := v57
-		v71 := v58
-		v72 := float32(0)
-		v73 := float32(0)
-		for i74 := 0; i74 < 16; i74++ {
-			v75 := x[i74+48][lane]
-			v76 := abs(v75)
-			v77 := v72 < v76
-			if v77 {
-				v73 = v75
+		v72 := float32(16)
+		v73 := v59
+		v74 := v60
+		v75 := float32(0)
+		v76 := float32(0)
+		for i77 := 0; i77 < 16; i77++ {
+			v78 := x[i77+48][lane]
+			v79 := abs(v78)
+			v80 := v75 < v79
+			if v80 {
+				v76 = v78
 			}
-			v78 := greater(v76, v72)
-			v72 = v78
+			v81 := greater(v79, v75)
+			v75 = v81
 		}
-		scales[3][lane] = v73
-		v79 := float32(float32(-4) / v73)
-		v80 := float32(0)
-		v81 := float32(0)
-		for i82 := 0; i82 < 16; i82++ {
-			v83 := x[i82+48][lane]
-			v84 := float32(v83 * v79)
-			v85 := float32(min(max(Nearest(v84), v1), v2))
-			codes[i82+48][lane] = v85
-			v86 := float32(v83 * v83)
-			v87 := float32(v86 * v83)
-			v88 := float32(v87 * v85)
-			v89 := float32(v86 * v85)
-			v90 := float32(v89 * v85)
-			v91 := v80 + v88
-			v80 = v91
-			v92 := v81 + v90
-			v81 = v92
+		scales[3][lane] = v76
+		v82 := float32(float32(-4) / v76)
+		v83 := float32(0)
+		v84 := float32(0)
+		for i85 := 0; i85 < 16; i85++ {
+			v86 := x[i85+48][lane]
+			v87 := float32(v86 * v82)
+			v88 := float32(min(max(Nearest(v87), v1), v2))
+			codes[i85+48][lane] = v88
+			v89 := float32(v86 * v86)
+			v90 := float32(v89 * v86)
+			v91 := float32(v90 * v88)
+			v92 := float32(v89 * v88)
+			v93 := float32(v92 * v88)
+			v94 := v83 + v91
+			v83 = v94
+			v95 := v84 + v93
+			v84 = v95
 		}
-		v93 := v80
-		v94 := v81
-		v95 := float32(0)
-		v96 := float32(0)
-		for i97 := 0; i97 < 16; i97++ {
-			v98 := x[i97+64][lane]
-			v99 := abs(v98)
-			v100 := v95 < v99
-			if v100 {
-				v96 = v98
+		v96 := float32(16)
+		v97 := v83
+		v98 := v84
+		v99 := float32(0)
+		v100 := float32(0)
+		for i101 := 0; i101 < 16; i101++ {
+			v102 := x[i101+64][lane]
+			v103 := abs(v102)
+			v104 := v99 < v103
+			if v104 {
+				v100 = v102
 			}
-			v101 := greater(v99, v95)
-			v95 = v101
+			v105 := greater(v103, v99)
+			v99 = v105
 		}
-		scales[4][lane] = v96
-		v102 := float32(float32(-4) / v96)
-		v103 := float32(0)
-		v104 := float32(0)
-		for i105 := 0; i105 < 16; i105++ {
-			v106 := x[i105+64][lane]
-			v107 := float32(v106 * v102)
-			v108 := float32(min(max(Nearest(v107), v1), v2))
-			codes[i105+64][lane] = v108
-			v109 := float32(v106 * v106)
-			v110 := float32(v109 * v106)
-			v111 := float32(v110 * v108)
-			v112 := float32(v109 * v108)
-			v113 := float32(v112 * v108)
-			v114 := v103 + v111
-			v103 = v114
-			v115 := v104 + v113
-			v104 = v115
+		scales[4][lane] = v100
+		v106 := float32(float32(-4) / v100)
+		v107 := float32(0)
+		v108 := float32(0)
+		for i109 := 0; i109 < 16; i109++ {
+			v110 := x[i109+64][lane]
+			v111 := float32(v110 * v106)
+			v112 := float32(min(max(Nearest(v111), v1), v2))
+			codes[i109+64][lane] = v112
+			v113 := float32(v110 * v110)
+			v114 := float32(v113 * v110)
+			v115 := float32(v114 * v112)
+			v116 := float32(v113 * v112)
+			v117 := float32(v116 * v112)
+			v118 := v107 + v115
+			v107 = v118
+			v119 := v108 + v117
+			v108 = v119
 		}
-		v116 := v103
-		v117 := v104
-		v118 := float32(0)
-		v119 := float32(0)
-		for i120 := 0; i120 < 16; i120++ {
-			v121 := x[i120+80][lane]
-			v122 := abs(v121)
-			v123 := v118 < v122
-			if v123 {
-				v119 = v121
+		v120 := float32(16)
+		v121 := v107
+		v122 := v108
+		v123 := float32(0)
+		v124 := float32(0)
+		for i125 := 0; i125 < 16; i125++ {
+			v126 := x[i125+80][lane]
+			v127 := abs(v126)
+			v128 := v123 < v127
+			if v128 {
+				v124 = v126
 			}
-			v124 := greater(v122, v118)
-			v118 = v124
+			v129 := greater(v127, v123)
+			v123 = v129
 		}
-		scales[5][lane] = v119
-		v125 := float32(float32(-4) / v119)
-		v126 := float32(0)
-		v127 := float32(0)
-		for i128 := 0; i128 < 16; i128++ {
-			v129 := x[i128+80][lane]
-			v130 := float32(v129 * v125)
-			v131 := float32(min(max(Nearest(v130), v1), v2))
-			codes[i128+80][lane] = v131
-			v132 := float32(v129 * v129)
-			v133 := float32(v132 * v129)
-			v134 := float32(v133 * v131)
-			v135 := float32(v132 * v131)
-			v136 := float32(v135 * v131)
-			v137 := v126 + v134
-			v126 = v137
-			v138 := v127 + v136
-			v127 = v138
+		scales[5][lane] = v124
+		v130 := float32(float32(-4) / v124)
+		v131 := float32(0)
+		v132 := float32(0)
+		for i133 := 0; i133 < 16; i133++ {
+			v134 := x[i133+80][lane]
+			v135 := float32(v134 * v130)
+			v136 := float32(min(max(Nearest(v135), v1), v2))
+			codes[i133+80][lane] = v136
+			v137 := float32(v134 * v134)
+			v138 := float32(v137 * v134)
+			v139 := float32(v138 * v136)
+			v140 := float32(v137 * v136)
+			v141 := float32(v140 * v136)
+			v142 := v131 + v139
+			v131 = v142
+			v143 := v132 + v141
+			v132 = v143
 		}
-		v139 := v126
-		v140 := v127
-		v141 := float32(0)
-		v142 := float32(0)
-		for i143 := 0; i143 < 16; i143++ {
-			v144 := x[i143+96][lane]
-			v145 := abs(v144)
-			v146 := v141 < v145
-			if v146 {
-				v142 = v144
+		v144 := float32(16)
+		v145 := v131
+		v146 := v132
+		v147 := float32(0)
+		v148 := float32(0)
+		for i149 := 0; i149 < 16; i149++ {
+			v150 := x[i149+96][lane]
+			v151 := abs(v150)
+			v152 := v147 < v151
+			if v152 {
+				v148 = v150
 			}
-			v147 := greater(v145, v141)
-			v141 = v147
+			v153 := greater(v151, v147)
+			v147 = v153
 		}
-		scales[6][lane] = v142
-		v148 := float32(float32(-4) / v142)
-		v149 := float32(0)
-		v150 := float32(0)
-		for i151 := 0; i151 < 16; i151++ {
-			v152 := x[i151+96][lane]
-			v153 := float32(v152 * v148)
-			v154 := float32(min(max(Nearest(v153), v1), v2))
-			codes[i151+96][lane] = v154
-			v155 := float32(v152 * v152)
-			v156 := float32(v155 * v152)
-			v157 := float32(v156 * v154)
-			v158 := float32(v155 * v154)
+		scales[6][lane] = v148
+		v154 := float32(float32(-4) / v148)
+		v155 := float32(0)
+		v156 := float32(0)
+		for i157 := 0; i157 < 16; i157++ {
+			v158 := x[i157+96][lane]
 			v159 := float32(v158 * v154)
-			v160 := v149 + v157
-			v149 = v160
-			v161 := v150 + v159
-			v150 = v161
+			v160 := float32(min(max(Nearest(v159), v1), v2))
+			codes[i157+96][lane] = v160
+			v161 := float32(v158 * v158)
+			v162 := float32(v161 * v158)
+			v163 := float32(v162 * v160)
+			v164 := float32(v161 * v160)
+			v165 := float32(v164 * v160)
+			v166 := v155 + v163
+			v155 = v166
+			v167 := v156 + v165
+			v156 = v167
 		}
-		v162 := v149
-		v163 := v150
-		v164 := float32(0)
-		v165 := float32(0)
-		for i166 := 0; i166 < 16; i166++ {
-			v167 := x[i166+112][lane]
-			v168 := abs(v167)
-			v169 := v164 < v168
-			if v169 {
-				v165 = v167
-			}
-			v170 := greater(v168, v164)
-			v164 = v170
-		}
-		scales[7][lane] = v165
-		v171 := float32(float32(-4) / v165)
+		v168 := float32(16)
+		v169 := v155
+		v170 := v156
+		v171 := float32(0)
 		v172 := float32(0)
-		v173 := float32(0)
-		for i174 := 0; i174 < 16; i174++ {
-			v175 := x[i174+112][lane]
-			v176 := float32(v175 * v171)
-			v177 := float32(min(max(Nearest(v176), v1), v2))
-			codes[i174+112][lane] = v177
-			v178 := float32(v175 * v175)
-			v179 := float32(v178 * v175)
-			v180 := float32(v179 * v177)
-			v181 := float32(v178 * v177)
-			v182 := float32(v181 * v177)
-			v183 := v172 + v180
-			v172 = v183
-			v184 := v173 + v182
-			v173 = v184
+		for i173 := 0; i173 < 16; i173++ {
+			v174 := x[i173+112][lane]
+			v175 := abs(v174)
+			v176 := v171 < v175
+			if v176 {
+				v172 = v174
+			}
+			v177 := greater(v175, v171)
+			v171 = v177
 		}
-		v185 := v172
-		v186 := v173
-		for i187 := 0; i187 < 5; i187++ {
-			for i188 := 0; i188 < 16; i188++ {
-				v189 := x[i188][lane]
-				v190 := float32(v189 * v189)
-				v191 := codes[i188][lane]
-				v192 := float32(v190 * v189)
-				v193 := float32(v192 * v191)
-				v194 := float32(v190 * v191)
-				v195 := float32(v194 * v191)
-				v196 := v24 - v193
-				v197 := v25 - v195
-				v198 := float32(0) < v196
-				if v198 {
-					v199 := float32(v189 * v197)
-					v200 := float32(v199 / v196)
-					v201 := float32(min(max(Nearest(v200), v1), v2))
-					v202 := float32(v190 * v189)
+		scales[7][lane] = v172
+		v178 := float32(float32(-4) / v172)
+		v179 := float32(0)
+		v180 := float32(0)
+		for i181 := 0; i181 < 16; i181++ {
+			v182 := x[i181+112][lane]
+			v183 := float32(v182 * v178)
+			v184 := float32(min(max(Nearest(v183), v1), v2))
+			codes[i181+112][lane] = v184
+			v185 := float32(v182 * v182)
+			v186 := float32(v185 * v182)
+			v187 := float32(v186 * v184)
+			v188 := float32(v185 * v184)
+			v189 := float32(v188 * v184)
+			v190 := v179 + v187
+			v179 = v190
+			v191 := v180 + v189
+			v180 = v191
+		}
+		v192 := float32(16)
+		v193 := v179
+		v194 := v180
+		for i195 := 0; i195 < 5; i195++ {
+			for i196 := 0; i196 < 16; i196++ {
+				v197 := float32(0) < v24
+				if v197 {
+					v198 := v24 + float32(-1)
+					v24 = v198
+					v199 := x[i196][lane]
+					v200 := float32(v199 * v199)
+					v201 := codes[i196][lane]
+					v202 := float32(v200 * v199)
 					v203 := float32(v202 * v201)
-					v204 := float32(v190 * v201)
+					v204 := float32(v200 * v201)
 					v205 := float32(v204 * v201)
-					v206 := v196 + v203
-					v207 := v197 + v205
-					v208 := float32(v24 * v24)
-					v209 := float32(v208 * v207)
-					v210 := float32(v206 * v206)
-					v211 := float32(v210 * v25)
-					v212 := v209 < v211
-					v213 := float32(0) < v207
-					v214 := v212 && v213
-					v215 := v201 != v191
-					v216 := v214 && v215
-					if v216 {
-						codes[i188][lane] = v201
-						v24 = v206
-						v25 = v207
+					v206 := v25 - v203
+					v207 := v26 - v205
+					v208 := float32(0) < v206
+					if v208 {
+						v209 := float32(v199 * v207)
+						v210 := float32(v209 / v206)
+						v211 := float32(min(max(Nearest(v210), v1), v2))
+						v212 := float32(v200 * v199)
+						v213 := float32(v212 * v211)
+						v214 := float32(v200 * v211)
+						v215 := float32(v214 * v211)
+						v216 := v206 + v213
+						v217 := v207 + v215
+						v218 := float32(v25 * v25)
+						v219 := float32(v218 * v217)
+						v220 := float32(v216 * v216)
+						v221 := float32(v220 * v26)
+						v222 := v219 < v221
+						v223 := float32(0) < v217
+						v224 := v222 && v223
+						v225 := v211 != v201
+						v226 := v224 && v225
+						if v226 {
+							codes[i196][lane] = v211
+							v24 = float32(16)
+							v25 = v216
+							v26 = v217
+						}
 					}
 				}
-				v217 := x[i188+16][lane]
-				v218 := float32(v217 * v217)
-				v219 := codes[i188+16][lane]
-				v220 := float32(v218 * v217)
-				v221 := float32(v220 * v219)
-				v222 := float32(v218 * v219)
-				v223 := float32(v222 * v219)
-				v224 := v47 - v221
-				v225 := v48 - v223
-				v226 := float32(0) < v224
-				if v226 {
-					v227 := float32(v217 * v225)
-					v228 := float32(v227 / v224)
-					v229 := float32(min(max(Nearest(v228), v1), v2))
-					v230 := float32(v218 * v217)
-					v231 := float32(v230 * v229)
-					v232 := float32(v218 * v229)
-					v233 := float32(v232 * v229)
-					v234 := v224 + v231
-					v235 := v225 + v233
-					v236 := float32(v47 * v47)
-					v237 := float32(v236 * v235)
-					v238 := float32(v234 * v234)
-					v239 := float32(v238 * v48)
-					v240 := v237 < v239
-					v241 := float32(0) < v235
-					v242 := v240 && v241
-					v243 := v229 != v219
-					v244 := v242 && v243
-					if v244 {
-						codes[i188+16][lane] = v229
-						v47 = v234
-						v48 = v235
+				v227 := float32(0) < v48
+				if v227 {
+					v228 := v48 + float32(-1)
+					v48 = v228
+					v229 := x[i196+16][lane]
+					v230 := float32(v229 * v229)
+					v231 := codes[i196+16][lane]
+					v232 := float32(v230 * v229)
+					v233 := float32(v232 * v231)
+					v234 := float32(v230 * v231)
+					v235 := float32(v234 * v231)
+					v236 := v49 - v233
+					v237 := v50 - v235
+					v238 := float32(0) < v236
+					if v238 {
+						v239 := float32(v229 * v237)
+						v240 := float32(v239 / v236)
+						v241 := float32(min(max(Nearest(v240), v1), v2))
+						v242 := float32(v230 * v229)
+						v243 := float32(v242 * v241)
+						v244 := float32(v230 * v241)
+						v245 := float32(v244 * v241)
+						v246 := v236 + v243
+						v247 := v237 + v245
+						v248 := float32(v49 * v49)
+						v249 := float32(v248 * v247)
+						v250 := float32(v246 * v246)
+						v251 := float32(v250 * v50)
+						v252 := v249 < v251
+						v253 := float32(0) < v247
+						v254 := v252 && v253
+						v255 := v241 != v231
+						v256 := v254 && v255
+						if v256 {
+							codes[i196+16][lane] = v241
+							v48 = float32(16)
+							v49 = v246
+							v50 = v247
+						}
 					}
 				}
-				v245 := x[i188+32][lane]
-				v246 := float32(v245 * v245)
-				v247 := codes[i188+32][lane]
-				v248 := float32(v246 * v245)
-				v249 := float32(v248 * v247)
-				v250 := float32(v246 * v247)
-				v251 := float32(v250 * v247)
-				v252 := v70 - v249
-				v253 := v71 - v251
-				v254 := float32(0) < v252
-				if v254 {
-					v255 := float32(v245 * v253)
-					v256 := float32(v255 / v252)
-					v257 := float32(min(max(Nearest(v256), v1), v2))
-					v258 := float32(v246 * v245)
-					v259 := float32(v258 * v257)
-					v260 := float32(v246 * v257)
-					v261 := float32(v260 * v257)
-					v262 := v252 + v259
-					v263 := v253 + v261
-					v264 := float32(v70 * v70)
-					v265 := float32(v264 * v263)
-					v266 := float32(v262 * v262)
-					v267 := float32(v266 * v71)
-					v268 := v265 < v267
-					v269 := float32(0) < v263
-					v270 := v268 && v269
-					v271 := v257 != v247
-					v272 := v270 && v271
-					if v272 {
-						codes[i188+32][lane] = v257
-						v70 = v262
-						v71 = v263
+				v257 := float32(0) < v72
+				if v257 {
+					v258 := v72 + float32(-1)
+					v72 = v258
+					v259 := x[i196+32][lane]
+					v260 := float32(v259 * v259)
+					v261 := codes[i196+32][lane]
+					v262 := float32(v260 * v259)
+					v263 := float32(v262 * v261)
+					v264 := float32(v260 * v261)
+					v265 := float32(v264 * v261)
+					v266 := v73 - v263
+					v267 := v74 - v265
+					v268 := float32(0) < v266
+					if v268 {
+						v269 := float32(v259 * v267)
+						v270 := float32(v269 / v266)
+						v271 := float32(min(max(Nearest(v270), v1), v2))
+						v272 := float32(v260 * v259)
+						v273 := float32(v272 * v271)
+						v274 := float32(v260 * v271)
+						v275 := float32(v274 * v271)
+						v276 := v266 + v273
+						v277 := v267 + v275
+						v278 := float32(v73 * v73)
+						v279 := float32(v278 * v277)
+						v280 := float32(v276 * v276)
+						v281 := float32(v280 * v74)
+						v282 := v279 < v281
+						v283 := float32(0) < v277
+						v284 := v282 && v283
+						v285 := v271 != v261
+						v286 := v284 && v285
+						if v286 {
+							codes[i196+32][lane] = v271
+							v72 = float32(16)
+							v73 = v276
+							v74 = v277
+						}
 					}
 				}
-				v273 := x[i188+48][lane]
-				v274 := float32(v273 * v273)
-				v275 := codes[i188+48][lane]
-				v276 := float32(v274 * v273)
-				v277 := float32(v276 * v275)
-				v278 := float32(v274 * v275)
-				v279 := float32(v278 * v275)
-				v280 := v93 - v277
-				v281 := v94 - v279
-				v282 := float32(0) < v280
-				if v282 {
-					v283 := float32(v273 * v281)
-					v284 := float32(v283 / v280)
-					v285 := float32(min(max(Nearest(v284), v1), v2))
-					v286 := float32(v274 * v273)
-					v287 := float32(v286 * v285)
-					v288 := float32(v274 * v285)
-					v289 := float32(v288 * v285)
-					v290 := v280 + v287
-					v291 := v281 + v289
-					v292 := float32(v93 * v93)
+				v287 := float32(0) < v96
+				if v287 {
+					v288 := v96 + float32(-1)
+					v96 = v288
+					v289 := x[i196+48][lane]
+					v290 := float32(v289 * v289)
+					v291 := codes[i196+48][lane]
+					v292 := float32(v290 * v289)
 					v293 := float32(v292 * v291)
-					v294 := float32(v290 * v290)
-					v295 := float32(v294 * v94)
-					v296 := v293 < v295
-					v297 := float32(0) < v291
-					v298 := v296 && v297
-					v299 := v285 != v275
-					v300 := v298 && v299
-					if v300 {
-						codes[i188+48][lane] = v285
-						v93 = v290
-						v94 = v291
+					v294 := float32(v290 * v291)
+					v295 := float32(v294 * v291)
+					v296 := v97 - v293
+					v297 := v98 - v295
+					v298 := float32(0) < v296
+					if v298 {
+						v299 := float32(v289 * v297)
+						v300 := float32(v299 / v296)
+						v301 := float32(min(max(Nearest(v300), v1), v2))
+						v302 := float32(v290 * v289)
+						v303 := float32(v302 * v301)
+						v304 := float32(v290 * v301)
+						v305 := float32(v304 * v301)
+						v306 := v296 + v303
+						v307 := v297 + v305
+						v308 := float32(v97 * v97)
+						v309 := float32(v308 * v307)
+						v310 := float32(v306 * v306)
+						v311 := float32(v310 * v98)
+						v312 := v309 < v311
+						v313 := float32(0) < v307
+						v314 := v312 && v313
+						v315 := v301 != v291
+						v316 := v314 && v315
+						if v316 {
+							codes[i196+48][lane] = v301
+							v96 = float32(16)
+							v97 = v306
+							v98 = v307
+						}
 					}
 				}
-				v301 := x[i188+64][lane]
-				v302 := float32(v301 * v301)
-				v303 := codes[i188+64][lane]
-				v304 := float32(v302 * v301)
-				v305 := float32(v304 * v303)
-				v306 := float32(v302 * v303)
-				v307 := float32(v306 * v303)
-				v308 := v116 - v305
-				v309 := v117 - v307
-				v310 := float32(0) < v308
-				if v310 {
-					v311 := float32(v301 * v309)
-					v312 := float32(v311 / v308)
-					v313 := float32(min(max(Nearest(v312), v1), v2))
-					v314 := float32(v302 * v301)
-					v315 := float32(v314 * v313)
-					v316 := float32(v302 * v313)
-					v317 := float32(v316 * v313)
-					v318 := v308 + v315
-					v319 := v309 + v317
-					v320 := float32(v116 * v116)
-					v321 := float32(v320 * v319)
-					v322 := float32(v318 * v318)
-					v323 := float32(v322 * v117)
-					v324 := v321 < v323
-					v325 := float32(0) < v319
-					v326 := v324 && v325
-					v327 := v313 != v303
-					v328 := v326 && v327
+				v317 := float32(0) < v120
+				if v317 {
+					v318 := v120 + float32(-1)
+					v120 = v318
+					v319 := x[i196+64][lane]
+					v320 := float32(v319 * v319)
+					v321 := codes[i196+64][lane]
+					v322 := float32(v320 * v319)
+					v323 := float32(v322 * v321)
+					v324 := float32(v320 * v321)
+					v325 := float32(v324 * v321)
+					v326 := v121 - v323
+					v327 := v122 - v325
+					v328 := float32(0) < v326
 					if v328 {
-						codes[i188+64][lane] = v313
-						v116 = v318
-						v117 = v319
+						v329 := float32(v319 * v327)
+						v330 := float32(v329 / v326)
+						v331 := float32(min(max(Nearest(v330), v1), v2))
+						v332 := float32(v320 * v319)
+						v333 := float32(v332 * v331)
+						v334 := float32(v320 * v331)
+						v335 := float32(v334 * v331)
+						v336 := v326 + v333
+						v337 := v327 + v335
+						v338 := float32(v121 * v121)
+						v339 := float32(v338 * v337)
+						v340 := float32(v336 * v336)
+						v341 := float32(v340 * v122)
+						v342 := v339 < v341
+						v343 := float32(0) < v337
+						v344 := v342 && v343
+						v345 := v331 != v321
+						v346 := v344 && v345
+						if v346 {
+							codes[i196+64][lane] = v331
+							v120 = float32(16)
+							v121 = v336
+							v122 = v337
+						}
 					}
 				}
-				v329 := x[i188+80][lane]
-				v330 := float32(v329 * v329)
-				v331 := codes[i188+80][lane]
-				v332 := float32(v330 * v329)
-				v333 := float32(v332 * v331)
-				v334 := float32(v330 * v331)
-				v335 := float32(v334 * v331)
-				v336 := v139 - v333
-				v337 := v140 - v335
-				v338 := float32(0) < v336
-				if v338 {
-					v339 := float32(v329 * v337)
-					v340 := float32(v339 / v336)
-					v341 := float32(min(max(Nearest(v340), v1), v2))
-					v342 := float32(v330 * v329)
-					v343 := float32(v342 * v341)
-					v344 := float32(v330 * v341)
-					v345 := float32(v344 * v341)
-					v346 := v336 + v343
-					v347 := v337 + v345
-					v348 := float32(v139 * v139)
-					v349 := float32(v348 * v347)
-					v350 := float32(v346 * v346)
-					v351 := float32(v350 * v140)
-					v352 := v349 < v351
-					v353 := float32(0) < v347
-					v354 := v352 && v353
-					v355 := v341 != v331
-					v356 := v354 && v355
-					if v356 {
-						codes[i188+80][lane] = v341
-						v139 = v346
-						v140 = v347
+				v347 := float32(0) < v144
+				if v347 {
+					v348 := v144 + float32(-1)
+					v144 = v348
+					v349 := x[i196+80][lane]
+					v350 := float32(v349 * v349)
+					v351 := codes[i196+80][lane]
+					v352 := float32(v350 * v349)
+					v353 := float32(v352 * v351)
+					v354 := float32(v350 * v351)
+					v355 := float32(v354 * v351)
+					v356 := v145 - v353
+					v357 := v146 - v355
+					v358 := float32(0) < v356
+					if v358 {
+						v359 := float32(v349 * v357)
+						v360 := float32(v359 / v356)
+						v361 := float32(min(max(Nearest(v360), v1), v2))
+						v362 := float32(v350 * v349)
+						v363 := float32(v362 * v361)
+						v364 := float32(v350 * v361)
+						v365 := float32(v364 * v361)
+						v366 := v356 + v363
+						v367 := v357 + v365
+						v368 := float32(v145 * v145)
+						v369 := float32(v368 * v367)
+						v370 := float32(v366 * v366)
+						v371 := float32(v370 * v146)
+						v372 := v369 < v371
+						v373 := float32(0) < v367
+						v374 := v372 && v373
+						v375 := v361 != v351
+						v376 := v374 && v375
+						if v376 {
+							codes[i196+80][lane] = v361
+							v144 = float32(16)
+							v145 = v366
+							v146 = v367
+						}
 					}
 				}
-				v357 := x[i188+96][lane]
-				v358 := float32(v357 * v357)
-				v359 := codes[i188+96][lane]
-				v360 := float32(v358 * v357)
-				v361 := float32(v360 * v359)
-				v362 := float32(v358 * v359)
-				v363 := float32(v362 * v359)
-				v364 := v162 - v361
-				v365 := v163 - v363
-				v366 := float32(0) < v364
-				if v366 {
-					v367 := float32(v357 * v365)
-					v368 := float32(v367 / v364)
-					v369 := float32(min(max(Nearest(v368), v1), v2))
-					v370 := float32(v358 * v357)
-					v371 := float32(v370 * v369)
-					v372 := float32(v358 * v369)
-					v373 := float32(v372 * v369)
-					v374 := v364 + v371
-					v375 := v365 + v373
-					v376 := float32(v162 * v162)
-					v377 := float32(v376 * v375)
-					v378 := float32(v374 * v374)
-					v379 := float32(v378 * v163)
-					v380 := v377 < v379
-					v381 := float32(0) < v375
-					v382 := v380 && v381
-					v383 := v369 != v359
-					v384 := v382 && v383
-					if v384 {
-						codes[i188+96][lane] = v369
-						v162 = v374
-						v163 = v375
+				v377 := float32(0) < v168
+				if v377 {
+					v378 := v168 + float32(-1)
+					v168 = v378
+					v379 := x[i196+96][lane]
+					v380 := float32(v379 * v379)
+					v381 := codes[i196+96][lane]
+					v382 := float32(v380 * v379)
+					v383 := float32(v382 * v381)
+					v384 := float32(v380 * v381)
+					v385 := float32(v384 * v381)
+					v386 := v169 - v383
+					v387 := v170 - v385
+					v388 := float32(0) < v386
+					if v388 {
+						v389 := float32(v379 * v387)
+						v390 := float32(v389 / v386)
+						v391 := float32(min(max(Nearest(v390), v1), v2))
+						v392 := float32(v380 * v379)
+						v393 := float32(v392 * v391)
+						v394 := float32(v380 * v391)
+						v395 := float32(v394 * v391)
+						v396 := v386 + v393
+						v397 := v387 + v395
+						v398 := float32(v169 * v169)
+						v399 := float32(v398 * v397)
+						v400 := float32(v396 * v396)
+						v401 := float32(v400 * v170)
+						v402 := v399 < v401
+						v403 := float32(0) < v397
+						v404 := v402 && v403
+						v405 := v391 != v381
+						v406 := v404 && v405
+						if v406 {
+							codes[i196+96][lane] = v391
+							v168 = float32(16)
+							v169 = v396
+							v170 = v397
+						}
 					}
 				}
-				v385 := x[i188+112][lane]
-				v386 := float32(v385 * v385)
-				v387 := codes[i188+112][lane]
-				v388 := float32(v386 * v385)
-				v389 := float32(v388 * v387)
-				v390 := float32(v386 * v387)
-				v391 := float32(v390 * v387)
-				v392 := v185 - v389
-				v393 := v186 - v391
-				v394 := float32(0) < v392
-				if v394 {
-					v395 := float32(v385 * v393)
-					v396 := float32(v395 / v392)
-					v397 := float32(min(max(Nearest(v396), v1), v2))
-					v398 := float32(v386 * v385)
-					v399 := float32(v398 * v397)
-					v400 := float32(v386 * v397)
-					v401 := float32(v400 * v397)
-					v402 := v392 + v399
-					v403 := v393 + v401
-					v404 := float32(v185 * v185)
-					v405 := float32(v404 * v403)
-					v406 := float32(v402 * v402)
-					v407 := float32(v406 * v186)
-					v408 := v405 < v407
-					v409 := float32(0) < v403
-					v410 := v408 && v409
-					v411 := v397 != v387
-					v412 := v410 && v411
-					if v412 {
-						codes[i188+112][lane] = v397
-						v185 = v402
-						v186 = v403
+				v407 := float32(0) < v192
+				if v407 {
+					v408 := v192 + float32(-1)
+					v192 = v408
+					v409 := x[i196+112][lane]
+					v410 := float32(v409 * v409)
+					v411 := codes[i196+112][lane]
+					v412 := float32(v410 * v409)
+					v413 := float32(v412 * v411)
+					v414 := float32(v410 * v411)
+					v415 := float32(v414 * v411)
+					v416 := v193 - v413
+					v417 := v194 - v415
+					v418 := float32(0) < v416
+					if v418 {
+						v419 := float32(v409 * v417)
+						v420 := float32(v419 / v416)
+						v421 := float32(min(max(Nearest(v420), v1), v2))
+						v422 := float32(v410 * v409)
+						v423 := float32(v422 * v421)
+						v424 := float32(v410 * v421)
+						v425 := float32(v424 * v421)
+						v426 := v416 + v423
+						v427 := v417 + v425
+						v428 := float32(v193 * v193)
+						v429 := float32(v428 * v427)
+						v430 := float32(v426 * v426)
+						v431 := float32(v430 * v194)
+						v432 := v429 < v431
+						v433 := float32(0) < v427
+						v434 := v432 && v433
+						v435 := v421 != v411
+						v436 := v434 && v435
+						if v436 {
+							codes[i196+112][lane] = v421
+							v192 = float32(16)
+							v193 = v426
+							v194 = v427
+						}
 					}
 				}
 			}
 		}
-		v413 := scales[0][lane]
-		v414 := abs(v413)
-		v415 := v414 < float32(1e-15)
-		v416 := float32(0) < v25
-		v417 := float32(v24 / v25)
-		v418 := float32(0)
-		if v416 {
-			v418 = v417
+		v437 := scales[0][lane]
+		v438 := abs(v437)
+		v439 := v438 < float32(1e-15)
+		v440 := float32(0) < v26
+		v441 := float32(v25 / v26)
+		v442 := float32(0)
+		if v440 {
+			v442 = v441
 		}
-		scales[0][lane] = v418
-		if v415 {
+		scales[0][lane] = v442
+		if v439 {
 			scales[0][lane] = float32(0)
 		}
-		for i419 := 0; i419 < 16; i419++ {
-			v420 := codes[i419][lane]
-			v421 := v420 + float32(4)
-			v422 := v421
-			if v415 {
-				v422 = float32(0)
+		for i443 := 0; i443 < 16; i443++ {
+			v444 := codes[i443][lane]
+			v445 := v444 + float32(4)
+			v446 := v445
+			if v439 {
+				v446 = float32(0)
 			}
-			codes[i419][lane] = v422
+			codes[i443][lane] = v446
 		}
-		v423 := scales[1][lane]
-		v424 := abs(v423)
-		v425 := v424 < float32(1e-15)
-		v426 := float32(0) < v48
-		v427 := float32(v47 / v48)
-		v428 := float32(0)
-		if v426 {
-			v428 = v427
+		v447 := scales[1][lane]
+		v448 := abs(v447)
+		v449 := v448 < float32(1e-15)
+		v450 := float32(0) < v50
+		v451 := float32(v49 / v50)
+		v452 := float32(0)
+		if v450 {
+			v452 = v451
 		}
-		scales[1][lane] = v428
-		if v425 {
+		scales[1][lane] = v452
+		if v449 {
 			scales[1][lane] = float32(0)
 		}
-		for i429 := 0; i429 < 16; i429++ {
-			v430 := codes[i429+16][lane]
-			v431 := v430 + float32(4)
-			v432 := v431
-			if v425 {
-				v432 = float32(0)
+		for i453 := 0; i453 < 16; i453++ {
+			v454 := codes[i453+16][lane]
+			v455 := v454 + float32(4)
+			v456 := v455
+			if v449 {
+				v456 = float32(0)
 			}
-			codes[i429+16][lane] = v432
+			codes[i453+16][lane] = v456
 		}
-		v433 := scales[2][lane]
-		v434 := abs(v433)
-		v435 := v434 < float32(1e-15)
-		v436 := float32(0) < v71
-		v437 := float32(v70 / v71)
-		v438 := float32(0)
-		if v436 {
-			v438 = v437
+		v457 := scales[2][lane]
+		v458 := abs(v457)
+		v459 := v458 < float32(1e-15)
+		v460 := float32(0) < v74
+		v461 := float32(v73 / v74)
+		v462 := float32(0)
+		if v460 {
+			v462 = v461
 		}
-		scales[2][lane] = v438
-		if v435 {
+		scales[2][lane] = v462
+		if v459 {
 			scales[2][lane] = float32(0)
 		}
-		for i439 := 0; i439 < 16; i439++ {
-			v440 := codes[i439+32][lane]
-			v441 := v440 + float32(4)
-			v442 := v441
-			if v435 {
-				v442 = float32(0)
+		for i463 := 0; i463 < 16; i463++ {
+			v464 := codes[i463+32][lane]
+			v465 := v464 + float32(4)
+			v466 := v465
+			if v459 {
+				v466 = float32(0)
 			}
-			codes[i439+32][lane] = v442
+			codes[i463+32][lane] = v466
 		}
-		v443 := scales[3][lane]
-		v444 := abs(v443)
-		v445 := v444 < float32(1e-15)
-		v446 := float32(0) < v94
-		v447 := float32(v93 / v94)
-		v448 := float32(0)
-		if v446 {
-			v448 = v447
+		v467 := scales[3][lane]
+		v468 := abs(v467)
+		v469 := v468 < float32(1e-15)
+		v470 := float32(0) < v98
+		v471 := float32(v97 / v98)
+		v472 := float32(0)
+		if v470 {
+			v472 = v471
 		}
-		scales[3][lane] = v448
-		if v445 {
+		scales[3][lane] = v472
+		if v469 {
 			scales[3][lane] = float32(0)
 		}
-		for i449 := 0; i449 < 16; i449++ {
-			v450 := codes[i449+48][lane]
-			v451 := v450 + float32(4)
-			v452 := v451
-			if v445 {
-				v452 = float32(0)
+		for i473 := 0; i473 < 16; i473++ {
+			v474 := codes[i473+48][lane]
+			v475 := v474 + float32(4)
+			v476 := v475
+			if v469 {
+				v476 = float32(0)
 			}
-			codes[i449+48][lane] = v452
+			codes[i473+48][lane] = v476
 		}
-		v453 := scales[4][lane]
-		v454 := abs(v453)
-		v455 := v454 < float32(1e-15)
-		v456 := float32(0) < v117
-		v457 := float32(v116 / v117)
-		v458 := float32(0)
-		if v456 {
-			v458 = v457
+		v477 := scales[4][lane]
+		v478 := abs(v477)
+		v479 := v478 < float32(1e-15)
+		v480 := float32(0) < v122
+		v481 := float32(v121 / v122)
+		v482 := float32(0)
+		if v480 {
+			v482 = v481
 		}
-		scales[4][lane] = v458
-		if v455 {
+		scales[4][lane] = v482
+		if v479 {
 			scales[4][lane] = float32(0)
 		}
-		for i459 := 0; i459 < 16; i459++ {
-			v460 := codes[i459+64][lane]
-			v461 := v460 + float32(4)
-			v462 := v461
-			if v455 {
-				v462 = float32(0)
+		for i483 := 0; i483 < 16; i483++ {
+			v484 := codes[i483+64][lane]
+			v485 := v484 + float32(4)
+			v486 := v485
+			if v479 {
+				v486 = float32(0)
 			}
-			codes[i459+64][lane] = v462
+			codes[i483+64][lane] = v486
 		}
-		v463 := scales[5][lane]
-		v464 := abs(v463)
-		v465 := v464 < float32(1e-15)
-		v466 := float32(0) < v140
-		v467 := float32(v139 / v140)
-		v468 := float32(0)
-		if v466 {
-			v468 = v467
+		v487 := scales[5][lane]
+		v488 := abs(v487)
+		v489 := v488 < float32(1e-15)
+		v490 := float32(0) < v146
+		v491 := float32(v145 / v146)
+		v492 := float32(0)
+		if v490 {
+			v492 = v491
 		}
-		scales[5][lane] = v468
-		if v465 {
+		scales[5][lane] = v492
+		if v489 {
 			scales[5][lane] = float32(0)
 		}
-		for i469 := 0; i469 < 16; i469++ {
-			v470 := codes[i469+80][lane]
-			v471 := v470 + float32(4)
-			v472 := v471
-			if v465 {
-				v472 = float32(0)
+		for i493 := 0; i493 < 16; i493++ {
+			v494 := codes[i493+80][lane]
+			v495 := v494 + float32(4)
+			v496 := v495
+			if v489 {
+				v496 = float32(0)
 			}
-			codes[i469+80][lane] = v472
+			codes[i493+80][lane] = v496
 		}
-		v473 := scales[6][lane]
-		v474 := abs(v473)
-		v475 := v474 < float32(1e-15)
-		v476 := float32(0) < v163
-		v477 := float32(v162 / v163)
-		v478 := float32(0)
-		if v476 {
-			v478 = v477
+		v497 := scales[6][lane]
+		v498 := abs(v497)
+		v499 := v498 < float32(1e-15)
+		v500 := float32(0) < v170
+		v501 := float32(v169 / v170)
+		v502 := float32(0)
+		if v500 {
+			v502 = v501
 		}
-		scales[6][lane] = v478
-		if v475 {
+		scales[6][lane] = v502
+		if v499 {
 			scales[6][lane] = float32(0)
 		}
-		for i479 := 0; i479 < 16; i479++ {
-			v480 := codes[i479+96][lane]
-			v481 := v480 + float32(4)
-			v482 := v481
-			if v475 {
-				v482 = float32(0)
+		for i503 := 0; i503 < 16; i503++ {
+			v504 := codes[i503+96][lane]
+			v505 := v504 + float32(4)
+			v506 := v505
+			if v499 {
+				v506 = float32(0)
 			}
-			codes[i479+96][lane] = v482
+			codes[i503+96][lane] = v506
 		}
-		v483 := scales[7][lane]
-		v484 := abs(v483)
-		v485 := v484 < float32(1e-15)
-		v486 := float32(0) < v186
-		v487 := float32(v185 / v186)
-		v488 := float32(0)
-		if v486 {
-			v488 = v487
+		v507 := scales[7][lane]
+		v508 := abs(v507)
+		v509 := v508 < float32(1e-15)
+		v510 := float32(0) < v194
+		v511 := float32(v193 / v194)
+		v512 := float32(0)
+		if v510 {
+			v512 = v511
 		}
-		scales[7][lane] = v488
-		if v485 {
+		scales[7][lane] = v512
+		if v509 {
 			scales[7][lane] = float32(0)
 		}
-		for i489 := 0; i489 < 16; i489++ {
-			v490 := codes[i489+112][lane]
-			v491 := v490 + float32(4)
-			v492 := v491
-			if v485 {
-				v492 = float32(0)
+		for i513 := 0; i513 < 16; i513++ {
+			v514 := codes[i513+112][lane]
+			v515 := v514 + float32(4)
+			v516 := v515
+			if v509 {
+				v516 = float32(0)
 			}
-			codes[i489+112][lane] = v492
+			codes[i513+112][lane] = v516
 		}
 	}
 }
