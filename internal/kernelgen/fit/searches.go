@@ -219,16 +219,18 @@ func (d descent) step(k lane, at place, x, w number) {
 	rest := projection{d.along.get().minus(old.along), d.norm.get().minus(old.norm)}
 	k.when(d.mayMove(rest), func() {
 		moved := d.levels.nearest(x.times(rest.norm).over(rest.along))
-		term := termsOf(x, w, moved)
-		p := projection{rest.along.plus(term.along), rest.norm.plus(term.norm)}
-		better := d.along.get().squared().times(p.norm).below(p.along.squared().times(d.norm.get()))
-		if d.mayKeep != nil {
-			better = better.and(d.mayKeep(p))
-		}
-		k.when(better.and(moved.differs(level)), func() {
-			d.keep(at, moved)
-			d.along.set(p.along)
-			d.norm.set(p.norm)
+		k.skipUnless(moved.differs(level).v, func() {
+			term := termsOf(x, w, moved)
+			p := projection{rest.along.plus(term.along), rest.norm.plus(term.norm)}
+			better := d.along.get().squared().times(p.norm).below(p.along.squared().times(d.norm.get()))
+			if d.mayKeep != nil {
+				better = better.and(d.mayKeep(p))
+			}
+			k.when(better.and(moved.differs(level)), func() {
+				d.keep(at, moved)
+				d.along.set(p.along)
+				d.norm.set(p.norm)
+			})
 		})
 	})
 }

@@ -1313,493 +1313,517 @@ func scalesByDescentPortable(codes, x *[128]Vector, scales *[8]Vector) {
 						v209 := float32(v199 * v207)
 						v210 := float32(v209 / v206)
 						v211 := float32(min(max(Nearest(v210), v1), v2))
-						v212 := float32(v200 * v199)
-						v213 := float32(v212 * v211)
-						v214 := float32(v200 * v211)
-						v215 := float32(v214 * v211)
-						v216 := v206 + v213
-						v217 := v207 + v215
-						v218 := float32(v25 * v25)
-						v219 := float32(v218 * v217)
-						v220 := float32(v216 * v216)
-						v221 := float32(v220 * v26)
-						v222 := v219 < v221
-						v223 := float32(0) < v217
-						v224 := v222 && v223
-						v225 := v211 != v201
-						v226 := v224 && v225
-						if v226 {
-							codes[i196][lane] = v211
-							v24 = float32(16)
-							v25 = v216
-							v26 = v217
+						v212 := v211 != v201
+						if v212 {
+							v213 := float32(v200 * v199)
+							v214 := float32(v213 * v211)
+							v215 := float32(v200 * v211)
+							v216 := float32(v215 * v211)
+							v217 := v206 + v214
+							v218 := v207 + v216
+							v219 := float32(v25 * v25)
+							v220 := float32(v219 * v218)
+							v221 := float32(v217 * v217)
+							v222 := float32(v221 * v26)
+							v223 := v220 < v222
+							v224 := float32(0) < v218
+							v225 := v223 && v224
+							v226 := v211 != v201
+							v227 := v225 && v226
+							if v227 {
+								codes[i196][lane] = v211
+								v24 = float32(16)
+								v25 = v217
+								v26 = v218
+							}
 						}
 					}
 				}
-				v227 := float32(0) < v48
-				if v227 {
-					v228 := v48 + float32(-1)
-					v48 = v228
-					v229 := x[i196+16][lane]
-					v230 := float32(v229 * v229)
-					v231 := codes[i196+16][lane]
-					v232 := float32(v230 * v229)
-					v233 := float32(v232 * v231)
-					v234 := float32(v230 * v231)
-					v235 := float32(v234 * v231)
-					v236 := v49 - v233
-					v237 := v50 - v235
-					v238 := float32(0) < v236
-					if v238 {
-						v239 := float32(v229 * v237)
-						v240 := float32(v239 / v236)
-						v241 := float32(min(max(Nearest(v240), v1), v2))
-						v242 := float32(v230 * v229)
-						v243 := float32(v242 * v241)
-						v244 := float32(v230 * v241)
-						v245 := float32(v244 * v241)
-						v246 := v236 + v243
-						v247 := v237 + v245
-						v248 := float32(v49 * v49)
-						v249 := float32(v248 * v247)
-						v250 := float32(v246 * v246)
-						v251 := float32(v250 * v50)
-						v252 := v249 < v251
-						v253 := float32(0) < v247
-						v254 := v252 && v253
-						v255 := v241 != v231
-						v256 := v254 && v255
-						if v256 {
-							codes[i196+16][lane] = v241
-							v48 = float32(16)
-							v49 = v246
-							v50 = v247
+				v228 := float32(0) < v48
+				if v228 {
+					v229 := v48 + float32(-1)
+					v48 = v229
+					v230 := x[i196+16][lane]
+					v231 := float32(v230 * v230)
+					v232 := codes[i196+16][lane]
+					v233 := float32(v231 * v230)
+					v234 := float32(v233 * v232)
+					v235 := float32(v231 * v232)
+					v236 := float32(v235 * v232)
+					v237 := v49 - v234
+					v238 := v50 - v236
+					v239 := float32(0) < v237
+					if v239 {
+						v240 := float32(v230 * v238)
+						v241 := float32(v240 / v237)
+						v242 := float32(min(max(Nearest(v241), v1), v2))
+						v243 := v242 != v232
+						if v243 {
+							v244 := float32(v231 * v230)
+							v245 := float32(v244 * v242)
+							v246 := float32(v231 * v242)
+							v247 := float32(v246 * v242)
+							v248 := v237 + v245
+							v249 := v238 + v247
+							v250 := float32(v49 * v49)
+							v251 := float32(v250 * v249)
+							v252 := float32(v248 * v248)
+							v253 := float32(v252 * v50)
+							v254 := v251 < v253
+							v255 := float32(0) < v249
+							v256 := v254 && v255
+							v257 := v242 != v232
+							v258 := v256 && v257
+							if v258 {
+								codes[i196+16][lane] = v242
+								v48 = float32(16)
+								v49 = v248
+								v50 = v249
+							}
 						}
 					}
 				}
-				v257 := float32(0) < v72
-				if v257 {
-					v258 := v72 + float32(-1)
-					v72 = v258
-					v259 := x[i196+32][lane]
-					v260 := float32(v259 * v259)
-					v261 := codes[i196+32][lane]
-					v262 := float32(v260 * v259)
-					v263 := float32(v262 * v261)
-					v264 := float32(v260 * v261)
-					v265 := float32(v264 * v261)
-					v266 := v73 - v263
-					v267 := v74 - v265
-					v268 := float32(0) < v266
-					if v268 {
-						v269 := float32(v259 * v267)
-						v270 := float32(v269 / v266)
-						v271 := float32(min(max(Nearest(v270), v1), v2))
-						v272 := float32(v260 * v259)
-						v273 := float32(v272 * v271)
-						v274 := float32(v260 * v271)
-						v275 := float32(v274 * v271)
-						v276 := v266 + v273
-						v277 := v267 + v275
-						v278 := float32(v73 * v73)
-						v279 := float32(v278 * v277)
-						v280 := float32(v276 * v276)
-						v281 := float32(v280 * v74)
-						v282 := v279 < v281
-						v283 := float32(0) < v277
-						v284 := v282 && v283
-						v285 := v271 != v261
-						v286 := v284 && v285
-						if v286 {
-							codes[i196+32][lane] = v271
-							v72 = float32(16)
-							v73 = v276
-							v74 = v277
+				v259 := float32(0) < v72
+				if v259 {
+					v260 := v72 + float32(-1)
+					v72 = v260
+					v261 := x[i196+32][lane]
+					v262 := float32(v261 * v261)
+					v263 := codes[i196+32][lane]
+					v264 := float32(v262 * v261)
+					v265 := float32(v264 * v263)
+					v266 := float32(v262 * v263)
+					v267 := float32(v266 * v263)
+					v268 := v73 - v265
+					v269 := v74 - v267
+					v270 := float32(0) < v268
+					if v270 {
+						v271 := float32(v261 * v269)
+						v272 := float32(v271 / v268)
+						v273 := float32(min(max(Nearest(v272), v1), v2))
+						v274 := v273 != v263
+						if v274 {
+							v275 := float32(v262 * v261)
+							v276 := float32(v275 * v273)
+							v277 := float32(v262 * v273)
+							v278 := float32(v277 * v273)
+							v279 := v268 + v276
+							v280 := v269 + v278
+							v281 := float32(v73 * v73)
+							v282 := float32(v281 * v280)
+							v283 := float32(v279 * v279)
+							v284 := float32(v283 * v74)
+							v285 := v282 < v284
+							v286 := float32(0) < v280
+							v287 := v285 && v286
+							v288 := v273 != v263
+							v289 := v287 && v288
+							if v289 {
+								codes[i196+32][lane] = v273
+								v72 = float32(16)
+								v73 = v279
+								v74 = v280
+							}
 						}
 					}
 				}
-				v287 := float32(0) < v96
-				if v287 {
-					v288 := v96 + float32(-1)
-					v96 = v288
-					v289 := x[i196+48][lane]
-					v290 := float32(v289 * v289)
-					v291 := codes[i196+48][lane]
-					v292 := float32(v290 * v289)
-					v293 := float32(v292 * v291)
-					v294 := float32(v290 * v291)
-					v295 := float32(v294 * v291)
-					v296 := v97 - v293
-					v297 := v98 - v295
-					v298 := float32(0) < v296
-					if v298 {
-						v299 := float32(v289 * v297)
-						v300 := float32(v299 / v296)
-						v301 := float32(min(max(Nearest(v300), v1), v2))
-						v302 := float32(v290 * v289)
-						v303 := float32(v302 * v301)
-						v304 := float32(v290 * v301)
-						v305 := float32(v304 * v301)
-						v306 := v296 + v303
-						v307 := v297 + v305
-						v308 := float32(v97 * v97)
-						v309 := float32(v308 * v307)
-						v310 := float32(v306 * v306)
-						v311 := float32(v310 * v98)
-						v312 := v309 < v311
-						v313 := float32(0) < v307
-						v314 := v312 && v313
-						v315 := v301 != v291
-						v316 := v314 && v315
-						if v316 {
-							codes[i196+48][lane] = v301
-							v96 = float32(16)
-							v97 = v306
-							v98 = v307
+				v290 := float32(0) < v96
+				if v290 {
+					v291 := v96 + float32(-1)
+					v96 = v291
+					v292 := x[i196+48][lane]
+					v293 := float32(v292 * v292)
+					v294 := codes[i196+48][lane]
+					v295 := float32(v293 * v292)
+					v296 := float32(v295 * v294)
+					v297 := float32(v293 * v294)
+					v298 := float32(v297 * v294)
+					v299 := v97 - v296
+					v300 := v98 - v298
+					v301 := float32(0) < v299
+					if v301 {
+						v302 := float32(v292 * v300)
+						v303 := float32(v302 / v299)
+						v304 := float32(min(max(Nearest(v303), v1), v2))
+						v305 := v304 != v294
+						if v305 {
+							v306 := float32(v293 * v292)
+							v307 := float32(v306 * v304)
+							v308 := float32(v293 * v304)
+							v309 := float32(v308 * v304)
+							v310 := v299 + v307
+							v311 := v300 + v309
+							v312 := float32(v97 * v97)
+							v313 := float32(v312 * v311)
+							v314 := float32(v310 * v310)
+							v315 := float32(v314 * v98)
+							v316 := v313 < v315
+							v317 := float32(0) < v311
+							v318 := v316 && v317
+							v319 := v304 != v294
+							v320 := v318 && v319
+							if v320 {
+								codes[i196+48][lane] = v304
+								v96 = float32(16)
+								v97 = v310
+								v98 = v311
+							}
 						}
 					}
 				}
-				v317 := float32(0) < v120
-				if v317 {
-					v318 := v120 + float32(-1)
-					v120 = v318
-					v319 := x[i196+64][lane]
-					v320 := float32(v319 * v319)
-					v321 := codes[i196+64][lane]
-					v322 := float32(v320 * v319)
-					v323 := float32(v322 * v321)
-					v324 := float32(v320 * v321)
-					v325 := float32(v324 * v321)
-					v326 := v121 - v323
-					v327 := v122 - v325
-					v328 := float32(0) < v326
-					if v328 {
-						v329 := float32(v319 * v327)
-						v330 := float32(v329 / v326)
-						v331 := float32(min(max(Nearest(v330), v1), v2))
-						v332 := float32(v320 * v319)
-						v333 := float32(v332 * v331)
-						v334 := float32(v320 * v331)
-						v335 := float32(v334 * v331)
-						v336 := v326 + v333
-						v337 := v327 + v335
-						v338 := float32(v121 * v121)
-						v339 := float32(v338 * v337)
-						v340 := float32(v336 * v336)
-						v341 := float32(v340 * v122)
-						v342 := v339 < v341
-						v343 := float32(0) < v337
-						v344 := v342 && v343
-						v345 := v331 != v321
-						v346 := v344 && v345
-						if v346 {
-							codes[i196+64][lane] = v331
-							v120 = float32(16)
-							v121 = v336
-							v122 = v337
+				v321 := float32(0) < v120
+				if v321 {
+					v322 := v120 + float32(-1)
+					v120 = v322
+					v323 := x[i196+64][lane]
+					v324 := float32(v323 * v323)
+					v325 := codes[i196+64][lane]
+					v326 := float32(v324 * v323)
+					v327 := float32(v326 * v325)
+					v328 := float32(v324 * v325)
+					v329 := float32(v328 * v325)
+					v330 := v121 - v327
+					v331 := v122 - v329
+					v332 := float32(0) < v330
+					if v332 {
+						v333 := float32(v323 * v331)
+						v334 := float32(v333 / v330)
+						v335 := float32(min(max(Nearest(v334), v1), v2))
+						v336 := v335 != v325
+						if v336 {
+							v337 := float32(v324 * v323)
+							v338 := float32(v337 * v335)
+							v339 := float32(v324 * v335)
+							v340 := float32(v339 * v335)
+							v341 := v330 + v338
+							v342 := v331 + v340
+							v343 := float32(v121 * v121)
+							v344 := float32(v343 * v342)
+							v345 := float32(v341 * v341)
+							v346 := float32(v345 * v122)
+							v347 := v344 < v346
+							v348 := float32(0) < v342
+							v349 := v347 && v348
+							v350 := v335 != v325
+							v351 := v349 && v350
+							if v351 {
+								codes[i196+64][lane] = v335
+								v120 = float32(16)
+								v121 = v341
+								v122 = v342
+							}
 						}
 					}
 				}
-				v347 := float32(0) < v144
-				if v347 {
-					v348 := v144 + float32(-1)
-					v144 = v348
-					v349 := x[i196+80][lane]
-					v350 := float32(v349 * v349)
-					v351 := codes[i196+80][lane]
-					v352 := float32(v350 * v349)
-					v353 := float32(v352 * v351)
-					v354 := float32(v350 * v351)
-					v355 := float32(v354 * v351)
-					v356 := v145 - v353
-					v357 := v146 - v355
-					v358 := float32(0) < v356
-					if v358 {
-						v359 := float32(v349 * v357)
-						v360 := float32(v359 / v356)
-						v361 := float32(min(max(Nearest(v360), v1), v2))
-						v362 := float32(v350 * v349)
-						v363 := float32(v362 * v361)
-						v364 := float32(v350 * v361)
-						v365 := float32(v364 * v361)
-						v366 := v356 + v363
-						v367 := v357 + v365
-						v368 := float32(v145 * v145)
-						v369 := float32(v368 * v367)
-						v370 := float32(v366 * v366)
-						v371 := float32(v370 * v146)
-						v372 := v369 < v371
-						v373 := float32(0) < v367
-						v374 := v372 && v373
-						v375 := v361 != v351
-						v376 := v374 && v375
-						if v376 {
-							codes[i196+80][lane] = v361
-							v144 = float32(16)
-							v145 = v366
-							v146 = v367
+				v352 := float32(0) < v144
+				if v352 {
+					v353 := v144 + float32(-1)
+					v144 = v353
+					v354 := x[i196+80][lane]
+					v355 := float32(v354 * v354)
+					v356 := codes[i196+80][lane]
+					v357 := float32(v355 * v354)
+					v358 := float32(v357 * v356)
+					v359 := float32(v355 * v356)
+					v360 := float32(v359 * v356)
+					v361 := v145 - v358
+					v362 := v146 - v360
+					v363 := float32(0) < v361
+					if v363 {
+						v364 := float32(v354 * v362)
+						v365 := float32(v364 / v361)
+						v366 := float32(min(max(Nearest(v365), v1), v2))
+						v367 := v366 != v356
+						if v367 {
+							v368 := float32(v355 * v354)
+							v369 := float32(v368 * v366)
+							v370 := float32(v355 * v366)
+							v371 := float32(v370 * v366)
+							v372 := v361 + v369
+							v373 := v362 + v371
+							v374 := float32(v145 * v145)
+							v375 := float32(v374 * v373)
+							v376 := float32(v372 * v372)
+							v377 := float32(v376 * v146)
+							v378 := v375 < v377
+							v379 := float32(0) < v373
+							v380 := v378 && v379
+							v381 := v366 != v356
+							v382 := v380 && v381
+							if v382 {
+								codes[i196+80][lane] = v366
+								v144 = float32(16)
+								v145 = v372
+								v146 = v373
+							}
 						}
 					}
 				}
-				v377 := float32(0) < v168
-				if v377 {
-					v378 := v168 + float32(-1)
-					v168 = v378
-					v379 := x[i196+96][lane]
-					v380 := float32(v379 * v379)
-					v381 := codes[i196+96][lane]
-					v382 := float32(v380 * v379)
-					v383 := float32(v382 * v381)
-					v384 := float32(v380 * v381)
-					v385 := float32(v384 * v381)
-					v386 := v169 - v383
-					v387 := v170 - v385
-					v388 := float32(0) < v386
-					if v388 {
-						v389 := float32(v379 * v387)
-						v390 := float32(v389 / v386)
-						v391 := float32(min(max(Nearest(v390), v1), v2))
-						v392 := float32(v380 * v379)
-						v393 := float32(v392 * v391)
-						v394 := float32(v380 * v391)
-						v395 := float32(v394 * v391)
-						v396 := v386 + v393
-						v397 := v387 + v395
-						v398 := float32(v169 * v169)
-						v399 := float32(v398 * v397)
-						v400 := float32(v396 * v396)
-						v401 := float32(v400 * v170)
-						v402 := v399 < v401
-						v403 := float32(0) < v397
-						v404 := v402 && v403
-						v405 := v391 != v381
-						v406 := v404 && v405
-						if v406 {
-							codes[i196+96][lane] = v391
-							v168 = float32(16)
-							v169 = v396
-							v170 = v397
+				v383 := float32(0) < v168
+				if v383 {
+					v384 := v168 + float32(-1)
+					v168 = v384
+					v385 := x[i196+96][lane]
+					v386 := float32(v385 * v385)
+					v387 := codes[i196+96][lane]
+					v388 := float32(v386 * v385)
+					v389 := float32(v388 * v387)
+					v390 := float32(v386 * v387)
+					v391 := float32(v390 * v387)
+					v392 := v169 - v389
+					v393 := v170 - v391
+					v394 := float32(0) < v392
+					if v394 {
+						v395 := float32(v385 * v393)
+						v396 := float32(v395 / v392)
+						v397 := float32(min(max(Nearest(v396), v1), v2))
+						v398 := v397 != v387
+						if v398 {
+							v399 := float32(v386 * v385)
+							v400 := float32(v399 * v397)
+							v401 := float32(v386 * v397)
+							v402 := float32(v401 * v397)
+							v403 := v392 + v400
+							v404 := v393 + v402
+							v405 := float32(v169 * v169)
+							v406 := float32(v405 * v404)
+							v407 := float32(v403 * v403)
+							v408 := float32(v407 * v170)
+							v409 := v406 < v408
+							v410 := float32(0) < v404
+							v411 := v409 && v410
+							v412 := v397 != v387
+							v413 := v411 && v412
+							if v413 {
+								codes[i196+96][lane] = v397
+								v168 = float32(16)
+								v169 = v403
+								v170 = v404
+							}
 						}
 					}
 				}
-				v407 := float32(0) < v192
-				if v407 {
-					v408 := v192 + float32(-1)
-					v192 = v408
-					v409 := x[i196+112][lane]
-					v410 := float32(v409 * v409)
-					v411 := codes[i196+112][lane]
-					v412 := float32(v410 * v409)
-					v413 := float32(v412 * v411)
-					v414 := float32(v410 * v411)
-					v415 := float32(v414 * v411)
-					v416 := v193 - v413
-					v417 := v194 - v415
-					v418 := float32(0) < v416
-					if v418 {
-						v419 := float32(v409 * v417)
-						v420 := float32(v419 / v416)
-						v421 := float32(min(max(Nearest(v420), v1), v2))
-						v422 := float32(v410 * v409)
-						v423 := float32(v422 * v421)
-						v424 := float32(v410 * v421)
-						v425 := float32(v424 * v421)
-						v426 := v416 + v423
-						v427 := v417 + v425
-						v428 := float32(v193 * v193)
-						v429 := float32(v428 * v427)
-						v430 := float32(v426 * v426)
-						v431 := float32(v430 * v194)
-						v432 := v429 < v431
-						v433 := float32(0) < v427
-						v434 := v432 && v433
-						v435 := v421 != v411
-						v436 := v434 && v435
-						if v436 {
-							codes[i196+112][lane] = v421
-							v192 = float32(16)
-							v193 = v426
-							v194 = v427
+				v414 := float32(0) < v192
+				if v414 {
+					v415 := v192 + float32(-1)
+					v192 = v415
+					v416 := x[i196+112][lane]
+					v417 := float32(v416 * v416)
+					v418 := codes[i196+112][lane]
+					v419 := float32(v417 * v416)
+					v420 := float32(v419 * v418)
+					v421 := float32(v417 * v418)
+					v422 := float32(v421 * v418)
+					v423 := v193 - v420
+					v424 := v194 - v422
+					v425 := float32(0) < v423
+					if v425 {
+						v426 := float32(v416 * v424)
+						v427 := float32(v426 / v423)
+						v428 := float32(min(max(Nearest(v427), v1), v2))
+						v429 := v428 != v418
+						if v429 {
+							v430 := float32(v417 * v416)
+							v431 := float32(v430 * v428)
+							v432 := float32(v417 * v428)
+							v433 := float32(v432 * v428)
+							v434 := v423 + v431
+							v435 := v424 + v433
+							v436 := float32(v193 * v193)
+							v437 := float32(v436 * v435)
+							v438 := float32(v434 * v434)
+							v439 := float32(v438 * v194)
+							v440 := v437 < v439
+							v441 := float32(0) < v435
+							v442 := v440 && v441
+							v443 := v428 != v418
+							v444 := v442 && v443
+							if v444 {
+								codes[i196+112][lane] = v428
+								v192 = float32(16)
+								v193 = v434
+								v194 = v435
+							}
 						}
 					}
 				}
 			}
 		}
-		v437 := scales[0][lane]
-		v438 := abs(v437)
-		v439 := v438 < float32(1e-15)
-		v440 := float32(0) < v26
-		v441 := float32(v25 / v26)
-		v442 := float32(0)
-		if v440 {
-			v442 = v441
+		v445 := scales[0][lane]
+		v446 := abs(v445)
+		v447 := v446 < float32(1e-15)
+		v448 := float32(0) < v26
+		v449 := float32(v25 / v26)
+		v450 := float32(0)
+		if v448 {
+			v450 = v449
 		}
-		scales[0][lane] = v442
-		if v439 {
+		scales[0][lane] = v450
+		if v447 {
 			scales[0][lane] = float32(0)
 		}
-		for i443 := 0; i443 < 16; i443++ {
-			v444 := codes[i443][lane]
-			v445 := v444 + float32(4)
-			v446 := v445
-			if v439 {
-				v446 = float32(0)
+		for i451 := 0; i451 < 16; i451++ {
+			v452 := codes[i451][lane]
+			v453 := v452 + float32(4)
+			v454 := v453
+			if v447 {
+				v454 = float32(0)
 			}
-			codes[i443][lane] = v446
+			codes[i451][lane] = v454
 		}
-		v447 := scales[1][lane]
-		v448 := abs(v447)
-		v449 := v448 < float32(1e-15)
-		v450 := float32(0) < v50
-		v451 := float32(v49 / v50)
-		v452 := float32(0)
-		if v450 {
-			v452 = v451
+		v455 := scales[1][lane]
+		v456 := abs(v455)
+		v457 := v456 < float32(1e-15)
+		v458 := float32(0) < v50
+		v459 := float32(v49 / v50)
+		v460 := float32(0)
+		if v458 {
+			v460 = v459
 		}
-		scales[1][lane] = v452
-		if v449 {
+		scales[1][lane] = v460
+		if v457 {
 			scales[1][lane] = float32(0)
 		}
-		for i453 := 0; i453 < 16; i453++ {
-			v454 := codes[i453+16][lane]
-			v455 := v454 + float32(4)
-			v456 := v455
-			if v449 {
-				v456 = float32(0)
+		for i461 := 0; i461 < 16; i461++ {
+			v462 := codes[i461+16][lane]
+			v463 := v462 + float32(4)
+			v464 := v463
+			if v457 {
+				v464 = float32(0)
 			}
-			codes[i453+16][lane] = v456
+			codes[i461+16][lane] = v464
 		}
-		v457 := scales[2][lane]
-		v458 := abs(v457)
-		v459 := v458 < float32(1e-15)
-		v460 := float32(0) < v74
-		v461 := float32(v73 / v74)
-		v462 := float32(0)
-		if v460 {
-			v462 = v461
+		v465 := scales[2][lane]
+		v466 := abs(v465)
+		v467 := v466 < float32(1e-15)
+		v468 := float32(0) < v74
+		v469 := float32(v73 / v74)
+		v470 := float32(0)
+		if v468 {
+			v470 = v469
 		}
-		scales[2][lane] = v462
-		if v459 {
+		scales[2][lane] = v470
+		if v467 {
 			scales[2][lane] = float32(0)
 		}
-		for i463 := 0; i463 < 16; i463++ {
-			v464 := codes[i463+32][lane]
-			v465 := v464 + float32(4)
-			v466 := v465
-			if v459 {
-				v466 = float32(0)
+		for i471 := 0; i471 < 16; i471++ {
+			v472 := codes[i471+32][lane]
+			v473 := v472 + float32(4)
+			v474 := v473
+			if v467 {
+				v474 = float32(0)
 			}
-			codes[i463+32][lane] = v466
+			codes[i471+32][lane] = v474
 		}
-		v467 := scales[3][lane]
-		v468 := abs(v467)
-		v469 := v468 < float32(1e-15)
-		v470 := float32(0) < v98
-		v471 := float32(v97 / v98)
-		v472 := float32(0)
-		if v470 {
-			v472 = v471
+		v475 := scales[3][lane]
+		v476 := abs(v475)
+		v477 := v476 < float32(1e-15)
+		v478 := float32(0) < v98
+		v479 := float32(v97 / v98)
+		v480 := float32(0)
+		if v478 {
+			v480 = v479
 		}
-		scales[3][lane] = v472
-		if v469 {
+		scales[3][lane] = v480
+		if v477 {
 			scales[3][lane] = float32(0)
 		}
-		for i473 := 0; i473 < 16; i473++ {
-			v474 := codes[i473+48][lane]
-			v475 := v474 + float32(4)
-			v476 := v475
-			if v469 {
-				v476 = float32(0)
+		for i481 := 0; i481 < 16; i481++ {
+			v482 := codes[i481+48][lane]
+			v483 := v482 + float32(4)
+			v484 := v483
+			if v477 {
+				v484 = float32(0)
 			}
-			codes[i473+48][lane] = v476
+			codes[i481+48][lane] = v484
 		}
-		v477 := scales[4][lane]
-		v478 := abs(v477)
-		v479 := v478 < float32(1e-15)
-		v480 := float32(0) < v122
-		v481 := float32(v121 / v122)
-		v482 := float32(0)
-		if v480 {
-			v482 = v481
+		v485 := scales[4][lane]
+		v486 := abs(v485)
+		v487 := v486 < float32(1e-15)
+		v488 := float32(0) < v122
+		v489 := float32(v121 / v122)
+		v490 := float32(0)
+		if v488 {
+			v490 = v489
 		}
-		scales[4][lane] = v482
-		if v479 {
+		scales[4][lane] = v490
+		if v487 {
 			scales[4][lane] = float32(0)
 		}
-		for i483 := 0; i483 < 16; i483++ {
-			v484 := codes[i483+64][lane]
-			v485 := v484 + float32(4)
-			v486 := v485
-			if v479 {
-				v486 = float32(0)
+		for i491 := 0; i491 < 16; i491++ {
+			v492 := codes[i491+64][lane]
+			v493 := v492 + float32(4)
+			v494 := v493
+			if v487 {
+				v494 = float32(0)
 			}
-			codes[i483+64][lane] = v486
+			codes[i491+64][lane] = v494
 		}
-		v487 := scales[5][lane]
-		v488 := abs(v487)
-		v489 := v488 < float32(1e-15)
-		v490 := float32(0) < v146
-		v491 := float32(v145 / v146)
-		v492 := float32(0)
-		if v490 {
-			v492 = v491
+		v495 := scales[5][lane]
+		v496 := abs(v495)
+		v497 := v496 < float32(1e-15)
+		v498 := float32(0) < v146
+		v499 := float32(v145 / v146)
+		v500 := float32(0)
+		if v498 {
+			v500 = v499
 		}
-		scales[5][lane] = v492
-		if v489 {
+		scales[5][lane] = v500
+		if v497 {
 			scales[5][lane] = float32(0)
 		}
-		for i493 := 0; i493 < 16; i493++ {
-			v494 := codes[i493+80][lane]
-			v495 := v494 + float32(4)
-			v496 := v495
-			if v489 {
-				v496 = float32(0)
+		for i501 := 0; i501 < 16; i501++ {
+			v502 := codes[i501+80][lane]
+			v503 := v502 + float32(4)
+			v504 := v503
+			if v497 {
+				v504 = float32(0)
 			}
-			codes[i493+80][lane] = v496
+			codes[i501+80][lane] = v504
 		}
-		v497 := scales[6][lane]
-		v498 := abs(v497)
-		v499 := v498 < float32(1e-15)
-		v500 := float32(0) < v170
-		v501 := float32(v169 / v170)
-		v502 := float32(0)
-		if v500 {
-			v502 = v501
+		v505 := scales[6][lane]
+		v506 := abs(v505)
+		v507 := v506 < float32(1e-15)
+		v508 := float32(0) < v170
+		v509 := float32(v169 / v170)
+		v510 := float32(0)
+		if v508 {
+			v510 = v509
 		}
-		scales[6][lane] = v502
-		if v499 {
+		scales[6][lane] = v510
+		if v507 {
 			scales[6][lane] = float32(0)
 		}
-		for i503 := 0; i503 < 16; i503++ {
-			v504 := codes[i503+96][lane]
-			v505 := v504 + float32(4)
-			v506 := v505
-			if v499 {
-				v506 = float32(0)
+		for i511 := 0; i511 < 16; i511++ {
+			v512 := codes[i511+96][lane]
+			v513 := v512 + float32(4)
+			v514 := v513
+			if v507 {
+				v514 = float32(0)
 			}
-			codes[i503+96][lane] = v506
+			codes[i511+96][lane] = v514
 		}
-		v507 := scales[7][lane]
-		v508 := abs(v507)
-		v509 := v508 < float32(1e-15)
-		v510 := float32(0) < v194
-		v511 := float32(v193 / v194)
-		v512 := float32(0)
-		if v510 {
-			v512 = v511
+		v515 := scales[7][lane]
+		v516 := abs(v515)
+		v517 := v516 < float32(1e-15)
+		v518 := float32(0) < v194
+		v519 := float32(v193 / v194)
+		v520 := float32(0)
+		if v518 {
+			v520 = v519
 		}
-		scales[7][lane] = v512
-		if v509 {
+		scales[7][lane] = v520
+		if v517 {
 			scales[7][lane] = float32(0)
 		}
-		for i513 := 0; i513 < 16; i513++ {
-			v514 := codes[i513+112][lane]
-			v515 := v514 + float32(4)
-			v516 := v515
-			if v509 {
-				v516 = float32(0)
+		for i521 := 0; i521 < 16; i521++ {
+			v522 := codes[i521+112][lane]
+			v523 := v522 + float32(4)
+			v524 := v523
+			if v517 {
+				v524 = float32(0)
 			}
-			codes[i513+112][lane] = v516
+			codes[i521+112][lane] = v524
 		}
 	}
 }
@@ -1905,40 +1929,43 @@ func scaleOfScalesPortable(codes, x, w []Vector, scale *Vector, top float32, tri
 					v71 := float32(v59 * v67)
 					v72 := float32(v71 / v66)
 					v73 := float32(min(max(Nearest(v72), v1), v2))
-					v74 := float32(v60 * v59)
-					v75 := float32(v74 * v73)
-					v76 := float32(v60 * v73)
-					v77 := float32(v76 * v73)
-					v78 := v66 + v75
-					v79 := v67 + v77
-					v80 := float32(v55 * v55)
-					v81 := float32(v80 * v79)
-					v82 := float32(v78 * v78)
-					v83 := float32(v82 * v56)
-					v84 := v81 < v83
-					v85 := v73 != v61
-					v86 := v84 && v85
-					if v86 {
-						v87 := lowByte(v73)
-						codes[i58][lane] = v87
-						v55 = v78
-						v56 = v79
+					v74 := v73 != v61
+					if v74 {
+						v75 := float32(v60 * v59)
+						v76 := float32(v75 * v73)
+						v77 := float32(v60 * v73)
+						v78 := float32(v77 * v73)
+						v79 := v66 + v76
+						v80 := v67 + v78
+						v81 := float32(v55 * v55)
+						v82 := float32(v81 * v80)
+						v83 := float32(v79 * v79)
+						v84 := float32(v83 * v56)
+						v85 := v82 < v84
+						v86 := v73 != v61
+						v87 := v85 && v86
+						if v87 {
+							v88 := lowByte(v73)
+							codes[i58][lane] = v88
+							v55 = v79
+							v56 = v80
+						}
 					}
 				}
 			}
 		}
-		v88 := float32(0) < v56
-		v89 := float32(v55 / v56)
-		v90 := float32(0)
-		if v88 {
-			v90 = v89
+		v89 := float32(0) < v56
+		v90 := float32(v55 / v56)
+		v91 := float32(0)
+		if v89 {
+			v91 = v90
 		}
-		scale[lane] = v90
-		v91 := v9 < float32(1e-15)
-		if v91 {
+		scale[lane] = v91
+		v92 := v9 < float32(1e-15)
+		if v92 {
 			scale[lane] = float32(0)
-			for i92 := 0; i92 < len(x); i92++ {
-				codes[i92][lane] = float32(0)
+			for i93 := 0; i93 < len(x); i93++ {
+				codes[i93][lane] = float32(0)
 			}
 		}
 	}

@@ -4275,6 +4275,9 @@ loop19:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip21
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4306,11 +4309,12 @@ loop19:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 128(AX)
 
+skip21:
 skip20:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 160(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip21
+	JZ        skip22
 	VMOVUPS   160(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 160(AX)
@@ -4335,6 +4339,9 @@ skip20:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip23
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4366,11 +4373,12 @@ skip20:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 224(AX)
 
-skip21:
+skip23:
+skip22:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 256(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip22
+	JZ        skip24
 	VMOVUPS   256(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 256(AX)
@@ -4395,6 +4403,9 @@ skip21:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip25
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4426,11 +4437,12 @@ skip21:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 320(AX)
 
-skip22:
+skip25:
+skip24:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 352(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip23
+	JZ        skip26
 	VMOVUPS   352(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 352(AX)
@@ -4455,6 +4467,9 @@ skip22:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip27
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4486,11 +4501,12 @@ skip22:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 416(AX)
 
-skip23:
+skip27:
+skip26:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 448(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip24
+	JZ        skip28
 	VMOVUPS   448(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 448(AX)
@@ -4515,6 +4531,9 @@ skip23:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip29
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4546,11 +4565,12 @@ skip23:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 512(AX)
 
-skip24:
+skip29:
+skip28:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 544(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip25
+	JZ        skip30
 	VMOVUPS   544(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 544(AX)
@@ -4575,6 +4595,9 @@ skip24:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip31
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4606,11 +4629,12 @@ skip24:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 608(AX)
 
-skip25:
+skip31:
+skip30:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 640(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip26
+	JZ        skip32
 	VMOVUPS   640(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 640(AX)
@@ -4635,6 +4659,9 @@ skip25:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip33
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4666,11 +4693,12 @@ skip25:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 704(AX)
 
-skip26:
+skip33:
+skip32:
 	VMOVUPS   table0<>+0(SB), Y0
 	VCMPPS    $0x11, 736(AX), Y0, Y0
 	VTESTPS   Y0, Y0
-	JZ        skip27
+	JZ        skip34
 	VMOVUPS   736(AX), Y0
 	VADDPS    table70<>+0(SB), Y0, Y0
 	VMOVUPS   Y0, 736(AX)
@@ -4695,6 +4723,9 @@ skip26:
 	VPMAXSD   (AX), Y6, Y6
 	VPMINSD   32(AX), Y6, Y6
 	VSUBPS    table16<>+0(SB), Y6, Y6
+	VCMPPS    $0x04, Y2, Y6, Y7
+	VTESTPS   Y7, Y7
+	JZ        skip35
 	VMULPS    Y0, Y1, Y0
 	VMULPS    Y6, Y0, Y0
 	VMULPS    Y6, Y1, Y1
@@ -4726,7 +4757,8 @@ skip26:
 	VBLENDVPS Y2, Y1, Y0, Y0
 	VMOVUPS   Y0, 800(AX)
 
-skip27:
+skip35:
+skip34:
 	ADDQ      $0x40, R8
 	CMPQ      R8, $0x00000400
 	JL        loop19
@@ -4749,7 +4781,7 @@ skip27:
 	VMOVUPS   Y1, (BX)
 	MOVQ      $0x00000000, DI
 
-loop28:
+loop36:
 	VMOVUPS   (CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4758,7 +4790,7 @@ loop28:
 	VMOVUPS   Y1, (CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop28
+	JL        loop36
 	VMOVUPS   64(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4775,7 +4807,7 @@ loop28:
 	VMOVUPS   Y1, 64(BX)
 	MOVQ      $0x00000000, DI
 
-loop29:
+loop37:
 	VMOVUPS   1024(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4784,7 +4816,7 @@ loop29:
 	VMOVUPS   Y1, 1024(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop29
+	JL        loop37
 	VMOVUPS   128(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4801,7 +4833,7 @@ loop29:
 	VMOVUPS   Y1, 128(BX)
 	MOVQ      $0x00000000, DI
 
-loop30:
+loop38:
 	VMOVUPS   2048(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4810,7 +4842,7 @@ loop30:
 	VMOVUPS   Y1, 2048(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop30
+	JL        loop38
 	VMOVUPS   192(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4827,7 +4859,7 @@ loop30:
 	VMOVUPS   Y1, 192(BX)
 	MOVQ      $0x00000000, DI
 
-loop31:
+loop39:
 	VMOVUPS   3072(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4836,7 +4868,7 @@ loop31:
 	VMOVUPS   Y1, 3072(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop31
+	JL        loop39
 	VMOVUPS   256(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4853,7 +4885,7 @@ loop31:
 	VMOVUPS   Y1, 256(BX)
 	MOVQ      $0x00000000, DI
 
-loop32:
+loop40:
 	VMOVUPS   4096(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4862,7 +4894,7 @@ loop32:
 	VMOVUPS   Y1, 4096(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop32
+	JL        loop40
 	VMOVUPS   320(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4879,7 +4911,7 @@ loop32:
 	VMOVUPS   Y1, 320(BX)
 	MOVQ      $0x00000000, DI
 
-loop33:
+loop41:
 	VMOVUPS   5120(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4888,7 +4920,7 @@ loop33:
 	VMOVUPS   Y1, 5120(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop33
+	JL        loop41
 	VMOVUPS   384(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4905,7 +4937,7 @@ loop33:
 	VMOVUPS   Y1, 384(BX)
 	MOVQ      $0x00000000, DI
 
-loop34:
+loop42:
 	VMOVUPS   6144(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4914,7 +4946,7 @@ loop34:
 	VMOVUPS   Y1, 6144(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop34
+	JL        loop42
 	VMOVUPS   448(BX), Y0
 	VANDPS    table2<>+0(SB), Y0, Y0
 	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
@@ -4931,7 +4963,7 @@ loop34:
 	VMOVUPS   Y1, 448(BX)
 	MOVQ      $0x00000000, DI
 
-loop35:
+loop43:
 	VMOVUPS   7168(CX)(DI*1), Y1
 	VADDPS    table47<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, Y1
@@ -4940,7 +4972,7 @@ loop35:
 	VMOVUPS   Y1, 7168(CX)(DI*1)
 	ADDQ      $0x40, DI
 	CMPQ      DI, $0x00000400
-	JL        loop35
+	JL        loop43
 	ADDQ      $0x20, CX
 	ADDQ      $0x20, DX
 	ADDQ      $0x20, BX
@@ -5411,6 +5443,9 @@ loop19:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip21
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5442,11 +5477,12 @@ loop19:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 256(AX)
 
+skip21:
 skip20:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 320(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip21
+	JZ         skip22
 	VMOVUPS    320(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 320(AX)
@@ -5471,6 +5507,9 @@ skip20:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip23
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5502,11 +5541,12 @@ skip20:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 448(AX)
 
-skip21:
+skip23:
+skip22:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 512(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip22
+	JZ         skip24
 	VMOVUPS    512(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 512(AX)
@@ -5531,6 +5571,9 @@ skip21:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip25
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5562,11 +5605,12 @@ skip21:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 640(AX)
 
-skip22:
+skip25:
+skip24:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 704(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip23
+	JZ         skip26
 	VMOVUPS    704(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 704(AX)
@@ -5591,6 +5635,9 @@ skip22:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip27
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5622,11 +5669,12 @@ skip22:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 832(AX)
 
-skip23:
+skip27:
+skip26:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 896(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip24
+	JZ         skip28
 	VMOVUPS    896(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 896(AX)
@@ -5651,6 +5699,9 @@ skip23:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip29
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5682,11 +5733,12 @@ skip23:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 1024(AX)
 
-skip24:
+skip29:
+skip28:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 1088(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip25
+	JZ         skip30
 	VMOVUPS    1088(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 1088(AX)
@@ -5711,6 +5763,9 @@ skip24:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip31
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5742,11 +5797,12 @@ skip24:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 1216(AX)
 
-skip25:
+skip31:
+skip30:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 1280(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip26
+	JZ         skip32
 	VMOVUPS    1280(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 1280(AX)
@@ -5771,6 +5827,9 @@ skip25:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip33
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5802,11 +5861,12 @@ skip25:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 1408(AX)
 
-skip26:
+skip33:
+skip32:
 	VMOVUPS    table1<>+0(SB), Z0
 	VCMPPS     $0x11, 1472(AX), Z0, K1
 	KORTESTW   K1, K1
-	JZ         skip27
+	JZ         skip34
 	VMOVUPS    1472(AX), Z0
 	VADDPS     table73<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 1472(AX)
@@ -5831,6 +5891,9 @@ skip26:
 	VPMAXSD    (AX), Z5, Z5
 	VPMINSD    64(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip35
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -5862,7 +5925,8 @@ skip26:
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 1600(AX)
 
-skip27:
+skip35:
+skip34:
 	ADDQ    $0x40, R8
 	CMPQ    R8, $0x00000400
 	JL      loop19
@@ -5886,7 +5950,7 @@ skip27:
 	VMOVUPS Z0, (BX)
 	MOVQ    $0x00000000, DI
 
-loop28:
+loop36:
 	VMOVUPS (CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -5896,7 +5960,7 @@ loop28:
 	VMOVUPS Z0, (CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop28
+	JL      loop36
 	VMOVUPS 64(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -5914,7 +5978,7 @@ loop28:
 	VMOVUPS Z0, 64(BX)
 	MOVQ    $0x00000000, DI
 
-loop29:
+loop37:
 	VMOVUPS 1024(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -5924,7 +5988,7 @@ loop29:
 	VMOVUPS Z0, 1024(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop29
+	JL      loop37
 	VMOVUPS 128(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -5942,7 +6006,7 @@ loop29:
 	VMOVUPS Z0, 128(BX)
 	MOVQ    $0x00000000, DI
 
-loop30:
+loop38:
 	VMOVUPS 2048(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -5952,7 +6016,7 @@ loop30:
 	VMOVUPS Z0, 2048(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop30
+	JL      loop38
 	VMOVUPS 192(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -5970,7 +6034,7 @@ loop30:
 	VMOVUPS Z0, 192(BX)
 	MOVQ    $0x00000000, DI
 
-loop31:
+loop39:
 	VMOVUPS 3072(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -5980,7 +6044,7 @@ loop31:
 	VMOVUPS Z0, 3072(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop31
+	JL      loop39
 	VMOVUPS 256(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -5998,7 +6062,7 @@ loop31:
 	VMOVUPS Z0, 256(BX)
 	MOVQ    $0x00000000, DI
 
-loop32:
+loop40:
 	VMOVUPS 4096(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -6008,7 +6072,7 @@ loop32:
 	VMOVUPS Z0, 4096(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop32
+	JL      loop40
 	VMOVUPS 320(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -6026,7 +6090,7 @@ loop32:
 	VMOVUPS Z0, 320(BX)
 	MOVQ    $0x00000000, DI
 
-loop33:
+loop41:
 	VMOVUPS 5120(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -6036,7 +6100,7 @@ loop33:
 	VMOVUPS Z0, 5120(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop33
+	JL      loop41
 	VMOVUPS 384(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -6054,7 +6118,7 @@ loop33:
 	VMOVUPS Z0, 384(BX)
 	MOVQ    $0x00000000, DI
 
-loop34:
+loop42:
 	VMOVUPS 6144(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -6064,7 +6128,7 @@ loop34:
 	VMOVUPS Z0, 6144(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop34
+	JL      loop42
 	VMOVUPS 448(BX), Z0
 	VANDPS  table3<>+0(SB), Z0, Z0
 	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
@@ -6082,7 +6146,7 @@ loop34:
 	VMOVUPS Z0, 448(BX)
 	MOVQ    $0x00000000, DI
 
-loop35:
+loop43:
 	VMOVUPS 7168(CX)(DI*1), Z0
 	VADDPS  table55<>+0(SB), Z0, Z0
 	VMOVUPS Z0, Z0
@@ -6092,7 +6156,7 @@ loop35:
 	VMOVUPS Z0, 7168(CX)(DI*1)
 	ADDQ    $0x40, DI
 	CMPQ    DI, $0x00000400
-	JL      loop35
+	JL      loop43
 	ADDQ    $0x40, CX
 	ADDQ    $0x40, DX
 	ADDQ    $0x40, BX
@@ -6313,6 +6377,9 @@ loop8:
 	VPMAXSD    32(AX), Y6, Y6
 	VPMINSD    64(AX), Y6, Y6
 	VSUBPS     table16<>+0(SB), Y6, Y6
+	VCMPPS     $0x04, Y2, Y6, Y7
+	VTESTPS    Y7, Y7
+	JZ         skip9
 	VMULPS     Y0, Y1, Y0
 	VMULPS     Y6, Y0, Y0
 	VMULPS     Y6, Y1, Y1
@@ -6340,36 +6407,38 @@ loop8:
 	VMOVUPS    288(AX), Y0
 	VBLENDVPS  Y2, Y1, Y0, Y0
 	VMOVUPS    Y0, 288(AX)
-	ADDQ       $0x40, R10
-	CMPQ       R10, R9
-	JL         loop8
-	ADDQ       $0x40, R8
-	CMPQ       R8, $0x00000140
-	JL         loop7
-	VMOVUPS    table0<>+0(SB), Y0
-	VCMPPS     $0x11, 288(AX), Y0, Y0
-	VMOVUPS    256(AX), Y1
-	VDIVPS     288(AX), Y1, Y1
-	VMOVUPS    table0<>+0(SB), Y2
-	VBLENDVPS  Y0, Y1, Y2, Y0
-	VMOVUPS    Y0, Y2
-	VMOVUPS    Y2, (SI)
-	VMOVUPS    160(AX), Y0
-	VCMPPS     $0x11, table61<>+0(SB), Y0, Y0
-	VMOVUPS    (SI), Y1
-	VBLENDVPS  Y0, table0<>+0(SB), Y1, Y1
-	VMOVUPS    Y1, (SI)
-	MOVQ       x_len+32(FP), R8
-	IMUL3Q     $0x40, R8, R8
-	MOVQ       $0x00000000, R9
 
-loop9:
+skip9:
+	ADDQ      $0x40, R10
+	CMPQ      R10, R9
+	JL        loop8
+	ADDQ      $0x40, R8
+	CMPQ      R8, $0x00000140
+	JL        loop7
+	VMOVUPS   table0<>+0(SB), Y0
+	VCMPPS    $0x11, 288(AX), Y0, Y0
+	VMOVUPS   256(AX), Y1
+	VDIVPS    288(AX), Y1, Y1
+	VMOVUPS   table0<>+0(SB), Y2
+	VBLENDVPS Y0, Y1, Y2, Y0
+	VMOVUPS   Y0, Y2
+	VMOVUPS   Y2, (SI)
+	VMOVUPS   160(AX), Y0
+	VCMPPS    $0x11, table61<>+0(SB), Y0, Y0
+	VMOVUPS   (SI), Y1
+	VBLENDVPS Y0, table0<>+0(SB), Y1, Y1
+	VMOVUPS   Y1, (SI)
+	MOVQ      x_len+32(FP), R8
+	IMUL3Q    $0x40, R8, R8
+	MOVQ      $0x00000000, R9
+
+loop10:
 	VMOVUPS   (CX)(R9*1), Y1
 	VBLENDVPS Y0, table0<>+0(SB), Y1, Y1
 	VMOVUPS   Y1, (CX)(R9*1)
 	ADDQ      $0x40, R9
 	CMPQ      R9, R8
-	JL        loop9
+	JL        loop10
 	ADDQ      $0x20, CX
 	ADDQ      $0x20, DX
 	ADDQ      $0x20, BX
@@ -6561,6 +6630,9 @@ loop8:
 	VPMAXSD    64(AX), Z5, Z5
 	VPMINSD    128(AX), Z5, Z5
 	VSUBPS     table21<>+0(SB), Z5, Z5
+	VCMPPS     $0x04, Z2, Z5, K2
+	KORTESTW   K2, K2
+	JZ         skip9
 	VMULPS     Z0, Z1, Z0
 	VMULPS     Z5, Z0, Z0
 	VMULPS     Z5, Z1, Z1
@@ -6588,37 +6660,39 @@ loop8:
 	VMOVUPS    576(AX), Z0
 	VMOVUPS    Z1, K1, Z0
 	VMOVUPS    Z0, 576(AX)
-	ADDQ       $0x40, R10
-	CMPQ       R10, R9
-	JL         loop8
-	ADDQ       $0x40, R8
-	CMPQ       R8, $0x00000140
-	JL         loop7
-	VMOVUPS    table1<>+0(SB), Z0
-	VCMPPS     $0x11, 576(AX), Z0, K1
-	VMOVUPS    512(AX), Z0
-	VDIVPS     576(AX), Z0, Z0
-	VMOVUPS    table1<>+0(SB), Z1
-	VMOVUPS    Z1, Z1
-	VMOVUPS    Z0, K1, Z1
-	VMOVUPS    Z1, Z1
-	VMOVUPS    Z1, (SI)
-	VMOVUPS    320(AX), Z0
-	VCMPPS     $0x11, table62<>+0(SB), Z0, K1
-	VMOVUPS    (SI), Z0
-	VMOVUPS    table1<>+0(SB), K1, Z0
-	VMOVUPS    Z0, (SI)
-	MOVQ       x_len+32(FP), R8
-	IMUL3Q     $0x40, R8, R8
-	MOVQ       $0x00000000, R9
 
-loop9:
+skip9:
+	ADDQ    $0x40, R10
+	CMPQ    R10, R9
+	JL      loop8
+	ADDQ    $0x40, R8
+	CMPQ    R8, $0x00000140
+	JL      loop7
+	VMOVUPS table1<>+0(SB), Z0
+	VCMPPS  $0x11, 576(AX), Z0, K1
+	VMOVUPS 512(AX), Z0
+	VDIVPS  576(AX), Z0, Z0
+	VMOVUPS table1<>+0(SB), Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS Z0, K1, Z1
+	VMOVUPS Z1, Z1
+	VMOVUPS Z1, (SI)
+	VMOVUPS 320(AX), Z0
+	VCMPPS  $0x11, table62<>+0(SB), Z0, K1
+	VMOVUPS (SI), Z0
+	VMOVUPS table1<>+0(SB), K1, Z0
+	VMOVUPS Z0, (SI)
+	MOVQ    x_len+32(FP), R8
+	IMUL3Q  $0x40, R8, R8
+	MOVQ    $0x00000000, R9
+
+loop10:
 	VMOVUPS (CX)(R9*1), Z0
 	VMOVUPS table1<>+0(SB), K1, Z0
 	VMOVUPS Z0, (CX)(R9*1)
 	ADDQ    $0x40, R9
 	CMPQ    R9, R8
-	JL      loop9
+	JL      loop10
 	ADDQ    $0x40, CX
 	ADDQ    $0x40, DX
 	ADDQ    $0x40, BX
