@@ -38,22 +38,26 @@ func main() {
 
 	source := &portable{}
 	source.line(header)
-	index := header + "\nfunc init() {\n"
+	index := []byte(header + "\nfunc init() {\n")
+	list := func(name string, level simd.Level) {
+		index = fmt.Appendf(index, "%sAt[cpulevel.%s] = %[1]s%[2]s\n", name, level)
+	}
 	for _, k := range slices.Concat(weightKernels, directKernels, searchKernels) {
 		source.function(k)
 		for _, level := range simd.Levels {
 			vectorFunction(level, k)
-			index += fmt.Sprintf("%sAt[cpulevel.%s] = %[1]s%[2]s\n", unexported(k.name), level)
+			list(unexported(k.name), level)
 		}
 	}
 	for _, level := range simd.Levels {
 		gather(level)
 		scatter(level)
-		index += fmt.Sprintf("gatherAt[cpulevel.%s] = gather%[1]s\nscatterAt[cpulevel.%[1]s] = scatter%[1]s\n", level)
+		list("gather", level)
+		list("scatter", level)
 	}
 	simd.Generate()
 	write(filepath.Join(*folder, "kernels.go"), source.String())
-	write(filepath.Join(*folder, "index_amd64.go"), index+"}\n")
+	write(filepath.Join(*folder, "index_amd64.go"), string(index)+"}\n")
 }
 
 func unexported(name string) string { return strings.ToLower(name[:1]) + name[1:] }
