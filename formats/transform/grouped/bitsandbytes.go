@@ -1,8 +1,6 @@
 package grouped
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,132 +40,95 @@ func isBitsandbytes4(l layer) bool {
 		strings.Contains(l.config().Word("bnb_4bit_quant_storage"), "float")
 }
 
-func readBitsandbytes4(l layer) (*weight, error) {
+func readBitsandbytes4(l layer) *weight {
 	kind := "nf4"
 	if l.has(l.role + stateRole + "fp4") {
 		kind = "fp4"
 	}
-	members, err := l.need(l.role+stateRole+kind, l.role+".absmax", l.role+".quant_map")
-	if err != nil {
-		return nil, err
-	}
-	state, count, err := readQuantState(members[0], kind)
-	if err != nil {
-		return nil, err
-	}
-	absmax, levels, block := members[1], members[2], int64(state.BlockSize)
-	err = cmp.Or(expectType(l.main, slices.Concat(eitherBytes, wideFloats)), expect(levels, wideFloats, 16))
-	if err != nil {
-		return nil, err
-	}
+	described, absmax, levels := l.need(l.role+stateRole+kind), l.need(l.role+".absmax"), l.need(l.role+".quant_map")
+	state, count := readQuantState(described, kind)
+	expectType(l.main, slices.Concat(eitherBytes, wideFloats))
+	expect(levels, wideFloats, 16)
 	codes := stored(l.main)
 	if want := whole.DivideUp(count, 2); codes.Size() != want {
-		return nil, fmt.Errorf("it has %d bytes, but the shape %v in its quant_state takes %d",
-			codes.Size(), state.Shape, want)
+		refuse("it has %d bytes, but the shape %v in its quant_state takes %d", codes.Size(), state.Shape, want)
 	}
-	blocks := runsOf(count, block)
-	var scales blob.Blob
-	if state.NestedBlockSize != nil {
-		var nested []*tensor.Tensor
-		scales, nested, err = l.nestedScales(state, absmax, blocks.across())
-		members = append(members, nested...)
-	} else {
-		err = expect(absmax, wideFloats, blocks.across())
-		if err == nil {
-			scales = numbers(absmax)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	unscaled := alongRows(codes, 1, count, codec.Fields{Bits: 4, Swapped: true}, numbers(levels))
-	return &weight{
+
+	w := &weight{
 		name: l.main.Name, dtype: dtypeBitsandbytes + strings.ToUpper(kind), shape: state.Shape,
-		layout: fmt.Sprintf(layoutBitsandbytes4, kind, block), others: members,
-		values: scaled(unscaled, blocks, scaling{scales: scales}),
-	}, nil
+		layout: fmt.Sprintf(layoutBitsandbytes4, kind, state.BlockSize),
+		others: []*tensor.Tensor{described, absmax, levels},
+	}
+	blocks := runsOf(count, int64(state.BlockSize))
+	var by scaling
+	if state.NestedBlockSize != nil {
+		by.scales = l.nestedScales(w, state, absmax, blocks.across())
+	} else {
+		expect(absmax, wideFloats, blocks.across())
+		by.scales = numbers(absmax)
+	}
+	w.values = scaled(alongRows(codes, 1, count, codec.Fields{Bits: 4, Swapped: true}, numbers(levels)), blocks, by)
+	return w
 }
 
 // readQuantState also returns the number of values in the weight.
-func readQuantState(t *tensor.Tensor, kind string) (state quantState, count int64, err error) {
-	if err := expectType(t, octets); err != nil {
-		return state, 0, err
-	}
+func readQuantState(t *tensor.Tensor, kind string) (state quantState, count int64) {
+	expectType(t, octets)
 	if t.Elements() > maxStateBytes {
-		return state, 0, fmt.Errorf("%q is larger than the limit of %d bytes", t.Name, maxStateBytes)
+		refuse("%q is larger than the limit of %d bytes", t.Name, maxStateBytes)
 	}
-	text, err := blob.ReadAll(stored(t))
-	if err == nil {
-		err = json.Unmarshal(text, &state, json.RejectUnknownMembers(true))
-	}
+	err := json.Unmarshal(contents(t), &state, json.RejectUnknownMembers(true))
 	if err == nil {
 		count, err = tensor.CheckShape(state.Shape)
 	}
 	if err != nil {
-		return state, 0, fmt.Errorf("%q cannot be read: %w", t.Name, err)
+		refuse("%q cannot be read: %w", t.Name, err)
 	}
 	badNesting := state.NestedBlockSize != nil && *state.NestedBlockSize <= 0
 	if state.Type != kind || state.Shape == nil || state.BlockSize <= 0 || badNesting {
-		return state, 0, fmt.Errorf("%q does not give the type %s, a shape and a block size", t.Name, kind)
+		refuse("%q does not give the type %s, a shape and a block size", t.Name, kind)
 	}
-	return state, count, nil
+	return state, count
 }
 
-// nestedScales decodes so many scales from their 8-bit codes.
-func (l layer) nestedScales(state quantState, codes *tensor.Tensor, count int64) (blob.Blob, []*tensor.Tensor, error) {
-	members, err := l.need(l.role+".nested_absmax", l.role+".nested_quant_map")
-	if err != nil {
-		return nil, nil, err
-	}
+// nestedScales decodes so many scales from their 8-bit codes, and adds the members that this takes to w.
+func (l layer) nestedScales(w *weight, state quantState, codes *tensor.Tensor, count int64) blob.Blob {
+	absmax, levels := l.need(l.role+".nested_absmax"), l.need(l.role+".nested_quant_map")
+	w.others = append(w.others, absmax, levels)
 	if state.NestedOffset == nil {
-		return nil, nil, errors.New("its quant_state has no nested_offset")
+		refuse("its quant_state has no nested_offset")
 	}
-	absmax, levels, blocks := members[0], members[1], runsOf(count, int64(*state.NestedBlockSize))
-	err = cmp.Or(
-		expect(codes, octets, count), expect(absmax, wideFloats, blocks.across()), expect(levels, wideFloats, 256))
-	if err != nil {
-		return nil, nil, err
-	}
+	blocks := runsOf(count, int64(*state.NestedBlockSize))
+	expect(codes, octets, count)
+	expect(absmax, wideFloats, blocks.across())
+	expect(levels, wideFloats, 256)
+
 	unscaled := alongRows(stored(codes), 1, count, codec.Fields{Bits: 8}, numbers(levels))
 	centred := scaled(unscaled, blocks, scaling{scales: numbers(absmax)})
 	offset := scaling{scales: constant(1), biases: constant(float32(*state.NestedOffset))}
-	return scaled(centred, runsOf(count, count), offset), members, nil
+	return scaled(centred, runsOf(count, count), offset)
 }
 
 func isBitsandbytes8(l layer) bool { return l.role == "weight" && l.is("I8") && l.has("SCB") }
 
 // readBitsandbytes8 reads LLM.int8(), where SCB is the largest magnitude in each row.
-func readBitsandbytes8(l layer) (*weight, error) {
-	if err := expectMatrix(l.main, eitherBytes); err != nil {
-		return nil, err
-	}
+func readBitsandbytes8(l layer) *weight {
+	expectMatrix(l.main, eitherBytes)
 	members, count := []*tensor.Tensor{l.find("SCB")}, l.main.Elements()
-	if err := expect(members[0], wideFloats, l.main.Shape[0]); err != nil {
-		return nil, err
-	}
+	expect(members[0], wideFloats, l.main.Shape[0])
 	if format := l.find("weight_format"); format != nil {
-		if err := expectRowFormat(format); err != nil {
-			return nil, err
+		expect(format, octets)
+		if tiling := contents(format)[0]; tiling != 0 { // which old releases kept for particular GPUs
+			refuse("%q names the tiled layout %d, which is not supported", format.Name, tiling)
 		}
 		members = append(members, format)
 	}
+
 	// The library multiplies twice, and so rounds twice.
 	byRow := scaled(numbers(l.main), runsOf(count, l.main.Shape[1]), scaling{scales: numbers(members[0])})
 	return &weight{
 		name: l.main.Name, dtype: dtypeBitsandbytes + "INT8", shape: l.main.Shape,
 		layout: layoutBitsandbytes8, others: members,
 		values: scaled(byRow, runsOf(count, count), scaling{scales: constant(1. / 127)}),
-	}, nil
-}
-
-// expectRowFormat refuses the tiled layouts that old releases kept for particular GPUs.
-func expectRowFormat(t *tensor.Tensor) error {
-	if err := expect(t, octets); err != nil {
-		return err
 	}
-	format, err := blob.ReadAll(stored(t))
-	if err == nil && format[0] != 0 {
-		return fmt.Errorf("%q names the tiled layout %d, which is not supported", t.Name, format[0])
-	}
-	return err
 }

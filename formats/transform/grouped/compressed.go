@@ -55,35 +55,34 @@ func ctWeightsOf(s settings) []ctWeights {
 }
 
 // ctOnlyFit is [onlyFit] among the config_groups.
-func (l layer) ctOnlyFit(read func(ctWeights) (*weight, error)) (*weight, error) {
-	return onlyFit(l.config().ctWeights, func(s ctWeights) (*weight, error) {
-		w, err := read(s)
-		if err == nil && s.unsupported != "" {
-			return nil, fmt.Errorf("%s of compressed-tensors is %w", s.unsupported, errUnsupported)
+func (l layer) ctOnlyFit(read func(ctWeights) *weight) *weight {
+	return onlyFit(l.config().ctWeights, func(s ctWeights) *weight {
+		w := read(s)
+		if s.unsupported != "" {
+			refuse("%s of compressed-tensors is %w", s.unsupported, errUnsupported)
 		}
-		return w, err
+		return w
 	})
 }
 
 // grid checks the scale of a weight of that shape.
-func (s ctWeights) grid(shape []int64, scale *tensor.Tensor) (grid, error) {
+func (s ctWeights) grid(shape []int64, scale *tensor.Tensor) grid {
 	if s.block[0] > 0 && len(shape) >= 2 {
 		g := blocksOf(shape, s.block[0], s.block[1])
-		return g, expect(scale, blockScaleTypes, g.scaleShape(shape)...)
+		expect(scale, blockScaleTypes, g.scaleShape(shape)...)
+		return g
 	}
-	g, err := leadingGrid(shape, scale)
-	return g, cmp.Or(err, expectType(scale, scaleTypes))
+	return leadingGrid(shape, scale, scaleTypes)
 }
 
 // readCompressedPlain reads the formats float-quantized, int-quantized and mxfp8-quantized.
 // kind is the type of the codes in the settings, and dtype that of the weight.
-func (l layer) readCompressedPlain(kind, dtype string) (*weight, error) {
-	if _, err := l.main.Data(); err != nil {
-		return nil, err
-	}
-	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
+func (l layer) readCompressedPlain(kind, dtype string) *weight {
+	_, err := l.main.Data()
+	check(err)
+	return l.ctOnlyFit(func(s ctWeights) *weight {
 		if s.kind != kind {
-			return nil, errNoSettings
+			check(errNoSettings)
 		}
 		return l.ctWeight(&weight{name: l.main.Name, dtype: dtype, shape: l.main.Shape}, s, numbers(l.main), l.scale())
 	})
@@ -92,36 +91,29 @@ func (l layer) readCompressedPlain(kind, dtype string) (*weight, error) {
 func isPackedInts(l layer) bool { return l.role == "weight_packed" && l.is(words...) }
 
 // readPackedInts reads the format pack-quantized.
-func readPackedInts(l layer) (*weight, error) {
-	cfg := l.config()
-	members, err := l.need("weight_scale", "weight_shape")
-	err = cmp.Or(cfg.require(methodCompressedTensors), err, expectMatrices(l.main, words))
-	if err != nil {
-		return nil, err
-	}
-	shape, err := l.declaredShape(members[1])
-	if err != nil {
-		return nil, err
-	}
+func readPackedInts(l layer) *weight {
+	l.config().require(methodCompressedTensors)
+	scale, declared := l.need("weight_scale"), l.need("weight_shape")
+	expectMatrices(l.main, words)
+	shape := l.declaredShape(declared)
 	rows, columns := l.main.Elements()/last(l.main.Shape), last(shape)
-	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
+
+	return l.ctOnlyFit(func(s ctWeights) *weight {
 		if s.kind != "int" || s.bits < 1 || s.bits > 8 {
-			return nil, errNoSettings
+			check(errNoSettings)
 		}
 		rowWords := wordsFor(columns * s.bits)
-		if err := expect(l.main, words, withLast(shape, rowWords)...); err != nil {
-			return nil, err
-		}
+		expect(l.main, words, withLast(shape, rowWords)...)
 		perWord := wordBits / s.bits
 		if wordBits%s.bits != 0 && columns > perWord && whole.DivideUp(columns, perWord) == rowWords {
-			return nil, fmt.Errorf(
+			refuse(
 				"its shape does not tell whether its %d-bit codes cross words, which differs between releases", s.bits)
 		}
 		w := &weight{
 			name: l.prefix + "weight", dtype: fmt.Sprint(dtypePackedInts, s.bits), shape: shape,
-			layout: fmt.Sprintf(layoutPackedInts, s.bits), others: members[1:],
+			layout: fmt.Sprintf(layoutPackedInts, s.bits), others: []*tensor.Tensor{declared},
 		}
-		return l.ctWeight(w, s, alongRows(stored(l.main), rows, columns, s.fields(), nil), members[0])
+		return l.ctWeight(w, s, alongRows(stored(l.main), rows, columns, s.fields(), nil), scale)
 	})
 }
 
@@ -131,15 +123,10 @@ func (s ctWeights) fields() codec.Fields {
 }
 
 // declaredShape reads weight_shape.
-func (l layer) declaredShape(t *tensor.Tensor) ([]int64, error) {
+func (l layer) declaredShape(t *tensor.Tensor) []int64 {
 	shape := make([]int64, len(l.main.Shape))
-	if err := expect(t, []string{"I64", "I32"}, int64(len(shape))); err != nil {
-		return nil, err
-	}
-	data, err := blob.ReadAll(stored(t))
-	if err != nil {
-		return nil, err
-	}
+	expect(t, []string{"I64", "I32"}, int64(len(shape)))
+	data := contents(t)
 	for i := range shape {
 		if t.DType == "I64" {
 			shape[i] = int64(binary.LittleEndian.Uint64(data[8*i:]))
@@ -148,59 +135,45 @@ func (l layer) declaredShape(t *tensor.Tensor) ([]int64, error) {
 		}
 	}
 	if _, err := tensor.CheckShape(shape); err != nil {
-		return nil, fmt.Errorf("%q: %w", t.Name, err)
+		refuse("%q: %w", t.Name, err)
 	}
-	return shape, nil
+	return shape
 }
 
 // ctWeight completes w with what all of compressed-tensors' affine formats share: a scale, perhaps
 // zero points, and perhaps an index of groups.
-func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.Tensor) (*weight, error) {
-	g, err := s.grid(w.shape, scale)
-	if err != nil {
-		return nil, err
-	}
+func (l layer) ctWeight(w *weight, s ctWeights, levels blob.Blob, scale *tensor.Tensor) *weight {
+	g := s.grid(w.shape, scale)
 	by := scaling{scales: factors(scale)}
-	w.layout, w.others = w.layout+g.layout(), slices.Concat([]*tensor.Tensor{scale}, w.others)
+	w.layout, w.others = w.layout+g.layout(), slices.Insert(w.others, 0, scale)
+
 	base := w.name[len(l.prefix):]
 	if role := base + "_zero_point"; s.asymmetric || l.has(role) {
-		members, err := l.need(role)
-		if err != nil {
-			return nil, err
-		}
-		by.zeros, err = l.zeroPoints(members[0], s, scale)
-		if err != nil {
-			return nil, err
-		}
-		w.layout, w.others = w.layout+layoutWithZeros, append(w.others, members...)
+		zeros := l.need(role)
+		by.zeros = l.zeroPoints(zeros, s, scale)
+		w.layout, w.others = w.layout+layoutWithZeros, append(w.others, zeros)
 	}
+
 	role := base + "_g_idx"
 	if !s.reordered && !l.has(role) {
 		w.values = scaled(levels, g, by)
-		return w, nil
+		return w
 	}
 	if l.has(role) && (s.block[0] != 1 || len(w.shape) < 2) {
-		return nil, fmt.Errorf("it has %q, but its scales are not for groups of inputs", l.prefix+role)
+		refuse("it has %q, but its scales are not for groups of inputs", l.prefix+role)
 	}
 	w.layout += layoutWithIndex
-	return w, l.scaleByIndex(w, role, levels, g, by)
+	return w.scaledByIndex(l.need(role), levels, g, by)
 }
 
 // zeroPoints are packed down the rows beside packed codes, and otherwise plain.
-func (l layer) zeroPoints(zeros *tensor.Tensor, s ctWeights, scale *tensor.Tensor) (blob.Blob, error) {
+func (l layer) zeroPoints(zeros *tensor.Tensor, s ctWeights, scale *tensor.Tensor) blob.Blob {
 	if !isPackedInts(l) || zeros.DType != "I32" {
-		dtypes := slices.Concat([]string{"I8", "I32"}, wideFloats, smallFloats)
-		if err := expect(zeros, dtypes, scale.Shape...); err != nil {
-			return nil, err
-		}
-		return numbers(zeros), nil
+		expect(zeros, slices.Concat([]string{"I8", "I32"}, wideFloats, smallFloats), scale.Shape...)
+		return numbers(zeros)
 	}
-	if err := expectMatrix(scale, scaleTypes); err != nil {
-		return nil, err
-	}
+	expectMatrix(scale, scaleTypes)
 	rows, groups := scale.Shape[0], scale.Shape[1]
-	if err := expect(zeros, words, wordsFor(rows*s.bits), groups); err != nil {
-		return nil, err
-	}
-	return downColumns(stored(zeros), rows, groups, s.fields(), nil), nil
+	expect(zeros, words, wordsFor(rows*s.bits), groups)
+	return downColumns(stored(zeros), rows, groups, s.fields(), nil)
 }

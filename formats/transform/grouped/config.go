@@ -55,22 +55,20 @@ func (c *config) mayQuantize() bool {
 }
 
 // require is for a scheme that cannot do without the settings of one of these methods.
-func (c *config) require(methods ...string) error {
+func (c *config) require(methods ...string) {
 	if c.err != nil {
-		return fmt.Errorf("it needs the quantization settings, but %w", c.err)
+		refuse("it needs the quantization settings, but %w", c.err)
 	}
 	if !slices.Contains(methods, c.method) {
-		return fmt.Errorf("weights of its kind are not supported under the quant_method %.40q", c.method)
+		refuse("weights of its kind are not supported under the quant_method %.40q", c.method)
 	}
-	return nil
 }
 
 // allow is [config.require] for a scheme that names and shapes determine where there are no settings.
-func (c *config) allow(methods ...string) error {
-	if !c.mayQuantize() {
-		return nil
+func (c *config) allow(methods ...string) {
+	if c.mayQuantize() {
+		c.require(methods...)
 	}
-	return c.require(methods...)
 }
 
 func readConfig(model *tensor.Container) *config {

@@ -1,8 +1,7 @@
 package grouped
 
 import (
-	"cmp"
-	"fmt"
+	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -21,24 +20,20 @@ var eitherBytes = []string{"U8", "I8"}
 func fp4Levels(t *tensor.Tensor) blob.Blob { return widened(codec.F4, stored(t)) }
 
 // fp4Grid checks codes and their scales, and returns the weight's shape and grid.
-func (l layer) fp4Grid(block int64, scale *tensor.Tensor, dtypes []string) ([]int64, grid, error) {
-	if err := expectMatrices(l.main, eitherBytes); err != nil {
-		return nil, grid{}, err
-	}
+func (l layer) fp4Grid(block int64, scale *tensor.Tensor, dtypes []string) ([]int64, grid) {
+	expectMatrices(l.main, eitherBytes)
 	shape := withLast(l.main.Shape, 2*last(l.main.Shape))
 	g := blocksOf(shape, 1, block)
-	return shape, g, expect(scale, dtypes, g.scaleShape(shape)...)
+	expect(scale, dtypes, g.scaleShape(shape)...)
+	return shape, g
 }
 
-func (l layer) readMXFP4(name string, scale *tensor.Tensor) (*weight, error) {
-	shape, g, err := l.fp4Grid(mxBlock, scale, powersOfTwo)
-	if err != nil {
-		return nil, err
-	}
+func (l layer) readMXFP4(name string, scale *tensor.Tensor) *weight {
+	shape, g := l.fp4Grid(mxBlock, scale, powersOfTwo)
 	return &weight{
 		name: name, dtype: DTypeMXFP4, shape: shape, layout: layoutMXFP4, others: []*tensor.Tensor{scale},
 		values: scaled(fp4Levels(l.main), g, scaling{scales: factors(scale)}),
-	}, nil
+	}
 }
 
 // isBlocks claims gpt-oss's X_blocks, which is X.blocks in the original release.
@@ -48,21 +43,16 @@ func isBlocks(l layer) bool {
 		(strings.HasSuffix(l.main.Name, "_blocks") || strings.HasSuffix(l.main.Name, ".blocks"))
 }
 
-func readBlocks(l layer) (*weight, error) {
-	members, err := l.need(strings.TrimSuffix(l.role, "blocks") + "scales")
-	err = cmp.Or(l.config().allow(methodMXFP4), err)
-	if err != nil {
-		return nil, err
-	}
-	scale, blocks := members[0], l.main.Shape[:len(l.main.Shape)-1]
-	if err := cmp.Or(expectType(l.main, octets), expect(scale, powersOfTwo, blocks...)); err != nil {
-		return nil, err
-	}
+func readBlocks(l layer) *weight {
+	l.config().allow(methodMXFP4)
+	scale, blocks := l.need(strings.TrimSuffix(l.role, "blocks")+"scales"), l.main.Shape[:len(l.main.Shape)-1]
+	expectType(l.main, octets)
+	expect(scale, powersOfTwo, blocks...)
 	return &weight{
 		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: DTypeMXFP4,
-		shape: withLast(blocks, mxBlock*last(blocks)), layout: layoutMXFP4, others: members,
+		shape: withLast(blocks, mxBlock*last(blocks)), layout: layoutMXFP4, others: []*tensor.Tensor{scale},
 		values: DecodeMXFP4(stored(l.main), stored(scale)),
-	}, nil
+	}
 }
 
 // DecodeMXFP4 returns the F32 values of any number of blocks. A block is 32 values, and has 16 bytes
@@ -75,72 +65,54 @@ func DecodeMXFP4(codes, scales blob.Blob) blob.Blob {
 func isModelOptFP4(l layer) bool { return l.is("U8") && l.has(l.role+"_scale_2") }
 
 // readModelOptFP4 reads NVFP4 whose scales are multiplied by a second one.
-func readModelOptFP4(l layer) (*weight, error) {
-	members, err := l.need(l.role+"_scale", l.role+"_scale_2")
-	err = cmp.Or(l.config().allow(methodModelOpt), err)
-	if err != nil {
-		return nil, err
-	}
-	scale, second := members[0], members[1]
-	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	err = cmp.Or(l.expectScalesInOrder(scale), err, expectType(second, wideFloats))
-	if err != nil {
-		return nil, err
-	}
-	ofScales, err := leadingGrid(scale.Shape, second)
-	if err != nil {
-		return nil, err
-	}
+func readModelOptFP4(l layer) *weight {
+	l.config().allow(methodModelOpt)
+	scale, second := l.need(l.role+"_scale"), l.need(l.role+"_scale_2")
+	l.expectScalesInOrder(scale)
+	shape, g := l.fp4Grid(nvBlock, scale, nvScaleTypes)
+	ofScales := leadingGrid(scale.Shape, second, wideFloats)
+
 	// Unlike the other libraries, ModelOpt has no negative zero.
 	levels := constant(0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6)
 	codes := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: 4}, levels)
 	return &weight{
-		name: l.main.Name, dtype: dtypeNVFP4, shape: shape, layout: layoutModelOptFP4, others: members,
+		name: l.main.Name, dtype: dtypeNVFP4, shape: shape,
+		layout: layoutModelOptFP4, others: []*tensor.Tensor{scale, second},
 		values: scaled(codes, g, scaling{scales: scaled(numbers(scale), ofScales, scaling{scales: numbers(second)})}),
-	}, nil
+	}
 }
 
 func isPackedFP4(l layer) bool { return l.role == "weight_packed" && !l.is(wideFloats...) }
 
 // readPackedFP4 reads compressed-tensors' MXFP4 and NVFP4.
-func readPackedFP4(l layer) (*weight, error) {
-	members, err := l.need("weight_scale")
-	err = cmp.Or(l.config().allow(methodCompressedTensors), err)
-	if err != nil {
-		return nil, err
-	}
-	scale := members[0]
+func readPackedFP4(l layer) *weight {
+	l.config().allow(methodCompressedTensors)
+	scale := l.need("weight_scale")
 	read, block := l.readPackedNVFP4, int64(nvBlock)
-	if expectType(scale, powersOfTwo) == nil {
+	if slices.Contains(powersOfTwo, scale.DType) {
 		read, block = l.readMXFP4, mxBlock
 	}
-	w, err := read(l.prefix+"weight", scale)
-	if err != nil || len(l.config().ctWeights) == 0 {
-		return w, err
+	w := read(l.prefix+"weight", scale)
+	if len(l.config().ctWeights) == 0 {
+		return w
 	}
-	return l.ctOnlyFit(func(s ctWeights) (*weight, error) {
+	return l.ctOnlyFit(func(s ctWeights) *weight {
 		if s.kind != "float" || s.bits != 4 || s.block != [2]int64{1, block} {
-			return nil, errNoSettings
+			check(errNoSettings)
 		}
-		return w, nil
+		return w
 	})
 }
 
 // readPackedNVFP4 reads NVFP4 whose scales are divided by a global one.
-func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) (*weight, error) {
-	members, err := l.need("weight_scale", "weight_global_scale")
-	if err != nil {
-		return nil, err
-	}
-	global := members[1]
-	shape, g, err := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	err = cmp.Or(err, expectType(global, wideFloats))
-	if err != nil {
-		return nil, err
-	}
+func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) *weight {
+	global := l.need("weight_global_scale")
+	shape, g := l.fp4Grid(nvBlock, scale, nvScaleTypes)
+	expectType(global, wideFloats)
 	if global.Elements() != 1 {
-		return nil, fmt.Errorf("%q has shape %v, but should be one number", global.Name, global.Shape)
+		refuse("%q has shape %v, but should be one number", global.Name, global.Shape)
 	}
+
 	divisor := numbers(global)
 	scales := changed(numbers(scale), func(scales []byte, in *blob.Loans) error {
 		by, err := floatsAt(in, divisor, 0, 0)
@@ -150,7 +122,7 @@ func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) (*weight, erro
 		return err
 	})
 	return &weight{
-		name: name, dtype: dtypeNVFP4, shape: shape, layout: layoutPackedFP4, others: members,
+		name: name, dtype: dtypeNVFP4, shape: shape, layout: layoutPackedFP4, others: []*tensor.Tensor{scale, global},
 		values: scaled(fp4Levels(l.main), g, scaling{scales: scales}),
-	}, nil
+	}
 }

@@ -1,9 +1,6 @@
 package grouped
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 
 	"modelfs/formats/tensor"
@@ -25,32 +22,27 @@ func (l layer) scale() *tensor.Tensor {
 
 func isScaledFloats(l layer) bool { return l.is(smallFloats...) && l.scale() != nil }
 
-func readScaledFloats(l layer) (*weight, error) {
+func readScaledFloats(l layer) *weight {
 	cfg, scale := l.config(), l.scale()
 	if cfg.method == methodCompressedTensors {
 		return l.readCompressedPlain("float", l.main.DType)
 	}
-	err := cmp.Or(cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8), expectType(l.main, smallFloats))
-	if err != nil {
-		return nil, err
-	}
+	cfg.allow(methodFP8, methodFbgemm, methodModelOpt, methodMXFP8)
+	expectType(l.main, smallFloats)
 	if cfg.Has("weight_scale_semantics") {
-		return nil, errors.New("GPT-QModel's FP8, which divides by its scales, is not supported")
+		refuse("GPT-QModel's FP8, which divides by its scales, is not supported")
 	}
-	g, err := l.gridOfFloats(scale)
-	if err != nil {
-		return nil, err
-	}
+	g := l.gridOfFloats(scale)
 	return &weight{
 		name: l.main.Name, dtype: l.main.DType, shape: l.main.Shape,
 		layout: g.layout(), others: []*tensor.Tensor{scale},
 		values: scaled(numbers(l.main), g, scaling{scales: factors(scale)}),
-	}, nil
+	}
 }
 
 // gridOfFloats finds which values share a scale. Blocks at an edge are partial, so their size does
 // not follow from the shapes, unless the format fixes it.
-func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
+func (l layer) gridOfFloats(scale *tensor.Tensor) grid {
 	cfg, shape := l.config(), l.main.Shape
 	block := cfg.Pair("weight_block_size")
 	if _, stated := cfg.settings["weight_block_size"]; !stated && cfg.method == methodFP8 {
@@ -58,26 +50,27 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) (grid, error) {
 	}
 	if block[0] > 0 && len(shape) >= 2 {
 		if g := blocksOf(shape, block[0], block[1]); slices.Equal(scale.Shape, g.scaleShape(shape)) {
-			return g, expectType(scale, blockScaleTypes)
+			expectType(scale, blockScaleTypes)
+			return g
 		}
 	}
-	if g, err := leadingGrid(shape, scale); err == nil && !l.mayBeTransposed(scale) {
-		return g, expectType(scale, scaleTypes)
+	if leads(scale, shape) && !l.mayBeTransposed(scale) {
+		return leadingGrid(shape, scale, scaleTypes)
 	}
-	if l.fromComfyUI() {
-		return grid{}, errComfyUI
-	}
-	if len(shape) >= 2 && last(shape)%mxBlock == 0 {
-		if g := blocksOf(shape, 1, mxBlock); expect(scale, powersOfTwo, g.scaleShape(shape)...) == nil {
-			return g, l.expectScalesInOrder(scale)
+	l.expectNotFromComfyUI()
+	if len(shape) >= 2 && last(shape)%mxBlock == 0 && slices.Contains(powersOfTwo, scale.DType) {
+		if g := blocksOf(shape, 1, mxBlock); slices.Equal(scale.Shape, g.scaleShape(shape)) {
+			expectType(scale, powersOfTwo)
+			l.expectScalesInOrder(scale)
+			return g
 		}
 	}
 	if cfg.err != nil {
-		return grid{}, fmt.Errorf("only the settings can tell which values share each of %q, of shape %v, but %w",
+		refuse("only the settings can tell which values share each of %q, of shape %v, but %w",
 			scale.Name, scale.Shape, cfg.err)
 	}
-	return grid{}, fmt.Errorf("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size",
-		scale.Name, scale.Shape)
+	refuse("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size", scale.Name, scale.Shape)
+	return grid{}
 }
 
 // mayBeTransposed reports whether a scale that fits the rows of stacked experts may be for their
@@ -94,12 +87,9 @@ func (l layer) mayBeTransposed(scale *tensor.Tensor) bool {
 func isScaledInts(l layer) bool { return l.is("I8") && l.scale() != nil }
 
 // readScaledInts needs the settings: under other methods, such bytes are transposed, shuffled or hold two codes.
-func readScaledInts(l layer) (*weight, error) {
-	cfg := l.config()
-	if err := cfg.require(methodCompressedTensors, methodFP8); err != nil {
-		return nil, err
-	}
-	if cfg.method == methodFP8 { // DeepSeek's experts
+func readScaledInts(l layer) *weight {
+	l.config().require(methodCompressedTensors, methodFP8)
+	if l.config().method == methodFP8 { // DeepSeek's experts
 		return l.readMXFP4(l.main.Name, l.scale())
 	}
 	return l.readCompressedPlain("int", dtypeInt8)

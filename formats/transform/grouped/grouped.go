@@ -10,8 +10,6 @@
 package grouped
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +45,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 		if row < 0 {
 			continue
 		}
-		joined, err := l.join(schemes[row])
+		joined, err := attempt(l.join, schemes[row])
 		if source.IsTransient(err) {
 			return nil, err
 		} else if err != nil {
@@ -97,17 +95,12 @@ type weight struct {
 }
 
 // join returns the tensor that stands for the layer's members.
-func (l layer) join(s scheme) (*tensor.Tensor, error) {
+func (l layer) join(s scheme) *tensor.Tensor {
 	if l.main.Elements() == 0 {
-		return nil, errors.New("it holds no codes")
+		refuse("it holds no codes")
 	}
-	w, err := s.read(l)
-	if err != nil {
-		return nil, err
-	}
-	if err := l.checkAlone(w); err != nil {
-		return nil, err
-	}
+	w := s.read(l)
+	l.checkAlone(w)
 	joined := tensor.New(w.name, codec.F32, w.shape, w.values)
 	joined.DType, joined.Raw, joined.Attrs = w.dtype, l.main.Raw, l.main.Attrs
 	joined.Members = append([]*tensor.Tensor{l.main}, w.others...)
@@ -121,8 +114,10 @@ func (l layer) join(s scheme) (*tensor.Tensor, error) {
 		joined.Extra = append(joined.Extra, member.Extra...)
 		parts[i] = member.Renamed(l.roleOf(member, w))
 	}
+	var err error
 	joined.Parts, err = tensor.NewContainer(tensor.Container{Format: l.Format, Version: l.Version, Tensors: parts})
-	return joined, err
+	check(err)
+	return joined
 }
 
 // roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.
@@ -135,25 +130,25 @@ func (l layer) roleOf(member *tensor.Tensor, w *weight) string {
 
 // checkAlone requires that w has its name and its members to itself, and leaves out nothing that
 // could change its values.
-func (l layer) checkAlone(w *weight) error {
+func (l layer) checkAlone(w *weight) {
 	if _, exists := l.Tensor(w.name); exists && w.name != l.main.Name || l.taken[w.name] {
-		return fmt.Errorf("its weight would be named %q, like another tensor", w.name)
+		refuse("its weight would be named %q, like another tensor", w.name)
 	}
 	if len(w.name) > tensor.MaxNameBytes {
-		return fmt.Errorf("its weight's name would be longer than the limit of %d bytes", tensor.MaxNameBytes)
+		refuse("its weight's name would be longer than the limit of %d bytes", tensor.MaxNameBytes)
 	}
 	for _, member := range w.others {
 		if l.taken[member.Name] {
-			return fmt.Errorf("%q belongs to another weight", member.Name)
+			refuse("%q belongs to another weight", member.Name)
 		}
 	}
 	for _, t := range l.adjusters() {
 		if !slices.Contains(w.others, t) {
-			return fmt.Errorf("%q is no part of any known variant of %s", t.Name, w.dtype)
+			refuse("%q is no part of any known variant of %s", t.Name, w.dtype)
 		}
 	}
 	_, err := tensor.CheckShape(w.shape)
-	return err
+	check(err)
 }
 
 // undecoded stands in for codes whose values are unknown.

@@ -14,17 +14,13 @@ import (
 // maxIndexedColumns bounds the rows of a weight that has a g_idx, as any value may need any scale of its row.
 const maxIndexedColumns = 1 << 20
 
-// scaleByIndex gives w its values, as [scaled] would for groups along rows, by the g_idx with this role.
+// scaledByIndex gives w its values, as [scaled] would for groups along rows, but by a g_idx.
 // The first read checks the index, and notices if it only spells out the grid, as most do.
-func (l layer) scaleByIndex(w *weight, role string, levels blob.Blob, g grid, s scaling) error {
-	members, err := l.need(role)
-	if err != nil {
-		return err
-	}
-	index := members[0]
+func (w *weight) scaledByIndex(index *tensor.Tensor, levels blob.Blob, g grid, s scaling) *weight {
 	if g.columns > maxIndexedColumns {
-		return fmt.Errorf("%q is for %d inputs, above the limit of %d", index.Name, g.columns, maxIndexedColumns)
+		refuse("%q is for %d inputs, above the limit of %d", index.Name, g.columns, maxIndexedColumns)
 	}
+	expect(index, words, g.columns)
 	w.others = append(w.others, index)
 	w.values = blob.Deferred(levels.Size(), func() (blob.Blob, error) {
 		inOrder, err := checkIndex(index, g)
@@ -36,7 +32,7 @@ func (l layer) scaleByIndex(w *weight, role string, levels blob.Blob, g grid, s 
 		}
 		return scaledOutOfOrder(levels, g, s, stored(index)), nil
 	})
-	return expect(index, words, g.columns)
+	return w
 }
 
 // checkIndex requires that an index only reorders the grid's columns, as quantizers' do. Any other,

@@ -2,7 +2,6 @@ package grouped
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -61,54 +60,58 @@ func (l layer) find(roles ...string) *tensor.Tensor {
 
 func (l layer) has(roles ...string) bool { return l.find(roles...) != nil }
 
-// need returns the members with these roles.
-func (l layer) need(roles ...string) ([]*tensor.Tensor, error) {
-	members := make([]*tensor.Tensor, len(roles))
-	for i, role := range roles {
-		members[i] = l.find(role)
-		if members[i] == nil {
-			return nil, fmt.Errorf("it needs %q, which is %w; %s", l.prefix+role, errAbsent, shardHint)
-		}
+// need returns the member with this role, which must be there.
+func (l layer) need(role string) *tensor.Tensor {
+	member := l.find(role)
+	if member == nil {
+		refuse("it needs %q, which is %w; %s", l.prefix+role, errAbsent, shardHint)
 	}
-	return members, nil
+	return member
 }
 
 // expectType checks that a member can be read, and has one of these types.
-func expectType(t *tensor.Tensor, dtypes []string) error {
+func expectType(t *tensor.Tensor, dtypes []string) {
 	if !slices.Contains(dtypes, t.DType) {
-		return fmt.Errorf("%q is of type %s, not %s", t.Name, t.DType, strings.Join(dtypes, " or "))
+		refuse("%q is of type %s, not %s", t.Name, t.DType, strings.Join(dtypes, " or "))
 	}
 	_, err := t.Data()
-	return err
+	check(err)
 }
 
 // expect checks a member's shape as well.
-func expect(t *tensor.Tensor, dtypes []string, shape ...int64) error {
+func expect(t *tensor.Tensor, dtypes []string, shape ...int64) {
 	if !slices.Equal(t.Shape, shape) {
-		return fmt.Errorf("%q has shape %v, not %v", t.Name, t.Shape, shape)
+		refuse("%q has shape %v, not %v", t.Name, t.Shape, shape)
 	}
-	return expectType(t, dtypes)
+	expectType(t, dtypes)
 }
 
 // expectMatrices checks a member from whose shape the others' follow: a matrix, or a stack of them.
-func expectMatrices(t *tensor.Tensor, dtypes []string) error {
+func expectMatrices(t *tensor.Tensor, dtypes []string) {
 	if len(t.Shape) < 2 || t.Elements() == 0 {
-		return fmt.Errorf("%q has shape %v, which holds no matrix", t.Name, t.Shape)
+		refuse("%q has shape %v, which holds no matrix", t.Name, t.Shape)
 	}
-	return expectType(t, dtypes)
+	expectType(t, dtypes)
 }
 
-func expectMatrix(t *tensor.Tensor, dtypes []string) error {
+func expectMatrix(t *tensor.Tensor, dtypes []string) {
 	if len(t.Shape) > 2 {
-		return fmt.Errorf("%q has shape %v, but should be one matrix", t.Name, t.Shape)
+		refuse("%q has shape %v, but should be one matrix", t.Name, t.Shape)
 	}
-	return expectMatrices(t, dtypes)
+	expectMatrices(t, dtypes)
 }
 
 // stored returns the bytes of a member that has been checked, row-major and little-endian.
 func stored(t *tensor.Tensor) blob.Blob {
 	data, _ := t.Data()
 	return data.Blob
+}
+
+// contents is [stored] for a member that is small, and needed at once.
+func contents(t *tensor.Tensor) []byte {
+	data, err := blob.ReadAll(stored(t))
+	check(err)
+	return data
 }
 
 // numbers returns the values of a member that has been checked, as f32.

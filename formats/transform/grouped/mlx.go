@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"modelfs/formats/codec"
+	"modelfs/formats/tensor"
 )
 
 // An mlxMode is one of MLX's modes whose codes are floats. Its scales are bytes of another type.
@@ -39,62 +40,51 @@ func (l layer) mlxSettings() settings {
 	return all
 }
 
-func readMLX(l layer) (*weight, error) {
-	if err := cmp.Or(l.config().require(methodMLX), expectMatrices(l.main, words)); err != nil {
-		return nil, err
-	}
+func readMLX(l layer) *weight {
+	l.config().require(methodMLX)
+	expectMatrices(l.main, words)
 	s := l.mlxSettings()
 	name := cmp.Or(s.Word("mode"), "affine")
 	if name == "affine" {
 		return l.readMLXAffine(s.Integer(4, "bits"), s.Integer(64, "group_size"))
 	}
+
 	at := slices.IndexFunc(mlxFloatModes, func(m mlxMode) bool {
 		return m.name == name && m.bits == s.Integer(m.bits, "bits") && m.group == s.Integer(m.group, "group_size")
 	})
 	if at < 0 {
-		return nil, fmt.Errorf("MLX's mode %.40q is not supported with these settings", name)
+		refuse("MLX's mode %.40q is not supported with these settings", name)
 	}
-	mode := mlxFloatModes[at]
-	w, g, err := l.mlxWeight(name, mode.bits, mode.group, octets, "scales")
-	if err != nil {
-		return nil, err
-	}
+	mode, scales := mlxFloatModes[at], l.need("scales")
+	w, g := l.mlxWeight(name, mode.bits, mode.group, octets, scales)
 	w.dtype = mode.dtype
-	by := scaling{scales: widened(mode.scales, stored(w.others[0]))}
-	w.values = scaled(widened(mode.codes, stored(l.main)), g, by)
-	return w, nil
+	w.values = scaled(widened(mode.codes, stored(l.main)), g, scaling{scales: widened(mode.scales, stored(scales))})
+	return w
 }
 
-func (l layer) readMLXAffine(bits, group int64) (*weight, error) {
+func (l layer) readMLXAffine(bits, group int64) *weight {
 	if !slices.Contains([]int64{2, 3, 4, 5, 6, 8}, bits) || group <= 0 {
-		return nil, fmt.Errorf("MLX is not supported with %d bits in groups of %d", bits, group)
+		refuse("MLX is not supported with %d bits in groups of %d", bits, group)
 	}
-	w, g, err := l.mlxWeight("affine", bits, group, wideFloats, "scales", "biases")
-	if err != nil {
-		return nil, err
-	}
+	scales, biases := l.need("scales"), l.need("biases")
+	w, g := l.mlxWeight("affine", bits, group, wideFloats, scales, biases)
 	levels := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: int(bits)}, nil)
 	w.dtype = fmt.Sprint(dtypeMLX, bits)
-	w.values = scaled(levels, g, scaling{scales: numbers(w.others[0]), biases: numbers(w.others[1])})
-	return w, nil
+	w.values = scaled(levels, g, scaling{scales: numbers(scales), biases: numbers(biases)})
+	return w
 }
 
 // mlxWeight checks the members that have an entry for each group. It leaves the type and the values open.
-func (l layer) mlxWeight(mode string, bits, group int64, dtypes []string, roles ...string) (*weight, grid, error) {
-	members, err := l.need(roles...)
-	if err != nil {
-		return nil, grid{}, err
-	}
+func (l layer) mlxWeight(mode string, bits, group int64, dtypes []string, members ...*tensor.Tensor) (*weight, grid) {
 	rowBits := last(l.main.Shape) * wordBits
 	if rowBits%(bits*group) != 0 {
-		return nil, grid{}, fmt.Errorf("its rows of %d bits are not whole groups of %d codes of %d bits",
-			rowBits, group, bits)
+		refuse("its rows of %d bits are not whole groups of %d codes of %d bits", rowBits, group, bits)
 	}
 	shape := withLast(l.main.Shape, rowBits/bits)
 	g := blocksOf(shape, 1, group)
 	for _, member := range members {
-		err = cmp.Or(err, expect(member, dtypes, g.scaleShape(shape)...))
+		expect(member, dtypes, g.scaleShape(shape)...)
 	}
 	layout := fmt.Sprintf(layoutMLX, mode, bits, g.layout())
-	return &weight{name: l.main.Name, shape: shape, layout: layout, others: members}, g, err
+	return &weight{name: l.main.Name, shape: shape, layout: layout, others: members}, g
 }

@@ -3,7 +3,6 @@ package grouped
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -39,15 +38,16 @@ func packingsOf(s settings) []packing {
 }
 
 // grid checks the zeros and scales of a weight of that shape.
-func (p packing) grid(shape []int64, zeros, scales *tensor.Tensor) (grid, error) {
+func (p packing) grid(shape []int64, zeros, scales *tensor.Tensor) grid {
 	if p.groupSize == -1 {
 		p.groupSize = shape[1]
 	} else if p.groupSize <= 0 {
-		return grid{}, errors.New("its group_size is neither a positive number nor -1")
+		refuse("its group_size is neither a positive number nor -1")
 	}
 	g := blocksOf(shape, 1, p.groupSize)
-	groups := g.across()
-	return g, cmp.Or(expect(zeros, words, groups, wordsFor(g.rows*p.bits)), expect(scales, wideFloats, groups, g.rows))
+	expect(zeros, words, g.across(), wordsFor(g.rows*p.bits))
+	expect(scales, wideFloats, g.across(), g.rows)
+	return g
 }
 
 func transposedScales(scales *tensor.Tensor) blob.Blob {
@@ -57,26 +57,21 @@ func transposedScales(scales *tensor.Tensor) blob.Blob {
 
 func isQweight(l layer) bool { return l.role == "qweight" && !l.is(wideFloats...) }
 
-func readQweight(l layer) (*weight, error) {
+func readQweight(l layer) *weight {
 	cfg := l.config()
-	if err := cfg.require(methodGPTQ, methodAWQ); err != nil {
-		return nil, err
-	}
+	cfg.require(methodGPTQ, methodAWQ)
 	read, formats := l.readGPTQ, []string{"gptq", "gptq_v2"}
 	if cfg.method == methodAWQ {
 		read, formats = l.readAWQ, []string{"gemm"}
 	}
-	format, err := formatOf(cfg, formats)
-	members, needErr := l.need("qzeros", "scales")
-	err = cmp.Or(err, needErr, expectMatrix(l.main, words))
-	if err != nil {
-		return nil, err
-	}
-	return onlyFit(cfg.packings, func(p packing) (*weight, error) { return read(p, format, members[0], members[1]) })
+	format := formatOf(cfg, formats)
+	qzeros, scales := l.need("qzeros"), l.need("scales")
+	expectMatrix(l.main, words)
+	return onlyFit(cfg.packings, func(p packing) *weight { return read(p, format, qzeros, scales) })
 }
 
 // formatOf returns the layout that the settings name, under any of its keys. The first is the default.
-func formatOf(cfg *config, supported []string) (string, error) {
+func formatOf(cfg *config, supported []string) string {
 	named := []string{cfg.Word("checkpoint_format"), cfg.Word("format")}
 	if cfg.method == methodAWQ {
 		named = append(named, cfg.Word("version"))
@@ -90,17 +85,17 @@ func formatOf(cfg *config, supported []string) (string, error) {
 	format := cmp.Or(cmp.Or(named...), supported[0])
 	for _, other := range named {
 		if other != "" && !slices.Contains(supported, other) {
-			return "", fmt.Errorf("the %.40q layout of %s is not supported", other, cfg.method)
+			refuse("the %.40q layout of %s is not supported", other, cfg.method)
 		} else if other != "" && other != format {
-			return "", fmt.Errorf("the settings name two layouts, %s and %s", format, other)
+			refuse("the settings name two layouts, %s and %s", format, other)
 		}
 	}
-	return format, nil
+	return format
 }
 
-func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor) (*weight, error) {
+func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor) *weight {
 	if !slices.Contains([]int64{2, 3, 4, 8}, p.bits) {
-		return nil, fmt.Errorf("GPTQ is supported with 2, 3, 4 or 8 bits, not %d", p.bits)
+		refuse("GPTQ is supported with 2, 3, 4 or 8 bits, not %d", p.bits)
 	}
 	outputs, inputs := l.main.Shape[1], l.main.Shape[0]*wordBits/p.bits
 	index := l.find("g_idx")
@@ -108,11 +103,8 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 		inputs = index.Elements() // the last word may be padded
 	}
 	shape := []int64{outputs, inputs}
-	g, err := p.grid(shape, qzeros, scales)
-	err = cmp.Or(expect(l.main, words, wordsFor(inputs*p.bits), outputs), err)
-	if err != nil {
-		return nil, err
-	}
+	expect(l.main, words, wordsFor(inputs*p.bits), outputs)
+	g := p.grid(shape, qzeros, scales)
 	w := &weight{
 		name: l.prefix + "weight", dtype: fmt.Sprint(dtypeGPTQ, p.bits), shape: shape,
 		layout: fmt.Sprintf(layoutGPTQ, format, p.bits, g.layout()), others: []*tensor.Tensor{qzeros, scales},
@@ -122,9 +114,9 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 	by := scaling{scales: transposedScales(scales), zeros: gptqZeros(qzeros, outputs, fields, format)}
 	if index == nil && (!p.reordered || g.blockColumns == inputs) {
 		w.values = scaled(levels, g, by)
-		return w, nil
+		return w
 	}
-	return w, l.scaleByIndex(w, "g_idx", levels, g, by)
+	return w.scaledByIndex(l.need("g_idx"), levels, g, by)
 }
 
 // gptqZeros undoes the first format's habit of storing each zero less one. GPT-QModel subtracts
@@ -155,16 +147,13 @@ func gptqZeros(qzeros *tensor.Tensor, outputs int64, fields codec.Fields, format
 // awqOrder is the place in a word of each of its eight outputs.
 var awqOrder = []int64{0, 4, 1, 5, 2, 6, 3, 7}
 
-func (l layer) readAWQ(p packing, format string, qzeros, scales *tensor.Tensor) (*weight, error) {
+func (l layer) readAWQ(p packing, format string, qzeros, scales *tensor.Tensor) *weight {
 	if p.bits != 4 {
-		return nil, fmt.Errorf("AWQ is supported with 4 bits, not %d", p.bits)
+		refuse("AWQ is supported with 4 bits, not %d", p.bits)
 	}
 	outputs, inputs := l.main.Shape[1]*int64(len(awqOrder)), l.main.Shape[0]
 	shape := []int64{outputs, inputs}
-	g, err := p.grid(shape, qzeros, scales)
-	if err != nil {
-		return nil, err
-	}
+	g := p.grid(shape, qzeros, scales)
 	unpack := func(t *tensor.Tensor) blob.Blob {
 		return downColumns(transposed(t), outputs, t.Shape[0], codec.Fields{Bits: 4}, awqOrder)
 	}
@@ -172,5 +161,5 @@ func (l layer) readAWQ(p packing, format string, qzeros, scales *tensor.Tensor) 
 		name: l.prefix + "weight", dtype: dtypeAWQ, shape: shape,
 		layout: fmt.Sprintf(layoutAWQ, format, g.layout()), others: []*tensor.Tensor{qzeros, scales},
 		values: scaled(unpack(l.main), g, scaling{scales: transposedScales(scales), zeros: unpack(qzeros)}),
-	}, nil
+	}
 }

@@ -2,7 +2,6 @@ package grouped
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"modelfs/formats/blob"
@@ -41,17 +40,22 @@ func (g grid) scaleShape(shape []int64) []int64 {
 
 // leadingGrid is the grid of a scale that goes by a weight's first dimensions: one for the whole
 // tensor, for each expert or for each row.
-func leadingGrid(shape []int64, scale *tensor.Tensor) (grid, error) {
+func leadingGrid(shape []int64, scale *tensor.Tensor, dtypes []string) grid {
+	values, err := tensor.CheckShape(shape)
+	if err != nil || !leads(scale, shape) {
+		refuse("%q has shape %v, which is not a scale for the tensor, each expert or each row", scale.Name, scale.Shape)
+	}
+	expectType(scale, dtypes)
+	return runsOf(values, values/scale.Elements())
+}
+
+// leads reports whether a scale's shape, but for the ones at its end, is how a weight's starts.
+func leads(scale *tensor.Tensor, shape []int64) bool {
 	leading := scale.Shape
 	for len(leading) > 0 && last(leading) == 1 {
 		leading = leading[:len(leading)-1]
 	}
-	values, err := tensor.CheckShape(shape)
-	if err != nil || len(leading) > len(shape) || !slices.Equal(leading, shape[:len(leading)]) {
-		return grid{}, fmt.Errorf("%q has shape %v, which is not a scale for the tensor, each expert or each row",
-			scale.Name, scale.Shape)
-	}
-	return runsOf(values, values/scale.Elements()), nil
+	return len(leading) <= len(shape) && slices.Equal(leading, shape[:len(leading)])
 }
 
 // scaling holds an f32 for each block of a grid: a value is (level - zero) * scale + bias.

@@ -2,7 +2,6 @@ package grouped
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"modelfs/formats/internal/hfconfig"
@@ -12,7 +11,7 @@ import (
 // its main member. A claimed tensor is never shown as plain numbers, whatever read makes of it.
 type scheme struct {
 	claims func(layer) bool
-	read   func(layer) (*weight, error)
+	read   func(layer) *weight
 }
 
 // schemes are tried in order.
@@ -56,8 +55,9 @@ func (l layer) foreignScheme() int {
 
 func isForeign(l layer) bool { return !l.is(wideFloats...) && l.foreignScheme() >= 0 }
 
-func refuseForeign(l layer) (*weight, error) {
-	return nil, fmt.Errorf("it holds the codes of %s, which is not supported", foreignSchemes[l.foreignScheme()].name)
+func refuseForeign(l layer) *weight {
+	refuse("it holds the codes of %s, which is not supported", foreignSchemes[l.foreignScheme()].name)
+	return nil
 }
 
 // isUnexplained claims what no scheme has, if the signs are that it is not a weight's own values.
@@ -78,20 +78,18 @@ func isUnexplained(l layer) bool {
 	return bySettings || l.isLayersWeight() && l.adjustments().adjustedKinds[kind]
 }
 
-func refuseUnexplained(l layer) (*weight, error) {
+func refuseUnexplained(l layer) *weight {
 	cfg, adjusters := l.config(), l.adjusters()
-	if err := cfg.allow(knownMethods...); err != nil {
-		return nil, err
-	}
+	cfg.allow(knownMethods...)
 	switch {
 	case len(adjusters) > 0:
-		return nil, fmt.Errorf("no known scheme has %s codes with %q alone; %s",
-			l.main.DType, adjusters[0].Name, shardHint)
+		refuse("no known scheme has %s codes with %q alone; %s", l.main.DType, adjusters[0].Name, shardHint)
 	case cfg.mayQuantize():
-		return nil, fmt.Errorf("the model is quantized with %s, but this weight's scale is %w; %s",
-			cfg.method, errAbsent, shardHint)
+		refuse("the model is quantized with %s, but this weight's scale is %w; %s", cfg.method, errAbsent, shardHint)
+	default:
+		refuse("the weights beside it have scales, but its own is %w; %s", errAbsent, shardHint)
 	}
-	return nil, fmt.Errorf("the weights beside it have scales, but its own is %w; %s", errAbsent, shardHint)
+	return nil
 }
 
 var (
@@ -102,25 +100,25 @@ var (
 // onlyFit reads a layer of a model whose layers have different settings. Patterns over module and
 // class names assign those, and cannot be evaluated without the model's code. But the members'
 // shapes nearly always fit just one; if they do not, nothing is guessed.
-func onlyFit[Settings any](candidates []Settings, read func(Settings) (*weight, error)) (*weight, error) {
+func onlyFit[Settings any](candidates []Settings, read func(Settings) *weight) *weight {
 	var found *weight
 	var fitting Settings
 	misfit := errNoSettings
 	for _, settings := range slices.Backward(candidates) {
-		w, err := read(settings)
+		w, err := attempt(read, settings)
 		switch {
 		case errors.Is(err, errAbsent), errors.Is(err, errUnsupported): // the shapes fit, so these may be the settings
-			return nil, err
+			check(err)
 		case err != nil:
 			misfit = err
 		case found != nil && found.layout != w.layout:
-			return nil, fmt.Errorf("two of the model's settings fit it: %+v and %+v", settings, fitting)
+			refuse("two of the model's settings fit it: %+v and %+v", settings, fitting)
 		default:
 			found, fitting = w, settings
 		}
 	}
 	if found == nil {
-		return nil, misfit
+		check(misfit)
 	}
-	return found, nil
+	return found
 }

@@ -1,9 +1,6 @@
 package grouped
 
 import (
-	"errors"
-	"fmt"
-
 	"modelfs/formats/tensor"
 )
 
@@ -14,29 +11,22 @@ import (
 // The size of a tile. A swizzled scale is padded to whole ones.
 const tileRows, tileColumns = 128, 4
 
-var errComfyUI = errors.New("ComfyUI's layout of block scales is not supported")
-
-// fromComfyUI reports whether the layer is marked as ComfyUI's.
-func (l layer) fromComfyUI() bool {
-	_, described := l.Metadata.Lookup("_quantization_metadata")
-	return described || l.has("comfy_quant")
+func (l layer) expectNotFromComfyUI() {
+	if _, described := l.Metadata.Lookup("_quantization_metadata"); described || l.has("comfy_quant") {
+		refuse("ComfyUI's layout of block scales is not supported")
+	}
 }
 
 // expectScalesInOrder asks for evidence that a matrix of scales is not swizzled: a shape that is no
 // whole number of tiles, or settings that lie beside the model and not in it.
-func (l layer) expectScalesInOrder(scale *tensor.Tensor) error {
-	cfg := l.config()
-	switch {
-	case l.fromComfyUI():
-		return errComfyUI
+func (l layer) expectScalesInOrder(scale *tensor.Tensor) {
+	l.expectNotFromComfyUI()
+	switch cfg := l.config(); {
 	case len(scale.Shape) != 2 || scale.Shape[0]%tileRows != 0 || scale.Shape[1]%tileColumns != 0:
-		return nil
 	case cfg.inMetadata:
-		return fmt.Errorf("%q may be swizzled for ComfyUI, as in any file with %s in its metadata; "+
+		refuse("%q may be swizzled for ComfyUI, as in any file with %s in its metadata; "+
 			"if it is not, remove that key with pack --stored --unset", scale.Name, metadataKey)
 	case cfg.err != nil:
-		return fmt.Errorf("%q may be swizzled as ComfyUI's are; the quantization settings would tell, but %w",
-			scale.Name, cfg.err)
+		refuse("%q may be swizzled as ComfyUI's are; the quantization settings would tell, but %w", scale.Name, cfg.err)
 	}
-	return nil
 }
