@@ -120,7 +120,7 @@ func parseIndex(in source.Input) (*tensor.Container, error) { return shards.Join
 // Detect tells a file's format from its first bytes. The error says what the file is instead, and
 // wraps [tensor.ErrNotModel] unless it was meant to be a model.
 func Detect(in source.Input) (Format, error) {
-	head, err := blob.ReadAll(blob.Slice(in.Blob, 0, min(in.Size(), tensor.HeadBytes)))
+	head, err := blob.ReadUpTo(in.Blob, 0, tensor.HeadBytes)
 	if err != nil {
 		return Format{}, err
 	}

@@ -50,3 +50,12 @@ func (c *computed) readSome(p []byte, off int64) (n int, err error) {
 	})
 	return n, err
 }
+
+// Changed returns b with change applied, in place, to each run of whole granules that is read.
+func Changed(b Blob, granule int, change func(run []byte)) Blob {
+	return Computed(b.Size(), granule, func(dst []byte, first int64, _ *Loans) error {
+		err := Fill(b, dst, first*int64(granule))
+		change(dst)
+		return err
+	})
+}

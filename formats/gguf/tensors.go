@@ -122,8 +122,7 @@ func (h *header) knownTensor(e *tableEntry, typ *codec.Type) (*tensor.Tensor, er
 	case settled:
 		t.DecodeFrom(typ, byteorder.SwapFields(raw, typ.BlockBytes, 2, scales...))
 	default:
-		why := fmt.Errorf("no big-endian layout is settled for %s", typ.Name)
-		t = tensor.Opaque(e.name, typ.Name, e.shape, raw, why)
+		t = t.WithoutValues(fmt.Errorf("no big-endian layout is settled for %s", typ.Name))
 	}
 	t.Layout = tensor.LayoutBigEndian
 	return t, nil

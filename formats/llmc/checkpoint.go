@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"slices"
 	"strconv"
+	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
@@ -28,10 +28,32 @@ func single(name string, shape ...int64) row { return row{[]string{name}, shape,
 
 func perLayer(name string, shape ...int64) row { return row{[]string{name}, shape, true} }
 
-// pairedWith makes the row's tensors alternate with another of the same shape.
-func (r row) pairedWith(name string) row {
-	r.names = append(r.names, name)
-	return r
+// weightRows returns the weights that all models have after their embeddings. The first matrix of
+// the feed-forward network, at [firstFeedForward], has hidden rows.
+func weightRows(width, qkv, hidden int64) []row {
+	return []row{
+		perLayer("ln_1.weight", width),
+		perLayer("attn.c_attn.weight", qkv, width),
+		perLayer("attn.c_proj.weight", width, width),
+		perLayer("ln_2.weight", width),
+		firstFeedForward: perLayer("mlp.c_fc.weight", hidden, width),
+		perLayer("mlp.c_proj.weight", width, hidden),
+		single("transformer.ln_f.weight", width),
+	}
+}
+
+const firstFeedForward = 4
+
+// withBiases puts a row of biases after each row of weights.
+func withBiases(weights []row) (rows []row) {
+	for _, r := range weights {
+		biases := row{nil, r.shape[:1], r.layered}
+		for _, name := range r.names {
+			biases.names = append(biases.names, strings.TrimSuffix(name, "weight")+"bias")
+		}
+		rows = append(rows, r, biases)
+	}
+	return rows
 }
 
 // A checkpoint is what a header says about a file of weights.
@@ -143,26 +165,10 @@ func parseGPT2(file blob.Blob, h header) (*tensor.Container, error) {
 	if padding < 0 {
 		return nil, fmt.Errorf("padded_vocab_size %d is less than vocab_size %d", vocabulary+padding, vocabulary)
 	}
-	rows := []row{
-		single("transformer.wte.weight", vocabulary, width),
-		single("transformer.wpe.weight", positions, width),
-		perLayer("ln_1.weight", width),
-		perLayer("ln_1.bias", width),
-		perLayer("attn.c_attn.weight", 3*width, width),
-		perLayer("attn.c_attn.bias", 3*width),
-		perLayer("attn.c_proj.weight", width, width),
-		perLayer("attn.c_proj.bias", width),
-		perLayer("ln_2.weight", width),
-		perLayer("ln_2.bias", width),
-		perLayer("mlp.c_fc.weight", 4*width, width),
-		perLayer("mlp.c_fc.bias", 4*width),
-		perLayer("mlp.c_proj.weight", width, 4*width),
-		perLayer("mlp.c_proj.bias", width),
-		single("transformer.ln_f.weight", width),
-		single("transformer.ln_f.bias", width),
-	}
+	rows := []row{single("transformer.wte.weight", vocabulary, width)}
 	if padding > 0 { // apart from the embedding, so that it compares with other copies of the model
-		rows = slices.Insert(rows, 1, single("transformer.wte.padding", padding, width))
+		rows = append(rows, single("transformer.wte.padding", padding, width))
 	}
-	return c.container(file, rows)
+	rows = append(rows, single("transformer.wpe.weight", positions, width))
+	return c.container(file, append(rows, withBiases(weightRows(width, 3*width, 4*width))...))
 }

@@ -2,6 +2,7 @@ package llmc
 
 import (
 	"fmt"
+	"slices"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/meta"
@@ -88,38 +89,16 @@ func (c *checkpoint) readBranchWords() {
 }
 
 func (s *llamaSizes) masterRows(hidden int64) []row {
-	return []row{
-		single("transformer.wte.weight", s.vocabulary, s.width),
-		perLayer("ln_1.weight", s.width),
-		perLayer("attn.c_attn.weight", s.qkv, s.width),
-		perLayer("attn.c_proj.weight", s.width, s.width),
-		perLayer("ln_2.weight", s.width),
-		perLayer("mlp.c_fc.weight", hidden, s.width),
-		perLayer("mlp.c_fc2.weight", hidden, s.width),
-		perLayer("mlp.c_proj.weight", s.width, hidden),
-		single("transformer.ln_f.weight", s.width),
-		single("lm_head.weight", s.vocabulary, s.width),
-	}
+	gate := perLayer("mlp.c_fc2.weight", hidden, s.width)
+	rows := slices.Insert(weightRows(s.width, s.qkv, hidden), firstFeedForward+1, gate)
+	return slices.Concat(s.embedding("transformer.wte.weight"), rows, s.embedding("lm_head.weight"))
 }
 
 // branchRows has biases that the model lacks, because the branch shares its code with GPT-2.
 func (s *llamaSizes) branchRows(hidden int64) []row {
-	return []row{
-		single("transformer.wte.weight", s.vocabulary, s.width),
-		single("lm_head.weight", s.vocabulary, s.width),
-		perLayer("ln_1.weight", s.width),
-		perLayer("ln_1.bias", s.width),
-		perLayer("attn.c_attn.weight", s.qkv, s.width),
-		perLayer("attn.c_attn.bias", s.qkv),
-		perLayer("attn.c_proj.weight", s.width, s.width),
-		perLayer("attn.c_proj.bias", s.width),
-		perLayer("ln_2.weight", s.width),
-		perLayer("ln_2.bias", s.width),
-		perLayer("mlp.c_fc.weight", hidden, s.width).pairedWith("mlp.c_fc2.weight"),
-		perLayer("mlp.c_fc.bias", hidden).pairedWith("mlp.c_fc2.bias"),
-		perLayer("mlp.c_proj.weight", s.width, hidden),
-		perLayer("mlp.c_proj.bias", s.width),
-		single("transformer.ln_f.weight", s.width),
-		single("transformer.ln_f.bias", s.width),
-	}
+	rows := weightRows(s.width, s.qkv, hidden)
+	rows[firstFeedForward].names = []string{"mlp.c_fc.weight", "mlp.c_fc2.weight"}
+	return slices.Concat(s.embedding("transformer.wte.weight"), s.embedding("lm_head.weight"), withBiases(rows))
 }
+
+func (s *llamaSizes) embedding(name string) []row { return []row{single(name, s.vocabulary, s.width)} }

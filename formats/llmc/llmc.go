@@ -107,7 +107,7 @@ func readHeader(file blob.Blob, size int64) (header, error) {
 	if file.Size() < size {
 		return nil, blob.Truncated("the header", size, file.Size())
 	}
-	return blob.ReadAll(blob.Slice(file, 0, size))
+	return blob.ReadUpTo(file, 0, size)
 }
 
 // checkEnd requires the file to end where its header says.

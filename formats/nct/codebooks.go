@@ -1,7 +1,6 @@
 package nct
 
 import (
-	"cmp"
 	"fmt"
 
 	"modelfs/formats/blob"
@@ -18,13 +17,10 @@ type codebook struct {
 	owner string
 }
 
-// A codebookSet holds the one codebook of each layer type.
-type codebookSet [len(layerNames)]*codebook
-
-func (s *codebookSet) add(layer int, book *codebook) (err error) {
-	known := s[layer]
+func (e *encoder) addCodebook(layer int, book *codebook) (err error) {
+	known := e.books[layer]
 	if known == nil {
-		s[layer] = book
+		e.books[layer] = book
 		return nil
 	}
 	same := known.part == book.part
@@ -41,35 +37,32 @@ func (s *codebookSet) add(layer int, book *codebook) (err error) {
 	return nil
 }
 
-// describe checks the metadata of a layer type's codebook against its values. A codebook that no
-// tensor uses has its values in the metadata too.
-func (s *codebookSet) describe(layer int, from fieldSource) error {
+// addUnusedCodebook adds a layer type's codebook if no tensor used it, so that its values are in the metadata.
+func (e *encoder) addUnusedCodebook(layer int, from fieldSource) {
 	prefix := codebookPrefix(layer)
-	if array, ok := from.take(prefix + centroidsKey); ok {
-		values, err := floatsOf(array)
-		dim, _ := from.metadata.Get(prefix + dimField).Int()
-		if err == nil && (dim <= 0 || values.Size()/4%dim != 0) {
-			err = fmt.Errorf("its length is not a multiple of %s", prefix+dimField)
-		}
-		if err == nil {
-			centroids := values.Size() / 4 / dim
-			err = s.add(layer, &codebook{values: values, centroids: centroids, dim: dim, owner: "the metadata"})
-		}
-		if err != nil {
-			return fmt.Errorf("metadata key %q: %w", prefix+centroidsKey, err)
-		}
+	array, ok := from.take(prefix + centroidsKey)
+	if !ok {
+		return
 	}
-	book := s[layer]
-	if book == nil {
-		return nil
+	values, err := floatsOf(array)
+	dim, _ := from.metadata.Get(prefix + dimField).Int()
+	if err == nil && (dim <= 0 || values.Size()/4%dim != 0) {
+		err = fmt.Errorf("its length is not a multiple of %s", prefix+dimField)
 	}
-	check := func(field string, actual int64) error {
-		value, stated := from.metadata.Lookup(prefix + field)
-		if n, _ := value.Int(); stated && n != actual {
-			return fmt.Errorf("metadata key %q disagrees with the codebook of %s, where it is %d; set or unset it",
-				prefix+field, book.owner, actual)
-		}
-		return nil
+	if err == nil {
+		centroids := values.Size() / 4 / dim
+		err = e.addCodebook(layer, &codebook{values: values, centroids: centroids, dim: dim, owner: "the metadata"})
 	}
-	return cmp.Or(check(countField, book.centroids), check(dimField, book.dim))
+	if err != nil {
+		e.failf("metadata key %q: %w", prefix+centroidsKey, err)
+	}
+}
+
+// checkStated requires that a key, if it is there, agrees with a codebook's actual size.
+func (e *encoder) checkStated(from fieldSource, key string, book *codebook, actual int64) {
+	value, stated := from.metadata.Lookup(key)
+	if n, _ := value.Int(); stated && n != actual {
+		e.failf("metadata key %q disagrees with the codebook of %s, where it is %d; set or unset it",
+			key, book.owner, actual)
+	}
 }

@@ -111,7 +111,7 @@ type storedFloats struct{ blob.Blob }
 
 // Page implements [meta.Pager].
 func (s storedFloats) Page(first, count int) ([]meta.Value, error) {
-	stored, err := blob.ReadAll(blob.Slice(s.Blob, 4*int64(first), 4*int64(count)))
+	stored, err := blob.ReadUpTo(s.Blob, 4*int64(first), 4*int64(count))
 	values := make([]meta.Value, count)
 	for i := range values {
 		values[i] = meta.FromBits(meta.F32, uint64(binary.LittleEndian.Uint32(stored[4*i:])))

@@ -25,27 +25,24 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if len(c.Tensors) == 0 && c.Format != Name {
 		return nil, errors.New("there are no tensors to store")
 	}
-	tensors, books, err := tensorSection(c.Tensors)
-	if err != nil {
-		return nil, err
-	}
+	var e encoder
 	metadata := newFieldSource(c.Metadata)
-	codebooks, err := codebookSection(books, metadata)
-	if err != nil {
-		return nil, err
+	tensors := e.tensorSection(c.Tensors)
+	codebooks := e.codebookSection(metadata)
+	last := e.metadataSection(metadata)
+	if e.err != nil {
+		return nil, e.err
 	}
-	last, err := metadataSection(metadata)
-	if err != nil {
-		return nil, err
-	}
-	header := binary.LittleEndian.AppendUint16([]byte(magic), version)
-	header = binary.LittleEndian.AppendUint32(header, uint32(len(c.Tensors)))
+
+	e.pending = []byte(magic)
+	e.number(version, 2)
+	e.number(int64(len(c.Tensors)), 4)
 	offset := int64(0)
 	for _, size := range []int64{headerBytes, codebooks.Size(), tensors.Size(), last.Size()} {
 		offset += size
-		header = binary.LittleEndian.AppendUint64(header, uint64(offset))
+		e.count(offset)
 	}
-	return blob.Concat(blob.Bytes(header), codebooks, tensors, last), nil
+	return blob.Concat(e.pending, codebooks, tensors, last), nil
 }
 
 // A fieldSource hands out metadata to fields, and knows which keys are left over.
@@ -61,65 +58,73 @@ func (s fieldSource) take(key string) (meta.Value, bool) {
 	return s.metadata.Lookup(key)
 }
 
-// A section is built field by field. The first failure sticks.
-type section struct {
+// An encoder builds one section after another, field by field. The first failure sticks.
+type encoder struct {
 	parts   []blob.Blob
 	pending blob.Bytes
-	err     error
+	// books holds the one codebook of each layer type.
+	books [len(layerNames)]*codebook
+	err   error
 }
 
-func (s *section) count(n int64) { s.pending = binary.LittleEndian.AppendUint64(s.pending, uint64(n)) }
-
-func (s *section) layer(layer int) {
-	s.pending = binary.LittleEndian.AppendUint32(s.pending, uint32(layer))
+func (e *encoder) failf(format string, args ...any) {
+	e.err = cmp.Or(e.err, fmt.Errorf(format, args...))
 }
 
-func (s *section) stored(b blob.Blob) {
-	s.parts = append(s.parts, s.pending, b)
-	s.pending = nil
+func (e *encoder) number(n int64, size int) {
+	e.pending = binary.LittleEndian.AppendUint64(e.pending, uint64(n))[:len(e.pending)+size]
 }
 
-func (s *section) value(what, name string, kind meta.Kind, v meta.Value) {
+func (e *encoder) count(n int64) { e.number(n, 8) }
+
+func (e *encoder) stored(b blob.Blob) {
+	e.parts = append(e.parts, e.pending, b)
+	e.pending = nil
+}
+
+func (e *encoder) value(what, name string, kind meta.Kind, v meta.Value) {
 	var err error
-	s.pending, err = appendValue(s.pending, kind, v)
+	e.pending, err = appendValue(e.pending, kind, v)
 	if err != nil {
-		s.err = cmp.Or(s.err, fmt.Errorf("%s %.100q: %w", what, name, err))
+		e.failf("%s %.100q: %w", what, name, err)
 	}
 }
 
 // fields stores the keys that are prefix and a field's name. An absent one has its default, or is zero.
-func (s *section) fields(from fieldSource, prefix string, defaults map[string]meta.Value, fields ...field) {
+func (e *encoder) fields(from fieldSource, prefix string, defaults map[string]meta.Value, fields ...field) {
 	for _, f := range fields {
 		v, ok := from.take(prefix + f.name)
 		if !ok {
 			v = defaults[f.name]
 		}
-		s.value("metadata key", prefix+f.name, f.kind, v)
+		e.value("metadata key", prefix+f.name, f.kind, v)
 	}
 }
 
-func (s *section) finish() (blob.Blob, error) {
-	return blob.Concat(append(s.parts, s.pending)...), s.err
+// endSection returns what was stored since the last call.
+func (e *encoder) endSection() blob.Blob {
+	section := blob.Concat(append(e.parts, e.pending)...)
+	e.parts, e.pending = nil, nil
+	return section
 }
 
-func tensorSection(tensors []*tensor.Tensor) (blob.Blob, *codebookSet, error) {
-	var s section
-	books := &codebookSet{}
-	s.count(int64(len(tensors)))
+func (e *encoder) tensorSection(tensors []*tensor.Tensor) blob.Blob {
+	e.count(int64(len(tensors)))
 	for _, t := range tensors {
 		if t.DType != DType || t.Parts == nil {
-			return nil, nil, fmt.Errorf("tensor %q is %s, but NCT holds only %s tensors, and modelfs does not quantize",
+			e.failf("tensor %q is %s, but NCT holds only %s tensors, and modelfs does not quantize",
 				t.Name, cmp.Or(t.DType, "of an unknown type"), DType)
+			break
 		}
-		if err := s.tensor(t, books); err != nil {
-			return nil, nil, fmt.Errorf("tensor %q: %w", t.Name, err)
+		if err := e.tensor(t); err != nil {
+			e.err = fmt.Errorf("tensor %q: %w", t.Name, err)
+			break
 		}
 	}
-	stored, err := s.finish()
-	return stored, books, err
+	return e.endSection()
 }
 
-func (s *section) tensor(t *tensor.Tensor, books *codebookSet) error {
+func (e *encoder) tensor(t *tensor.Tensor) error {
 	v, err := newVectors(t.Name, t.Shape, t.Parts)
 	if err != nil {
 		return err
@@ -133,57 +138,58 @@ func (s *section) tensor(t *tensor.Tensor, books *codebookSet) error {
 	}
 	part, _ := t.Parts.Tensor(codebookPart)
 	book := &codebook{v.codebook, v.centroids, v.dim, part, fmt.Sprintf("tensor %q", t.Name)}
-	if err := books.add(layer, book); err != nil {
+	if err := e.addCodebook(layer, book); err != nil {
 		return err
 	}
-	s.value("name", t.Name, meta.String, meta.Of(t.Name))
-	s.count(int64(len(t.Shape)))
+	e.value("name", t.Name, meta.String, meta.Of(t.Name))
+	e.count(int64(len(t.Shape)))
 	for _, dim := range t.Shape {
-		s.count(dim)
+		e.count(dim)
 	}
-	s.fields(metadata, "", map[string]meta.Value{dtypeField.name: meta.Of("float32")}, dtypeField)
-	s.layer(layer)
-	s.stored(v.record())
-	s.fields(metadata, "", nil, tensorStats...)
+	e.fields(metadata, "", map[string]meta.Value{dtypeField.name: meta.Of("float32")}, dtypeField)
+	e.number(int64(layer), 4)
+	e.stored(v.record())
+	e.fields(metadata, "", nil, tensorStats...)
 	for key := range t.Parts.Metadata.All() {
 		if !metadata.taken[key] {
 			return fmt.Errorf("NCT has no field for key %q in the metadata of its parts", key)
 		}
 	}
-	return s.err
+	return e.err
 }
 
-func codebookSection(books *codebookSet, metadata fieldSource) (blob.Blob, error) {
-	var s section
+func (e *encoder) codebookSection(metadata fieldSource) blob.Blob {
 	var count, memory int64
-	for layer := range books {
-		if err := books.describe(layer, metadata); err != nil {
-			return nil, err
-		}
-		book := books[layer]
+	for layer := range e.books {
+		e.addUnusedCodebook(layer, metadata)
+		book := e.books[layer]
 		if book == nil {
 			continue
 		}
+		prefix := codebookPrefix(layer)
+		e.checkStated(metadata, prefix+countField, book, book.centroids)
+		e.checkStated(metadata, prefix+dimField, book, book.dim)
 		defaults := map[string]meta.Value{
 			countField: meta.Of(book.centroids), dimField: meta.Of(book.dim),
 			"index_bits": meta.Of(bits.Len64(uint64(max(book.centroids, 1) - 1))), "pq_subspaces": meta.Of(1),
 		}
-		s.layer(layer)
-		s.fields(metadata, codebookPrefix(layer), defaults, codebookConfig...)
-		s.count(book.centroids * book.dim)
-		s.stored(book.values)
-		s.fields(metadata, codebookPrefix(layer), nil, codebookStats...)
+		e.number(int64(layer), 4)
+		e.fields(metadata, prefix, defaults, codebookConfig...)
+		e.count(book.centroids * book.dim)
+		e.stored(book.values)
+		e.fields(metadata, prefix, nil, codebookStats...)
 		count++
 		memory += book.values.Size()
 	}
-	s.fields(metadata, codebookSetPrefix, map[string]meta.Value{"total_memory": meta.Of(memory)}, codebookSetFields...)
-	stored, err := s.finish()
-	return blob.Concat(blob.Bytes(binary.LittleEndian.AppendUint64(nil, uint64(count))), stored), err
+	e.fields(metadata, codebookSetPrefix, map[string]meta.Value{"total_memory": meta.Of(memory)}, codebookSetFields...)
+	counted := e.endSection()
+	e.count(count)
+	e.stored(counted)
+	return e.endSection()
 }
 
-func metadataSection(from fieldSource) (blob.Blob, error) {
-	var s section
-	s.fields(from, "", nil, modelFields...)
+func (e *encoder) metadataSection(from fieldSource) blob.Blob {
+	e.fields(from, "", nil, modelFields...)
 	extra := map[string]meta.Value{}
 	for key, value := range from.metadata.All() {
 		if from.taken[key] {
@@ -191,25 +197,25 @@ func metadataSection(from fieldSource) (blob.Blob, error) {
 		}
 		name := strings.TrimPrefix(key, extraPrefix)
 		if _, clash := extra[name]; clash {
-			return nil, fmt.Errorf("metadata keys %q and %q would both be the extra key %[1]q; unset one",
+			e.failf("metadata keys %q and %q would both be the extra key %[1]q; unset one",
 				name, extraPrefix+name)
 		}
 		if len(extraPrefix+name) > tensor.MaxNameBytes {
-			return nil, fmt.Errorf("metadata key %.100q is too long to be an extra key", key)
+			e.failf("metadata key %.100q is too long to be an extra key", key)
 		}
 		if text, ok := value.Text(); !ok || !utf8.ValidString(text) {
 			json, err := value.AppendJSON(nil)
 			if err != nil {
-				return nil, fmt.Errorf("metadata key %q: %w", key, err)
+				e.failf("metadata key %q: %w", key, err)
 			}
 			value = meta.Of(string(json))
 		}
 		extra[name] = value
 	}
-	s.count(int64(len(extra)))
+	e.count(int64(len(extra)))
 	for _, name := range slices.Sorted(maps.Keys(extra)) {
-		s.value("metadata key", name, meta.String, meta.Of(name))
-		s.value("the value of metadata key", name, meta.String, extra[name])
+		e.value("metadata key", name, meta.String, meta.Of(name))
+		e.value("the value of metadata key", name, meta.String, extra[name])
 	}
-	return s.finish()
+	return e.endSection()
 }

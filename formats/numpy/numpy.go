@@ -49,10 +49,11 @@ func ParseNPY(in source.Input) (*tensor.Container, error) {
 			return nil, err
 		}
 		rest = blob.Slice(rest, end, rest.Size()-end)
-		more, err = startsWithArray(rest)
+		next, err := blob.ReadUpTo(rest, 0, int64(len(magic)))
 		if err != nil {
 			return nil, err
 		}
+		more = string(next) == magic
 	}
 	last := c.Tensors[len(c.Tensors)-1].Name
 	oddities, err := diagnose.Unread(rest.Size(), in.Size(), fmt.Sprintf("follow the data of %q", last))
@@ -61,11 +62,6 @@ func ParseNPY(in source.Input) (*tensor.Container, error) {
 	}
 	c.Oddities = oddities
 	return tensor.NewContainer(c)
-}
-
-func startsWithArray(b blob.Blob) (bool, error) {
-	start, err := blob.ReadAll(blob.Slice(b, 0, min(b.Size(), int64(len(magic)))))
-	return string(start) == magic, err
 }
 
 // dataBytes returns the size of the data in a file that starts with h.

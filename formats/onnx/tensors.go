@@ -122,7 +122,7 @@ func checkDownloaded(file blob.Blob) error {
 	if file.Size() > maxStandInBytes {
 		return nil
 	}
-	head, err := blob.ReadAll(blob.Slice(file, 0, min(file.Size(), enoughToTell)))
+	head, err := blob.ReadUpTo(file, 0, enoughToTell)
 	return cmp.Or(err, diagnose.StandIn(head))
 }
 

@@ -92,7 +92,7 @@ func isTar(head []byte) bool {
 
 // Parse reads a checkpoint without running anything in it.
 func Parse(in source.Input) (*tensor.Container, error) {
-	head, err := blob.ReadAll(blob.Slice(in.Blob, 0, min(in.Size(), tensor.HeadBytes)))
+	head, err := blob.ReadUpTo(in.Blob, 0, tensor.HeadBytes)
 	switch {
 	case err != nil:
 		return nil, err

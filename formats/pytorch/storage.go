@@ -18,52 +18,62 @@ type elemType struct {
 	typ   *codec.Type
 }
 
-func plain(typ *codec.Type) elemType { return elemType{typ.Name, int64(typ.BlockBytes), typ} }
-
-// elemTypes has each type under the name of its dtype, and of its storage class if it has one.
+// typeNamed returns the type of a dtype or a storage class, or nil.
 // The storages of quantized tensors are shown as the integers that they hold.
-var elemTypes = []struct {
-	dtype, storage string
-	typ            *codec.Type
-}{
-	{"float32", "Float", codec.F32},
-	{"bfloat16", "BFloat16", codec.BF16},
-	{"float16", "Half", codec.F16},
-	{"float64", "Double", codec.F64},
-	{"int64", "Long", codec.I64},
-	{"int32", "Int", codec.I32},
-	{"int16", "Short", codec.I16},
-	{"int8", "Char", codec.I8},
-	{"uint8", "Byte", codec.U8},
-	{"bool", "Bool", codec.Boolean},
-	{"complex64", "ComplexFloat", codec.C64},
-	{"complex128", "ComplexDouble", codec.C128},
-	{dtype: "uint16", typ: codec.U16},
-	{dtype: "uint32", typ: codec.U32},
-	{dtype: "uint64", typ: codec.U64},
-	{dtype: "float8_e4m3fn", typ: codec.F8E4M3},
-	{dtype: "float8_e5m2", typ: codec.F8E5M2},
-	{dtype: "float8_e4m3fnuz", typ: codec.F8E4M3FNUZ},
-	{dtype: "float8_e5m2fnuz", typ: codec.F8E5M2FNUZ},
-	{dtype: "float8_e8m0fnu", typ: codec.F8E8M0},
-	{dtype: "float4_e2m1fn_x2", typ: codec.F4},
-	{storage: "Untyped", typ: codec.U8},
-	{storage: "QInt8", typ: codec.I8},
-	{storage: "QUInt8", typ: codec.U8},
-	{storage: "QInt32", typ: codec.I32},
-	{storage: "QUInt4x2", typ: codec.U8},
-	{storage: "QUInt2x4", typ: codec.U8},
+func typeNamed(name string) *codec.Type {
+	switch name {
+	case "float32", "FloatStorage":
+		return codec.F32
+	case "bfloat16", "BFloat16Storage":
+		return codec.BF16
+	case "float16", "HalfStorage":
+		return codec.F16
+	case "float64", "DoubleStorage":
+		return codec.F64
+	case "int64", "LongStorage":
+		return codec.I64
+	case "int32", "IntStorage", "QInt32Storage":
+		return codec.I32
+	case "int16", "ShortStorage":
+		return codec.I16
+	case "int8", "CharStorage", "QInt8Storage":
+		return codec.I8
+	case "uint8", "ByteStorage", "UntypedStorage", "QUInt8Storage", "QUInt4x2Storage", "QUInt2x4Storage":
+		return codec.U8
+	case "bool", "BoolStorage":
+		return codec.Boolean
+	case "complex64", "ComplexFloatStorage":
+		return codec.C64
+	case "complex128", "ComplexDoubleStorage":
+		return codec.C128
+	case "uint16":
+		return codec.U16
+	case "uint32":
+		return codec.U32
+	case "uint64":
+		return codec.U64
+	case "float8_e4m3fn":
+		return codec.F8E4M3
+	case "float8_e5m2":
+		return codec.F8E5M2
+	case "float8_e4m3fnuz":
+		return codec.F8E4M3FNUZ
+	case "float8_e5m2fnuz":
+		return codec.F8E5M2FNUZ
+	case "float8_e8m0fnu":
+		return codec.F8E8M0
+	case "float4_e2m1fn_x2":
+		return codec.F4
+	}
+	return nil
 }
 
 // elemTypeOf takes a dtype or a storage class, such as torch.uint16 or torch.cuda.FloatStorage.
 func elemTypeOf(class any) elemType {
 	global, _ := class.(pickle.Global)
 	name := lastName(global)
-	stem, isStorage := strings.CutSuffix(name, "Storage")
-	for _, row := range elemTypes {
-		if stem != "" && (row.dtype == name || isStorage && row.storage == stem) {
-			return plain(row.typ)
-		}
+	if typ := typeNamed(name); typ != nil {
+		return elemType{typ.Name, int64(typ.BlockBytes), typ}
 	}
 	switch name {
 	case "complex32":

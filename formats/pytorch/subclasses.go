@@ -39,7 +39,7 @@ type codes struct {
 func (c *codes) opaque(t *tensor.Tensor) *tensor.Tensor {
 	why := fmt.Errorf("its attribute %.40q shows that it holds codes, in a form that modelfs does not know",
 		c.attribute)
-	opaque := tensor.Opaque("", t.DType, t.Shape, t.Raw, why)
+	opaque := t.WithoutValues(why)
 	opaque.Layout = strings.TrimSpace("codes of a tensor subclass " + t.Layout)
 	return opaque
 }

@@ -3,6 +3,7 @@ package pytorch
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -175,18 +176,13 @@ func (v view) withSigns(t *tensor.Tensor) *tensor.Tensor {
 	}
 	change := signChange(data.Type, v.conj, v.neg)
 	if change == nil {
-		why := fmt.Errorf("it is marked as negated, which PyTorch does not define for %s", t.DType)
-		opaque := tensor.Opaque("", t.DType, t.Shape, t.Raw, why)
-		opaque.Layout = t.Layout
-		return opaque
+		return t.WithoutValues(fmt.Errorf("it is marked as negated, which PyTorch does not define for %s", t.DType))
 	}
 	size := data.Type.BlockBytes
-	return t.DecodeFrom(data.Type, blob.Computed(data.Size(), size, func(dst []byte, first int64, _ *blob.Loans) error {
-		err := blob.Fill(data.Blob, dst, first*int64(size))
-		for ; len(dst) > 0; dst = dst[size:] {
-			change(dst[:size])
+	return t.DecodeFrom(data.Type, blob.Changed(data.Blob, size, func(run []byte) {
+		for number := range slices.Chunk(run, size) {
+			change(number)
 		}
-		return err
 	}))
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -103,14 +102,14 @@ func (r *records) readByteOrder() error {
 	if err != nil {
 		return err
 	}
-	order, err := blob.ReadAll(blob.Slice(record, 0, min(record.Size(), 16)))
+	order, err := blob.ReadUpTo(record, 0, 16)
 	if err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"little", "big"}, string(order)) {
+	r.bigEndian = string(order) == "big"
+	if !r.bigEndian && string(order) != "little" {
 		return fmt.Errorf("the byte order is %q, not little or big", order)
 	}
-	r.bigEndian = string(order) == "big"
 	return nil
 }
 

@@ -20,8 +20,7 @@ func Swap(typ *codec.Type, stored blob.Blob) blob.Blob {
 
 // SwapFields reverses the fields of width bytes at the given offsets in each block.
 func SwapFields(stored blob.Blob, blockBytes, width int, offsets ...int) blob.Blob {
-	return blob.Computed(stored.Size(), blockBytes, func(dst []byte, first int64, _ *blob.Loans) error {
-		err := blob.Fill(stored, dst, first*int64(blockBytes))
+	return blob.Changed(stored, blockBytes, func(dst []byte) {
 		if width == blockBytes && len(offsets) == 1 {
 			dst = swapWords(dst, width)
 		}
@@ -34,7 +33,6 @@ func SwapFields(stored blob.Blob, blockBytes, width int, offsets ...int) blob.Bl
 				}
 			}
 		}
-		return err
 	})
 }
 

@@ -31,8 +31,8 @@ func (l *Leftovers) Check(end, paddedEnd int64) (oddities []string, err error) {
 	trailing := max(size-paddedEnd, 0)
 	if trailing > 0 {
 		for _, at := range [...]int64{end, paddedEnd} {
-			head := make([]byte, min(headBytes, size-at))
-			if err := blob.Fill(l.File, head, at); err != nil {
+			head, err := blob.ReadUpTo(l.File, at, headBytes)
+			if err != nil {
 				return nil, err
 			}
 			if l.Starts(head) {

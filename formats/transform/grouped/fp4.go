@@ -1,6 +1,7 @@
 package grouped
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -113,11 +114,12 @@ func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) *weight {
 		refuse("%q has shape %v, but should be one number", global.Name, global.Shape)
 	}
 
-	divisor := numbers(global)
-	scales := changed(numbers(scale), func(scales []byte, in *blob.Loans) error {
+	dividends, divisor := numbers(scale), numbers(global)
+	scales := matrix(1, scale.Elements(), func(w window, in *blob.Loans) error {
 		by, err := floatsAt(in, divisor, 0, 0)
+		err = cmp.Or(err, w.read(dividends))
 		if err == nil {
-			codec.Divide(codec.Floats(scales), by[0])
+			codec.Divide(w.values, by[0])
 		}
 		return err
 	})

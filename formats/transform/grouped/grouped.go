@@ -153,8 +153,7 @@ func (l layer) checkAlone(w *weight) {
 
 // undecoded stands in for codes whose values are unknown.
 func undecoded(codes *tensor.Tensor, why error) *tensor.Tensor {
-	standIn := tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw, why)
-	standIn.Layout, standIn.Extra = strings.TrimSpace(layoutUndecoded+codes.Layout), codes.Extra
-	standIn.Members, standIn.Attrs = []*tensor.Tensor{codes}, codes.Attrs
+	standIn := codes.WithoutValues(why)
+	standIn.Layout, standIn.Members = strings.TrimSpace(layoutUndecoded+codes.Layout), []*tensor.Tensor{codes}
 	return standIn
 }

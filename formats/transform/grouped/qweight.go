@@ -127,20 +127,18 @@ func gptqZeros(qzeros *tensor.Tensor, outputs int64, fields codec.Fields, format
 	case format == "gptq_v2":
 		return unpack(transposed(qzeros))
 	case fields.Bits == 3:
-		return changed(unpack(transposed(qzeros)), func(data []byte, _ *blob.Loans) error {
+		return blob.Changed(unpack(transposed(qzeros)), f32Bytes, func(data []byte) {
 			zeros := codec.Floats(data)
 			for i, zero := range zeros {
 				zeros[i] = float32((int(zero) + 1) & 7)
 			}
-			return nil
 		})
 	}
 	oneInEach := ^uint32(0) / (1<<fields.Bits - 1)
-	return unpack(changed(transposed(qzeros), func(data []byte, _ *blob.Loans) error {
+	return unpack(blob.Changed(transposed(qzeros), wordBytes, func(data []byte) {
 		for word := range slices.Chunk(data, wordBytes) {
 			binary.LittleEndian.PutUint32(word, binary.LittleEndian.Uint32(word)+oneInEach)
 		}
-		return nil
 	}))
 }
 

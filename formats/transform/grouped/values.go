@@ -84,16 +84,6 @@ func transposed(t *tensor.Tensor) blob.Blob {
 	return strided.Gather(data.Blob, data.Type.BlockBytes, shape, strided.ColumnMajor(shape))
 }
 
-// changed applies change to each stretch that is read from a blob of 32-bit elements.
-func changed(b blob.Blob, change func(elements []byte, in *blob.Loans) error) blob.Blob {
-	return blob.Computed(b.Size(), wordBytes, func(dst []byte, first int64, in *blob.Loans) error {
-		if err := blob.Fill(b, dst, wordBytes*first); err != nil {
-			return err
-		}
-		return change(dst, in)
-	})
-}
-
 // alongRows unpacks codes of which each row is a stream of bits, perhaps with padding at its end.
 // If there are levels, they hold each code's value.
 func alongRows(packed blob.Blob, rows, columns int64, fields codec.Fields, levels blob.Blob) blob.Blob {
