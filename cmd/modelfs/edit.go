@@ -19,7 +19,10 @@ import (
 const maxValueFileBytes = 64 << 20
 
 // editFlags are the edits that pack, mount and cat share, as they were typed.
-type editFlags struct{ set, unset, take, drop []string }
+type editFlags struct {
+	set, unset, take, drop []string
+	typeFlags
+}
 
 func addEditFlags(cmd *cobra.Command) *editFlags {
 	f, flags := new(editFlags), cmd.Flags()
@@ -28,16 +31,23 @@ func addEditFlags(cmd *cobra.Command) *editFlags {
 	flags.StringArrayVar(&f.unset, "unset", nil, "remove a `KEY`")
 	flags.StringArrayVar(&f.take, "take", nil, "replace tensors by those of another model: `GLOB=MODEL`")
 	flags.StringArrayVar(&f.drop, "drop", nil, "remove the tensors that match a `GLOB`")
+	f.register(cmd)
 	return f
 }
 
 // any reports whether an edit was asked for.
-func (f *editFlags) any() bool { return len(f.set)+len(f.unset)+len(f.take)+len(f.drop) > 0 }
+func (f *editFlags) any() bool {
+	return len(f.set)+len(f.unset)+len(f.take)+len(f.drop)+len(f.types)+len(f.imatrix) > 0
+}
 
 // addTo reads the @FILE values and makes paths absolute, so that the steps still work in a daemon
 // that has left the working directory.
-func (f *editFlags) addTo(steps *edit.Edits) error {
-	steps.Unset, steps.Drop = f.unset, f.drop
+func (f *editFlags) addTo(steps *edit.Edits) (err error) {
+	steps.Unset = f.unset
+	steps.Drop, err = readPatterns(f.drop)
+	if err != nil {
+		return err
+	}
 	for _, arg := range f.set {
 		setting, err := parseSetting(arg)
 		if err != nil {
@@ -51,12 +61,15 @@ func (f *editFlags) addTo(steps *edit.Edits) error {
 			return fmt.Errorf("--take %q: write GLOB=MODEL, as in 'blk.0.*=other.gguf'", arg)
 		}
 		path, err := source.Absolute(expandHome(path))
+		if err == nil {
+			pattern, err = readPattern(pattern)
+		}
 		if err != nil {
 			return err
 		}
 		steps.Take = append(steps.Take, edit.Take{Pattern: pattern, Name: path})
 	}
-	return nil
+	return f.typeFlags.addTo(steps)
 }
 
 func parseSetting(arg string) (edit.Setting, error) {

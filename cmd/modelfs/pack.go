@@ -17,17 +17,14 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats"
 	"modelfs/formats/blob"
-	"modelfs/formats/codec"
 	"modelfs/formats/source"
 )
 
-var packTypes = []string{"f16", "bf16", "f32"}
-
 type packFlags struct {
 	*pipeline
-	format, floats string
-	force          bool
-	edits          *editFlags
+	format string
+	force  bool
+	edits  *editFlags
 }
 
 func newPackCommand() *cobra.Command {
@@ -40,6 +37,7 @@ are written from their values, without loss.
 
 OUT appears only when it is whole and on the disk.`,
 		Example: `  modelfs pack model.gguf fixed.gguf --set tokenizer.chat_template=@chat.jinja
+  modelfs pack model.gguf q4.gguf --type Q4_K_M --imatrix imatrix.gguf
   modelfs pack q4.gguf mixed.gguf --take 'blk.0.*=q8.gguf'
   modelfs pack model-00001-of-00003.gguf merged.gguf
   modelfs pack model.gguf model.safetensors --type f16
@@ -49,11 +47,8 @@ OUT appears only when it is whole and on the disk.`,
 	flags := packFlags{pipeline: addPipelineFlags(cmd), edits: addEditFlags(cmd)}
 	cmd.Flags().StringVar(&flags.format, "format", "",
 		"write this `format`, whatever OUT's extension: "+strings.Join(formats.OutputNames(), ", "))
-	cmd.Flags().StringVar(&flags.floats, "type", "",
-		"convert float and quantized tensors to this `type`: "+strings.Join(packTypes, ", "))
 	cmd.Flags().BoolVar(&flags.force, "force", false, "replace OUT if it exists")
 	completeFrom(cmd, "format", formats.OutputNames()...)
-	completeFrom(cmd, "type", packTypes...)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.pack(cmd, args[0], args[1]) }
 	return cmd
 }
@@ -104,14 +99,13 @@ func (f *packFlags) output(out string) (formats.Format, error) {
 
 func (f *packFlags) addSteps(output formats.Format) error {
 	f.steps.For = output.Name
-	if f.floats != "" {
-		if !slices.Contains(packTypes, strings.ToLower(f.floats)) {
-			return fmt.Errorf("--type %q: choose from %s; to quantize, use a tool such as llama-quantize",
-				f.floats, strings.Join(packTypes, ", "))
-		}
-		f.steps.Type, _ = codec.ByName(strings.ToUpper(f.floats))
+	if err := f.edits.addTo(&f.steps); err != nil {
+		return err
 	}
-	return f.edits.addTo(&f.steps)
+	if f.edits.imatrix != "" && !quantizes(f.steps) {
+		return errors.New("--imatrix serves only to quantize; add a type, as with --type Q4_K_M")
+	}
+	return nil
 }
 
 func asFile(model *openedModel, output formats.Format) (blob.Blob, error) {

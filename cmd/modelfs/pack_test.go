@@ -75,7 +75,7 @@ func TestPackRefusals(t *testing.T) {
 		"linked.gguf is one of": {tinyLlama, folder + "/linked.gguf", "--force", "--take", "*=" + model},
 		"add --format":          {model, folder + "/out.onnx"},
 		`not write "onnx"`:      {model, out, "--format", "onnx"},
-		"llama-quantize":        {model, out, "--type", "q4_0"},
+		"llama-quantize":        {model, out, "--type", "iq2_xs"},
 		"no such file":          {model, folder + "/absent/out.gguf"},
 		"as llmc-tokens":        {model, folder + "/out.bin"},
 		"write name=VALUE":      {model, out, "--set", "name"},

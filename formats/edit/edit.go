@@ -26,6 +26,15 @@ type Edits struct {
 	Unset []string
 	// Set changes keys in place, or adds them at the end.
 	Set []Setting
+	// Mix names one of llama-quantize's mixes, such as Q4_K_M, and takes the place of Type.
+	// It sees the edited keys. Those that it writes itself, such as general.file_type, are edited after it.
+	Mix string
+	// Overrides give some tensors another type than Type or Mix would. The last that matches counts.
+	Overrides []Override
+	// Imatrix serves Mix and Overrides.
+	Imatrix Imatrix
+	// Requantize lets those two turn one block type into another.
+	Requantize bool
 
 	// For names the format of the one file that the result will be written to, if there is one.
 	For string
@@ -40,11 +49,22 @@ func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
 	if err == nil && e.Stored {
 		c, err = c.Stored()
 	}
-	if err == nil && e.Type != nil {
-		c, err = output.Cast(c, e.Type)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || len(e.Unset)+len(e.Set) == 0 {
-		return c, err
+	plan, err := e.plan(c)
+	if err == nil {
+		c, err = e.cast(c, output, plan)
 	}
-	return e.editKeys(c, output)
+	before, after := e.splitKeys()
+	if err == nil {
+		c, err = before.editKeys(c, output)
+	}
+	if err == nil && (e.Mix != "" || len(e.Overrides) > 0) {
+		c, err = plan.Apply(c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return after.editKeys(c, output)
 }

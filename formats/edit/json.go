@@ -12,8 +12,8 @@ import (
 // fields is Edits without its methods.
 type fields Edits
 
-// MarshalJSON writes all but each [Take.From], which is opened again by its name. Text that is
-// not UTF-8, as a path or a file's contents may be, is written as in metadata.json.
+// MarshalJSON writes all but each [Take.From] and the [Imatrix.Matrix], which are opened again by
+// name. Text that is not UTF-8, as a path or a file's contents may be, is written as in metadata.json.
 func (e Edits) MarshalJSON() ([]byte, error) {
 	return json.Marshal(fields(e), json.OmitZeroStructFields(true), json.WithMarshalers(json.JoinMarshalers(
 		json.MarshalFunc(func(s string) ([]byte, error) { return meta.Of(s).AppendJSON(nil) }),

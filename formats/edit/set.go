@@ -42,6 +42,9 @@ type keyEditor struct {
 }
 
 func (e Edits) editKeys(c *tensor.Container, output formats.Format) (*tensor.Container, error) {
+	if len(e.Unset)+len(e.Set) == 0 {
+		return c, nil
+	}
 	k := keyEditor{Edits: e, Container: *c, original: c.Metadata, output: output}
 	k.Metadata = c.Metadata.Clone()
 	for _, key := range e.Unset {

@@ -35,7 +35,7 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot drop: %w", err)
 		}
-		e.report("--drop %.100q: removes %s", pattern, describe(dropped))
+		e.report("--drop %.100q: removes %s", glob.Label(pattern), describe(dropped))
 		for _, t := range dropped {
 			changed[t] = nil
 			edited.Dropped = append(edited.Dropped, t.Name)
@@ -120,7 +120,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		}
 		changed[place] = t.InPlaceOf(place.DType)
 	}
-	e.report("--take %.100q from %s: replaces %s", take.Pattern, take.Name, describe(taken))
+	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
 	return nil
 }
 

@@ -1,0 +1,56 @@
+package ahead
+
+import (
+	"slices"
+	"sync"
+)
+
+// maxStreams is how many places in a file are followed at once.
+const maxStreams = 16
+
+// A stream is a run of reads, each near the end of those before it.
+type stream struct {
+	span
+	// claimed is where the chunks that have been scheduled for it end.
+	claimed int64
+}
+
+// streams tells readers apart by their offsets alone, since the kernel's page cache hides who asks.
+type streams struct {
+	mu sync.Mutex
+	// all has the least recently used first.
+	all []*stream
+}
+
+// follow returns the stream that a read belongs to, and whether there were reads before it.
+func (s *streams) follow(read span) (_ *stream, continues bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Threads that share a file, and the kernel's read-ahead, ask a little out of order.
+	i := slices.IndexFunc(s.all, func(known *stream) bool {
+		slack := min(known.end-known.start, shared().window)
+		return known.end-slack <= read.end && read.start <= known.end+slack
+	})
+	found := &stream{span: read}
+	switch {
+	case i >= 0:
+		found = s.all[i]
+		found.end = max(found.end, read.end)
+		s.all = slices.Delete(s.all, i, i+1)
+	case len(s.all) == maxStreams:
+		s.all = slices.Delete(s.all, 0, 1)
+	}
+	s.all = append(s.all, found)
+	return found, i >= 0
+}
+
+// claim returns what is newly worth computing after byte at of a read that ends at readEnd.
+// The lead grows with the stream, so one that stops has wasted less than it has read.
+func (s *streams) claim(reader *stream, at, readEnd int64) span {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	end := min(at+shared().window, readEnd+max(at-reader.start, 0)/2)
+	fresh := span{max(reader.claimed, at), end}
+	reader.claimed = max(reader.claimed, end)
+	return fresh
+}
