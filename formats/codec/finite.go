@@ -9,7 +9,7 @@ import (
 //go:generate go run -C ../../internal/kernelgen ./finite -pkg codec -out ../../formats/codec/finite_amd64.s -stubs ../../formats/codec/finite_amd64.go
 
 // finiteStep is how many bytes a kernel of [AllFinite] takes at a time.
-const finiteStep = 128
+const finiteStep = 256
 
 var finiteKernels byLevel[func(values []byte, exponents, ones uint64) bool]
 

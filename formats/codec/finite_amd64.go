@@ -4,3 +4,6 @@ package codec
 
 //go:noescape
 func allFiniteAVX2(values []byte, exponents uint64, ones uint64) bool
+
+//go:noescape
+func allFiniteAVX512(values []byte, exponents uint64, ones uint64) bool

@@ -13,30 +13,85 @@ TEXT ·allFiniteAVX2(SB), NOSPLIT, $0-41
 	MOVQ         ones+32(FP), DX
 	VMOVQ        DX, X1
 	VPBROADCASTQ X1, Y1
-	VPXOR        Y2, Y2, Y2
+	VPSUBQ       Y1, Y1, Y2
+	VPSUBQ       Y1, Y1, Y3
+	VPSUBQ       Y1, Y1, Y4
+	VPSUBQ       Y1, Y1, Y5
 	JMP          test
 
 step:
-	VPAND  (AX), Y0, Y3
-	VPADDQ Y1, Y3, Y3
-	VPOR   Y3, Y2, Y2
-	VPAND  32(AX), Y0, Y3
-	VPADDQ Y1, Y3, Y3
-	VPOR   Y3, Y2, Y2
-	VPAND  64(AX), Y0, Y3
-	VPADDQ Y1, Y3, Y3
-	VPOR   Y3, Y2, Y2
-	VPAND  96(AX), Y0, Y3
-	VPADDQ Y1, Y3, Y3
-	VPOR   Y3, Y2, Y2
-	ADDQ   $0x00000080, AX
+	VANDPS  (AX), Y0, Y6
+	VPMAXUW Y6, Y2, Y2
+	VANDPS  32(AX), Y0, Y6
+	VPMAXUW Y6, Y3, Y3
+	VANDPS  64(AX), Y0, Y6
+	VPMAXUW Y6, Y4, Y4
+	VANDPS  96(AX), Y0, Y6
+	VPMAXUW Y6, Y5, Y5
+	VANDPS  128(AX), Y0, Y6
+	VPMAXUW Y6, Y2, Y2
+	VANDPS  160(AX), Y0, Y6
+	VPMAXUW Y6, Y3, Y3
+	VANDPS  192(AX), Y0, Y6
+	VPMAXUW Y6, Y4, Y4
+	VANDPS  224(AX), Y0, Y6
+	VPMAXUW Y6, Y5, Y5
+	ADDQ    $0x00000100, AX
 
 test:
-	SUBQ   $0x00000080, CX
-	JGE    step
-	VPADDQ Y1, Y0, Y0
-	VPTEST Y0, Y2
-	SETEQ  AL
-	MOVB   AL, ret+40(FP)
+	SUBQ    $0x00000100, CX
+	JGE     step
+	VPMAXUW Y3, Y2, Y2
+	VPMAXUW Y4, Y2, Y2
+	VPMAXUW Y5, Y2, Y2
+	VPADDQ  Y1, Y0, Y0
+	VPADDQ  Y1, Y2, Y1
+	VPTEST  Y0, Y1
+	SETEQ   AL
+	MOVB    AL, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func allFiniteAVX512(values []byte, exponents uint64, ones uint64) bool
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F
+TEXT ·allFiniteAVX512(SB), NOSPLIT, $0-41
+	MOVQ         values_base+0(FP), AX
+	MOVQ         values_len+8(FP), CX
+	MOVQ         exponents+24(FP), DX
+	VMOVQ        DX, X0
+	VPBROADCASTQ X0, Z0
+	MOVQ         ones+32(FP), DX
+	VMOVQ        DX, X1
+	VPBROADCASTQ X1, Z1
+	VPSUBQ       Z1, Z1, Z2
+	VPSUBQ       Z1, Z1, Z3
+	VPSUBQ       Z1, Z1, Z4
+	VPSUBQ       Z1, Z1, Z5
+	JMP          test
+
+step:
+	VANDPS  (AX), Z0, Z6
+	VPMAXUW Z6, Z2, Z2
+	VANDPS  64(AX), Z0, Z6
+	VPMAXUW Z6, Z3, Z3
+	VANDPS  128(AX), Z0, Z6
+	VPMAXUW Z6, Z4, Z4
+	VANDPS  192(AX), Z0, Z6
+	VPMAXUW Z6, Z5, Z5
+	ADDQ    $0x00000100, AX
+
+test:
+	SUBQ          $0x00000100, CX
+	JGE           step
+	VPMAXUW       Z3, Z2, Z2
+	VPMAXUW       Z4, Z2, Z2
+	VPMAXUW       Z5, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VPMAXUW       Y3, Y2, Y2
+	VPADDQ        Y1, Y0, Y0
+	VPADDQ        Y1, Y2, Y1
+	VPTEST        Y0, Y1
+	SETEQ         AL
+	MOVB          AL, ret+40(FP)
 	VZEROUPPER
 	RET

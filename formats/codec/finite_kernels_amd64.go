@@ -3,5 +3,5 @@ package codec
 import "modelfs/internal/cpulevel"
 
 func init() {
-	finiteKernels[cpulevel.AVX2], finiteKernels[cpulevel.AVX512] = allFiniteAVX2, allFiniteAVX2
+	finiteKernels[cpulevel.AVX2], finiteKernels[cpulevel.AVX512] = allFiniteAVX2, allFiniteAVX512
 }

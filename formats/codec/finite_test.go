@@ -17,7 +17,7 @@ func TestAllFiniteLooksAtEveryValue(t *testing.T) {
 		codec.F32:  {"\xff\xff\x7f\xff", "\x00\x00\x80\x7f", "\x01\x00\xc0\xff"},
 	} {
 		for level := range cpulevel.Each() {
-			for _, count := range []int{0, 1, 64, 151} {
+			for _, count := range []int{0, 1, 64, 128, 301} {
 				values := guardpage.Alloc(t, count*typ.BlockBytes, guardpage.End)
 				copy(values, bytes.Repeat([]byte(bits.lowest), count))
 				if !codec.AllFinite(typ, values) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -18,7 +19,7 @@ func (t *Tensor) Cast(to *codec.Type) (*Tensor, error) {
 		return nil, err
 	}
 	if mayOverflow(t.data.Type, to) {
-		values = t.refusingOverflow(to, values)
+		values = t.refusingOverflow(to)
 	}
 	return New(t.Name, to, t.Shape, values), nil
 }
@@ -34,17 +35,32 @@ func mayOverflow(from, to *codec.Type) bool {
 	return from != to
 }
 
-func (t *Tensor) refusingOverflow(to *codec.Type, narrowed blob.Blob) blob.Blob {
-	blockLen := t.data.Type.BlockLen
-	granule := blockLen * to.BlockBytes
-	return blob.Computed(narrowed.Size(), granule, func(dst []byte, first int64, in *blob.Loans) error {
-		offset := first * int64(granule)
-		dst = dst[:min(int64(len(dst)), narrowed.Size()-offset)]
-		if err := blob.Fill(narrowed, dst, offset); err != nil || codec.AllFinite(to, dst) {
+func (t *Tensor) refusingOverflow(to *codec.Type) blob.Blob {
+	from, size := t.data.Type, to.Size(t.Elements())
+	granule := from.BlockLen * to.BlockBytes
+	return blob.Computed(size, granule, func(dst []byte, first int64, in *blob.Loans) error {
+		src, err := in.Get(t.data.Blob, first*int64(from.BlockBytes), len(dst)/granule*from.BlockBytes)
+		if err != nil || convertFinite(to, from, dst, src) {
 			return err
 		}
-		return t.findOverflow(to, dst, first*int64(blockLen), in)
+		dst = dst[:min(int64(len(dst)), size-first*int64(granule))]
+		return t.findOverflow(to, dst, first*int64(from.BlockLen), in)
 	})
+}
+
+// convertFinite is [codec.Convert] that reports whether all results are finite. It looks at a tile
+// at a time, while that is still in the first-level cache.
+func convertFinite(to, from *codec.Type, dst, src []byte) bool {
+	const tileBytes = 16 << 10
+	granule := from.BlockLen * to.BlockBytes
+	blocks, finite := max(tileBytes/granule, 1), true
+	for tile := range slices.Chunk(dst, blocks*granule) {
+		size := len(tile) / granule * from.BlockBytes
+		codec.Convert(to, from, tile, src[:size])
+		finite = finite && codec.AllFinite(to, tile)
+		src = src[size:]
+	}
+	return finite
 }
 
 // findOverflow compares narrowed, which starts at the value numbered first, with t's exact values.

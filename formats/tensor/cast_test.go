@@ -75,6 +75,18 @@ func TestCastRefusesJustWhatWouldBecomeInfinite(t *testing.T) {
 	}
 }
 
+func TestCastFindsAnOverflowAnywhereInALongRead(t *testing.T) {
+	const length = 50_001
+	for at := 0; at < length; at += 5000 {
+		values := make([]float64, length)
+		values[at] = 1e6
+		_, err := readCast(t, vector(codec.F32, values...), codec.F16)
+		if want := fmt.Sprintf("at index %d,", at); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("1e6 at %d gives %v", at, err)
+		}
+	}
+}
+
 func TestCastFindsAnOverflowInAnyBlock(t *testing.T) {
 	q8, _ := codec.ByName("Q8_0")
 	blocks := make([]byte, 3*q8.BlockBytes)

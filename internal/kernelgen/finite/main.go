@@ -1,6 +1,4 @@
 // Command finite generates package codec's search for infinities and NaNs.
-//
-// It has only an AVX2 kernel, which already reads as fast as the second-level cache delivers.
 package main
 
 import (
@@ -12,38 +10,53 @@ import (
 )
 
 // stepBytes is package codec's finiteStep.
-const stepBytes = 128
+const stepBytes = 256
 
 func main() {
-	level := simd.AVX2
+	for _, level := range simd.Levels {
+		kernel(level)
+	}
+	simd.Generate()
+}
+
+func kernel(level simd.Level) {
 	level.Begin("allFinite", "func(values []byte, exponents, ones uint64) bool")
 	values := Mem{Base: Load(Param("values").Base(), GP64())}
 	left := Load(Param("values").Len(), GP64())
-	exponents, ones := broadcast("exponents"), broadcast("ones")
-	carries := YMM()
-	VPXOR(carries, carries, carries)
+	exponents, ones := broadcast(level, "exponents"), broadcast(level, "ones")
+	// The largest exponents so far. There are several, so that no maximum waits for the one before.
+	var largest [4]reg.VecVirtual
+	for i := range largest {
+		largest[i] = simd.Into(level.Vec(), VPSUBQ, ones, ones)
+	}
 	JMP(LabelRef("test"))
 
 	Label("step")
-	for offset := 0; offset < stepBytes; offset += level.Bytes() {
-		exponent := simd.Into(YMM(), VPAND, values.Offset(offset), exponents)
-		VPOR(simd.Into(YMM(), VPADDQ, ones, exponent), carries, carries)
+	for i := range stepBytes / level.Bytes() {
+		exponent := simd.Into(level.Vec(), VANDPS, values.Offset(i*level.Bytes()), exponents)
+		VPMAXUW(exponent, largest[i%len(largest)], largest[i%len(largest)])
 	}
 	ADDQ(U32(stepBytes), values.Base)
 	Label("test")
 	SUBQ(U32(stepBytes), left)
 	JGE(LabelRef("step"))
 
-	signs := simd.Into(YMM(), VPADDQ, ones, exponents)
-	VPTEST(signs, carries)
+	for _, other := range largest[1:] {
+		VPMAXUW(other, largest[0], largest[0])
+	}
+	all := largest[0].AsY()
+	if level == simd.AVX512 {
+		VPMAXUW(simd.Into(YMM(), VEXTRACTI64X4, U8(1), largest[0]), all, all)
+	}
+	signs := simd.Into(YMM(), VPADDQ, ones.AsY(), exponents.AsY())
+	VPTEST(signs, simd.Into(YMM(), VPADDQ, ones.AsY(), all))
 	finite := GP8()
 	SETEQ(finite)
 	Store(finite, ReturnIndex(0))
 	simd.Return()
-	simd.Generate()
 }
 
-func broadcast(parameter string) reg.VecVirtual {
+func broadcast(level simd.Level, parameter string) reg.VecVirtual {
 	word := simd.Into(XMM(), VMOVQ, Load(Param(parameter), GP64()))
-	return simd.Into(YMM(), VPBROADCASTQ, word)
+	return simd.Into(level.Vec(), VPBROADCASTQ, word)
 }
