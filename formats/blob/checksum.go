@@ -2,11 +2,12 @@ package blob
 
 import (
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"sort"
 	"sync"
 	"sync/atomic"
+
+	"modelfs/internal/parallel"
 )
 
 const (
@@ -159,24 +160,47 @@ func (s *summed) sum(claims []span, off int64, data []byte) error {
 	var complete bool
 	defer func() { s.endClaims(claims, share, complete) }()
 	for _, claim := range claims {
-		crc, err := s.crcOf(claim, off, data)
+		next, err := s.shareOf(claim, off, data)
 		if err != nil {
 			return err
 		}
-		share ^= shiftCRC(crc, s.Size()-claim.end)
+		share ^= next
 	}
 	complete = true
 	return nil
 }
 
+// shareOf returns a claim's share in the CRC. A loan may be of a whole tensor, so a large claim is
+// divided among cores, unless the blob is no lender and may be a stream.
+func (s *summed) shareOf(claim span, off int64, data []byte) (uint32, error) {
+	const maxParts, minPartBytes = 4, 2 << 20
+	parts := min(maxParts, claim.size()/minPartBytes)
+	if _, lends := s.Blob.(Lender); !lends || parts < 2 {
+		crc, err := s.crcOf(claim, off, data)
+		return shiftCRC(crc, s.Size()-claim.end), err
+	}
+	shares := make([]uint32, parts)
+	edge := func(i int) int64 { return claim.start + claim.size()*int64(i)/parts }
+	err := parallel.Each(int(parts), maxParts, func(i int) error {
+		crc, err := s.crcOf(span{edge(i), edge(i + 1)}, off, data)
+		shares[i] = shiftCRC(crc, s.Size()-edge(i+1))
+		return err
+	})
+	var whole uint32
+	for _, share := range shares {
+		whole ^= share
+	}
+	return whole, err
+}
+
 func (s *summed) crcOf(part span, off int64, data []byte) (crc uint32, err error) {
 	if part.start >= off && part.end <= off+int64(len(data)) {
-		return crc32.ChecksumIEEE(data[part.start-off : part.end-off]), nil
+		return updateCRC(0, data[part.start-off:part.end-off]), nil
 	}
 	for at := part.start; at < part.end && err == nil; at += MaxFill {
 		err = Borrow(func(in *Loans) error {
 			piece, err := in.Get(s.Blob, at, int(min(MaxFill, part.end-at)))
-			crc = crc32.Update(crc, crc32.IEEETable, piece)
+			crc = updateCRC(crc, piece)
 			return err
 		})
 	}

@@ -151,3 +151,18 @@ func TestAFailedReadIsNotABadCRC(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestALargeLoanIsSummedInAllItsParts(t *testing.T) {
+	data, crc := summedSample(9<<20 + 5)
+	whole := span{0, int64(len(data))}
+	if err := borrowSpan(WithCRC(Bytes(data), "m", crc), whole); err != nil {
+		t.Fatal(err)
+	}
+	for at := 0; at < len(data); at += 1 << 20 {
+		data[at]++
+		if err := borrowSpan(WithCRC(Bytes(data), "m", crc), whole); !isBadCRC(err) {
+			t.Errorf("a wrong byte at %d gives %v", at, err)
+		}
+		data[at]--
+	}
+}
