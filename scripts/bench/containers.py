@@ -78,6 +78,7 @@ def strided(report: Report) -> None:
         ("transposed 768 x 50257", "pt", 3, lambda: weights(50257, 768).T),
         ("transposed 11008 x 4096 F16", "pt", 3, lambda: weights(4096, 11008, dtype="f2").T),
         ("transposed 64 x 1000000", "npz", 1, lambda: weights(1_000_000, 64).T),
+        ("transposed 200 x 300000", "npz", 1, lambda: weights(300_000, 200).T),
         ("channels-last 512 x 512 x 3 x 3", "pt", 48, lambda: weights(512, 3, 3, 512).transpose(0, 3, 1, 2)),
     ):
         against_null(report, f"{what} .{kind}", [model(what.replace(" ", ""), kind, count, make_array)], 0.5)
@@ -90,8 +91,16 @@ def compressed(report: Report, what: str, make_array: Callable[[], Any]) -> None
         with mounted(path) as point:
             return timed(lambda: in_pieces(MIB)([point / "w0.f32"]))
 
-    our_time, their_time = race(ours, lambda: timed(lambda: np.ascontiguousarray(np.load(path)["w0"])))
-    report.ratio(f"compressed {what} .npz", our_time, "np.load", their_time, size=make_array().nbytes)
+    def load() -> Any:
+        return np.load(path)["w0"]
+
+    array = make_array()
+    our_time, loaded, reordered = race(
+        ours, lambda: timed(load), lambda: timed(lambda: np.ascontiguousarray(load())), rounds=3
+    )
+    report.ratio(f"compressed {what} .npz", our_time, "np.load", loaded, 1, array.nbytes)
+    if not array.flags.c_contiguous:  # np.load leaves such an array in Fortran order
+        report.ratio("the same", our_time, "np.load, then np.ascontiguousarray", reordered, 1, array.nbytes)
     report.limit("`modelfs hash` of it", peak_anonymous_mib(binary(), "hash", path), "MiB", 64)
 
 
@@ -102,3 +111,4 @@ def run(report: Report) -> None:
     strided(report)
     compressed(report, "contiguous", lambda: weights(8192, 4096))
     compressed(report, "transposed", lambda: weights(4096, 4096).T)
+    compressed(report, "transposed-wide", lambda: weights(50257, 768).T)

@@ -20,7 +20,7 @@ func liveBytes() int64 {
 }
 
 func TestFullCachesKeepTheDocumentedMemory(t *testing.T) {
-	const documented, bookkeeping = 32 << 20, 64 << 10
+	const documented, bookkeeping = 16 << 20, 64 << 10 // bands are outside the heap
 	file := blob.Bytes(modeltest.Zip(zip.Deflate, "m", string(make([]byte, 9<<20))))
 	before := liveBytes()
 	for range 200 { // each leaves a page and an idle inflater
@@ -35,9 +35,7 @@ func TestFullCachesKeepTheDocumentedMemory(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		key := cache.Key{Owner: cache.NewOwner()}
-		cache.Bands.Put(key, nil)
-		cache.Windows.Put(key, nil)
+		cache.Windows.Put(cache.Key{Owner: cache.NewOwner()}, nil)
 	}
 	if kept := liveBytes() - before; kept > documented+bookkeeping || kept < documented*9/10 {
 		t.Errorf("%d bytes are kept, but the manual says %d", kept, documented)

@@ -3,6 +3,8 @@ package cache
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestTheLeastRecentlyUsedGoes(t *testing.T) {
@@ -27,4 +29,41 @@ func TestAnEntryInUseStaysAndAFailedOneDoesNot(t *testing.T) {
 	if !errors.Is(err, failure) || c.Get(Key{Index: 1}, nil, 0) {
 		t.Errorf("a failed entry was kept (error: %v)", err)
 	}
+}
+
+func fillNothing([]byte) error { return nil }
+
+func TestPrepareTakesOnlyABufferThatWasReadThrough(t *testing.T) {
+	c, first, second := Cache{capacity: 1, entryBytes: 2}, Key{Index: 1, Bytes: 2}, Key{Index: 2, Bytes: 2}
+	c.Put(first, []byte("ab"))
+	for off := range 2 {
+		c.Prepare(second, fillNothing)
+		if !c.Get(first, make([]byte, 1), off) {
+			t.Fatalf("an entry went with %d of its bytes read", off)
+		}
+	}
+	c.Prepare(second, fillNothing)
+	if !c.Get(second, nil, 0) {
+		t.Error("the spare buffer was not used")
+	}
+}
+
+func TestIdleBuffersAreGivenBackButNotOneInUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, got := Cache{capacity: 1, entryBytes: 1, idleTime: time.Second}, make([]byte, 1)
+		for range 2 {
+			_, err := c.Load(Key{}, got, 0, func(buffer []byte) error {
+				time.Sleep(time.Minute)
+				buffer[0] = 'a'
+				return nil
+			})
+			if err != nil || !c.Get(Key{}, got, 0) || got[0] != 'a' {
+				t.Errorf("got %q, %v", got, err)
+			}
+			time.Sleep(2 * time.Second)
+			if c.Get(Key{}, got, 0) {
+				t.Error("an idle entry was kept")
+			}
+		}
+	})
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // MaxCompressedBytes bounds a compressed array whose order is far from row-major. Such an array is
-// inflated once for each band of the result, so the time grows with the square of its size.
+// inflated once for every band or two of the result, so the time grows with the square of its size.
 const MaxCompressedBytes = 512 << 20
 
 // An Array is numbers as NumPy and PyTorch store them.

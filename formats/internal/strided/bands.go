@@ -29,11 +29,13 @@ func (v *view) interleaved() (size int64) {
 // when each place costs a system call.
 func (v *view) bandBytes(inMemory bool) int64 {
 	const piece = 2 * lineBytes
+	// An inflated source keeps about this much itself.
+	const keptBySource = 8 << 20
 	size := min(v.interleaved(), cache.BandBytes)
 	// A row is one step along the axis that is innermost in the source.
 	row := v.axes[v.bySource[0]].to
 	switch {
-	case v.cell >= piece && (inMemory || size < cache.BandBytes), inMemory && row > size/2:
+	case v.cell >= piece && (inMemory || size < keptBySource), inMemory && row > size/2:
 		return 0
 	case inMemory:
 		size = min(size, piece/v.cell*row)
@@ -55,6 +57,7 @@ func (v *view) bandBytes(inMemory bool) int64 {
 func (v *view) plan(inMemory bool) {
 	const maxWorkers = 4
 	v.band, v.workers = v.bandBytes(inMemory), 1
+	v.inPairs = !inMemory && v.interleaved() > cache.BandBytes
 	if inMemory {
 		v.workers = min(runtime.GOMAXPROCS(0), maxWorkers)
 	}
@@ -69,10 +72,11 @@ func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
 	for len(dst) > 0 {
 		start := off - off%v.band
 		part := dst[:min(int64(len(dst)), start+v.band-off)]
-		key := cache.Key{Owner: v.owner, Index: start}
-		served, err := cache.Bands.Load(key, part, int(off-start), func(buffer []byte) error {
-			return v.fillBand(buffer[:min(v.band, v.size-start)], start)
-		})
+		fill := v.bandAt(start)
+		if v.inPairs && start+v.band < v.size {
+			fill = v.alongWith(start+v.band, fill)
+		}
+		served, err := cache.Bands.Load(v.key(start), part, int(off-start), fill)
 		if !served && err == nil {
 			err = v.gather(part, off, wholeRows, in)
 		}
@@ -84,10 +88,32 @@ func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
 	return nil
 }
 
-// fillBand ends its own loans, because a band may be kept only once the source is known to be unchanged.
-func (v *view) fillBand(band []byte, off int64) error {
-	return parallel.Each(v.workers, v.workers, func(i int) error {
-		part := share{int64(i), int64(v.workers)}
-		return blob.Borrow(func(in *blob.Loans) error { return v.gather(band, off, part, in) })
-	})
+func (v *view) key(start int64) cache.Key {
+	return cache.Key{Owner: v.owner, Index: start, Bytes: min(v.band, v.size-start)}
+}
+
+// bandAt computes a band. It ends its own loans, because a band may be kept only once the source is
+// known to be unchanged.
+func (v *view) bandAt(start int64) cache.FillFunc {
+	return func(buffer []byte) error {
+		band := buffer[:v.key(start).Bytes]
+		return parallel.Each(v.workers, v.workers, func(i int) error {
+			part := share{int64(i), int64(v.workers)}
+			return blob.Borrow(func(in *blob.Loans) error { return v.gather(band, start, part, in) })
+		})
+	}
+}
+
+// alongWith computes the band at next while fill runs, if there is room for it. The two sweep the
+// source side by side, so what one has inflated or fetched is still cached for the other.
+func (v *view) alongWith(next int64, fill cache.FillFunc) cache.FillFunc {
+	return func(buffer []byte) error {
+		return parallel.Each(2, 2, func(i int) error {
+			if i == 0 {
+				return fill(buffer)
+			}
+			cache.Bands.Prepare(v.key(next), v.bandAt(next))
+			return nil
+		})
+	}
 }

@@ -97,6 +97,7 @@ type view struct {
 	planOnce sync.Once // at the first read, which shows whether the source lends
 	band     int64
 	workers  int
+	inPairs  bool // two bands are computed at a time
 }
 
 func newView(src blob.Blob, elemBytes int64, shape, strides []int64) *view {

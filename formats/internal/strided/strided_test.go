@@ -11,6 +11,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/cache"
 	"modelfs/formats/internal/strided"
 	"modelfs/internal/cpulevel"
 	"modelfs/internal/guardpage"
@@ -67,8 +68,8 @@ func TestLargeViews(t *testing.T) {
 	checkView(t, 1, []int64{70, 20011}, []int64{1, 70})
 	checkView(t, 4, []int64{64, 100, 3, 3}, []int64{900, 1, 300, 100})
 	checkView(t, 300_000, []int64{2, 3}, []int64{1, 2})
-	checkView(t, 4, []int64{70, 40_001}, []int64{1, 70})  // more than a band
-	checkView(t, 8, []int64{2, 1_100_000}, []int64{1, 2}) // a row is more than a band
+	checkView(t, 8, []int64{70, 130_001}, []int64{1, 70}) // more than two bands
+	checkView(t, 40, []int64{2, 850_000}, []int64{1, 2})  // a row is more than a band
 	checkView(t, 4, []int64{3, 1000}, []int64{1, 40})
 	checkView(t, 4, []int64{5, 7, 3}, []int64{5000, 30000, 0})
 }
@@ -126,6 +127,30 @@ func TestSourceThatCannotLendIsReadInFewLargePieces(t *testing.T) {
 		if reads, total := src.reads.Load(), src.bytes.Load(); reads > size/(8<<10) || total > 2*size {
 			t.Errorf("shape %v took %d reads of %d bytes in all", shape, reads, total)
 		}
+	}
+}
+
+// freeBands replaces what earlier tests left in the cache with bands that have been read through.
+func freeBands() {
+	keys := []cache.Key{{Owner: cache.NewOwner(), Bytes: 1}, {Owner: cache.NewOwner(), Bytes: 1}}
+	for _, key := range keys {
+		cache.Bands.Put(key, nil)
+	}
+	for _, key := range keys {
+		cache.Bands.Get(key, make([]byte, 1), 0)
+	}
+}
+
+func TestTwoBandsOfAStreamAreComputedTogether(t *testing.T) {
+	freeBands()
+	shape, src := []int64{4096, 4096}, &counting{Blob: blob.Zeros(2 * cache.BandBytes)}
+	transposed := strided.Gather(src, 4, shape, strided.ColumnMajor(shape))
+	if err := blob.Fill(transposed, make([]byte, 1), 0); err != nil {
+		t.Fatal(err)
+	}
+	src.reads.Store(0)
+	if err := blob.Copy(t.Context(), io.Discard, transposed); err != nil || src.reads.Load() != 0 {
+		t.Errorf("the rest took %d more reads (error: %v)", src.reads.Load(), err)
 	}
 }
 

@@ -102,7 +102,9 @@ func address(base, major, stride, minor reg.Register, size int) reg.Register {
 func load(at, stride, ahead reg.Register, rows int) (vectors []reg.VecVirtual) {
 	for range rows {
 		vectors = append(vectors, simd.Into(YMM(), VMOVDQU, Mem{Base: at}))
-		PREFETCHT1(Mem{Base: at, Index: ahead, Scale: 1})
+		// A zip member starts anywhere, so a vector may lie in two cache lines.
+		PREFETCHT0(Mem{Base: at, Index: ahead, Scale: 1})
+		PREFETCHT0(Mem{Base: at, Index: ahead, Scale: 1, Disp: vectorBytes - 1})
 		ADDQ(stride, at)
 	}
 	return vectors
