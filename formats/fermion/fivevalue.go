@@ -38,8 +38,8 @@ func newFiveValue(t *tensor.Tensor) (blob.FillFunc, []*tensor.Tensor, error) {
 		hi:    record.Slice(2 * rows),
 	}
 	return f.fillValues, []*tensor.Tensor{
-		tensor.New("sign", codec.I8, t.Shape, blob.Computed(elements, 1, f.fillSigns)),
-		tensor.New("is_hi", codec.Boolean, t.Shape, blob.Computed(elements, 1, f.fillIsHi)),
+		tensor.New("sign", codec.I8, t.Shape, f.translated(elements, signOfCode)),
+		tensor.New("is_hi", codec.Boolean, t.Shape, f.translated(elements, isHiOfCode)),
 		tensor.New("lo", codec.F16, t.Shape[:1], f.lo),
 		tensor.New("hi", codec.F16, t.Shape[:1], f.hi),
 	}, nil
@@ -59,7 +59,7 @@ func (f *fiveValue) fillValues(dst []byte, first int64, in *blob.Loans) error {
 	return f.eachRun(in, first, len(values), func(at, row int, codes []byte) {
 		setLevels(levels[:isHi], lo[row])
 		setLevels(levels[isHi:], hi[row])
-		lookUp(values[at:][:len(codes)], codes, levels)
+		lookUp(values[at:], codes, levels)
 	})
 }
 
@@ -73,17 +73,16 @@ func setLevels(byDigit []float32, magnitude float32) {
 	codec.Scale(byDigit[:3], magnitude) // gives the same NaN on every processor
 }
 
-func (f *fiveValue) fillSigns(dst []byte, first int64, in *blob.Loans) error {
-	return f.eachRun(in, first, len(dst), func(at, _ int, codes []byte) {
-		const signOfCode = 0x01_00_FF_00_01_00_FF // a byte for each code, the lowest first
-		translate(dst[at:][:len(codes)], codes, signOfCode)
-	})
-}
+// These hold a byte for each code, the lowest first.
+const (
+	signOfCode = 0x01_00_FF_00_01_00_FF
+	isHiOfCode = 0x01_00_01_00_00_00_00
+)
 
-func (f *fiveValue) fillIsHi(dst []byte, first int64, in *blob.Loans) error {
-	return f.eachRun(in, first, len(dst), func(at, _ int, codes []byte) {
-		const isHiOfCode = 0x01_00_01_00_00_00_00 // a byte for each code, the lowest first
-		translate(dst[at:][:len(codes)], codes, isHiOfCode)
+// translated returns, for each weight, its code's byte of table.
+func (f *fiveValue) translated(weights int64, table uint64) blob.Blob {
+	return blob.Computed(weights, 1, func(dst []byte, first int64, in *blob.Loans) error {
+		return f.eachRun(in, first, len(dst), func(at, _ int, codes []byte) { translate(dst[at:], codes, table) })
 	})
 }
 

@@ -17,8 +17,6 @@ const (
 	wordLlamaLayout = 10
 )
 
-type llamaSizes struct{ vocabulary, width, qkv int64 }
-
 func parseLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 	if err := h.checkVersion("LLaMA-3 checkpoints", 3, 5); err != nil {
 		return nil, err
@@ -26,12 +24,12 @@ func parseLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 	c := checkpoint{header: h}
 	c.metadata.Set(modelKey, meta.Of(modelLlama3))
 	c.setting("block_size", 2)
-	sizes := llamaSizes{vocabulary: c.setting("vocab_size", 3)}
+	vocabulary := c.setting("vocab_size", 3)
 	c.layers = c.setting("n_layer", 4)
 	heads, kvHeads := c.setting("n_head", 5), c.setting("n_kv_head", 6)
-	sizes.width = c.setting("n_embd", wordLlamaWidth)
-	rowsFor := (*llamaSizes).masterRows
-	if h.word(wordLlamaLayout) == 0 {
+	width := c.setting("n_embd", wordLlamaWidth)
+	isMaster := h.word(wordLlamaLayout) == 0
+	if isMaster {
 		c.readMasterWords()
 	} else {
 		c.header, err = readHeader(file, 2*headerBytes)
@@ -39,24 +37,33 @@ func parseLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 			return nil, err
 		}
 		c.readBranchWords()
-		rowsFor = (*llamaSizes).branchRows
 	}
 	err = c.requirePositive("block_size", "vocab_size", "n_layer", "n_head", "n_kv_head", "n_embd", "multiple_of")
 	if err != nil {
 		return nil, err
 	}
-	if sizes.width%heads != 0 {
-		return nil, fmt.Errorf("n_head %d does not divide n_embd %d", heads, sizes.width)
+	if width%heads != 0 {
+		return nil, fmt.Errorf("n_head %d does not divide n_embd %d", heads, width)
 	}
-	sizes.qkv = sizes.width + 2*kvHeads*(sizes.width/heads)
+	embedding, head := single("transformer.wte.weight", vocabulary, width), single("lm_head.weight", vocabulary, width)
+	rowsFor := func(hidden int64) []row {
+		rows := weightRows(width, width+2*kvHeads*(width/heads), hidden)
+		if isMaster {
+			rows = slices.Insert(rows, firstFeedForward+1, perLayer("mlp.c_fc2.weight", hidden, width))
+			return slices.Concat([]row{embedding}, rows, []row{head})
+		}
+		// The branch has biases that the model lacks, because it shares its code with GPT-2.
+		rows[firstFeedForward].names = []string{"mlp.c_fc.weight", "mlp.c_fc2.weight"}
+		return append([]row{embedding, head}, withBiases(rows)...)
+	}
 
 	// The feed-forward width is not stored, but the file's size is linear in it.
 	multiple, _ := c.metadata.Get("multiple_of").Int()
-	smallest, err := c.end(rowsFor(&sizes, multiple))
+	smallest, err := c.end(rowsFor(multiple))
 	if err != nil {
 		return nil, err
 	}
-	fixed, _ := c.end(rowsFor(&sizes, 0))
+	fixed, _ := c.end(rowsFor(0))
 	variable, perStep := file.Size()-fixed, smallest-fixed
 	steps := variable / perStep
 	if steps < 1 || variable%perStep != 0 {
@@ -65,7 +72,7 @@ func parseLlama3(file blob.Blob, h header) (_ *tensor.Container, err error) {
 			blob.ErrTruncated, multiple, file.Size())
 	}
 	c.metadata.Set("ffn_hidden", meta.Of(steps*multiple))
-	return c.container(file, rowsFor(&sizes, steps*multiple))
+	return c.container(file, rowsFor(steps*multiple))
 }
 
 // readMasterWords leaves out ffn_dim_multiplier and norm_eps, which this layout cuts to integers.
@@ -87,18 +94,3 @@ func (c *checkpoint) readBranchWords() {
 		c.metadata.Set(key, meta.FromBits(meta.F32, uint64(c.header[headerBytes:].bits(i))))
 	}
 }
-
-func (s *llamaSizes) masterRows(hidden int64) []row {
-	gate := perLayer("mlp.c_fc2.weight", hidden, s.width)
-	rows := slices.Insert(weightRows(s.width, s.qkv, hidden), firstFeedForward+1, gate)
-	return slices.Concat(s.embedding("transformer.wte.weight"), rows, s.embedding("lm_head.weight"))
-}
-
-// branchRows has biases that the model lacks, because the branch shares its code with GPT-2.
-func (s *llamaSizes) branchRows(hidden int64) []row {
-	rows := weightRows(s.width, s.qkv, hidden)
-	rows[firstFeedForward].names = []string{"mlp.c_fc.weight", "mlp.c_fc2.weight"}
-	return slices.Concat(s.embedding("transformer.wte.weight"), s.embedding("lm_head.weight"), withBiases(rows))
-}
-
-func (s *llamaSizes) embedding(name string) []row { return []row{single(name, s.vocabulary, s.width)} }

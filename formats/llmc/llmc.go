@@ -92,9 +92,9 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	}
 	switch h.word(0) {
 	case magicGPT2Tokens:
-		return parseTokens(in.Blob, h, gpt2Tokens())
+		return parseTokens(in.Blob, h, gpt2Tokens)
 	case magicLlama3Tokens:
-		return parseTokens(in.Blob, h, llama3Tokens())
+		return parseTokens(in.Blob, h, llama3Tokens)
 	case magicEval:
 		return parseEval(in.Blob, h)
 	case magicGPT2:

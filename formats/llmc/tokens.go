@@ -16,9 +16,10 @@ type tokenKind struct {
 	typ            *codec.Type
 }
 
-func gpt2Tokens() tokenKind { return tokenKind{modelGPT2, magicGPT2Tokens, 1, codec.U16} }
-
-func llama3Tokens() tokenKind { return tokenKind{modelLlama3, magicLlama3Tokens, 7, codec.U32} }
+var (
+	gpt2Tokens   = tokenKind{modelGPT2, magicGPT2Tokens, 1, codec.U16}
+	llama3Tokens = tokenKind{modelLlama3, magicLlama3Tokens, 7, codec.U32}
+)
 
 func parseTokens(file blob.Blob, h header, kind tokenKind) (*tensor.Container, error) {
 	if err := h.checkVersion(kind.model+" token shards", kind.version); err != nil {

@@ -58,9 +58,9 @@ func chooseKind(metadata meta.Map, from *codec.Type) (tokenKind, error) {
 	value, chosen := metadata.Lookup(modelKey)
 	switch model, _ := value.Text(); {
 	case model == modelLlama3, !chosen && from == codec.U32:
-		return llama3Tokens(), nil
+		return llama3Tokens, nil
 	case model == modelGPT2, !chosen:
-		return gpt2Tokens(), nil
+		return gpt2Tokens, nil
 	}
 	shown, _ := value.Preview(40)
 	return tokenKind{}, fmt.Errorf("metadata key %q is %s, but a token shard is %q or %q",

@@ -12,20 +12,11 @@ import (
 
 const defaultDomain = "ai.onnx"
 
-type model struct {
-	properties []property
-	graph      *graph
-}
-
-type property struct {
-	key   string
-	value meta.Value
-}
-
-func (r *reader) model() (m model) {
+// model adds the properties of the model to c, and returns its graph, or nil.
+func (r *reader) model(c *contents) (g *graph) {
 	add := func(key string, value meta.Value) {
 		r.record()
-		m.properties = append(m.properties, property{key, value})
+		c.addValue(key, value)
 	}
 	for f := range r.fields(field{wire: protowire.BytesType, end: r.Left()}) {
 		switch f.number {
@@ -48,14 +39,14 @@ func (r *reader) model() (m model) {
 			key, text, _ := r.entry(f)
 			add("metadata_props."+key, meta.Of(text))
 		case modelGraph:
-			r.graph(existing(&m.graph), f, 1)
+			r.graph(existing(&g), f, 1)
 		case modelTrainingInfo:
 			r.skipData(f)
 		case modelFunctions:
 			r.skipFunction(f)
 		}
 	}
-	return m
+	return g
 }
 
 // skipData notes a field that is not shown, unless it is as small as an operator's settings are.
@@ -110,7 +101,7 @@ type graph struct {
 	nodes        []node
 }
 
-func (r *reader) graph(g *graph, message field, depth int) {
+func (r *reader) graph(g *graph, message field, depth int) *graph {
 	r.record()
 	if depth > maxDepth {
 		r.Failf("its graphs are nested deeper than the limit of %d", maxDepth)
@@ -129,6 +120,7 @@ func (r *reader) graph(g *graph, message field, depth int) {
 			}
 		}
 	}
+	return g
 }
 
 type node struct {
@@ -193,8 +185,7 @@ func (r *reader) attribute(message field, depth int, wantConstant bool) *attribu
 		case attributeGraph:
 			r.graph(existing(&a.graph), f, depth+1)
 		case attributeGraphs:
-			a.graphs = append(a.graphs, new(graph))
-			r.graph(a.graphs[len(a.graphs)-1], f, depth+1)
+			a.graphs = append(a.graphs, r.graph(new(graph), f, depth+1))
 		default:
 			if wantConstant {
 				r.constantField(&a, f)

@@ -38,32 +38,29 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), file: in.Blob}
 	const versionTag = "\x08" // which writers put first
 	startsRight := diagnose.HasAt(r.Peek(1), 0, versionTag)
-	m := r.model()
-	switch err := r.Err(); {
-	case source.IsTransient(err):
-		return nil, err
-	case !startsRight && m.graph == nil:
-		return nil, errors.New("it is not an ONNX model: it has neither an IR version nor a graph")
-	case err != nil:
-		return nil, err
-	case m.graph == nil:
-		return nil, errors.New("it has no graph, so it is truncated or not an ONNX model")
-	}
 	c := contents{
 		Container: tensor.Container{Format: Name, Siblings: in.Siblings},
 		names:     naming.Space{},
 		keys:      naming.Space{},
 	}
-	for _, property := range m.properties {
-		c.addValue(property.key, property.value)
+	top := r.model(&c)
+	switch err := r.Err(); {
+	case source.IsTransient(err):
+		return nil, err
+	case !startsRight && top == nil:
+		return nil, errors.New("it is not an ONNX model: it has neither an IR version nor a graph")
+	case err != nil:
+		return nil, err
+	case top == nil:
+		return nil, errors.New("it has no graph, so it is truncated or not an ONNX model")
 	}
 	if version, ok := c.Metadata.Get("ir_version").Int(); ok {
 		c.Version = int(version)
 	}
-	if m.graph.name != "" {
-		c.addValue("graph.name", meta.Of(m.graph.name))
+	if top.name != "" {
+		c.addValue("graph.name", meta.Of(top.name))
 	}
-	c.addGraph("", m.graph)
+	c.addGraph("", top)
 	if c.err != nil {
 		return nil, c.err
 	}

@@ -63,9 +63,7 @@ func (r *reader) varint() uint64 {
 // is at its payload, of which the loop may read as much as it likes.
 func (r *reader) fields(message field) iter.Seq[field] {
 	return func(yield func(field) bool) {
-		if message.wire != protowire.BytesType {
-			r.damaged(message.start, "a message is stored as a number")
-		}
+		r.expectLength(message, "a message")
 		for r.Offset() < message.end && r.Err() == nil {
 			f := r.field(message.end)
 			if r.Err() != nil || !yield(f) {
@@ -116,18 +114,20 @@ func (r *reader) hold(bytes int64) {
 	}
 }
 
+func (r *reader) expectLength(f field, what string) {
+	if f.wire != protowire.BytesType {
+		r.damaged(f.start, what+" is stored as a number")
+	}
+}
+
 // payload returns the bytes of a field that has a length, unread.
 func (r *reader) payload(f field) blob.Blob {
-	if f.wire != protowire.BytesType {
-		r.damaged(f.start, "bytes are stored as a number")
-	}
+	r.expectLength(f, "a run of bytes")
 	return blob.Slice(r.file, f.start, f.end-f.start)
 }
 
 func (r *reader) textUpTo(f field, what string, limit int) string {
-	if f.wire != protowire.BytesType {
-		r.damaged(f.start, what+" is stored as a number")
-	}
+	r.expectLength(f, what)
 	return r.String(what, uint64(f.end-f.start), limit)
 }
 

@@ -25,8 +25,11 @@ type contents struct {
 	// arrays holds the NumPy arrays that were met, since making one may take some decoding.
 	arrays map[any]*tensor.Tensor
 	// arrayBytes is the room that they take in the pickle.
-	arrayBytes     int64
+	arrayBytes int64
+	// withAttributes asks for the Python attributes of tensors and of subclasses of dict.
 	withAttributes bool
+	// locate returns the storage of a key, for the pickle that is being added.
+	locate func(key string) (*storage, error)
 }
 
 // A filler adds a file's pickles, and returns the size of the storages of which it showed nothing.
@@ -57,16 +60,15 @@ func readContents(file blob.Blob, oddities []string, fill filler) (*tensor.Conta
 }
 
 // add turns a pickle into tensors and metadata. under is the path of its top, as in a [leaf].
-func (c *contents) add(p *pickle.Pickle, under string, locate locator) error {
-	tensorOf := func(value any) (*tensor.Tensor, error) { return c.tensorOf(value, locate) }
-	leaves, err := tree{p, under, c.fileBytes, c.withAttributes, tensorOf}.leaves()
+func (c *contents) add(p *pickle.Pickle, under string) error {
+	leaves, err := tree{p, c, under}.leaves()
 	if err != nil {
 		return err
 	}
 	for _, l := range leaves {
 		if isTensor(l.value) {
 			name := c.names.Claim(l.name(numpy.LoneName))
-			t, err := tensorOf(l.value)
+			t, err := c.tensorOf(l.value)
 			if err != nil {
 				return fmt.Errorf("tensor %.100q: %w", name, err)
 			}

@@ -49,14 +49,15 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 	}
 	return readContents(file, oddities, func(to *contents) (unshownBytes int64, err error) {
 		unshown := maps.Clone(storages)
-		err = to.add(object, "", func(key string) (*storage, error) {
+		to.locate = func(key string) (*storage, error) {
 			data, ok := storages[key]
 			if !ok {
 				return nil, fmt.Errorf("the storage %.40q is missing from the file", key)
 			}
 			delete(unshown, key)
 			return &storage{Blob: data}, nil
-		})
+		}
+		err = to.add(object, "")
 		for _, data := range unshown {
 			unshownBytes += data.Size()
 		}

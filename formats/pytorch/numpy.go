@@ -69,28 +69,17 @@ func (a numpyArray) tensor() (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(a.axes) > 0 {
-		if !isPermutation(a.axes, len(a.shape)) {
+	if len(a.axes) == 0 {
+		return array.Tensor(""), nil
+	}
+	transposed := array
+	transposed.Shape, transposed.Strides = nil, nil
+	for i, axis := range a.axes {
+		if len(a.axes) != len(a.shape) || axis >= int64(len(a.shape)) || slices.Index(a.axes, axis) != i {
 			return nil, fmt.Errorf("%v is no order of its %d axes; the file is damaged", a.axes, len(a.shape))
 		}
-		array.Shape, array.Strides = permuted(array.Shape, a.axes), permuted(array.Strides, a.axes)
+		transposed.Shape = append(transposed.Shape, array.Shape[axis])
+		transposed.Strides = append(transposed.Strides, array.Strides[axis])
 	}
-	return array.Tensor(""), nil
-}
-
-func isPermutation(axes []int64, rank int) bool {
-	for axis := range int64(rank) {
-		if !slices.Contains(axes, axis) {
-			return false
-		}
-	}
-	return len(axes) == rank
-}
-
-func permuted(numbers, axes []int64) []int64 {
-	result := make([]int64, len(axes))
-	for i, axis := range axes {
-		result[i] = numbers[axis]
-	}
-	return result
+	return transposed.Tensor(""), nil
 }

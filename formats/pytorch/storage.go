@@ -118,9 +118,6 @@ type storage struct {
 
 type stretch struct{ start, end int64 }
 
-// A locator returns the storage of a key.
-type locator func(key string) (*storage, error)
-
 // part returns the bytes that an id stands for.
 func (s *storage) part(id storageID) (blob.Blob, error) {
 	if id.elem.bytes == 0 {

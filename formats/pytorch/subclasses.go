@@ -2,9 +2,7 @@ package pytorch
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -157,9 +155,9 @@ func (w *walker) number(value any) (number float64, ok bool) {
 	if err != nil || t.Elements() != 1 {
 		return 0, false
 	}
-	var bits [4]byte
-	w.err = blob.Fill(values, bits[:], 0)
-	return float64(math.Float32frombits(binary.LittleEndian.Uint32(bits[:]))), w.err == nil
+	var one [1]float32
+	w.err = blob.Fill(values, codec.Bytes(one[:]), 0)
+	return float64(one[0]), w.err == nil
 }
 
 // walkBitsandbytes8 is [walker.walkBitsandbytes4] for an Int8Params.

@@ -77,12 +77,12 @@ func viewOf(value any) (v view, ok bool) {
 	return v, ok && v.offset >= 0 && hasShape && hasStrides && len(v.shape) == len(v.strides)
 }
 
-func (c *contents) tensorOf(value any, locate locator) (*tensor.Tensor, error) {
+func (c *contents) tensorOf(value any) (*tensor.Tensor, error) {
 	switch value := value.(type) {
 	case *tensor.Tensor:
 		return value, nil
 	case *codes:
-		t, err := c.tensorOf(value.stored, locate)
+		t, err := c.tensorOf(value.stored)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +101,7 @@ func (c *contents) tensorOf(value any, locate locator) (*tensor.Tensor, error) {
 	if !ok {
 		return nil, errors.New("its storage, offset, size or stride is malformed or negative; the file is damaged")
 	}
-	s, err := locate(v.storage.key)
+	s, err := c.locate(v.storage.key)
 	if err != nil {
 		return nil, err
 	}

@@ -44,12 +44,9 @@ type leaf struct {
 // A tree is a pickle whose leaves are wanted.
 type tree struct {
 	*pickle.Pickle
+	*contents
 	// under is the path of its top.
-	under     string
-	fileBytes int64
-	// withAttributes asks for the Python attributes of tensors and of subclasses of dict.
-	withAttributes bool
-	tensorOf       func(value any) (*tensor.Tensor, error)
+	under string
 }
 
 // A walker lists the leaves of a tree, at little cost for each. The first failure sticks.

@@ -148,8 +148,8 @@ func (r *records) addPickle(to *contents, name, under string) error {
 	if list, ok := p.Value.(*pickle.List); ok && under != "" && len(list.Items) == 0 {
 		return nil
 	}
-	err = to.add(p, under, func(key string) (*storage, error) { return r.storage(name + "/" + key) })
-	if err != nil {
+	to.locate = func(key string) (*storage, error) { return r.storage(name + "/" + key) }
+	if err := to.add(p, under); err != nil {
 		return err
 	}
 	if to.arrayBytes <= maxCheckedArrayBytes {

@@ -33,7 +33,7 @@ func checkEnd(file blob.Blob) (trailing int64, err error) {
 	const usualTailBytes = 1 << 10
 	for _, size := range []int64{usualTailBytes, end64Bytes + locatorBytes + endBytes + maxCommentBytes} {
 		start := max(file.Size()-size, 0)
-		tail, err := blob.ReadAll(blob.Slice(file, start, file.Size()-start))
+		tail, err := blob.ReadUpTo(file, start, size)
 		if err != nil {
 			return 0, err
 		}
@@ -65,25 +65,19 @@ func checkStart(file blob.Blob, start int64) error {
 	if start <= 0 || start >= file.Size()-endBytes {
 		return nil
 	}
-	magic := make([]byte, len(localMagic))
-	if err := blob.Fill(file, magic, start); err != nil {
-		return err
-	}
-	if string(magic) == localMagic {
+	magic, err := blob.ReadUpTo(file, start, int64(len(localMagic)))
+	if err == nil && string(magic) == localMagic {
 		return errSeveral
 	}
-	return nil
+	return err
 }
 
 // checkFirstListed requires the directory to list the member that the file starts with. Python
 // counts offsets from the start of the file, so that is the only sign of an archive before its own.
 func (a *Archive) checkFirstListed(file blob.Blob) error {
-	header := make([]byte, localHeaderBytes)
-	if err := blob.Fill(file, header[:min(file.Size(), localHeaderBytes)], 0); err != nil {
+	header, err := blob.ReadUpTo(file, 0, localHeaderBytes)
+	if err != nil || len(header) < localHeaderBytes || !bytes.HasPrefix(header, []byte(localMagic)) {
 		return err
-	}
-	if !bytes.HasPrefix(header, []byte(localMagic)) {
-		return nil
 	}
 	nameBytes, extraBytes := binary.LittleEndian.Uint16(header[26:]), binary.LittleEndian.Uint16(header[28:])
 	for _, member := range a.Members {
