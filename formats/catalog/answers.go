@@ -3,6 +3,7 @@ package catalog
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -42,6 +43,10 @@ type answer struct {
 	// version is that of the file which the value describes, or nil if the value expires instead.
 	version any
 	checked recheck.Check
+
+	// survey, if set, holds the value for those who do not wait for the next. See [surveyed].
+	survey   atomic.Pointer[survey]
+	renewing atomic.Bool
 }
 
 // slot returns the answer to a question, which is empty if it is new.
@@ -65,7 +70,7 @@ func (c *answerCache) resize(q question, a *answer, valueBytes int) {
 	if held, _ := c.answers.Peek(q); held != a {
 		return
 	}
-	// A listing that outweighed the budget would be dropped at once, and read again for each of its names.
+	// An answer that outweighed the budget would be dropped at once, and computed again for each who asks.
 	bytes := min(answerOverhead+len(q.path)+valueBytes, answersBudget/minAnswers)
 	c.bytes += bytes - a.bytes
 	a.bytes = bytes

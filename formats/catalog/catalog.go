@@ -18,6 +18,7 @@ import (
 	"iter"
 	"path"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"modelfs/formats"
@@ -39,9 +40,13 @@ type Catalog struct {
 	// Idle, if set, is called when a tree has closed its last model for want of use.
 	Idle func()
 
-	answers answerCache
-	pending sync.Map // of *pendingAnswer, by question
+	answers  answerCache
+	pending  sync.Map // of *pendingAnswer, by question
+	examined atomic.Int64
 }
+
+// Examined counts the looks at a file or a folder so far, to show progress by.
+func (c *Catalog) Examined() int64 { return c.examined.Load() }
 
 // NewSet returns an empty set of files in the catalog's storage, to load a model with.
 func (c *Catalog) NewSet() *source.Set { return source.NewSetOn(c.storage()) }

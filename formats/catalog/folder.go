@@ -3,10 +3,12 @@ package catalog
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"modelfs/formats"
 	"modelfs/formats/internal/shards"
@@ -45,7 +47,7 @@ func (f *storedFolder) placeOf(name string) string {
 }
 
 func (f *storedFolder) Entries() ([]Entry, error) {
-	l, err := f.list()
+	l, err := f.listWhole()
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +64,7 @@ func (f *storedFolder) Lookup(name string) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	if l.has(name) {
+	if l.mayShow(name) {
 		if entry := f.entry(l, name); entry.Name != "" {
 			return entry, nil
 		}
@@ -78,6 +80,7 @@ type target struct {
 
 // entry returns the zero Entry for a name that is left out.
 func (f *storedFolder) entry(l *listing, name string) Entry {
+	f.catalog.examined.Add(1)
 	path := f.pathOf(name)
 	for above := f; above != nil; above = above.parent {
 		if above.indexed[path] {
@@ -114,15 +117,26 @@ func (c *Catalog) follow(path string, isLink bool) target {
 	switch {
 	case err == nil:
 		return target{resolved, stamp.IsDir(), stamp.IsRegular() && c.checkModel(path, stamp) == nil}
-	case errors.Is(err, source.ErrFenced):
+	case errors.Is(err, source.ErrFenced), errors.Is(err, syscall.ENAMETOOLONG) && !isLink:
 		return target{}
-	case errors.Is(err, fs.ErrNotExist) && !isLink: // deleted since the listing
+	}
+	isLink = isLink || c.isLink(path) // an outline does not say
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && !isLink:
 		return target{}
 	case promisesModel(filepath.Base(path)):
 		return target{isModel: true}
 	}
 	// A link into a closed folder may lead to models, so it is a folder that cannot be read.
 	return target{isFolder: isLink && errors.Is(err, fs.ErrPermission)}
+}
+
+func (c *Catalog) isLink(path string) bool {
+	if _, onDisk := c.storage().(*source.Disk); !onDisk {
+		return false
+	}
+	_, err := os.Readlink(path)
+	return err == nil
 }
 
 // promisesModel reports whether a file of that name is a model, whatever it holds so far.

@@ -31,9 +31,14 @@ func (f storeOrFolder) current() (Folder, error) {
 	if err != nil || !l.has(ollamaBlobs) || !slices.ContainsFunc(manifestTrees, l.has) {
 		return f.storedFolder, err
 	}
-	return cached(&f.catalog.answers, question{"ollama", f.path, f.place}, nil, func() (Folder, int, error) {
+	q := question{"ollama", f.path, f.place}
+	return surveyed(f.catalog, q, f.path, func(*source.Set) (_ Folder, bytes, files int, _ error) {
+		l, err := f.listWhole()
+		if err != nil || !slices.ContainsFunc(manifestTrees, l.has) {
+			return f.storedFolder, 0, 0, err
+		}
 		store, bytes := f.readOllamaStore(l)
-		return store, bytes, nil
+		return store, bytes, len(l.names), nil
 	})
 }
 

@@ -2,9 +2,7 @@ package catalog
 
 import (
 	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"modelfs/formats/gguf"
 	"modelfs/formats/source"
@@ -30,18 +28,44 @@ func (f *storedFolder) candidates(targetFolder string) (found []candidate) {
 }
 
 func (f *storedFolder) projectors() []candidate {
-	return f.catalog.recentProjectors(question{"projectors", f.path, f.place}, func() (models []*Model) {
-		l, err := f.list()
-		if err != nil {
-			return nil
+	l, err := f.list()
+	if err != nil {
+		return nil
+	}
+	var found []candidate
+	if len(l.names) <= manyFiles {
+		q := question{"projectors", f.path, f.place}
+		found = f.catalog.recentProjectors(q, func() []*Model { return f.ggufs(l, l.names) })
+	}
+	if !l.lacksGGUFs {
+		return found
+	}
+	q := question{"all projectors", f.path, f.place}
+	return slices.Concat(found, withTimeout(f.catalog, q, nil, func() []candidate {
+		all, _ := surveyed(f.catalog, q, f.path, f.surveyProjectors)
+		return all
+	}))
+}
+
+// surveyProjectors reads every GGUF file of a large folder, a batch at a time to bound the memory.
+func (f *storedFolder) surveyProjectors(*source.Set) (found []candidate, bytes, files int, _ error) {
+	l, err := f.listWhole()
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	for names := range slices.Chunk(l.names, manyFiles) {
+		found = append(found, f.catalog.projectorsAmong(f.ggufs(l, names))...)
+	}
+	return found, len(found) * answerOverhead, len(l.names), nil
+}
+
+func (f *storedFolder) ggufs(l *listing, names []string) (models []*Model) {
+	for _, name := range names {
+		if isNamedGGUF(name) {
+			models = append(models, f.model(l, name))
 		}
-		for _, name := range l.names {
-			if strings.EqualFold(filepath.Ext(name), ".gguf") {
-				models = append(models, f.model(l, name))
-			}
-		}
-		return models
-	})
+	}
+	return models
 }
 
 // recentProjectors lets all the models that have the same candidates share one search.
@@ -63,6 +87,7 @@ func (c *Catalog) projectorsAmong(models []*Model) []candidate {
 }
 
 func (c *Catalog) identifyFile(path string) identity {
+	c.examined.Add(1)
 	return readOrZero(c, question{topic: "identity", path: path}, func(in source.Input) (identity, int, error) {
 		if in.Size() == 0 {
 			return identity{}, 0, nil

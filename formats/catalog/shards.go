@@ -77,14 +77,10 @@ func (c *Catalog) standIn(path, target string) string {
 // The folder is empty or ends in a slash.
 func (c *Catalog) indexesOf(folder, shard string) []string {
 	q := question{topic: "indexes", path: folder}
-	all, _ := cached(&c.answers, q, nil, func() (paths []string, _ int, _ error) {
+	all, _ := surveyed(c, q, folder+".", func(*source.Set) (paths []string, bytes, files int, _ error) {
 		entries, _ := c.storage().ReadDir(folder + ".") // a file can be read in a folder that cannot be listed
-		for _, entry := range entries {
-			if shards.IsIndex(entry.Name()) {
-				paths = append(paths, folder+entry.Name())
-			}
-		}
-		return paths, textBytes(paths...), nil
+		paths = indexesAmong(folder, entries)
+		return paths, textBytes(paths...), len(entries), nil
 	})
 	return slices.DeleteFunc(slices.Clone(all), func(index string) bool {
 		files := c.indexedBy(index)
