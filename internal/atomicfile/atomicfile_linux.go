@@ -1,7 +1,6 @@
 package atomicfile
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -29,16 +28,6 @@ func linkUnnamed(f *os.File, path string) error {
 
 func renameExclusive(from, to string) error {
 	return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
-}
-
-// reserve makes a disk that is too small fail at once rather than at the end. Any other failure
-// only means that the file system does not reserve.
-func reserve(f *os.File, size int64) error {
-	err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size)
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EFBIG) {
-		return fmt.Errorf("%w: the file takes %d bytes", err, size)
-	}
-	return nil
 }
 
 // startWriteback keeps the disk busy while the rest is written. The final sync reports its failures.
