@@ -16,8 +16,8 @@ func newLsCommand() *cobra.Command {
 		Use:   "ls [MODEL | FOLDER]...",
 		Short: "List the tensors in a model, or the models in a folder",
 		Long: `List the tensors of one model, or the models below a folder with the projector that
-each is paired with. It reads headers only. A damaged model is listed with the cause,
-and makes the exit status 1.`,
+each is paired with. It reads headers only. A model that is damaged or refused is listed
+with the cause, and makes the exit status 1.`,
 		Example: `  modelfs ls model.gguf
   modelfs ls ~/models
   modelfs ls --json ~/.ollama/models | jq -r '.[].path'`,

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
@@ -35,6 +37,7 @@ type projectorRow struct {
 func listModels(out io.Writer, p *pipeline, folder catalog.Folder, asJSON bool) error {
 	var models []*catalog.Model
 	var troubles []error
+	progress := p.showScan()
 	for model, err := range catalog.Models(folder) {
 		if err != nil {
 			troubles = append(troubles, err)
@@ -42,11 +45,18 @@ func listModels(out io.Writer, p *pipeline, folder catalog.Folder, asJSON bool) 
 			models = append(models, model)
 		}
 	}
+	progress.Stop()
 	rows := make([]modelRow, len(models))
+	var read atomic.Int64
+	progress = term.StartStatus(os.Stderr, func() string {
+		return fmt.Sprintf("reading models: %d of %d", read.Load(), len(models))
+	})
 	err := parallel.Each(len(models), 2*runtime.GOMAXPROCS(0), func(i int) error {
 		rows[i] = describeModel(p, models[i])
+		read.Add(1)
 		return nil
 	})
+	progress.Stop()
 	if err != nil {
 		return err
 	}
@@ -80,7 +90,7 @@ func writeModels(out io.Writer, rows []modelRow, asJSON bool) error {
 		case source.IsTransient(row.failure):
 			table.Add(row.Path, "unreadable: "+row.Error)
 		case row.failure != nil:
-			table.Add(row.Path, "damaged: "+row.Error)
+			table.Add(row.Path, "refused: "+row.Error)
 		default:
 			architecture := cmp.Or(text.Shorten(row.Architecture, 24), "-")
 			name := cmp.Or(text.Shorten(row.Name, 40), "-")

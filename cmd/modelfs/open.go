@@ -52,7 +52,9 @@ func (p *pipeline) open(path string) (*openedModel, error) {
 
 // find returns the one model that path stands for, and says which it is if there were others.
 func (p *pipeline) find(path string) (*catalog.Model, error) {
+	progress := p.showScan()
 	model, err := p.models.One(path)
+	progress.Stop()
 	if err == nil && model.Chosen {
 		say(path + ": using " + model.Place)
 	}

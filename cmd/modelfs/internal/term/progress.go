@@ -18,24 +18,38 @@ type Progress struct {
 
 // StartProgress begins to show progress towards total bytes.
 func StartProgress(w io.Writer, label string, total int64) *Progress {
-	p := new(Progress)
-	if Width(w) > 0 && total > 0 {
-		p.stop = make(chan struct{})
-		go p.show(w, text.Printable(label), total)
+	p, start := new(Progress), time.Now()
+	if total > 0 {
+		p.start(w, func() string {
+			done := p.done.Load()
+			return fmt.Sprintf("%s %3.0f%%  %s of %s  %s/s", label, 100*float64(done)/float64(total),
+				Size(done), Size(total), Size(int64(float64(done)/time.Since(start).Seconds())))
+		})
 	}
 	return p
 }
 
-func (p *Progress) show(w io.Writer, label string, total int64) {
+// StartStatus begins to show the line that describe gives, for work whose size is not known in bytes.
+func StartStatus(w io.Writer, describe func() string) *Progress {
+	p := new(Progress)
+	p.start(w, describe)
+	return p
+}
+
+func (p *Progress) start(w io.Writer, describe func() string) {
+	if Width(w) > 0 {
+		p.stop = make(chan struct{})
+		go p.show(w, describe)
+	}
+}
+
+func (p *Progress) show(w io.Writer, describe func() string) {
 	const eraseLine = "\r\x1b[K"
-	start, ticks := time.Now(), time.Tick(250*time.Millisecond)
+	ticks := time.Tick(250 * time.Millisecond)
 	for shown := false; ; shown = true {
 		select {
 		case <-ticks:
-			done := p.done.Load()
-			line := fmt.Sprintf("%s %3.0f%%  %s of %s  %s/s", label, 100*float64(done)/float64(total),
-				Size(done), Size(total), Size(int64(float64(done)/time.Since(start).Seconds())))
-			fmt.Fprint(w, eraseLine+text.Shorten(line, max(Width(w)-1, 1)))
+			fmt.Fprint(w, eraseLine+text.Shorten(text.Printable(describe()), max(Width(w)-1, 1)))
 		case <-p.stop:
 			if shown {
 				fmt.Fprint(w, eraseLine)
