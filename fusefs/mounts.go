@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,12 +21,39 @@ const withoutFUSE = "modelfs cat reads the same files without FUSE"
 // ErrBusy reports a mount that a process is still using.
 var ErrBusy = errors.New("the mount is busy")
 
-// IsDead reports whether the daemon of the mount at point is gone.
-func IsDead(point string) bool {
-	var unused unix.Statfs_t // statfs, unlike stat, is never answered from a cache
-	err := unix.Statfs(point, &unused)
-	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
+// A State is how the daemon of a mount is.
+type State int
+
+// The states of a daemon. A stalled one is stopped, or too busy to answer within answerTimeout.
+const (
+	Serving State = iota
+	Stalled
+	Dead
+)
+
+const answerTimeout = 500 * time.Millisecond
+
+// StateOf asks the daemon of the mount at point. A question to a stalled one keeps its mount busy
+// until it answers or this process ends.
+func StateOf(point string) State {
+	answer := make(chan error, 1)
+	go func() {
+		var unused unix.Statfs_t // statfs, unlike stat, is never answered from a cache
+		answer <- unix.Statfs(point, &unused)
+	}()
+	select {
+	case err := <-answer:
+		if errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED) {
+			return Dead
+		}
+		return Serving
+	case <-time.After(answerTimeout):
+		return Stalled
+	}
 }
+
+// IsDead reports whether the daemon of the mount at point is gone.
+func IsDead(point string) bool { return StateOf(point) == Dead }
 
 // splitPoint returns the absolute folder that holds point, and its name there.
 func splitPoint(point string) (parent, name string, err error) {
@@ -91,14 +119,29 @@ func Unmount(point string, lazy bool) error {
 
 // PreparePoint makes point an empty directory to mount on, and returns its absolute path without
 // links. It creates the directory if need be, and clears a dead daemon's mount from it.
-func PreparePoint(point string) (string, error) {
+// Other processes that prepare the same point wait until release is called, after mounting.
+func PreparePoint(point string) (resolved string, release func(), _ error) {
 	parent, _, err := splitPoint(point)
 	if err == nil {
 		err = os.MkdirAll(parent, 0o777)
 	}
-	if err != nil {
-		return "", err
+	if err == nil {
+		resolved, err = resolvePoint(point)
 	}
+	if err == nil {
+		release, err = claimPoint(resolved)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	if err := clearPoint(point); err != nil {
+		release()
+		return "", nil, err
+	}
+	return resolved, release, nil
+}
+
+func clearPoint(point string) error {
 	mount, occupied, err := mountedAt(point)
 	switch {
 	case err != nil:
@@ -110,9 +153,9 @@ func PreparePoint(point string) (string, error) {
 		err = fmt.Errorf("%s is already mounted on %s; run modelfs umount on it first", mount.Source, point)
 	}
 	if err != nil {
-		return "", err
+		return err
 	}
-	return mount.Point, requireEmpty(mount.Point)
+	return requireEmpty(mount.Point)
 }
 
 func requireEmpty(point string) error {

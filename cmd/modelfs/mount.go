@@ -1,6 +1,8 @@
 package main
 
 import (
+	"sync"
+
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/daemon"
@@ -56,6 +58,7 @@ Without arguments it lists the mounts.`,
 		case !flags.foreground && !daemon.IsChild():
 			return daemon.Start()
 		}
+		daemon.Begin()
 		return daemon.Report(flags.serve(args[:len(args)-1], args[len(args)-1]))
 	}
 	return cmd
@@ -67,20 +70,26 @@ func listMounts(cmd *cobra.Command, asJSON bool) error {
 		return err
 	}
 	type row struct {
-		Source string `json:"source"`
-		Point  string `json:"mount_point"`
-		Dead   bool   `json:"dead"`
+		Source  string `json:"source"`
+		Point   string `json:"mount_point"`
+		Dead    bool   `json:"dead"`
+		Stalled bool   `json:"stalled"`
+	}
+	states := make([]fusefs.State, len(mounts))
+	var asking sync.WaitGroup
+	for i, mount := range mounts {
+		asking.Go(func() { states[i] = fusefs.StateOf(mount.Point) })
+	}
+	asking.Wait()
+	notes := map[fusefs.State]string{
+		fusefs.Dead:    "(its daemon is gone; modelfs umount clears it)",
+		fusefs.Stalled: "(its daemon does not answer; it may be stopped)",
 	}
 	rows := []row{}
 	table := term.NewTable("", "", "")
-	for _, mount := range mounts {
-		r := row{mount.Source, mount.Point, fusefs.IsDead(mount.Point)}
-		note := ""
-		if r.Dead {
-			note = "(its daemon is gone; modelfs umount clears it)"
-		}
-		rows = append(rows, r)
-		table.Add(r.Point, r.Source, note)
+	for i, mount := range mounts {
+		rows = append(rows, row{mount.Source, mount.Point, states[i] == fusefs.Dead, states[i] == fusefs.Stalled})
+		table.Add(mount.Point, mount.Source, notes[states[i]])
 	}
 	if asJSON {
 		return term.WriteJSON(cmd.OutOrStdout(), rows)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -31,10 +32,11 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err != nil {
 		return err
 	}
-	point, err = fusefs.PreparePoint(point)
+	point, release, err := fusefs.PreparePoint(point)
 	if err != nil {
 		return err
 	}
+	defer release()
 	for _, path := range sources {
 		if resolved, _, _ := f.models.Disk.Resolve(path); resolved == point {
 			return fmt.Errorf("%s is both a source and the mount point; choose another mount point", path)
@@ -47,9 +49,13 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err != nil {
 		return err
 	}
-	err = f.models.Disk.Fence(point)
-	if err == nil {
-		err = f.redirectLog()
+	release()
+	settled := make(chan error, 1)
+	go func() { settled <- cmp.Or(f.models.Disk.Fence(point), f.redirectLog()) }()
+	select {
+	case err = <-settled:
+	case <-signals: // opening the log can take for ever
+		return server.Detach()
 	}
 	if err != nil {
 		return errors.Join(err, fusefs.Unmount(point, true))

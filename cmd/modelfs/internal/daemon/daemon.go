@@ -1,5 +1,6 @@
 // Package daemon moves a command into the background. Go cannot fork, so the command starts itself
-// again, and the child tells the parent on a pipe that it is ready or why it failed.
+// again, and the child tells the parent on a socket that it is ready or why it failed. A child whose
+// parent ends before it has acknowledged that gets a SIGTERM.
 package daemon
 
 import (
@@ -8,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"os/user"
 	"path/filepath"
 	"strconv"
@@ -17,15 +19,15 @@ import (
 )
 
 const (
-	// pipeVariable holds the child's descriptor of the pipe.
-	pipeVariable = "MODELFS_DAEMON_PIPE"
-	readyMessage = "\x00"
+	// parentVariable holds the child's descriptor of the socket.
+	parentVariable = "MODELFS_DAEMON_PIPE"
+	readyMessage   = "\x00"
 	// maxLogBytes is the size at which a starting daemon moves the log to NAME.old.
 	maxLogBytes = 8 << 20
 )
 
 // IsChild reports whether this process was started by [Start] and has not yet answered.
-func IsChild() bool { return os.Getenv(pipeVariable) != "" }
+func IsChild() bool { return os.Getenv(parentVariable) != "" }
 
 // Start runs the same command line again in a session of its own, and returns what the child
 // reports. Until then the child shares the standard streams and the working directory.
@@ -34,47 +36,73 @@ func Start() error {
 	if err != nil {
 		return err
 	}
-	answers, pipe, err := os.Pipe()
+	// The child's end keeps its number, so as not to displace an inherited descriptor that an
+	// argument such as @/dev/fd/3 names.
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return err
 	}
-	defer answers.Close()
-	// The pipe keeps its number, so as not to displace an inherited descriptor that an argument
-	// such as @/dev/fd/3 names.
-	_, err = unix.FcntlInt(pipe.Fd(), unix.F_SETFD, 0)
-	if err != nil {
-		return err
-	}
+	unix.CloseOnExec(ends[0])
+	toChild := os.NewFile(uintptr(ends[0]), "daemon")
+	defer toChild.Close()
 	child := &exec.Cmd{
 		Path:        executable,
 		Args:        os.Args,
 		Stdin:       os.Stdin,
 		Stderr:      os.Stderr,
-		Env:         append(os.Environ(), fmt.Sprintf("%s=%d", pipeVariable, pipe.Fd())),
+		Env:         append(os.Environ(), fmt.Sprintf("%s=%d", parentVariable, ends[1])),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	err = child.Start()
-	pipe.Close()
+	unix.Close(ends[1])
 	if err != nil {
 		return err
 	}
-	answer, err := io.ReadAll(answers)
-	if err != nil || string(answer) == readyMessage {
+	answer, err := io.ReadAll(toChild)
+	if err != nil {
 		return err
 	}
-	err = child.Wait()
+	if string(answer) == readyMessage {
+		signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP) // from here on the status must be 0
+		_, err = toChild.WriteString(readyMessage)
+		return err
+	}
+	_ = child.Wait() // its state says more
 	if len(answer) == 0 {
-		return fmt.Errorf("the daemon ended before it was ready: %w", err)
+		return fmt.Errorf("the daemon ended before it was ready: %v", child.ProcessState)
 	}
 	return errors.New(string(answer))
 }
 
+// These are set by [Begin].
+var (
+	toParent   *os.File
+	needsStdin bool
+)
+
+// Begin is the first thing that a child does. It lets go of the descriptors that it has inherited
+// and does not need, and ties its life to the parent's until [Ready].
+func Begin() {
+	fd, err := strconv.Atoi(os.Getenv(parentVariable))
+	if err != nil {
+		return
+	}
+	unix.CloseOnExec(fd)
+	toParent = os.NewFile(uintptr(fd), "parent")
+	named := namedDescriptors(os.Args[1:])
+	needsStdin = named[unix.Stdin]
+	releaseInherited(named)
+	go func() {
+		if n, _ := toParent.Read(make([]byte, len(readyMessage))); n == 0 {
+			_ = unix.Kill(os.Getpid(), unix.SIGTERM)
+		}
+	}()
+}
+
 func answer(message string) {
-	fd, _ := strconv.Atoi(os.Getenv(pipeVariable))
-	os.Unsetenv(pipeVariable)
-	pipe := os.NewFile(uintptr(fd), "parent")
-	_, _ = pipe.WriteString(message) // the parent may be gone, and then nobody is asking
-	pipe.Close()
+	os.Unsetenv(parentVariable)
+	_, _ = toParent.WriteString(message) // the parent may be gone, and then nobody is asking
+	_ = unix.Shutdown(int(toParent.Fd()), unix.SHUT_WR)
 }
 
 // Report hands an error to a parent that is still waiting, which will print it. Otherwise it
@@ -93,8 +121,10 @@ func Ready() {
 	if !IsChild() {
 		return
 	}
-	_ = os.Chdir("/")                                      // at worst the old directory stays busy
-	_ = unix.Dup2(int(os.Stdout.Fd()), int(os.Stdin.Fd())) // standard output is the null device
+	if !needsStdin {
+		_ = unix.Dup2(unix.Stdout, unix.Stdin) // standard output is the null device
+	}
+	_ = os.Chdir("/") // at worst the old directory stays busy
 	answer(readyMessage)
 }
 
