@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -11,7 +10,9 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
+	"modelfs/formats/imatrix"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 	"modelfs/internal/parallel"
 )
@@ -29,28 +30,19 @@ With globs or --tolerance, it depends on the tensors alone. A model that only on
 has is a difference.`,
 		Example: `  modelfs diff model-f16.gguf model-q4_k_m.gguf --plot error.png
   modelfs diff base/ tuned/ '*.mlp.*' --top 10
-  modelfs diff original/ converted.gguf --tolerance 1e-3`,
+  modelfs diff original/ converted.gguf --tolerance 1e-3
+  modelfs diff model-f16.gguf model-q4_k_m.gguf --imatrix imatrix.gguf --by role
+  modelfs diff f16.gguf q4.gguf --imatrix imatrix.gguf --upgrade Q8_0 --budget 200MB --names`,
 		Args: wants(cobra.MinimumNArgs(2)),
 	}
 	asJSON := addJSONFlag(cmd)
 	d := &differ{cmd: cmd, pipeline: addPipelineFlags(cmd)}
-	flags := cmd.Flags()
-	flags.IntVar(&d.options.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
-	flags.Var(&d.options.Order, "sort", "order tensors by "+compare.Orders)
-	flags.BoolVar(&d.options.All, "all", false, "list every tensor, also those that are the same")
-	tolerance := flags.Float64("tolerance", 0, "accept tensors whose relative L2 error is at most `X`")
-	flags.Var(&d.plot, "plot", "write a heat map of the error by layer and role to a .png or .svg file")
+	d.addFlags()
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if d.options.Top < 0 || !(*tolerance >= 0) {
-			return usageError(cmd, errors.New("--top and --tolerance take a number of 0 or more"))
+		err := d.settleFlags()
+		if err != nil {
+			return usageError(cmd, err)
 		}
-		if d.options.Top > 0 && d.options.All {
-			return usageError(cmd, errors.New("give --top or --all, not both"))
-		}
-		if flags.Changed("tolerance") {
-			d.options.Tolerance = tolerance
-		}
-		var err error
 		d.selection, err = newSelection(args[2:])
 		if err != nil {
 			return err
@@ -67,6 +59,9 @@ type differ struct {
 	options   report.DiffOptions
 	selection *selection
 	plot      plotFlag
+	tolerance float64
+	imatrix   string
+	namesOnly bool
 }
 
 func (d *differ) run(pathA, pathB string, asJSON bool) error {
@@ -74,16 +69,27 @@ func (d *differ) run(pathA, pathB string, asJSON bool) error {
 	if err != nil {
 		return err
 	}
+	if len(pairs) > 1 && (d.options.Weighted || d.options.Budget != nil || d.namesOnly) {
+		return fmt.Errorf("--imatrix, --budget and --names are for one model, but the folders hold %d; name two files",
+			len(pairs))
+	}
 	if len(pairs) > 1 {
 		return d.diffFolders(pathA, pathB, pairs, asJSON)
 	}
-	diff, err := d.compare(pairs[0])
+	pair, err := d.openCompared(pairs[0])
 	if err != nil {
 		return err
 	}
+	defer pair.close()
+	diff := pair.Diff
 	diff.PathA, diff.PathB = pathA, pathB
 	d.plot.add("", diff.HeatEntries())
-	err = cmp.Or(writeReport(d.cmd, diff, asJSON), d.plot.write(pathA, pathB), unreadablePairs(diff))
+	if d.namesOnly {
+		err = diff.WriteNames(d.cmd.OutOrStdout())
+	} else {
+		err = writeReport(d.cmd, diff, asJSON)
+	}
+	err = cmp.Or(err, d.plot.write(diff.HeatMeasure(), pathA, pathB), unreadablePairs(diff))
 	if err != nil {
 		return err
 	}
@@ -116,6 +122,8 @@ func (d *differ) pairModels(pathA, pathB string) ([]catalog.Pair, error) {
 // An openedPair is two models whose tensors have been matched, but not yet compared.
 type openedPair struct {
 	a, b *openedModel
+	// alignedA is a under the names by which it is paired.
+	alignedA *tensor.Container
 	*report.Diff
 	// unaligned says why an original and its GGUF conversion are paired by their own names.
 	unaligned error
@@ -146,6 +154,7 @@ func (d *differ) openPair(models catalog.Pair) (*openedPair, error) {
 	if err != nil {
 		alignedA, alignedB, pair.unaligned = a.Container, b.Container, err
 	}
+	pair.alignedA = alignedA
 	pair.Pairs, pair.Converted = compare.Match(alignedA, alignedB), converted
 	return pair, nil
 }
@@ -161,33 +170,64 @@ func (d *differ) loadSource(found *catalog.Model) (*openedModel, error) {
 	return model, err
 }
 
+// weigh gives the pairs their entries of the imatrix, if there is one.
+func (d *differ) weigh(pair *openedPair) error {
+	if !d.options.Weighted {
+		return nil
+	}
+	m, err := imatrix.Load(pair.a.Files, expandHome(d.imatrix))
+	if err != nil {
+		return err
+	}
+	if d.plot.path != "" && pair.a.Files.Holds(d.plot.path) {
+		return fmt.Errorf("%s is the imatrix; give the plot another name", d.plot.path)
+	}
+	if err := m.Check(pair.alignedA); err != nil {
+		return fmt.Errorf("%s: %w", pair.PathA, err)
+	}
+	compare.Weigh(pair.Pairs, m)
+	return nil
+}
+
 func pairName(p *compare.Pair) string { return p.Name }
 
-// compare compares the chosen tensors of two models and, where that means something, their metadata.
-func (d *differ) compare(models catalog.Pair) (*report.Diff, error) {
+// openCompared compares two models, and leaves them open for the report.
+func (d *differ) openCompared(models catalog.Pair) (*openedPair, error) {
 	pair, err := d.openPair(models)
 	if err != nil {
 		return nil, err
 	}
-	defer pair.close()
+	if err := d.compare(pair); err != nil {
+		pair.close()
+		return nil, err
+	}
+	return pair, nil
+}
+
+// compare compares the chosen tensors of two models and, where that means something, their metadata.
+func (d *differ) compare(pair *openedPair) (err error) {
 	if pair.unaligned != nil {
 		warn(fmt.Errorf("tensors are paired by their own names: %w", pair.unaligned))
+	}
+	if err := d.weigh(pair); err != nil {
+		return err
 	}
 	pair.Pairs, err = selected(d.selection, pair.Pairs, pairName)
 	if err != nil && pair.Converted {
 		err = fmt.Errorf("%w; against a GGUF conversion the names are GGUF's, such as blk.0.attn_q.weight", err)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	progress := term.StartProgress(d.cmd.ErrOrStderr(), d.cmd.Name(), compare.TotalBytes(pair.Pairs))
 	defer progress.Stop()
 	// Side by side, since two vocabularies take as long as a gigabyte of equal tensors.
-	return pair.Diff, parallel.Each(2, 2, func(task int) (err error) {
+	return parallel.Each(2, 2, func(task int) (err error) {
 		if task == 0 {
 			compare.Measure(progress, pair.Pairs)
+			compare.PriceUpgrades(pair.Pairs, pair.Upgrade)
 		} else if !pair.Converted && len(d.selection.globs) == 0 {
-			err = pair.CompareMetadata(pair.a.Metadata, pair.b.Metadata)
+			pair.Keys, err = compare.Metadata(pair.a.Metadata, pair.b.Metadata)
 			// Without tensors, metadata is all that there is to go by.
 			pair.MetadataCounts = pair.a.Format == pair.b.Format && pair.Tolerance == nil || len(pair.Pairs) == 0
 		}

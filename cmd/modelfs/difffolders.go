@@ -20,16 +20,24 @@ func (d *differ) diffFolders(pathA, pathB string, pairs []catalog.Pair, asJSON b
 	}
 	mainA, _ := d.models.One(pathA) // a folder need not have one
 	mainB, _ := d.models.One(pathB)
+	closeMain := func() {}
+	defer func() { closeMain() }()
 	outcome := writeFolder(d.cmd, []string{pathA, pathB}, func(yield func(report.Section) bool) {
 		for _, pair := range pairs {
-			section := d.section(pair)
+			section, closeModels := d.section(pair)
 			section.IsMain = isMain(pair.A, mainA) && isMain(pair.B, mainB)
-			if !yield(section) {
+			goesOn := yield(section)
+			if section.IsMain { // the JSON ends with it once more
+				closeMain = closeModels
+			} else {
+				closeModels()
+			}
+			if !goesOn {
 				return
 			}
 		}
 	}, asJSON)
-	return cmp.Or(d.plot.write(pathA, pathB), outcome)
+	return cmp.Or(d.plot.write(d.options.HeatMeasure(), pathA, pathB), outcome)
 }
 
 // withChosenTensors resolves the globs, each of which need match in only one model, and drops the
@@ -56,8 +64,10 @@ func (d *differ) withChosenTensors(pairs []catalog.Pair) ([]catalog.Pair, error)
 	}), err
 }
 
-func (d *differ) section(pair catalog.Pair) report.Section {
-	section := report.Section{Place: cmp.Or(pair.A, pair.B).Place}
+// section compares a pair of models, which must stay open until it has been written.
+func (d *differ) section(pair catalog.Pair) (section report.Section, closeModels func()) {
+	closeModels = func() {}
+	section = report.Section{Place: cmp.Or(pair.A, pair.B).Place}
 	entries := []heatmap.Entry{{Name: "all", Error: math.Inf(1)}}
 	switch {
 	case pair.B == nil:
@@ -65,8 +75,10 @@ func (d *differ) section(pair catalog.Pair) report.Section {
 	case pair.A == nil:
 		section.Outcome = report.OnlyB
 	default:
-		diff, err := d.compare(pair)
+		opened, err := d.openCompared(pair)
 		if err == nil {
+			diff := opened.Diff
+			closeModels = opened.close
 			d.warnIfDisjoint(diff)
 			section.Report, section.Outcome, entries = diff, diff.Outcome(), diff.HeatEntries()
 			err = unreadablePairs(diff)
@@ -79,5 +91,5 @@ func (d *differ) section(pair catalog.Pair) report.Section {
 		}
 	}
 	d.plot.add(section.Place, entries)
-	return section
+	return section, closeModels
 }

@@ -37,11 +37,11 @@ func (f *plotFlag) add(place string, entries []heatmap.Entry) {
 	}
 }
 
-func (f *plotFlag) write(pathA, pathB string) error {
+func (f *plotFlag) write(measure heatmap.Measure, pathA, pathB string) error {
 	if f.path == "" || f.refusal != nil {
 		return f.refusal
 	}
-	picture, err := heatmap.Plot(f.entries, filepath.Base(pathB)+" against "+filepath.Base(pathA), f.format)
+	picture, err := heatmap.Plot(f.entries, measure, filepath.Base(pathB)+" against "+filepath.Base(pathA), f.format)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path, err)
 	}

@@ -15,6 +15,7 @@ import (
 func main() {
 	for _, level := range simd.Levels {
 		difference(kernel{level})
+		weighted(kernel{level})
 		moments(kernel{level})
 		bins(kernel{level})
 	}
@@ -39,6 +40,20 @@ func difference(k kernel) {
 			VMAXPD(peak, d, peak)
 			k.countIf(k.compare(x, unequal, y), minusOne, changed)
 			VPSUBQ(minusOne, row, row)
+		}
+	})
+}
+
+func weighted(k kernel) {
+	k.Begin("weighted", "func(out *[2][8]uint64, a, b, weights []float32)")
+	a, b, weights := slice("a"), slice("b"), slice("weights")
+	k.accumulate("a", func() ([]vec, func(at)) {
+		aa, dd := k.zero(), k.zero()
+		return []vec{aa, dd}, func(i at) {
+			x, w := k.op(VCVTPS2PD, i.in(a)), k.op(VCVTPS2PD, i.in(weights))
+			d := k.op(VSUBPD, k.op(VCVTPS2PD, i.in(b)), x)
+			VADDPD(k.op(VMULPD, w, k.op(VMULPD, x, x)), aa, aa)
+			VADDPD(k.op(VMULPD, w, k.op(VMULPD, d, d)), dd, dd)
 		}
 	})
 }

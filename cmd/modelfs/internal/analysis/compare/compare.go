@@ -11,6 +11,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/pieces"
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
 	"modelfs/formats/blob"
+	"modelfs/formats/imatrix"
 	"modelfs/formats/tensor"
 )
 
@@ -40,6 +41,11 @@ type Pair struct {
 	Undecodable error
 	// Err says why a pair is unreadable.
 	Err error
+
+	importance *imatrix.Entry
+	experts    []reduce.WeightedSums
+	// added is the bytes that an upgrade would add, or 0 if there is none.
+	added int64
 }
 
 // Match pairs tensors by name, in A's order and then B's. The pairs whose values have to be read
@@ -95,7 +101,7 @@ func Measure(progress pieces.Progress, pairs []*Pair) {
 			}
 		}
 	})
-	pieces.Run(progress, func(yield func(pieces.Job[reduce.Difference]) bool) {
+	pieces.Run(progress, func(yield func(pieces.Job[measured]) bool) {
 		for _, p := range pairs {
 			switch {
 			case p.Status != unmeasured:
@@ -137,21 +143,39 @@ func (p *Pair) compareBytes(progress pieces.Progress) pieces.Job[struct{}] {
 	}
 }
 
-func (p *Pair) compareValues() pieces.Job[reduce.Difference] {
+// measured is the result for one piece of a pair's values.
+type measured struct {
+	reduce.Difference
+	firstExpert int
+	experts     []reduce.WeightedSums
+}
+
+func (p *Pair) compareValues() pieces.Job[measured] {
 	a, _ := p.A.Data()
 	b, _ := p.B.Data()
-	d := new(reduce.Difference)
-	return pieces.Job[reduce.Difference]{
+	d, readWeights := new(reduce.Difference), p.weightsOnce()
+	return pieces.Job[measured]{
 		Length: p.A.Elements(), Step: pieces.ValueStep, Bytes: p.bytes(),
-		Measure: func(in *blob.Loans, first int64, n int) (reduce.Difference, error) {
+		Measure: func(in *blob.Loans, first int64, n int) (measured, error) {
 			x, errA := pieces.Values(in, a, first, n)
 			y, errB := pieces.Values(in, b, first, n)
 			if err := cmp.Or(errA, errB); err != nil {
-				return reduce.Difference{}, err
+				return measured{}, err
 			}
-			return reduce.Compare(x, y), nil
+			if !p.IsWeighted() {
+				return measured{Difference: reduce.Compare(x, y)}, nil
+			}
+			weights, err := readWeights()
+			if err != nil {
+				return measured{}, err
+			}
+			difference, experts := reduce.CompareWeighted(x, y, weights, first)
+			return measured{difference, weights.ExpertAt(first), experts}, nil
 		},
-		Merge: d.Append,
+		Merge: func(piece measured) {
+			d.Append(piece.Difference)
+			p.addExperts(piece.firstExpert, piece.experts)
+		},
 		Finish: func(err error) {
 			switch {
 			case err != nil:

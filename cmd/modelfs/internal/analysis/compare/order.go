@@ -11,15 +11,18 @@ import (
 // An Order is a way to sort pairs. It is also the value of a flag.
 type Order string
 
-// The orders that are not named after a figure, and the usual one that is.
+// The orders that other packages ask for.
 const (
-	ByFile  Order = "file"
-	ByName  Order = "name"
-	ByRelL2 Order = "rel_l2"
+	ByFile     Order = "file"
+	ByName     Order = "name"
+	ByRelL2    Order = "rel_l2"
+	ByWeighted Order = "weighted"
+	ByBytes    Order = "bytes"
+	ByPerByte  Order = "per_byte"
 )
 
 // Orders names every order.
-const Orders = "file, name, rel_l2, rmse, max_abs, cosine, changed"
+const Orders = "file, name, rel_l2, rmse, max_abs, cosine, changed, bytes, weighted, per_byte"
 
 // Set implements pflag.Value.
 func (o *Order) Set(name string) error {
@@ -35,30 +38,46 @@ func (o Order) String() string { return string(o) }
 // Type implements pflag.Value.
 func (Order) Type() string { return "KEY" }
 
-// Sorted returns the pairs in this order. An order by a figure has the worst first, and worst of
-// all are those that lack the figure.
-func (o Order) Sorted(pairs []*Pair) []*Pair {
-	sorted := slices.Clone(pairs)
-	switch o {
-	case ByFile:
-	case ByName:
-		slices.SortFunc(sorted, func(a, b *Pair) int { return strings.Compare(a.Name, b.Name) })
-	default:
-		merit := make(map[*Pair]float64, len(pairs))
-		for _, p := range pairs {
-			merit[p] = o.merit(p)
-		}
-		slices.SortStableFunc(sorted, func(a, b *Pair) int { return cmp.Compare(merit[a], merit[b]) })
+// Sorted returns pairs, or groups of them, in an order. An order by a figure has the worst first,
+// and worst of all are those that lack the figure.
+func Sorted[T comparable](items []T, o Order, describe func(T) (name string, f Figures)) []T {
+	sorted := slices.Clone(items)
+	if o == ByFile {
+		return sorted
 	}
+	type rank struct {
+		name  string
+		merit float64
+	}
+	ranks := make(map[T]rank, len(items))
+	for _, item := range items {
+		name, f := describe(item)
+		ranks[item] = rank{name, o.merit(f)}
+	}
+	slices.SortStableFunc(sorted, func(a, b T) int {
+		if o == ByName {
+			return strings.Compare(ranks[a].name, ranks[b].name)
+		}
+		return cmp.Compare(ranks[a].merit, ranks[b].merit)
+	})
 	return sorted
 }
 
-// merit is greater for a pair that is more alike.
-func (o Order) merit(p *Pair) float64 {
-	if p.Status == Same {
+// merit is greater for what comes later: the more alike, the smaller, or what no upgrade would help.
+func (o Order) merit(f Figures) float64 {
+	if f.IsSame && o != ByBytes {
 		return math.Inf(1)
 	}
-	switch f := p.Figures(); o {
+	switch o {
+	case ByBytes:
+		return -float64(f.Bytes)
+	case ByWeighted:
+		return -f.Weighted
+	case ByPerByte:
+		if f.Added == 0 {
+			return math.MaxFloat64
+		}
+		return -f.PerByte
 	case "rmse":
 		return -f.RMSE
 	case "max_abs":

@@ -21,9 +21,10 @@ type Entry struct {
 	Model string
 }
 
+// A Measure names the figure, for a terminal and for a picture.
+type Measure struct{ Short, Long string }
+
 const (
-	// noLayer is the layer of a tensor whose name has no number.
-	noLayer = -1
 	// absent marks a cell that no tensor falls in. Any error is greater.
 	absent = -1.0
 
@@ -42,34 +43,11 @@ type grid struct {
 	least, most float64
 }
 
-// A place is where a name puts its tensor: blk.3.ffn_up.weight is in stack blk, layer 3, role ffn_up.
-type place struct {
-	stack, role string
-	layer       int
-}
-
-// placeOf takes the first number in a name for the layer. Later ones, such as an expert's, become *.
-func placeOf(name string) place {
-	parts := strings.FieldsFunc(strings.TrimSuffix(name, ".weight"), func(r rune) bool { return r == '.' || r == '/' })
-	p, roleStart := place{layer: noLayer}, 0
-	for i, part := range parts {
-		if strings.Trim(part, "0123456789") != "" {
-			continue
-		}
-		if n, err := strconv.Atoi(part); err == nil && p.layer == noLayer {
-			p.stack, p.layer, roleStart = strings.Join(parts[:i], "."), n, i+1
-		}
-		parts[i] = "*"
-	}
-	p.role = strings.Join(parts[roleStart:], ".")
-	return p
-}
-
 // HasLayers reports whether the names tell of several layers, without which a map says little.
 func HasLayers(entries []Entry) bool {
 	first := noLayer
 	return slices.ContainsFunc(entries, func(e Entry) bool {
-		layer := placeOf(e.Name).layer
+		layer := placeOf(e.Name).Layer
 		if first == noLayer {
 			first = layer
 		}
@@ -88,32 +66,26 @@ type role struct {
 
 // rolesOf returns the roles by model and name, with those outside the layers last.
 func rolesOf(entries []Entry) []*role {
-	places, stacks := make([]place, len(entries)), map[string]bool{}
+	names := make([]string, len(entries))
 	for i, e := range entries {
-		places[i] = placeOf(e.Name)
-		if places[i].layer != noLayer {
-			stacks[places[i].stack] = true
-		}
+		names[i] = e.Name
 	}
 	var roles []*role
 	byLabel := map[[2]string]*role{}
-	for i, p := range places {
-		label := p.role
-		if len(stacks) > 1 || label == "" {
-			label = strings.Trim(p.stack+"."+p.role, ".")
-		}
+	for i, p := range Places(names) {
+		label := p.Role
 		key := [2]string{entries[i].Model, label}
 		r := byLabel[key]
 		if r == nil {
 			r = &role{model: entries[i].Model, label: label, byLayer: map[int]float64{}}
 			byLabel[key] = r
-			if p.layer == noLayer {
+			if p.Layer == noLayer {
 				r.outside = 1
 			}
 			roles = append(roles, r)
 		}
 		r.worst = max(r.worst, entries[i].Error)
-		r.byLayer[p.layer] = max(r.byLayer[p.layer], entries[i].Error)
+		r.byLayer[p.Layer] = max(r.byLayer[p.Layer], entries[i].Error)
 	}
 	slices.SortFunc(roles, func(a, b *role) int {
 		return cmp.Or(strings.Compare(a.model, b.model), a.outside-b.outside, strings.Compare(a.label, b.label))

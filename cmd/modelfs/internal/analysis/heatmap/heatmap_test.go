@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 )
 
+var relL2 = Measure{"rel L2", "relative L2 error"}
+
 func TestTerminalMap(t *testing.T) {
 	got := strings.Join(Terminal([]Entry{
 		{Name: "embed.weight", Error: 0.001},
@@ -20,7 +22,7 @@ func TestTerminalMap(t *testing.T) {
 		{Name: "layers.0.experts.0.up.weight", Error: 0.001},
 		{Name: "layers.0.experts.1.up.weight", Error: 0.1},
 		{Name: "layers.2.experts.0.up.weight", Error: 0.005},
-	}, 80, false), "\n")
+	}, relL2, 80, false), "\n")
 	want := `       layer  0  2  10 -
 experts.*.up  ███▒▒▒
         norm  ·     !!!
@@ -40,7 +42,7 @@ func TestALargeMapFitsAndKeepsTheWorst(t *testing.T) {
 		}
 	}
 	entries = append(entries, Entry{Name: "h.199.worst", Error: 1})
-	lines := Terminal(entries, 60, false)
+	lines := Terminal(entries, relL2, 60, false)
 	tooWide := func(line string) bool { return utf8.RuneCountInString(line) > 60 }
 	worst := func(line string) bool { return strings.HasPrefix(line, "worst") && strings.HasSuffix(line, "█") }
 	if len(lines) > 40 || slices.ContainsFunc(lines, tooWide) || !slices.ContainsFunc(lines, worst) {
@@ -53,11 +55,11 @@ func TestNamesStayText(t *testing.T) {
 	entries := []Entry{
 		{Name: "h.0." + name, Error: 0.5}, {Name: "h.1." + name, Error: 5e-324}, {Name: "", Error: 0},
 	}
-	shown := strings.Join(Terminal(entries, 80, false), "")
+	shown := strings.Join(Terminal(entries, relL2, 80, false), "")
 	if strings.Contains(shown, "\x1b") || !utf8.ValidString(shown) {
 		t.Errorf("the terminal gets %q", shown)
 	}
-	picture, err := Plot(entries, "</svg>", "svg")
+	picture, err := Plot(entries, relL2, "</svg>", "svg")
 	var svg struct {
 		Texts []string `xml:"text"`
 	}
@@ -77,7 +79,7 @@ func TestAnyMapCanBePlotted(t *testing.T) {
 		{{Name: "0", Error: math.Inf(1)}},
 		{{Name: "a.1", Error: 5e-324}, {Name: "a.2", Error: math.MaxFloat64}},
 	} {
-		picture, err := Plot(entries, "title", "png")
+		picture, err := Plot(entries, relL2, "title", "png")
 		if _, bad := png.Decode(bytes.NewReader(picture)); err != nil || bad != nil {
 			t.Errorf("%v: %v, %v", entries, err, bad)
 		}

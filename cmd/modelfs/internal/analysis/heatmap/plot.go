@@ -15,6 +15,7 @@ import (
 const (
 	plotRows, plotColumns = 96, 129
 	maxTitleLen           = 120
+	onLogScale            = ", on a logarithmic scale"
 )
 
 // The measures of a picture, in pixels.
@@ -49,7 +50,7 @@ func FormatOf(path string) (string, error) {
 //
 // It uses the library's painter rather than its heat map chart, which has one hue, no legend, and
 // labels that drift from their columns when there are many.
-func Plot(entries []Entry, title, format string) ([]byte, error) {
+func Plot(entries []Entry, measure Measure, title, format string) ([]byte, error) {
 	g := newGrid(entries, plotRows, plotColumns)
 	title = text.Shorten(text.Printable(title), maxTitleLen)
 	c := canvas{charts.NewPainter(charts.PainterOptions{OutputFormat: format, Width: 1, Height: 1})} // to measure with
@@ -59,7 +60,7 @@ func Plot(entries []Entry, title, format string) ([]byte, error) {
 	width := left + margin + max(
 		cellSide*len(g.columns),
 		c.widest(title)*titleSize/labelSize,
-		max(c.widest(beyondMeasure), legendWidth)+lineHeight,
+		max(c.widest(beyondMeasure, measure.Long+onLogScale), legendWidth)+lineHeight,
 	)
 	keys := g.keys()
 	height := legendTop + (3+len(keys))*lineHeight + margin/2
@@ -69,7 +70,7 @@ func Plot(entries []Entry, title, format string) ([]byte, error) {
 	c.Text(title, left, margin+lineHeight/2, 0, font(titleSize))
 	c.drawCells(g, left, top)
 	c.drawAxes(g, left, top)
-	c.drawScale(g, left, legendTop)
+	c.drawScale(g, measure.Long, left, legendTop)
 	for i, key := range keys {
 		y := legendTop + (3+i)*lineHeight
 		c.box(left, y-swatchSide/2, swatchSide, swatchSide, key.colour)
@@ -168,19 +169,19 @@ func (c canvas) drawAxes(g *grid, left, top int) {
 	c.Text("role", margin+gap, (top+bottom+c.widest("role"))/2, -math.Pi/2, font(labelSize))
 }
 
-func (c canvas) drawScale(g *grid, left, top int) {
+func (c canvas) drawScale(g *grid, measure string, left, top int) {
 	const sliver, ticks = 4, 4
 	switch {
 	case g.most == 0:
 		c.label("no tensor has an error to scale", left, top, alignLeft)
 		return
 	case g.least == g.most:
-		c.label("relative L2 error", left, top, alignLeft)
+		c.label(measure, left, top, alignLeft)
 		c.box(left, top+lineHeight/2, cellSide, swatchSide, shadeOf(1))
 		c.label(g.errorAt(1), left, top+lineHeight*3/2+gap/2, alignLeft)
 		return
 	}
-	c.label("relative L2 error, on a logarithmic scale", left, top, alignLeft)
+	c.label(measure+onLogScale, left, top, alignLeft)
 	for x := 0; x < legendWidth; x += sliver {
 		c.box(left+x, top+lineHeight/2, sliver, swatchSide, shadeOf(float64(x)/(legendWidth-sliver)))
 	}

@@ -60,7 +60,7 @@ func (b brush) axis() string {
 	return string(line)
 }
 
-func (b brush) legend() (parts []string) {
+func (b brush) legend(measure string) (parts []string) {
 	if b.most > 0 {
 		scale := b.shade(1)
 		if b.least < b.most {
@@ -69,7 +69,7 @@ func (b brush) legend() (parts []string) {
 				scale += b.shade((float64(step) + 0.5) / float64(len(ramp)))
 			}
 		}
-		parts = append(parts, "rel L2 "+scale+" "+b.errorAt(1))
+		parts = append(parts, measure+" "+scale+" "+b.errorAt(1))
 	}
 	if b.has(0) {
 		parts = append(parts, "· same")
@@ -78,7 +78,7 @@ func (b brush) legend() (parts []string) {
 }
 
 // Terminal returns the lines of a map for a terminal so many columns wide.
-func Terminal(entries []Entry, width int, colour bool) []string {
+func Terminal(entries []Entry, measure Measure, width int, colour bool) []string {
 	const gap, axisTitle = 2, "layer"
 	margin := len(axisTitle)
 	for _, label := range newGrid(entries, terminalRows, 1).roles {
@@ -103,7 +103,7 @@ func Terminal(entries []Entry, width int, colour bool) []string {
 	if g.omitted > 0 {
 		add("", fmt.Sprintf("… and %d roles with less error", g.omitted))
 	}
-	add("", strings.Join(b.legend(), "   "))
+	add("", strings.Join(b.legend(measure.Short), "   "))
 	if g.has(math.Inf(1)) {
 		add("", "! "+beyondMeasure)
 	}

@@ -22,12 +22,19 @@ type Difference struct {
 }
 
 // Compare returns the difference of two runs of the same length.
-func Compare(a, b Values) (d Difference) {
+func Compare(a, b Values) Difference {
+	return compareEachTile(a, b, func(_, _ Values, _, _ *tileSpace) {})
+}
+
+// compareEachTile calls after with each pair of tiles that it has compared, while they are still decoded.
+func compareEachTile(a, b Values, after func(a, b Values, spaceA, spaceB *tileSpace)) (d Difference) {
 	spaceA, spaceB := tileSpaces.Get().(*tileSpace), tileSpaces.Get().(*tileSpace)
 	defer tileSpaces.Put(spaceA)
 	defer tileSpaces.Put(spaceB)
 	for first := 0; first < a.Len; first += tileLen {
-		d.Append(compareTiles(a.Part(first, tileLen), b.Part(first, tileLen), spaceA, spaceB))
+		x, y := a.Part(first, tileLen), b.Part(first, tileLen)
+		d.Append(compareTiles(x, y, spaceA, spaceB))
+		after(x, y, spaceA, spaceB)
 	}
 	return d
 }
@@ -72,6 +79,7 @@ func (d *Difference) Cosine() float64 {
 }
 
 func compareTiles(a, b Values, spaceA, spaceB *tileSpace) Difference {
+	spaceA.compared, spaceB.compared = nil, nil
 	if a.fillsLanes() {
 		if d, ok := compareFloats(a, b, spaceA, spaceB); ok {
 			return d
@@ -94,7 +102,11 @@ func compareFloats(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok boo
 	}
 	kernels().difference(&spaceA.differences, x, y)
 	d = spaceA.differences.result(a.Len)
-	return d, isFinite(d.dd.x)
+	if !isFinite(d.dd.x) {
+		return d, false
+	}
+	spaceA.compared, spaceB.compared = x, y
+	return d, true
 }
 
 func compareDoubles(a, b Values, spaceA, spaceB *tileSpace) (d Difference, ok bool) {

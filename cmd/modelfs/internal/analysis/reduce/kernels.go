@@ -10,7 +10,7 @@ import (
 // the width of the processor's vectors. A kernel takes a positive multiple of so many values.
 const lanes = 8
 
-// differenceLanes and momentLanes are written by assembly, field after field.
+// differenceLanes, weightedLanes and momentLanes are written by assembly, field after field.
 type differenceLanes struct {
 	aa, bb, ab, dd [lanes]float64
 	// peak is the largest |a-b|, and peakRow the first i/lanes that has it.
@@ -18,6 +18,8 @@ type differenceLanes struct {
 	peakRow [lanes]int64
 	changed [lanes]int64
 }
+
+type weightedLanes struct{ aa, dd [lanes]float64 }
 
 type momentLanes struct {
 	// offsets and squares sum x-origin and its square.
@@ -30,12 +32,13 @@ type momentLanes struct {
 // not, neither are the sums, and the other results mean nothing.
 type kernelSet struct {
 	difference func(out *differenceLanes, a, b []float32)
+	weighted   func(out *weightedLanes, a, b, weights []float32)
 	moments    func(out *momentLanes, values []float32, origin float64)
 	// bins stores the low byte of floor(value * factor), which must fit 32 bits.
 	bins func(out []byte, values []float32, factor float64)
 }
 
-var portableKernels = kernelSet{differencePortable[float32], momentsPortable[float32], binsPortable}
+var portableKernels = kernelSet{differencePortable[float32], weightedPortable, momentsPortable[float32], binsPortable}
 
 var kernelsByLevel = [...]kernelSet{
 	cpulevel.Portable: portableKernels,
@@ -69,6 +72,19 @@ func differencePortable[F float](out *differenceLanes, a, b []F) {
 		}
 		out.aa[lane], out.bb[lane], out.ab[lane], out.dd[lane] = aa, bb, ab, dd
 		out.peak[lane], out.peakRow[lane], out.changed[lane] = peak, int64(peakAt/lanes), int64(changed)
+	}
+}
+
+func weightedPortable(out *weightedLanes, a, b, weights []float32) {
+	b, weights = b[:len(a)], weights[:len(a)]
+	for lane := range lanes {
+		var aa, dd float64
+		for i := lane; i < len(a); i += lanes {
+			x, w := float64(a[i]), float64(weights[i])
+			d := float64(b[i]) - x
+			aa, dd = aa+float64(w*float64(x*x)), dd+float64(w*float64(d*d))
+		}
+		out.aa[lane], out.dd[lane] = aa, dd
 	}
 }
 

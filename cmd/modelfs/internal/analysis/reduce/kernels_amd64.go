@@ -6,6 +6,9 @@ package reduce
 func differenceAVX2(out *[7][8]uint64, a []float32, b []float32)
 
 //go:noescape
+func weightedAVX2(out *[2][8]uint64, a []float32, b []float32, weights []float32)
+
+//go:noescape
 func momentsAVX2(out *[6][8]uint64, values []float32, origin float64)
 
 //go:noescape
@@ -13,6 +16,9 @@ func binsAVX2(out []byte, values []float32, factor float64)
 
 //go:noescape
 func differenceAVX512(out *[7][8]uint64, a []float32, b []float32)
+
+//go:noescape
+func weightedAVX512(out *[2][8]uint64, a []float32, b []float32, weights []float32)
 
 //go:noescape
 func momentsAVX512(out *[6][8]uint64, values []float32, origin float64)

@@ -96,6 +96,58 @@ GLOBL table1<>(SB), RODATA|NOPTR, $8
 DATA table2<>+0(SB)/8, $0x0000000000000000
 GLOBL table2<>(SB), RODATA|NOPTR, $8
 
+// func weightedAVX2(out *[2][8]uint64, a []float32, b []float32, weights []float32)
+// Requires: AVX
+TEXT ·weightedAVX2(SB), NOSPLIT, $0-80
+	MOVQ         a_base+8(FP), AX
+	MOVQ         b_base+32(FP), CX
+	MOVQ         weights_base+56(FP), DX
+	MOVQ         out+0(FP), BX
+	VBROADCASTSD table2<>+0(SB), Y0
+	VBROADCASTSD table2<>+0(SB), Y1
+	MOVQ         a_len+16(FP), DI
+	MOVQ         $0x00000000, SI
+
+lane0:
+	VCVTPS2PD    (AX)(SI*4), Y2
+	VCVTPS2PD    (DX)(SI*4), Y3
+	VCVTPS2PD    (CX)(SI*4), Y4
+	VSUBPD       Y4, Y2, Y4
+	VMULPD       Y2, Y2, Y2
+	VMULPD       Y3, Y2, Y2
+	VADDPD       Y2, Y0, Y0
+	VMULPD       Y4, Y4, Y2
+	VMULPD       Y3, Y2, Y2
+	VADDPD       Y2, Y1, Y1
+	ADDQ         $0x08, SI
+	CMPQ         SI, DI
+	JL           lane0
+	VMOVUPD      Y0, (BX)
+	VMOVUPD      Y1, 64(BX)
+	VBROADCASTSD table2<>+0(SB), Y0
+	VBROADCASTSD table2<>+0(SB), Y1
+	MOVQ         a_len+16(FP), DI
+	MOVQ         $0x00000004, SI
+
+lane4:
+	VCVTPS2PD (AX)(SI*4), Y2
+	VCVTPS2PD (DX)(SI*4), Y3
+	VCVTPS2PD (CX)(SI*4), Y4
+	VSUBPD    Y4, Y2, Y4
+	VMULPD    Y2, Y2, Y2
+	VMULPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VMULPD    Y4, Y4, Y2
+	VMULPD    Y3, Y2, Y2
+	VADDPD    Y2, Y1, Y1
+	ADDQ      $0x08, SI
+	CMPQ      SI, DI
+	JL        lane4
+	VMOVUPD   Y0, 32(BX)
+	VMOVUPD   Y1, 96(BX)
+	VZEROUPPER
+	RET
+
 // func momentsAVX2(out *[6][8]uint64, values []float32, origin float64)
 // Requires: AVX, AVX2, SSE2
 TEXT ·momentsAVX2(SB), NOSPLIT, $0-40
@@ -239,6 +291,37 @@ lane0:
 	VMOVUPD     Z6, 256(DX)
 	VMOVUPD     Z7, 320(DX)
 	VMOVUPD     Z8, 384(DX)
+	VZEROUPPER
+	RET
+
+// func weightedAVX512(out *[2][8]uint64, a []float32, b []float32, weights []float32)
+// Requires: AVX, AVX512F
+TEXT ·weightedAVX512(SB), NOSPLIT, $0-80
+	MOVQ         a_base+8(FP), AX
+	MOVQ         b_base+32(FP), CX
+	MOVQ         weights_base+56(FP), DX
+	MOVQ         out+0(FP), BX
+	VBROADCASTSD table2<>+0(SB), Z0
+	VBROADCASTSD table2<>+0(SB), Z1
+	MOVQ         a_len+16(FP), DI
+	MOVQ         $0x00000000, SI
+
+lane0:
+	VCVTPS2PD (AX)(SI*4), Z2
+	VCVTPS2PD (DX)(SI*4), Z3
+	VCVTPS2PD (CX)(SI*4), Z4
+	VSUBPD    Z4, Z2, Z4
+	VMULPD    Z2, Z2, Z2
+	VMULPD    Z3, Z2, Z2
+	VADDPD    Z2, Z0, Z0
+	VMULPD    Z4, Z4, Z2
+	VMULPD    Z3, Z2, Z2
+	VADDPD    Z2, Z1, Z1
+	ADDQ      $0x08, SI
+	CMPQ      SI, DI
+	JL        lane0
+	VMOVUPD   Z0, (BX)
+	VMOVUPD   Z1, 64(BX)
 	VZEROUPPER
 	RET
 

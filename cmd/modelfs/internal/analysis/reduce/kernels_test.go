@@ -30,15 +30,17 @@ func TestKernelsEqualThePortableOnes(t *testing.T) {
 				factor := math.Ldexp(1, 20-exponent(peak))
 				var want, got tileSpace
 				differencePortable(&want.differences, a, b)
+				weightedPortable(&want.weighted, a, b, b)
 				momentsPortable(&want.moments, a, float64(a[0]))
 				binsPortable(want.bins[:n], a, factor)
 				for level := range cpulevel.Each() {
 					bins := guardpage.Alloc(t, n, edge)
 					kernels().difference(&got.differences, a, b)
+					kernels().weighted(&got.weighted, a, b, b)
 					kernels().moments(&got.moments, a, float64(a[0]))
 					kernels().bins(bins, a, factor)
 					if got.differences != want.differences || got.moments != want.moments ||
-						!bytes.Equal(bins, want.bins[:n]) {
+						got.weighted != want.weighted || !bytes.Equal(bins, want.bins[:n]) {
 						t.Errorf("%v, %d values: got\n%v\n%v\nwant\n%v\n%v",
 							level, n, got.differences, got.moments, want.differences, want.moments)
 					}

@@ -35,8 +35,12 @@ type tileSpace struct {
 	doubles [tileLen]float64
 	numbers [tileLen]Number
 	bins    [tileLen]byte
+	weights [tileLen]float32
+	// compared is the last tile as the kernel compared it, or nil if it went another way.
+	compared []float32
 	// The kernels are called through variables, so their results would escape from a stack.
 	differences differenceLanes
+	weighted    weightedLanes
 	moments     momentLanes
 }
 

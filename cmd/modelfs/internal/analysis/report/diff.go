@@ -12,6 +12,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/analysis/heatmap"
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
 )
 
@@ -25,7 +26,8 @@ type Diff struct {
 	// Converted says that one model was brought to the other's names and layout.
 	Converted bool
 	Pairs     []*compare.Pair
-	metadata  []keyRow
+	// Keys are the differences in metadata. Their values are read from the models when they are written.
+	Keys []compare.KeyChange
 	// MetadataCounts says that a difference in metadata alone makes the models differ.
 	MetadataCounts bool
 }
@@ -39,6 +41,29 @@ type DiffOptions struct {
 	Top   int
 	// All also shows a person the tensors that are the same.
 	All bool
+	// Weighted says that there is an imatrix.
+	Weighted bool
+	// By is empty, or has groups shown in place of tensors.
+	By Grouping
+	// Upgrade, unless nil, is the type that tensors are ranked for. Budget, unless nil, limits
+	// those shown by the bytes that they would add.
+	Upgrade *codec.Type
+	Budget  *int64
+}
+
+// order returns the order that was asked for, or else the one that suits the options and a limit.
+func (o *DiffOptions) order(top int) compare.Order {
+	switch {
+	case o.Order != "":
+		return o.Order
+	case o.Upgrade != nil:
+		return compare.ByPerByte
+	case top == 0:
+		return compare.ByFile
+	case o.Weighted:
+		return compare.ByWeighted
+	}
+	return compare.ByRelL2
 }
 
 // countBeyondTolerance counts the pairs that are neither the same nor within the tolerance.
@@ -54,7 +79,7 @@ func (d *Diff) countBeyondTolerance() (n int) {
 
 // Differs reports whether the models count as different.
 func (d *Diff) Differs() bool {
-	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.metadata) > 0
+	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.Keys) > 0
 }
 
 // Outcome sums the comparison up.
@@ -77,11 +102,17 @@ func (d *Diff) Disjoint() bool {
 
 // shown returns the pairs in order. A limit keeps that many changed ones, and none that is the same.
 func (d *Diff) shown(top int) []*compare.Pair {
+	describe := func(p *compare.Pair) (string, compare.Figures) { return p.Name, p.Figures() }
+	sorted := compare.Sorted(d.Pairs, d.order(top), describe)
+	if d.Budget != nil {
+		unmatched := slices.DeleteFunc(slices.Clone(sorted), isMatched)
+		return append(compare.WithinBudget(sorted, *d.Budget), unmatched...)
+	}
 	if top == 0 {
-		return cmp.Or(d.Order, compare.ByFile).Sorted(d.Pairs)
+		return sorted
 	}
 	changed := 0
-	return slices.DeleteFunc(cmp.Or(d.Order, compare.ByRelL2).Sorted(d.Pairs), func(p *compare.Pair) bool {
+	return slices.DeleteFunc(sorted, func(p *compare.Pair) bool {
 		if p.Status == compare.Changed {
 			changed++
 			return changed > top
@@ -89,6 +120,9 @@ func (d *Diff) shown(top int) []*compare.Pair {
 		return p.Status == compare.Same
 	})
 }
+
+// isMatched reports whether both tensors of a pair were read and compared.
+func isMatched(p *compare.Pair) bool { return p.Status == compare.Same || p.Status == compare.Changed }
 
 // WriteText writes the comparison for a person.
 func (d *Diff) WriteText(w io.Writer) error {
@@ -98,7 +132,11 @@ func (d *Diff) WriteText(w io.Writer) error {
 		top = topOnTerminal // the map shows the rest
 	}
 	shown := d.shown(top)
-	d.writeChanged(out, shown, totals)
+	if d.By != "" {
+		d.writeGroups(out)
+	} else {
+		d.writeChanged(out, shown, totals)
+	}
 	if !d.Disjoint() || d.All {
 		writeUnmatched(out, shown)
 		d.writeMetadata(out)
@@ -108,6 +146,7 @@ func (d *Diff) WriteText(w io.Writer) error {
 		_, _ = out.WriteString(strings.Join(heat, "\n") + "\n")
 	}
 	d.writeTotals(out, totals)
+	d.writeCosts(out, totals, shown)
 	return out.Flush()
 }
 
@@ -118,27 +157,46 @@ func (d *Diff) heatMap(w io.Writer, totals *compare.Totals) []string {
 		return nil
 	}
 	if entries := d.HeatEntries(); heatmap.HasLayers(entries) {
-		return heatmap.Terminal(entries, width, term.HasColour(w))
+		return heatmap.Terminal(entries, d.HeatMeasure(), width, term.HasColour(w))
 	}
 	return nil
 }
 
-// HeatEntries returns what a heat map shows of each pair.
-func (d *Diff) HeatEntries() []heatmap.Entry {
-	entries := make([]heatmap.Entry, len(d.Pairs))
-	for i, p := range d.Pairs {
-		entries[i].Name = p.Name
-		if e := p.Figures().RelL2; math.IsNaN(e) {
-			entries[i].Error = math.Inf(1)
-		} else if p.Status != compare.Same {
-			entries[i].Error = max(e, math.SmallestNonzeroFloat64)
+// HeatMeasure names the figure that a heat map shows.
+func (o *DiffOptions) HeatMeasure() heatmap.Measure {
+	switch {
+	case o.Upgrade != nil:
+		return heatmap.Measure{Short: "per byte", Long: "squared error per byte added by " + o.Upgrade.Name}
+	case o.Weighted:
+		return heatmap.Measure{Short: "weighted", Long: "imatrix-weighted error"}
+	}
+	return heatmap.Measure{Short: "rel L2", Long: "relative L2 error"}
+}
+
+// HeatEntries returns what a heat map shows of each pair. A map of upgrades leaves out the rest.
+func (d *Diff) HeatEntries() (entries []heatmap.Entry) {
+	for _, p := range d.Pairs {
+		f := p.Figures()
+		e := f.Weighted // which without an imatrix is the relative L2 error
+		if d.Upgrade != nil {
+			e = f.PerByte
 		}
+		switch {
+		case d.Upgrade != nil && f.Added == 0:
+			continue
+		case math.IsNaN(e):
+			e = math.Inf(1)
+		case !f.IsSame:
+			e = max(e, math.SmallestNonzeroFloat64)
+		}
+		entries = append(entries, heatmap.Entry{Name: p.Name, Error: e})
 	}
 	return entries
 }
 
 func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.Totals) {
-	table := term.NewTable("TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED", "")
+	headings := []string{"TENSOR", "A", "B", ">REL L2", ">RMSE", ">MAX ABS", "AT", ">COSINE", ">CHANGED"}
+	table := term.NewTable(slices.Concat(headings, d.costHeadings(), []string{""})...)
 	left := totals.Count[compare.Changed]
 	for _, p := range shown {
 		if p.Status == compare.Changed {
@@ -148,11 +206,15 @@ func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.To
 		}
 		table.Add(append([]string{p.Name, term.DType(p.A), term.DType(p.B)}, d.figureCells(p)...)...)
 	}
-	table.Fit(out.width, "AT", "RMSE", "COSINE")
+	droppable := []string{"AT", "RMSE", "COSINE"}
+	if d.showsBytes() {
+		droppable = append(droppable, "CHANGED", "MAX ABS", "A")
+	}
+	table.Fit(out.width, droppable...)
 	out.table(table)
 	if left > 0 {
 		more := fmt.Sprintf("… and %d more", left)
-		if d.Top == 0 {
+		if d.Top == 0 && d.Budget == nil {
 			more += "; --all lists every tensor"
 		}
 		out.line("%s", more)
@@ -165,19 +227,21 @@ func (d *Diff) figureCells(p *compare.Pair) []string {
 		return []string{"same bytes"}
 	case p.Undecodable != nil:
 		return []string{"stored differently, and " + term.Undecodable(p.Undecodable)}
+	case p.Status == compare.Same && d.showsBytes():
+		return slices.Concat([]string{"same", "", "", "", "", ""}, d.costCells(p.Figures()), []string{""})
 	case p.Status == compare.Same:
 		return []string{"same"}
 	}
-	f, note := p.Figures(), ""
+	f, note := p.Figures(), d.weightNote(p)
 	if n := p.Difference.NonFinite.Count; n > 0 {
 		note = fmt.Sprintf("NaN or Inf in %s; rel L2 %s elsewhere", counted(n, "place"), digits(p.Difference.RelL2()))
 	} else if d.Tolerance != nil && !p.Within(*d.Tolerance) {
-		note = "beyond tolerance"
+		note = strings.TrimSuffix("beyond tolerance; "+note, "; ")
 	}
-	return []string{
+	return slices.Concat([]string{
 		digits(f.RelL2), digits(f.RMSE), digits(f.MaxAbs), term.Shape(indexIn(p.A, f.MaxAt)),
-		cosineText(f.Cosine), percent(f.Share), note,
-	}
+		cosineText(f.Cosine), percent(f.Share),
+	}, d.costCells(f), []string{note})
 }
 
 func cosineText(cosine float64) string {
@@ -222,9 +286,9 @@ func typeAndShape(t *tensor.Tensor) string { return term.DType(t) + " " + term.S
 
 func (d *Diff) writeMetadata(out *page) {
 	table := term.NewTable("METADATA", "")
-	for _, change := range d.metadata {
+	for _, change := range d.Keys {
 		where := map[compare.Status]string{compare.OnlyA: "only in A: ", compare.OnlyB: "only in B: "}
-		table.Add(change.key, where[change.Status]+change.Summary)
+		table.Add(change.Key, where[change.Status]+change.Summary)
 	}
 	out.table(table)
 }
@@ -244,8 +308,8 @@ func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	if len(counts) > 0 {
 		summary += ": " + strings.Join(counts, ", ")
 	}
-	if len(d.metadata) > 0 {
-		summary += "; " + counted(len(d.metadata), "difference") + " in metadata"
+	if len(d.Keys) > 0 {
+		summary += "; " + counted(len(d.Keys), "difference") + " in metadata"
 	}
 	out.line("%s.", summary)
 	if f := totals.Figures(); totals.Changed.Len > 0 {

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
-
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/meta"
@@ -34,6 +32,7 @@ type pairJSON struct {
 	WithinTolerance *bool        `json:"within_tolerance,omitzero"`
 	Undecodable     string       `json:"undecodable,omitzero"`
 	Error           string       `json:"error,omitzero"`
+	costJSON
 }
 
 func (d *Diff) pairRow(p *compare.Pair) (string, any) {
@@ -44,6 +43,7 @@ func (d *Diff) pairRow(p *compare.Pair) (string, any) {
 		ShapeA: shapeJSON(p.A), ShapeB: shapeJSON(p.B),
 		figuresJSON: newFiguresJSON(f), ChangedShare: figure(f.Share),
 		Undecodable: cause(p.Undecodable), Error: message(p.Err),
+		costJSON: d.pairCostJSON(p),
 	}
 	if p.Status == compare.Same {
 		row.Changed = new(int64)
@@ -62,30 +62,15 @@ func (d *Diff) pairRow(p *compare.Pair) (string, any) {
 	return p.Name, row
 }
 
-// A keyRow is a change of metadata, with its values encoded.
-type keyRow struct {
-	key     string
-	Status  compare.Status `json:"status"`
-	A       jsontext.Value `json:"a,omitzero"`
-	B       jsontext.Value `json:"b,omitzero"`
-	Summary string         `json:"summary"`
-}
-
-// CompareMetadata adds the differences between the models' metadata. It reads all that will be shown
-// of them, since the models may be closed by then.
-func (d *Diff) CompareMetadata(a, b meta.Map) error {
-	changes, err := compare.Metadata(a, b)
-	for _, change := range changes {
-		row := keyRow{key: change.Key, Status: change.Status, Summary: change.Summary}
-		if err == nil && change.Status != compare.OnlyB {
-			row.A, err = term.Abridged(change.A).MarshalJSON()
-		}
-		if err == nil && change.Status != compare.OnlyA {
-			row.B, err = term.Abridged(change.B).MarshalJSON()
-		}
-		d.metadata = append(d.metadata, row)
+func keyRow(change compare.KeyChange) (string, any) {
+	row := term.Object{{Name: "status", Value: change.Status}}
+	if change.Status != compare.OnlyB {
+		row = append(row, term.Member{Name: "a", Value: term.Abridged(change.A)})
 	}
-	return err
+	if change.Status != compare.OnlyA {
+		row = append(row, term.Member{Name: "b", Value: term.Abridged(change.B)})
+	}
+	return change.Key, append(row, term.Member{Name: "summary", Value: change.Summary})
 }
 
 func diffHead(pathA, pathB string, differs bool) term.Object {
@@ -103,15 +88,22 @@ func (d *Diff) JSON() term.Object {
 	for _, s := range statusWords {
 		counts = append(counts, term.Member{Name: string(s.status), Value: totals.Count[s.status]})
 	}
-	return append(diffHead(d.PathA, d.PathB, d.Differs()), term.Object{
+	f := totals.Figures()
+	object := append(diffHead(d.PathA, d.PathB, d.Differs()), term.Object{
 		{Name: "converted", Value: d.Converted},
 		{Name: "tensors", Value: term.RowsOf(d.shown(d.Top), d.pairRow)},
-		{Name: "metadata", Value: term.RowsOf(d.metadata, func(row keyRow) (string, any) { return row.key, row })},
+		{Name: "metadata", Value: term.RowsOf(d.Keys, keyRow)},
 		{Name: "totals", Value: struct {
 			Tensors       term.Object `json:"tensors"`
 			Values        int64       `json:"values"`
 			ChangedValues int64       `json:"changed_values"`
 			figuresJSON
-		}{counts, totals.Values, totals.Changed.Changed, newFiguresJSON(totals.Figures())}},
+			costJSON
+		}{counts, totals.Values, totals.Changed.Changed, newFiguresJSON(f), d.totalCostJSON(f, totals)}},
 	}...)
+	if d.By != "" {
+		groups, _ := d.shownGroups()
+		object = append(object, term.Member{Name: "groups", Value: term.RowsOf(groups, d.groupRow)})
+	}
+	return object
 }
