@@ -3,7 +3,6 @@ package llmc
 import (
 	"errors"
 	"fmt"
-	"math/big"
 	"strconv"
 	"strings"
 
@@ -95,18 +94,15 @@ func (c *checkpoint) count(r row) int64 {
 
 // end returns the size of a file of these rows.
 func (c *checkpoint) end(rows []row) (int64, error) {
-	total := big.NewInt(int64(len(c.header)))
+	total := int64(len(c.header))
 	for _, r := range rows {
-		bytes := big.NewInt(c.dtype().Size(c.count(r)))
-		for _, dim := range r.shape {
-			bytes.Mul(bytes, big.NewInt(dim))
+		bytes, err := tensor.CheckShape(append([]int64{c.dtype().Size(c.count(r))}, r.shape...))
+		total += bytes
+		if err != nil || total > tensor.MaxElements {
+			return 0, errors.New("the sizes in the header are too large: together they pass 2^56 bytes")
 		}
-		total.Add(total, bytes)
 	}
-	if total.Cmp(big.NewInt(tensor.MaxElements)) > 0 {
-		return 0, errors.New("the sizes in the header are too large: together they pass 2^56 bytes")
-	}
-	return total.Int64(), nil
+	return total, nil
 }
 
 func (c *checkpoint) container(file blob.Blob, rows []row) (*tensor.Container, error) {
@@ -123,10 +119,7 @@ func (c *checkpoint) container(file blob.Blob, rows []row) (*tensor.Container, e
 	var tensors []*tensor.Tensor
 	offset := int64(len(c.header))
 	for _, r := range rows {
-		elements, err := tensor.CheckShape(r.shape)
-		if err != nil {
-			return nil, err
-		}
+		elements, _ := tensor.CheckShape(r.shape) // end has checked it
 		for i := range int(c.count(r)) {
 			name := r.names[i%len(r.names)]
 			if r.layered {

@@ -74,7 +74,7 @@ func (c *config) allow(methods ...string) {
 func readConfig(model *tensor.Container) *config {
 	c := &config{}
 	_, c.inMetadata = model.Metadata.Lookup(metadataKey)
-	c.settings, c.err = readSettings(model)
+	c.settings, c.err = attempt(readSettings, model)
 	if c.err != nil {
 		return c
 	}

@@ -25,22 +25,25 @@ var (
 
 // readSettings takes the settings in config.json, and fills them in from a side file and from the
 // model's metadata.
-func readSettings(model *tensor.Container) (settings, error) {
-	file, configErr := hfconfig.Read(model.Siblings, hfconfig.Name)
-	if configErr != nil && !errors.Is(configErr, fs.ErrNotExist) {
-		return nil, configErr
-	}
-	found, err := withSideFile(quantizationIn(file.Settings), model.Siblings)
-	if err == nil {
-		found, err = withMetadata(found, model)
-	}
+func readSettings(model *tensor.Container) settings {
+	whole, exists := readFile(model.Siblings, hfconfig.Name)
+	found := withMetadata(withSideFile(quantizationIn(whole), model.Siblings), model)
 	switch {
-	case err != nil || len(found) > 0:
-		return found, err
-	case configErr != nil:
-		return nil, errNoConfig
+	case len(found) > 0:
+	case exists:
+		check(errNotQuantized)
+	default:
+		check(errNoConfig)
 	}
-	return nil, errNotQuantized
+	return found
+}
+
+func readFile(folder source.Store, name string) (_ settings, exists bool) {
+	file, err := hfconfig.Read(folder, name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		check(err)
+	}
+	return file.Settings, err == nil
 }
 
 // quantizationIn finds the settings in a model's configuration, or in that of its language model.
@@ -61,54 +64,48 @@ func quantizationIn(whole settings) settings {
 }
 
 // withSideFile adds the first side file that has settings, unless those found are of a method that needs none.
-func withSideFile(found settings, folder source.Store) (settings, error) {
+func withSideFile(found settings, folder source.Store) settings {
 	if method := found.Word("quant_method"); method != "" && method != methodGPTQ && method != methodAWQ {
-		return found, nil
+		return found
 	}
 	for _, side := range hfconfig.SideFiles() {
-		file, err := hfconfig.Read(folder, side.Name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		own := file.Settings
+		own, _ := readFile(folder, side.Name)
 		if nested := own.Object("quantization"); nested.Has("quant_algo") { // as ModelOpt writes it
 			own = nested
 		}
 		if !own.Has("bits") && !own.Has("w_bit") && !own.Has("quant_algo") {
 			continue
 		}
-		all, err := merged(found, own, side.Name)
-		if err == nil {
-			all["quant_method"] = cmp.Or(all.Word("quant_method"), all.Word("method"), side.Method)
-		}
-		return all, err
+		all := merged(found, own, side.Name)
+		all["quant_method"] = cmp.Or(all.Word("quant_method"), all.Word("method"), side.Method)
+		return all
 	}
-	return found, nil
+	return found
 }
 
-func withMetadata(found settings, model *tensor.Container) (settings, error) {
+func withMetadata(found settings, model *tensor.Container) settings {
 	const place = "the model's metadata key " + metadataKey
 	text := model.Metadata.Text(metadataKey)
 	if text == "" || text == "null" {
-		return found, nil
+		return found
 	}
 	own, err := hfconfig.Parse([]byte(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w", place, err)
+		refuse("%s cannot be read: %w", place, err)
 	}
 	if len(found) > 0 && own.Has("quant_method") && methodOf(own) != methodOf(found) {
-		return nil, fmt.Errorf("%s and %s disagree on quant_method", hfconfig.Name, place)
+		refuse("%s and %s disagree on quant_method", hfconfig.Name, place)
 	}
 	return merged(found, own, place)
 }
 
 // merged adds found to the settings from another place, if they agree on what the codes mean.
-func merged(found, other settings, place string) (settings, error) {
+func merged(found, other settings, place string) settings {
 	for _, key := range [...]string{"bits", "group_size", "checkpoint_format", "format", "version"} {
 		if found.Has(key) && other.Has(key) && !strings.EqualFold(fmt.Sprint(found[key]), fmt.Sprint(other[key])) {
-			return nil, fmt.Errorf("%s and %s disagree on %s", hfconfig.Name, place, key)
+			refuse("%s and %s disagree on %s", hfconfig.Name, place, key)
 		}
 	}
 	maps.Copy(other, found)
-	return other, nil
+	return other
 }
