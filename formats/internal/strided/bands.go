@@ -44,7 +44,7 @@ func (v *view) bandBytes(inMemory bool) int64 {
 		return 0
 	}
 	// Whole tiles of whole rows are the fastest to copy.
-	for _, rows := range []int64{max(lineBytes/v.cell, 1), max(lineBytes/2/v.cell, 1), 1} {
+	for _, rows := range []int64{max(lineBytes/2/v.cell, 1), 1} {
 		if rows <= size/row {
 			return size - size%(rows*row)
 		}
