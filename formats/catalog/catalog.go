@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"modelfs/formats"
+	"modelfs/formats/edit"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -108,6 +109,8 @@ type Model struct {
 	alone bool
 	// mounted, if set, loads a model that was found through a live mount. Its errors name the file.
 	mounted func(files *source.Set) (*tensor.Container, error)
+	// imatrix is that of the live mount, if any.
+	imatrix edit.Imatrix
 	// load and pair are nil for an ordinary file and for a model without candidates.
 	load func(files *source.Set) (*tensor.Container, error)
 	pair func(metadata meta.Map) (Pairing, bool)

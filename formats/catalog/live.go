@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -163,6 +164,7 @@ func (d *liveDirectory) adopt(entry Entry) Entry {
 func (d *liveDirectory) adoptModel(original *Model) *Model {
 	model := *original
 	model.Variant = d.originPath + "\x00" + original.Variant // the steps make it another model
+	model.imatrix = cmp.Or(d.Steps.Imatrix, original.imatrix)
 	model.Place = ""
 	if below, inside := relativeTo(d.Place, original.Place); inside && original.Place != "" {
 		model.Place = path.Join(d.place, below)

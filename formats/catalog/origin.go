@@ -73,9 +73,12 @@ func parseOrigin(text []byte) (*origin, error) {
 
 var errOtherVersion = errors.New("another version of modelfs serves it")
 
-// paths returns those of the sources, and of the models that tensors are taken from.
+// paths returns those of the sources, of the imatrix, and of the models that tensors are taken from.
 func (o *origin) paths() []string {
 	paths := slices.Clone(o.Sources)
+	if o.Steps.Imatrix.Path != "" {
+		paths = append(paths, o.Steps.Imatrix.Path)
+	}
 	for _, take := range o.Steps.Take {
 		paths = append(paths, take.Name)
 	}

@@ -1,15 +1,17 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 
 	"modelfs/formats/edit"
+	"modelfs/formats/imatrix"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
 
 // Load parses a model and takes it through some steps. The models that these take tensors from are
-// found in c, and opened through files too. An error names the file.
+// found in c. They and the imatrix are opened through files too. An error names the file.
 func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tensor.Container, error) {
 	for _, setting := range steps.Set {
 		files.Include(setting.Origin)
@@ -19,6 +21,10 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 		return nil, err
 	}
 	steps.Take, err = c.openDonors(steps.Take, files)
+	steps.Imatrix = cmp.Or(steps.Imatrix, model.imatrix)
+	if err == nil && steps.Imatrix.Path != "" {
+		steps.Imatrix.Matrix, err = imatrix.Load(files, steps.Imatrix.Path)
+	}
 	if err == nil {
 		container, err = steps.Apply(container)
 	}
