@@ -18,11 +18,14 @@ const (
 	maxCommentBytes = 1<<16 - 1
 	locatorMagic    = "PK\x06\x07"
 	locatorBytes    = 20
+	// maxSearchedBytes is how far from its end a file that is refused is searched for the end of an archive.
+	maxSearchedBytes = 16 << 20
 )
 
 var (
 	errNoEnd = fmt.Errorf("the zip archive does not end with its central directory, "+
-		"so it is %w or other data was appended; download or copy it again", blob.ErrTruncated)
+		"so it is %w, or followed by over %d MiB of other data; download or copy it again",
+		blob.ErrTruncated, maxSearchedBytes>>20)
 	errBadDirectory = errors.New("the zip archive's central directory is damaged; download or copy it again")
 	errSeveral      = errors.New("it is several zip archives end to end, as saving more than once into one open " +
 		"file leaves; save each in a file of its own")
@@ -47,7 +50,30 @@ func checkEnd(file blob.Blob) (trailing int64, err error) {
 		}
 		return trailing, checkStart(file, start+int64(at)-declaredEnd(tail, at))
 	}
-	return 0, errNoEnd
+	return 0, whyNoEnd(file)
+}
+
+// whyNoEnd tells an archive that is followed by more data than zip readers skip from one that is cut off.
+func whyNoEnd(file blob.Blob) error {
+	start := max(file.Size()-maxSearchedBytes, 0)
+	tail, err := blob.ReadUpTo(file, start, maxSearchedBytes)
+	if err != nil {
+		return err
+	}
+	for at := 0; ; at++ {
+		next := bytes.Index(tail[at:], []byte(endMagic))
+		at += next
+		if next < 0 || at+endBytes > len(tail) {
+			break
+		}
+		// The record of an archive inside a member counts from that member's start, and so does not agree.
+		end := start + int64(at) + endBytes + int64(binary.LittleEndian.Uint16(tail[at+20:]))
+		if declaredEnd(tail, at) == start+int64(at) && end <= file.Size() {
+			return fmt.Errorf("%d bytes of other data follow the zip archive; copy its %d bytes to a file of their own",
+				file.Size()-end, end)
+		}
+	}
+	return errNoEnd
 }
 
 // declaredEnd returns how far from its archive's start the end record at tail[at:] says that it is.

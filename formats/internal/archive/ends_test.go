@@ -3,6 +3,8 @@ package archive_test
 import (
 	"archive/zip"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,6 +57,29 @@ func TestADirectoryPastTheLimitIsRefused(t *testing.T) {
 	}
 	_, err := archive.Open(blob.Bytes(modeltest.Zip(zip.Store, namesAndContents...)))
 	if !says(err, "limit of 64 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAppendedDataIsNotTakenForTruncation(t *testing.T) {
+	for _, whole := range [][]byte{
+		modeltest.Zip(zip.Store, "m", "contents"),
+		modeltest.ReadFile(t, "../../pytorch/testdata/refused/package.pt"), // PyTorch ends its archives as zip64
+	} {
+		for _, extra := range []int{70_000, 10 << 20} {
+			_, err := archive.Open(blob.Concat(blob.Bytes(whole), blob.Zeros(extra)))
+			want := fmt.Sprintf("%d bytes of other data follow the zip archive; copy its %d bytes", extra, len(whole))
+			if !strings.HasPrefix(fmt.Sprint(err), want) || errors.Is(err, blob.ErrTruncated) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+	}
+}
+
+func TestAnArchiveInsideATruncatedOneIsNotItsEnd(t *testing.T) {
+	inner := slices.Concat(modeltest.Zip(zip.Store, "m", "contents"), make([]byte, 200_000))
+	outer := modeltest.Zip(zip.Store, "inner", string(inner))
+	if _, err := archive.Open(blob.Bytes(outer[:100_000])); !errors.Is(err, blob.ErrTruncated) {
 		t.Errorf("got %v", err)
 	}
 }
