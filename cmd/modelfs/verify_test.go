@@ -84,7 +84,7 @@ func TestVerifyReadsEveryModelBelowAFolder(t *testing.T) {
 
 	mt.WriteFile(t, folder+"/deep/er/m.gguf", ggufOf(1))
 	mt.WriteFile(t, folder+"/optimizer.pt", optimizer[:len(optimizer)/2])
-	wantOutput(t, mounttest.Run(t, "verify", folder), exitFound, "== optimizer.pt: damaged", "1 damaged, 2 ok.")
+	wantOutput(t, mounttest.Run(t, "verify", folder), exitFound, "== optimizer.pt: refused", "2 ok, 1 refused.")
 	wantJSON(t, mounttest.Run(t, "verify", "--json", folder), exitFound, `{
 		"ok": false, "oddities": [], "tensors": {"w": {"status": "ok"}},
 		"models": {"optimizer.pt": {"status": "damaged", "ok": false}, "model.safetensors": {"status": "ok"}}}`)

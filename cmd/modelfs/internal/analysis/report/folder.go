@@ -27,6 +27,9 @@ const (
 	Unreadable      Outcome = "unreadable"
 )
 
+// refused stands for [Damaged] in the text about a model that does not open, which may well be intact.
+const refused Outcome = "refused"
+
 func (o Outcome) fails() bool {
 	return o != OK && o != PartlyChecked && o != Same && o != WithinTolerance
 }
@@ -66,6 +69,9 @@ func (f *Folder) Failed() bool {
 func (f *Folder) WriteText(w io.Writer) error {
 	out := newPage(w)
 	for section := range f.Sections {
+		if verdict, ok := section.Report.(*Verdict); ok && verdict.Refusal != nil {
+			section.Outcome = refused
+		}
 		f.outcomes = append(f.outcomes, section.Outcome)
 		out.paragraph()
 		title := section.Place

@@ -48,7 +48,7 @@ func (v *Verdict) Outcome() Outcome {
 func (v *Verdict) WriteText(w io.Writer) error {
 	out := newPage(w)
 	if v.Refusal != nil {
-		out.line("damaged: %v", v.Refusal)
+		out.line("refused: %v", v.Refusal)
 		return out.Flush()
 	}
 	for _, oddity := range v.Oddities {
