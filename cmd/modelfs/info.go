@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/blob"
+	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/internal/text"
 )
@@ -56,11 +59,11 @@ func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
 	s, isText := value.Text()
 	switch {
 	case !isText || asJSON:
-		encoded, err := value.AppendJSON(nil)
+		encoded, err := layout.JSON(value)
 		if err != nil {
 			return err
 		}
-		s = string(encoded) + "\n"
+		return blob.Copy(context.Background(), out, blob.Concat(encoded, blob.Bytes("\n")))
 	case term.Width(out) > 0:
 		return term.CopyText(out, strings.NewReader(s))
 	}
@@ -75,13 +78,17 @@ func writeInfoJSON(out io.Writer, model *openedModel) error {
 		Version  int          `json:"version,omitzero"`
 		DTypes   []dtypeShare `json:"dtypes"`
 		NoHF     string       `json:"no_hf,omitempty"`
-		Metadata term.Object  `json:"metadata"`
+		Metadata term.Rows    `json:"metadata"`
 	}{summary: s, Version: model.Version, DTypes: s.shares}
 	if err := s.hf.Check(); err != nil {
 		info.NoHF = err.Error()
 	}
-	for key, value := range model.Metadata.All() {
-		info.Metadata = append(info.Metadata, term.Member{Name: key, Value: term.Abridged(value)})
+	info.Metadata = func(yield func(string, any) bool) {
+		for key, value := range model.Metadata.All() {
+			if !yield(key, term.Abridged(value)) {
+				return
+			}
+		}
 	}
 	return term.WriteJSON(out, info)
 }

@@ -8,7 +8,11 @@ import (
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
+	"modelfs/internal/text"
 )
+
+// maxNameLen is far above any real name of a model or an architecture.
+const maxNameLen = 4096
 
 // A summary is what ls and info say of a whole model.
 type summary struct {
@@ -37,6 +41,7 @@ func summarise(c *tensor.Container, files *source.Set) *summary {
 	}
 	s.Architecture = cmp.Or(c.Metadata.Text("general.architecture"), c.Metadata.Text("model"), s.hf.ModelType)
 	s.Name = cmp.Or(c.Metadata.Text("general.name"), c.Metadata.Text("model_id"), c.Metadata.Text("graph.name"))
+	s.Architecture, s.Name = text.Shorten(s.Architecture, maxNameLen), text.Shorten(s.Name, maxNameLen)
 	if len(s.shares) > 0 {
 		s.DType = s.shares[0].DType
 	}

@@ -130,7 +130,15 @@ func (c *Cursor) String(what string, declared uint64, limit int) string {
 	if c.err != nil {
 		return ""
 	}
-	return string(c.Bytes(int(declared)))
+	if declared <= maxWindow {
+		return string(c.Bytes(int(declared)))
+	}
+	text, err := Text(c.Slice(int64(declared)))
+	if err != nil {
+		c.Failf("%w", err)
+		return ""
+	}
+	return text
 }
 
 // Uint reads an unsigned integer of 1, 2, 4 or 8 bytes.

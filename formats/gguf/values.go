@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/meta"
@@ -89,7 +90,10 @@ func (r *reader) nestedArrays(count int64, depth int) meta.Value {
 	if depth >= meta.MaxDepth {
 		r.Failf("arrays are nested deeper than the limit of %d", meta.MaxDepth)
 	}
-	var arrays []meta.Value
+	if r.Err() != nil {
+		return meta.Value{}
+	}
+	arrays := make([]meta.Value, 0, count)
 	for ; count > 0 && r.Err() == nil; count-- {
 		arrays = append(arrays, r.array(depth))
 	}
@@ -131,36 +135,48 @@ type storedArray struct {
 func (a *storedArray) Page(first, count int) ([]meta.Value, error) {
 	page := make([]meta.Value, count)
 	if a.elem == meta.String {
-		return page, a.readStrings(page, first/meta.PageLen)
+		return page, a.readStrings(page, first)
 	}
-	r := a.readerAt(int64(first * a.elem.Size()))
+	r := a.reader(a.elements, int64(first*a.elem.Size()))
 	for i := range page {
 		page[i] = r.value(a.elem, 0)
 	}
 	return page, r.Err()
 }
 
-func (a *storedArray) readerAt(off int64) *reader {
-	r := &reader{Cursor: blob.NewCursor(a.elements, off), lengthSize: a.lengthSize}
+func (a *storedArray) reader(stored blob.Blob, off int64) *reader {
+	r := &reader{Cursor: blob.NewCursor(stored, off), lengthSize: a.lengthSize}
 	r.Order = a.order
 	return r
 }
 
-// readStrings makes one allocation for all the text of a page.
-func (a *storedArray) readStrings(page []meta.Value, number int) error {
+// storedPage returns the strings of the page that starts at first, each after its length.
+func (a *storedArray) storedPage(first int) blob.Blob {
+	number := first / meta.PageLen
 	start, end := a.pageStarts[number], a.elements.Size()
 	if number+1 < len(a.pageStarts) {
 		end = a.pageStarts[number+1]
 	}
-	r := a.readerAt(start)
-	text := string(r.Peek(int(end - start)))
+	return blob.Slice(a.elements, start, end-start)
+}
+
+// TextBytes implements [meta.TextPager].
+func (a *storedArray) TextBytes(first int) int { return int(a.storedPage(first).Size()) }
+
+// readStrings makes one allocation for all the text of a page.
+func (a *storedArray) readStrings(page []meta.Value, first int) error {
+	text, err := blob.Text(a.storedPage(first))
+	if err != nil {
+		return err
+	}
+	r := a.reader(strings.NewReader(text), 0)
 	for i := range page {
 		length := int64(r.length())
 		r.Skip(length)
 		if r.Err() != nil {
 			break
 		}
-		page[i] = meta.Of(text[r.Offset()-start-length:][:length])
+		page[i] = meta.Of(text[r.Offset()-length:][:length])
 	}
 	return r.Err()
 }

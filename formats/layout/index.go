@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"unicode/utf8"
@@ -10,7 +11,6 @@ import (
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/internal/text"
-	"modelfs/internal/whole"
 )
 
 // maxInline is the length of the longest array that stays in metadata.json.
@@ -24,82 +24,79 @@ func LongArray(v meta.Value) (*meta.List, bool) {
 
 // Array returns a long array's file: JSON with one entry a line.
 func Array(list *meta.List) (blob.Blob, error) {
-	entries, err := pagedtext.New(list.Pages(), func(dst []byte, page int) ([]byte, error) {
-		values, err := list.Page(page)
-		for i := 0; i < len(values) && err == nil; i++ {
-			dst, err = values[i].AppendJSON(append(dst, separator(page+i, "")...))
-		}
-		return dst, err
-	})
+	entries, err := pagedtext.Elements(list, "\n", ",\n")
 	if err != nil {
 		return nil, err
 	}
 	return blob.Concat(blob.Bytes("["), entries, blob.Bytes("\n]\n")), nil
 }
 
-// separator starts the line of item i in an array or object.
-func separator(i int, indent string) string {
-	if i == 0 {
-		return "\n" + indent
-	}
-	return ",\n" + indent
-}
-
-const itemIndent = "    "
+// JSON returns a value on one line, as [meta.Value.AppendJSON] does, without holding the text.
+func JSON(v meta.Value) (blob.Blob, error) { return pagedtext.JSON(v) }
 
 // Index returns a container's metadata.json. fileOf names the file that is listed for a tensor.
 func Index(c *tensor.Container, fileOf func(*tensor.Tensor) string) (blob.Blob, error) {
-	names := newJSONNames(c)
 	head := text.AppendJSON([]byte("{\n  \"format\": "), c.Format)
 	if c.Version == 0 {
 		head = append(head, ",\n  \"version\": null"...)
 	} else {
 		head = fmt.Appendf(head, ",\n  \"version\": %d", c.Version)
 	}
-	head, err := names.appendSection(head, "metadata", c.Metadata, appendValue)
+	w := indexWriter{Container: c, parts: []blob.Blob{blob.Bytes(head)}}
+	w.values("metadata", c.Metadata.Len(), c.Metadata.At, inlined)
+	w.values("metadata_types", c.Metadata.Len(), c.Metadata.At, typeOf)
+	if names := namesNotInUTF8(c); len(names) > 0 {
+		original := func(i int) (string, meta.Value) { return names[i], meta.Of(names[i]) }
+		w.values("encoded_names", len(names), original, inlined)
+	}
+	lines, err := pagedtext.Items(len(c.Tensors), func(dst []byte, i int) ([]byte, error) {
+		t := c.Tensors[i]
+		return appendTensor(w.appendKey(dst, i, t.Name), t, fileOf(t))
+	}, nil)
+	w.section("tensors", lines, err)
+	return blob.Concat(append(w.parts, blob.Bytes("\n}\n"))...), w.err
+}
+
+// An indexWriter gathers the sections of metadata.json. The first failure sticks.
+type indexWriter struct {
+	*tensor.Container
+	parts []blob.Blob
+	err   error
+}
+
+func (w *indexWriter) section(title string, members blob.Blob, err error) {
+	w.err = cmp.Or(w.err, err)
 	if err != nil {
-		return nil, err
+		return
 	}
-	// Only a lazy array can fail to render, and these two sections have none.
-	head, _ = names.appendSection(head, "metadata_types", c.Metadata, appendType)
-	if names.originals.Len() > 0 {
-		head, _ = names.appendSection(head, "encoded_names", names.originals, appendValue)
+	closing := "\n  }"
+	if members.Size() == 0 {
+		closing = "}"
 	}
-	head = append(head, ",\n  \"tensors\": {"...)
-
-	const perPage = 256
-	pages := whole.DivideUp(len(c.Tensors), perPage)
-	lines, err := pagedtext.New(pages, func(dst []byte, page int) (_ []byte, err error) {
-		for i := page * perPage; i < min((page+1)*perPage, len(c.Tensors)) && err == nil; i++ {
-			t := c.Tensors[i]
-			dst, err = appendTensor(names.appendKey(dst, i, t.Name), t, fileOf(t))
-		}
-		return dst, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return blob.Concat(blob.Bytes(head), lines, blob.Bytes(closing(len(c.Tensors))+"\n}\n")), nil
+	w.parts = append(w.parts, blob.Bytes(fmt.Sprintf(",\n  %q: {", title)), members, blob.Bytes(closing))
 }
 
-func closing(items int) string {
-	if items == 0 {
-		return "}"
-	}
-	return "\n  }"
+// values adds a section that has what show makes of each key and its value.
+func (w *indexWriter) values(
+	title string, count int, at func(i int) (string, meta.Value), show func(string, meta.Value) meta.Value,
+) {
+	members, err := pagedtext.Values(count, func(dst []byte, i int) []byte {
+		key, _ := at(i)
+		return w.appendKey(dst, i, key)
+	}, func(i int) meta.Value { return show(at(i)) })
+	w.section(title, members, err)
 }
 
-func appendType(dst []byte, _ string, v meta.Value) ([]byte, error) {
-	return text.AppendJSON(dst, v.Type()), nil
-}
+func typeOf(_ string, v meta.Value) meta.Value { return meta.Of(v.Type()) }
 
-func appendValue(dst []byte, key string, v meta.Value) ([]byte, error) {
+// inlined replaces a long array by a pointer to its file.
+func inlined(key string, v meta.Value) meta.Value {
 	list, long := LongArray(v)
 	if !long {
-		return v.AppendJSON(dst)
+		return v
 	}
-	dst = fmt.Appendf(dst, `{"count": %d, "file": `, list.Len())
-	return append(text.AppendJSON(dst, ArraysName+"/"+ArrayName(key)), '}'), nil
+	file := text.AppendJSON(nil, ArraysName+"/"+ArrayName(key))
+	return meta.OfRawJSON(fmt.Sprintf(`{"count": %d, "file": %s}`, list.Len(), file))
 }
 
 func appendTensor(dst []byte, t *tensor.Tensor, file string) (_ []byte, err error) {
@@ -131,60 +128,39 @@ func appendTensor(dst []byte, t *tensor.Tensor, file string) (_ []byte, err erro
 	return append(dst, '}'), nil
 }
 
-// jsonNames stands in for the keys and tensor names that JSON cannot hold, those that are not UTF-8.
-type jsonNames struct {
-	shown map[string]string
-	// originals leads from what is shown back to the true names.
-	originals meta.Map
-}
-
-func newJSONNames(c *tensor.Container) *jsonNames {
-	names := &jsonNames{shown: map[string]string{}}
-	taken := func(name string) bool {
-		_, isKey := c.Metadata.Lookup(name)
-		_, isTensor := c.Tensor(name)
-		_, isStandIn := names.originals.Lookup(name)
-		return isKey || isTensor || isStandIn
-	}
-	add := func(name string) {
-		if utf8.ValidString(name) || names.shown[name] != "" {
-			return
-		}
-		shown := text.PercentEncode(name)
-		for taken(shown) {
-			shown = text.PercentEncode(shown)
-		}
-		names.shown[name] = shown
-		names.originals.Set(shown, meta.Of(name))
-	}
+// namesNotInUTF8 returns the keys and tensor names that JSON cannot hold, each once.
+func namesNotInUTF8(c *tensor.Container) (names []string) {
 	for key := range c.Metadata.All() {
-		add(key)
+		if !utf8.ValidString(key) {
+			names = append(names, key)
+		}
 	}
 	for _, t := range c.Tensors {
-		add(t.Name)
+		if _, isKey := c.Metadata.Lookup(t.Name); !isKey && !utf8.ValidString(t.Name) {
+			names = append(names, t.Name)
+		}
 	}
 	return names
 }
 
-func (n *jsonNames) appendKey(dst []byte, i int, name string) []byte {
-	if shown, ok := n.shown[name]; ok {
-		name = shown
+// standIn encodes such a name until it is no other's. Encoding is one to one, so no two get the same.
+func (w *indexWriter) standIn(name string) string {
+	for {
+		name = text.PercentEncode(name)
+		_, isKey := w.Metadata.Lookup(name)
+		if _, isTensor := w.Tensor(name); !isKey && !isTensor {
+			return name
+		}
 	}
-	dst = append(dst, separator(i, itemIndent)...)
-	return append(text.AppendJSON(dst, name), ": "...)
 }
 
-type appender func(dst []byte, key string, v meta.Value) ([]byte, error)
-
-func (n *jsonNames) appendSection(dst []byte, title string, items meta.Map, value appender) (_ []byte, err error) {
-	dst = fmt.Appendf(dst, ",\n  %q: {", title)
-	i := 0
-	for key, v := range items.All() {
-		dst, err = value(n.appendKey(dst, i, key), key, v)
-		if err != nil {
-			return nil, err
-		}
-		i++
+// appendKey starts the line of member i of a section.
+func (w *indexWriter) appendKey(dst []byte, i int, name string) []byte {
+	if !utf8.ValidString(name) {
+		name = w.standIn(name)
 	}
-	return append(dst, closing(i)...), nil
+	if i > 0 {
+		dst = append(dst, ',')
+	}
+	return append(text.AppendJSON(append(dst, "\n    "...), name), ": "...)
 }

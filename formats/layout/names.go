@@ -29,7 +29,7 @@ func Stem(name string) string {
 	if name == "" {
 		return "%"
 	}
-	stem := text.PercentEncode(name)
+	stem := text.PercentEncode(name[:min(len(name), maxStem+2*utf8.UTFMax)]) // the rest is cut anyway
 	if len(stem) <= maxStem {
 		return stem
 	}

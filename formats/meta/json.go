@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,14 +17,19 @@ import (
 // AppendJSON appends the value on one line, losing nothing: a float is the shortest text that
 // reads back the same in its own type, NaN and the infinities are strings, and a string that is
 // not UTF-8 is {"base64": "..."}. It fails only when a lazy array cannot be read.
-func (v Value) AppendJSON(dst []byte) ([]byte, error) {
+// Unless the value [Value.IsShort], that may take gigabytes; package layout streams it.
+func (v Value) AppendJSON(dst []byte) ([]byte, error) { return v.appendStart(dst, math.MaxInt) }
+
+// appendStart may leave out whatever would come after the first bytes of dst, as many as limit.
+func (v Value) appendStart(dst []byte, limit int) ([]byte, error) {
+	start := v.text[:min(len(v.text), limit)]
 	switch {
 	case v.kind == Array:
-		return v.list.appendJSON(dst)
+		return v.list.appendStart(dst, limit)
 	case v.kind == String && utf8.ValidString(v.text):
-		return text.AppendJSON(dst, v.text), nil
+		return text.AppendJSON(dst, start), nil
 	case v.kind == String:
-		dst = base64.StdEncoding.AppendEncode(append(dst, `{"base64": "`...), []byte(v.text))
+		dst = base64.StdEncoding.AppendEncode(append(dst, `{"base64": "`...), []byte(start))
 		return append(dst, `"}`...), nil
 	case v.kind == Bool:
 		return strconv.AppendBool(dst, v.bits != 0), nil
@@ -38,7 +44,18 @@ func (v Value) AppendJSON(dst []byte) ([]byte, error) {
 	case v.text == "":
 		return append(dst, "null"...), nil
 	}
-	return append(dst, v.text...), nil
+	return append(dst, start...), nil
+}
+
+// OfRawJSON returns the value of the kind JSON that is written exactly so. The caller vouches for the text.
+func OfRawJSON(json string) Value { return Value{text: json} }
+
+// RawJSON returns the text of a value of the kind JSON, other than null.
+func (v Value) RawJSON() string {
+	if v.kind != JSON {
+		return ""
+	}
+	return v.text
 }
 
 // MarshalJSON is [Value.AppendJSON] for the JSON packages.
@@ -58,16 +75,16 @@ func appendFloat(dst []byte, f float64, bits int) []byte {
 	return strconv.AppendFloat(dst, f, 'g', -1, bits)
 }
 
-func (l *List) appendJSON(dst []byte) ([]byte, error) {
+func (l *List) appendStart(dst []byte, limit int) ([]byte, error) {
 	dst = append(dst, '[')
 	separator := ""
 	for v, err := range l.All() {
 		if err != nil {
 			return nil, err
 		}
-		dst, err = v.AppendJSON(append(dst, separator...))
-		if err != nil {
-			return nil, err
+		dst, err = v.appendStart(append(dst, separator...), limit)
+		if err != nil || len(dst) > limit {
+			return dst, err
 		}
 		separator = ", "
 	}
@@ -78,7 +95,7 @@ func (l *List) appendJSON(dst []byte) ([]byte, error) {
 // U64; another number is an F64; what has no kind of its own, such as an object, stays JSON.
 func FromJSON(json []byte) (Value, error) {
 	if !jsontext.Value(json).IsValid(jsontext.AllowDuplicateNames(true)) {
-		return Value{}, fmt.Errorf("%q is not JSON", text.Shorten(string(json), 40))
+		return Value{}, fmt.Errorf("%q is not JSON", text.Shorten(string(json[:min(len(json), 200)]), 40))
 	}
 	dec := jsonDecoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(json), jsontext.AllowDuplicateNames(true))}
 	return dec.value()
@@ -86,9 +103,18 @@ func FromJSON(json []byte) (Value, error) {
 
 var errTooManyElements = fmt.Errorf("arrays hold more than the limit of %d entries", MaxHeldElements)
 
+// ErrLongObjects refuses more than [MaxObjectBytes].
+var ErrLongObjects = fmt.Errorf("JSON objects are longer together than the limit of %d MiB", MaxObjectBytes>>20)
+
+// unquote holds a long string only once.
+func unquote(quoted []byte) (Value, error) {
+	s, err := jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
+	return Of(unsafe.String(unsafe.SliceData(s), len(s))), err
+}
+
 type jsonDecoder struct {
 	*jsontext.Decoder
-	elements int
+	elements, rawBytes int
 }
 
 func (dec *jsonDecoder) value() (Value, error) {
@@ -105,9 +131,11 @@ func (dec *jsonDecoder) value() (Value, error) {
 	case 't', 'f':
 		return Of(raw.Kind() == 't'), nil
 	case '"':
-		s, err := jsontext.AppendUnquote(nil, raw)
-		return Of(string(s)), err
+		return unquote(raw)
 	case '0':
+		if len(raw) > MaxObjectBytes {
+			break
+		}
 		if n, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
 			return Of(n), nil
 		}
@@ -117,6 +145,10 @@ func (dec *jsonDecoder) value() (Value, error) {
 		if f, err := strconv.ParseFloat(string(raw), 64); err == nil && bytes.ContainsAny(raw, ".eE") {
 			return Of(f), nil
 		}
+	}
+	dec.rawBytes += len(raw)
+	if dec.rawBytes > MaxObjectBytes {
+		return Value{}, ErrLongObjects
 	}
 	raw = raw.Clone()
 	err = raw.Compact()

@@ -17,6 +17,8 @@ const (
 	MaxDepth = 64
 	// MaxHeldElements is the most array elements that are decoded into memory. Lazy arrays have no limit.
 	MaxHeldElements = 1 << 21
+	// MaxObjectBytes bounds the values that stay JSON. They are held escaped, which may take six times as much.
+	MaxObjectBytes = 32 << 20
 )
 
 // A List is the elements of an array value.

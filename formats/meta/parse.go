@@ -77,8 +77,7 @@ func (p *parser) value(t Type) (Value, error) {
 	case t.kind == JSON:
 		return FromJSON(raw)
 	case t.kind == String && raw.Kind() == '"':
-		s, err := jsontext.AppendUnquote(nil, raw)
-		return Of(string(s)), err
+		return unquote(raw)
 	case t.kind == String && raw.Kind() == '{':
 		return decodeBase64(raw)
 	case t.kind == String, t.kind == Array:
@@ -157,6 +156,9 @@ func (t *textPages) Page(first, count int) ([]Value, error) {
 	}
 	return page, err
 }
+
+// TextBytes implements [TextPager].
+func (t *textPages) TextBytes(first int) int { return len(t.texts[first/PageLen]) }
 
 func decodeBase64(text []byte) (Value, error) {
 	var object struct {

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"fmt"
+	"unicode/utf8"
 
 	"modelfs/internal/text"
 )
@@ -15,14 +16,9 @@ func (v Value) Preview(limit int) (string, error) {
 		length = fmt.Sprintf(" (%d bytes)", len(s))
 	}
 	if list, ok := v.List(); ok && list.Len() > 0 {
-		page, err := list.Page(0)
-		if err != nil {
-			return "", err
-		}
-		start = NewArray(list.elem, page[:min(len(page), limit)])
 		length = fmt.Sprintf(" (%d entries)", list.Len())
 	}
-	encoded, err := start.AppendJSON(nil)
+	encoded, err := start.appendStart(nil, utf8.UTFMax*(limit+2))
 	if whole := string(encoded); text.Shorten(whole, limit) == whole {
 		return whole, err
 	}

@@ -3,18 +3,21 @@ package safetensors
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
-	"modelfs/formats/internal/jsonheader"
+	"modelfs/formats/internal/pagedtext"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 const (
@@ -27,8 +30,9 @@ const (
 // An entry is a tensor as it will be stored.
 type entry struct {
 	*tensor.Tensor
-	dtype string
-	bytes blob.Blob
+	dtype  string
+	bytes  blob.Blob
+	offset int64
 }
 
 func (e entry) alignment() int64 { return max(bitsPerValue(e.dtype)/8, 1) }
@@ -50,30 +54,44 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if !aligned(entries) { // the format has no padding, so the widest types must go first
 		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(b.alignment(), a.alignment()) })
 	}
-	header, err := appendMetadata(append(make([]byte, jsonheader.LengthBytes), '{'), c)
-	if err != nil {
-		return nil, err
-	}
 	parts := make([]blob.Blob, 1, 1+len(entries))
 	var offset int64
-	for _, e := range entries {
-		header = e.appendTo(header, offset)
+	for i, e := range entries {
+		entries[i].offset = offset
 		parts = append(parts, e.bytes)
 		offset += e.bytes.Size()
 	}
-	header = append(header, '}')
-	for len(header)%headerAlignment != 0 {
-		header = append(header, ' ')
+	var err error
+	parts[0], err = header(c, entries)
+	if err != nil {
+		return nil, err
 	}
-	length := len(header) - jsonheader.LengthBytes
-	if length > maxWrittenHeader {
-		return nil, fmt.Errorf("the header would take %d bytes, and the safetensors library opens none above %d",
-			length, maxWrittenHeader)
-	}
-	binary.LittleEndian.PutUint64(header, uint64(length))
-	parts[0] = blob.Bytes(header)
 	return blob.Concat(parts...), nil
 }
+
+// header is rendered as it is read, so that a view holds no copy of the names and metadata.
+func header(c *tensor.Container, entries []entry) (blob.Blob, error) {
+	metadata, err := metadataMember(c)
+	if err != nil {
+		return nil, err
+	}
+	table, err := pagedtext.Items(len(entries), func(dst []byte, i int) ([]byte, error) {
+		return entries[i].appendTo(appendKey(dst, i > 0 || metadata.Size() > 0, entries[i].Name)), nil
+	}, nil)
+	if err != nil {
+		return nil, err
+	}
+	json := blob.Concat(blob.Bytes("{"), metadata, table, blob.Bytes("}"))
+	length := whole.RoundUp(json.Size(), headerAlignment)
+	if length > maxWrittenHeader {
+		return nil, errLongHeader
+	}
+	padding := blob.Bytes(strings.Repeat(" ", int(length-json.Size())))
+	return blob.Concat(blob.Bytes(binary.LittleEndian.AppendUint64(nil, uint64(length))), json, padding), nil
+}
+
+var errLongHeader = fmt.Errorf("the header would take more than %d bytes, the most that the safetensors library opens",
+	maxWrittenHeader)
 
 func newEntry(t *tensor.Tensor) (entry, error) {
 	if !utf8.ValidString(t.Name) {
@@ -85,7 +103,7 @@ func newEntry(t *tensor.Tensor) (entry, error) {
 	data, err := t.Data()
 	if err != nil {
 		if bitsPerValue(t.DType) == 6 && t.RawIsComplete() && 8*t.Raw.Size() == 6*t.Elements() {
-			return entry{t, t.DType, t.Raw}, nil
+			return entry{Tensor: t, dtype: t.DType, bytes: t.Raw}, nil
 		}
 		return entry{}, err
 	}
@@ -98,7 +116,7 @@ func newEntry(t *tensor.Tensor) (entry, error) {
 	if bitsPerValue(data.Type.Name) == 0 {
 		return entry{}, fmt.Errorf("tensor %q is %s, a type that safetensors does not have", t.Name, data.Type.Name)
 	}
-	return entry{t, data.Type.Name, data.Blob}, nil
+	return entry{Tensor: t, dtype: data.Type.Name, bytes: data.Blob}, nil
 }
 
 // isPlain reports whether data is the tensor in its own type, and one that the format can hold.
@@ -120,10 +138,10 @@ func aligned(entries []entry) bool {
 	return true
 }
 
-func (e entry) appendTo(dst []byte, offset int64) []byte {
-	dst = append(appendKey(dst, e.Name), `{"dtype":"`...)
+func (e entry) appendTo(dst []byte) []byte {
+	dst = append(dst, `{"dtype":"`...)
 	dst = appendSizes(append(append(dst, e.dtype...), `","shape":`...), e.Shape...)
-	dst = appendSizes(append(dst, `,"data_offsets":`...), offset, offset+e.bytes.Size())
+	dst = appendSizes(append(dst, `,"data_offsets":`...), e.offset, e.offset+e.bytes.Size())
 	return append(dst, '}')
 }
 
@@ -138,9 +156,9 @@ func appendSizes(dst []byte, sizes ...int64) []byte {
 	return append(dst, ']')
 }
 
-// appendKey starts a member of the object that dst ends in.
-func appendKey(dst []byte, key string) []byte {
-	if dst[len(dst)-1] != '{' {
+// appendKey starts a member of an object.
+func appendKey(dst []byte, followsAnother bool, key string) []byte {
+	if followsAnother {
 		dst = append(dst, ',')
 	}
 	return append(appendString(dst, key), ':')
@@ -152,32 +170,54 @@ func appendString(dst []byte, s string) []byte {
 	return dst
 }
 
-func appendMetadata(dst []byte, c *tensor.Container) ([]byte, error) {
+func metadataMember(c *tensor.Container) (blob.Blob, error) {
 	if c.Metadata.Len() == 0 {
-		return dst, nil
+		return blob.Zeros(0), nil
 	}
-	dst = append(appendKey(dst, metadataKey), '{')
+	start := append(appendKey(nil, false, metadataKey), '{')
 	// Version 4 of transformers refuses a file that has metadata but names no framework.
 	if _, named := c.Metadata.Lookup(frameworkKey); !named && c.Format != Name {
-		dst = appendString(appendKey(dst, frameworkKey), "pt")
+		start = append(appendString(appendKey(start, false, frameworkKey), "pt"), ',')
 	}
-	for key, value := range c.Metadata.All() {
-		if !utf8.ValidString(key) {
-			return nil, fmt.Errorf("metadata key %q is not UTF-8, which safetensors requires", key)
-		}
-		text, err := asText(value)
-		if err != nil {
-			return nil, fmt.Errorf("metadata key %q: %w", key, err)
-		}
-		dst = appendString(appendKey(dst, key), text)
+	texts, err := asTexts(c.Metadata)
+	if err != nil {
+		return nil, err
 	}
-	return append(dst, '}'), nil
+	members, err := pagedtext.Items(len(texts), func(dst []byte, i int) ([]byte, error) {
+		key, _ := c.Metadata.At(i)
+		dst = appendKey(dst, i > 0, key)
+		if meta.Of(texts[i]).IsShort() {
+			dst = appendString(dst, texts[i])
+		}
+		return dst, nil
+	}, func(i int) (blob.Blob, error) {
+		if meta.Of(texts[i]).IsShort() {
+			return nil, nil
+		}
+		return pagedtext.String(texts[i], appendString), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return blob.Concat(blob.Bytes(start), members, blob.Bytes("}")), nil
 }
 
-func asText(value meta.Value) (string, error) {
-	if text, ok := value.Text(); ok && utf8.ValidString(text) {
-		return text, nil
+// asTexts returns each value as a string. It stops as soon as those cannot fit in a header.
+func asTexts(metadata meta.Map) (texts []string, _ error) {
+	left := int64(maxWrittenHeader)
+	for key, value := range metadata.All() {
+		if !utf8.ValidString(key) {
+			return nil, fmt.Errorf("metadata key %.100q is not UTF-8, which safetensors requires", key)
+		}
+		text, err := pagedtext.AsText(value, left)
+		if errors.Is(err, pagedtext.ErrTooLong) {
+			return nil, errLongHeader
+		}
+		if err != nil {
+			return nil, fmt.Errorf("metadata key %.100q: %w", key, err)
+		}
+		texts = append(texts, text)
+		left -= int64(len(text))
 	}
-	json, err := value.AppendJSON(nil)
-	return string(json), err
+	return texts, nil
 }

@@ -3,9 +3,10 @@ package text
 
 import (
 	"bytes"
+	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -19,18 +20,17 @@ func isActive(r rune) bool {
 
 // Printable returns s on one line, with control characters and invalid UTF-8 as Go escapes.
 func Printable(s string) string {
-	return replaceRunes(s, func(_ int, r rune, encoded string) string {
-		if !isActive(r) && utf8.ValidString(encoded) {
-			return encoded
-		}
-		quoted := strconv.QuoteToASCII(encoded)
-		return quoted[1 : len(quoted)-1]
-	})
+	return escapeRunes(s, func(_ int, r rune) bool { return r == invalid || isActive(r) },
+		func(dst []byte, encoded string) []byte {
+			start := len(dst)
+			dst = strconv.AppendQuoteToASCII(dst, encoded)
+			return append(dst[:start], dst[start+1:len(dst)-1]...)
+		})
 }
 
 // Shorten cuts s to at most limit characters, the last of which is then an ellipsis.
 func Shorten(s string, limit int) string {
-	if utf8.RuneCountInString(s) <= limit {
+	if utf8.RuneCountInString(s[:min(len(s), utf8.UTFMax*(limit+1))]) <= limit {
 		return s
 	}
 	return fmt.Sprintf("%.*s…", limit-1, s)
@@ -39,25 +39,29 @@ func Shorten(s string, limit int) string {
 // PercentEncode returns name as one harmless path component: with slashes, backslashes, percent
 // signs, control bytes, invalid UTF-8 and a leading dot or dash in upper-case hex.
 func PercentEncode(name string) string {
-	return replaceRunes(name, func(at int, r rune, encoded string) string {
-		switch {
-		case r < ' ', r == 0x7f, r == '/', r == '\\', r == '%', r == utf8.RuneError && len(encoded) == 1,
-			at == 0 && (r == '.' || r == '-'):
-			return fmt.Sprintf("%%%02X", encoded[0])
-		}
-		return encoded
+	return escapeRunes(name, func(at int, r rune) bool {
+		return r == invalid || r < ' ' || r == 0x7f || r == '/' || r == '\\' || r == '%' ||
+			at == 0 && (r == '.' || r == '-')
+	}, func(dst []byte, encoded string) []byte {
+		const digits = "0123456789ABCDEF"
+		return append(dst, '%', digits[encoded[0]>>4], digits[encoded[0]&15])
 	})
 }
 
-// replaceRunes maps each character or invalid byte of s, allocating only if one changes.
-func replaceRunes(s string, replace func(at int, r rune, encoded string) string) string {
-	var out strings.Builder
+// invalid stands for a byte that is not UTF-8.
+const invalid = -1
+
+// escapeRunes escapes the chosen characters and invalid bytes of s, allocating only if there are any.
+func escapeRunes(s string, chosen func(at int, r rune) bool, escape func(dst []byte, encoded string) []byte) string {
+	var out []byte
 	copied := 0
 	for at := 0; at < len(s); {
 		r, size := utf8.DecodeRuneInString(s[at:])
-		if with := replace(at, r, s[at:at+size]); len(with) != size {
-			out.WriteString(s[copied:at])
-			out.WriteString(with)
+		if r == utf8.RuneError && size == 1 {
+			r = invalid
+		}
+		if chosen(at, r) {
+			out = escape(append(out, s[copied:at]...), s[at:at+size])
 			copied = at + size
 		}
 		at += size
@@ -65,7 +69,7 @@ func replaceRunes(s string, replace func(at int, r rune, encoded string) string)
 	if copied == 0 {
 		return s
 	}
-	return out.String() + s[copied:]
+	return string(append(out, s[copied:]...))
 }
 
 // AppendJSON appends s as a JSON string. Invalid UTF-8 becomes U+FFFD.
@@ -78,13 +82,12 @@ func AppendJSON(dst []byte, s string) []byte {
 // InertJSON escapes the control characters that JSON allows in strings but a terminal acts on.
 func InertJSON(json []byte) []byte {
 	survivesJSON := func(r rune) bool { return r >= 0x7f && isActive(r) }
-	if !bytes.ContainsFunc(json, survivesJSON) {
+	if !slices.ContainsFunc(json, func(c byte) bool { return c >= 0x7f }) || !bytes.ContainsFunc(json, survivesJSON) {
 		return json
 	}
-	return []byte(replaceRunes(string(json), func(_ int, r rune, encoded string) string {
-		if survivesJSON(r) {
-			return fmt.Sprintf(`\u%04x`, r)
-		}
-		return encoded
-	}))
+	return []byte(escapeRunes(string(json), func(_ int, r rune) bool { return survivesJSON(r) },
+		func(dst []byte, encoded string) []byte {
+			r, _ := utf8.DecodeRuneInString(encoded)
+			return hex.AppendEncode(append(dst, `\u`...), []byte{byte(r >> 8), byte(r)})
+		}))
 }

@@ -58,7 +58,7 @@ func Open(file blob.Blob) (dec *Decoder, dataStart int64, err error) {
 // A Decoder reads JSON piece by piece. It leaves repeated keys to its caller, who has a map anyway.
 type Decoder struct {
 	*jsontext.Decoder
-	arrayBytes int
+	arrayBytes, objectBytes int
 }
 
 // NewDecoder returns a decoder of text.
@@ -184,6 +184,12 @@ func (d *Decoder) Into(metadata *meta.Map, key string) error {
 	}
 	if d.arrayBytes > MaxArrayBytes {
 		return fmt.Errorf("the arrays in the metadata are longer than the limit of %d bytes", MaxArrayBytes)
+	}
+	if raw.Kind() == '{' {
+		d.objectBytes += len(raw)
+	}
+	if d.objectBytes > meta.MaxObjectBytes {
+		return meta.ErrLongObjects
 	}
 	value, err := meta.FromJSON(raw)
 	if err != nil {
