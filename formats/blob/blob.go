@@ -76,6 +76,16 @@ func Resident(b Blob) int64 {
 	return 0
 }
 
+// Holding returns b, for which [Resident] counts so many more bytes that it keeps on the heap.
+func Holding(b Blob, bytes int64) Blob { return holding{b, bytes} }
+
+type holding struct {
+	Blob
+	bytes int64
+}
+
+func (h holding) resident() int64 { return h.bytes + Resident(h.Blob) }
+
 // Bytes is a blob held in memory. It must not be modified once it is in use.
 type Bytes []byte
 

@@ -88,18 +88,19 @@ func (m *Map) Delete(key string) {
 // Resident estimates the bytes that m holds on the heap, for caches that keep a budget.
 func (m Map) Resident() (total int64) {
 	for key, v := range m.entries().values {
-		total += int64(len(key)) + int64(unsafe.Sizeof(v)) + v.resident()
+		total += int64(len(key)) + int64(unsafe.Sizeof(v)) + v.Resident()
 	}
 	return total
 }
 
-func (v Value) resident() int64 {
+// Resident is [Map.Resident] for one value.
+func (v Value) Resident() int64 {
 	total := int64(unsafe.Sizeof(v)) + int64(len(v.text))
 	if v.list != nil {
 		const bytesPerList = 160 // with its pager
 		total += bytesPerList
 		for _, element := range v.list.held {
-			total += element.resident()
+			total += element.Resident()
 		}
 	}
 	return total

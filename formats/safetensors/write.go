@@ -199,7 +199,7 @@ func metadataMember(c *tensor.Container) (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	return blob.Concat(blob.Bytes(start), members, blob.Bytes("}")), nil
+	return blob.Concat(blob.Bytes(start), blob.Holding(members, members.Size()), blob.Bytes("}")), nil
 }
 
 // asTexts returns each value as a string. It stops as soon as those cannot fit in a header.

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 
 	"modelfs/formats/blob"
@@ -115,14 +114,12 @@ func (f *diskFile) Lend(off int64, n int) ([]byte, blob.Loan) {
 	if !f.local || !h.use() {
 		return nil, nil
 	}
-	h.mapOnce.Do(func() {
-		h.mapping, _ = mmap.MapRegion(h.file, int(f.Size()), mmap.RDONLY, 0, 0) // on failure, pread will do
-	})
-	if h.mapping == nil {
+	lent := h.lend(off, n)
+	if lent == nil {
 		h.release()
 		return nil, nil
 	}
-	return h.mapping[off:][:n:n], h
+	return lent, h
 }
 
 func (f *diskFile) unhold() { f.unheld.Do(f.handle.release) }
@@ -141,7 +138,7 @@ type handle struct {
 	users atomic.Int64
 
 	mapOnce sync.Once
-	mapping mmap.MMap
+	mapping
 }
 
 // use adds a user, unless the last one has left.
@@ -157,6 +154,9 @@ func (h *handle) use() bool {
 // Return implements [blob.Loan].
 func (h *handle) Return() error {
 	defer h.release()
+	if h.lost.Load() {
+		return storageError(h.of.path, blob.ErrFault)
+	}
 	return storageError(h.of.path, h.of.check(h.fd))
 }
 
@@ -164,8 +164,6 @@ func (h *handle) release() {
 	if h.users.Add(-1) > 0 {
 		return
 	}
-	if h.mapping != nil {
-		_ = h.mapping.Unmap() // fails only for a range that is not mapped
-	}
+	h.unmap()
 	h.file.Close()
 }

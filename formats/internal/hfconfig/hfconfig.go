@@ -22,6 +22,9 @@ const (
 	Name = "config.json"
 	// maxBytes leaves room for a line on each of 100,000 layers.
 	maxBytes = 16 << 20
+	// maxObjects and maxTokens bound the memory: an object takes 300 bytes, and anything else about 50.
+	maxObjects = 1 << 18
+	maxTokens  = 1 << 21
 )
 
 var likePython = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -56,11 +59,8 @@ func Read(folder source.Store, name string) (File, error) {
 
 // Parse returns the values of a JSON object. NaN and the infinities become empty lists.
 func Parse(object []byte) (Settings, error) {
-	if len(object) > maxBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxBytes>>20)
-	}
 	var value any
-	if err := json.Unmarshal(strict(object), &value, likePython); err != nil {
+	if err := Unmarshal(object, &value); err != nil {
 		return nil, err
 	}
 	settings, ok := value.(map[string]any)
@@ -68,6 +68,36 @@ func Parse(object []byte) (Settings, error) {
 		return nil, errors.New("it is not a JSON object")
 	}
 	return settings, nil
+}
+
+// Unmarshal is [Parse] for any JSON text and Go value.
+func Unmarshal(text []byte, into any) error {
+	if len(text) > maxBytes {
+		return fmt.Errorf("it is larger than the limit of %d MiB", maxBytes>>20)
+	}
+	text = strict(text)
+	if isCrowded(text) {
+		return fmt.Errorf("it has more than the limit of %d objects, or of %d names, values and brackets",
+			maxObjects, maxTokens)
+	}
+	return json.Unmarshal(text, into, likePython)
+}
+
+func isCrowded(text []byte) bool {
+	if len(text) <= maxObjects {
+		return false
+	}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(text), likePython)
+	for objects, tokens := 0, 0; objects <= maxObjects && tokens <= maxTokens; tokens++ {
+		token, err := dec.ReadToken()
+		if err != nil { // the end, or a fault that decoding will meet too
+			return false
+		}
+		if token.Kind() == '{' {
+			objects++
+		}
+	}
+	return true
 }
 
 // A Field is a member of a JSON object.

@@ -71,14 +71,16 @@ func Elements(list *meta.List, first, separator string) (blob.Blob, error) {
 			continue
 		}
 		values, err := list.Page(page)
-		if err == nil {
-			long[page], err = Values(len(values),
-				func(dst []byte, i int) []byte { return lead(dst, page+i == 0) },
-				func(i int) meta.Value { return values[i] })
-		}
 		if err != nil {
 			return nil, err
 		}
+		text, err := Values(len(values),
+			func(dst []byte, i int) []byte { return lead(dst, page+i == 0) },
+			func(i int) meta.Value { return values[i] })
+		if err != nil {
+			return nil, err
+		}
+		long[page] = blob.Holding(text, meta.ArrayOf(values).Resident())
 	}
 	parts, err := measure(len(long), func(dst []byte, page int) ([]byte, error) {
 		if long[page] != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -43,11 +44,10 @@ func (t token) isAdded() bool { return t.kind == controlToken || t.kind == userT
 
 // appendMember starts a line of a JSON array or object with a token's or a merge's text.
 func appendMember(dst []byte, s string) ([]byte, error) {
-	dst, notUTF8 := jsontext.AppendQuote(append(dst, ",\n"...), s)
-	if notUTF8 != nil || s == "" || len(s) > maxTokenBytes {
+	if s == "" || len(s) > maxTokenBytes || !utf8.ValidString(s) {
 		return nil, errUndetermined
 	}
-	return dst, nil
+	return jsontext.AppendQuote(append(dst, ",\n"...), s)
 }
 
 type vocabularyLists struct{ tokens, kinds, merges *meta.List }

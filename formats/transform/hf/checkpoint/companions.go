@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/source"
@@ -193,7 +191,7 @@ func (c *collector) addTokenizerFolders(modelType string) {
 // addModules adds the steps that sentence-transformers runs after the model, such as its pooling.
 func (c *collector) addModules() {
 	var modules []hfconfig.Settings
-	_ = json.Unmarshal(c.textOf("modules.json"), &modules) // a damaged list refers to nothing
+	_ = hfconfig.Unmarshal(c.textOf("modules.json"), &modules) // a damaged list refers to nothing
 	for _, module := range modules {
 		c.addModule(path.Clean(module.String("path")), module["type"])
 	}

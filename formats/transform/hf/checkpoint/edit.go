@@ -22,6 +22,8 @@ const (
 	newKeyPrefix = "config."
 	templateKey  = "chat_template"
 	templateFile = "chat_template.jinja"
+	// maxKeyPrefix bounds the name of an object whose keys can be edited, since each of them repeats it.
+	maxKeyPrefix = 256
 )
 
 // settingFiles have the keys that can be edited. A key that both have is changed in both, since
@@ -36,7 +38,7 @@ func Keys(folder source.Store) ([]string, error) {
 	walk = func(prefix string, object hfconfig.Settings, depth int) {
 		for key := range object {
 			keys = append(keys, prefix+key)
-			if depth < maxDepth {
+			if depth < maxDepth && len(prefix)+len(key) < maxKeyPrefix {
 				walk(prefix+key+".", object.Object(key), depth+1)
 			}
 		}
