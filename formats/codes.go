@@ -44,8 +44,8 @@ func checkMembers(c *tensor.Container, output Format) error {
 			continue
 		}
 		origin := Of(c)
-		if weight.Parts != nil {
-			origin = Of(weight.Parts)
+		if parts := weight.Components(); parts != nil {
+			origin = Of(parts)
 		}
 		if origin.Runtime != output.Runtime {
 			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+

@@ -30,6 +30,7 @@ var version string
 var toolCommands []*cobra.Command
 
 func main() {
+	limitGarbage()
 	root := newRootCommand()
 	if filepath.Base(os.Args[0]) == mountHelperName {
 		root = newMountHelperCommand()

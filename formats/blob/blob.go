@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unsafe"
 )
 
 // A Blob is immutable bytes with random access. [bytes.Reader] and [io.SectionReader] are blobs.
@@ -63,6 +64,17 @@ func Fill(b Blob, p []byte, off int64) error {
 func ReadAll(b Blob) ([]byte, error) {
 	p := make([]byte, b.Size())
 	return p, Fill(b, p, 0)
+}
+
+// ReadUpTo returns the n bytes at off, which lies inside b or at its end, or as many as there are.
+func ReadUpTo(b Blob, off, n int64) ([]byte, error) {
+	return ReadAll(Slice(b, off, min(n, b.Size()-off)))
+}
+
+// Text is [ReadAll] as a string. Unlike a conversion, it does not hold a long text twice.
+func Text(b Blob) (string, error) {
+	p, err := ReadAll(b)
+	return unsafe.String(unsafe.SliceData(p), len(p)), err
 }
 
 // Reader returns a sequential reader of b.

@@ -16,6 +16,8 @@ const (
 type Cursor struct {
 	// Order is the byte order of numbers, little-endian at first.
 	Order binary.ByteOrder
+	// TextBytes counts what [Cursor.String] has returned.
+	TextBytes int64
 
 	blob   Blob
 	off    int64
@@ -130,6 +132,7 @@ func (c *Cursor) String(what string, declared uint64, limit int) string {
 	if c.err != nil {
 		return ""
 	}
+	c.TextBytes += int64(declared)
 	if declared <= maxWindow {
 		return string(c.Bytes(int(declared)))
 	}

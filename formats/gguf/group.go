@@ -72,7 +72,7 @@ func scaleFits(codes, scale *tensor.Tensor) bool {
 func joined(c *tensor.Container, codes, scale *tensor.Tensor) (weight *tensor.Tensor, err error) {
 	misfit := fmt.Errorf("%s, %s of shape %v, is neither one float nor one for each expert",
 		scale.Name, scale.DType, scale.Shape)
-	weight = tensor.Opaque(codes.Name, codes.DType, codes.Shape, codes.Raw, misfit)
+	weight = codes.WithoutValues(misfit)
 	if scaleFits(codes, scale) {
 		weight.DecodeFrom(codec.F32, scaledValues(codes, scale))
 	}
@@ -80,7 +80,7 @@ func joined(c *tensor.Container, codes, scale *tensor.Tensor) (weight *tensor.Te
 	if codes.Layout != "" {
 		weight.Layout += layoutOfCodes + codes.Layout
 	}
-	weight.Members, weight.Attrs = []*tensor.Tensor{codes, scale}, codes.Attrs
+	weight.Members = []*tensor.Tensor{codes, scale}
 	parts := []*tensor.Tensor{codes.Renamed("weight"), scale.Renamed("scale")}
 	weight.Parts, err = tensor.NewContainer(tensor.Container{Format: c.Format, Version: c.Version, Tensors: parts})
 	return weight, err

@@ -24,7 +24,7 @@ func LongArray(v meta.Value) (*meta.List, bool) {
 
 // Array returns a long array's file: JSON with one entry a line.
 func Array(list *meta.List) (blob.Blob, error) {
-	entries, err := pagedtext.Elements(list, "\n", ",\n")
+	entries, err := pagedtext.AsJSON().Elements(list, "\n", ",\n")
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (w *indexWriter) section(title string, members blob.Blob, err error) {
 func (w *indexWriter) values(
 	title string, count int, at func(i int) (string, meta.Value), show func(string, meta.Value) meta.Value,
 ) {
-	members, err := pagedtext.Values(count, func(dst []byte, i int) []byte {
+	members, err := pagedtext.AsJSON().Values(count, func(dst []byte, i int) []byte {
 		key, _ := at(i)
 		return w.appendKey(dst, i, key)
 	}, func(i int) meta.Value { return show(at(i)) })

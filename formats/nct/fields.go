@@ -67,9 +67,22 @@ func readFields(c *blob.Cursor, fields []field, into *meta.Map) {
 	}
 }
 
+// maxAllTextBytes bounds the strings of a file together.
+const maxAllTextBytes = 256 << 20
+
+var errTooMuchText = fmt.Errorf("the strings are longer together than the limit of %d MiB", maxAllTextBytes>>20)
+
+func readText(c *blob.Cursor, what string, limit int) string {
+	text := c.String(what, c.U64(), limit)
+	if c.TextBytes > maxAllTextBytes {
+		c.Failf("%w", errTooMuchText)
+	}
+	return text
+}
+
 func readValue(c *blob.Cursor, f field) meta.Value {
 	if f.kind == meta.String {
-		return meta.Of(c.String(f.name, c.U64(), maxTextBytes))
+		return meta.Of(readText(c, f.name, maxTextBytes))
 	}
 	bits := c.Uint(f.kind.Size())
 	if f.kind == meta.Bool && bits > 1 {

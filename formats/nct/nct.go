@@ -66,7 +66,9 @@ func Parse(in source.Input) (*tensor.Container, error) {
 		{"metadata", r.metadataSection},
 	}
 	for i, section := range sections {
+		earlier := r.TextBytes
 		r.Cursor = blob.NewCursor(blob.Slice(in.Blob, 0, bounds[i+1]), bounds[i])
+		r.TextBytes = earlier
 		section.read()
 		if r.Err() != nil {
 			return nil, fmt.Errorf("%s section: %w", section.name, r.Err())
@@ -157,7 +159,7 @@ func (r *reader) tensorSection() {
 }
 
 func (r *reader) tensor() {
-	name := r.String("a tensor's name", r.U64(), tensor.MaxNameBytes)
+	name := readText(r.Cursor, "a tensor's name", tensor.MaxNameBytes)
 	rank := r.U64()
 	if rank > tensor.MaxRank {
 		r.Failf("tensor %.100q has rank %d, above the limit of %d", name, rank, tensor.MaxRank)
@@ -206,7 +208,7 @@ func (r *reader) metadataSection() {
 		r.Failf("%d extra keys are more than the limit of %d", pairs, tensor.MaxKeys)
 	}
 	for ; pairs > 0 && r.Err() == nil; pairs-- {
-		key := extraPrefix + r.String("an extra key", r.U64(), tensor.MaxNameBytes-len(extraPrefix))
+		key := extraPrefix + readText(r.Cursor, "an extra key", tensor.MaxNameBytes-len(extraPrefix))
 		r.container.Metadata.Set(key, readValue(r.Cursor, field{key, meta.String}))
 	}
 }

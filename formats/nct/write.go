@@ -9,9 +9,9 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/pagedtext"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
@@ -190,7 +190,7 @@ func (e *encoder) codebookSection(metadata fieldSource) blob.Blob {
 
 func (e *encoder) metadataSection(from fieldSource) blob.Blob {
 	e.fields(from, "", nil, modelFields...)
-	extra := map[string]meta.Value{}
+	extra, left := map[string]meta.Value{}, int64(maxAllTextBytes)
 	for key, value := range from.metadata.All() {
 		if from.taken[key] {
 			continue
@@ -203,14 +203,17 @@ func (e *encoder) metadataSection(from fieldSource) blob.Blob {
 		if len(extraPrefix+name) > tensor.MaxNameBytes {
 			e.failf("metadata key %.100q is too long to be an extra key", key)
 		}
-		if text, ok := value.Text(); !ok || !utf8.ValidString(text) {
-			json, err := value.AppendJSON(nil)
-			if err != nil {
-				e.failf("metadata key %q: %w", key, err)
-			}
-			value = meta.Of(string(json))
+		text, err := pagedtext.AsText(value, min(left, maxTextBytes))
+		if errors.Is(err, pagedtext.ErrTooLong) {
+			err = fmt.Errorf("it is longer than the limit of %d bytes, or of %d for all strings",
+				maxTextBytes, maxAllTextBytes)
 		}
-		extra[name] = value
+		if err != nil {
+			e.failf("metadata key %.100q: %w", key, err)
+			break
+		}
+		extra[name] = meta.Of(text)
+		left -= int64(len(name) + len(text))
 	}
 	e.count(int64(len(extra)))
 	for _, name := range slices.Sorted(maps.Keys(extra)) {

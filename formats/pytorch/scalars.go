@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
@@ -86,7 +87,7 @@ func scalarOf(value any) (meta.Value, error) {
 	}
 	data, _ := bytesOf(value)
 	contents, err := data.read()
-	return meta.Of(string(contents)), err
+	return meta.Of(unsafe.String(unsafe.SliceData(contents), len(contents))), err // nothing else has them
 }
 
 // pickledBytes is a bytes object. Protocol 2 has none, and stores the text whose code points are its bytes.

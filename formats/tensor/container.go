@@ -65,7 +65,7 @@ func (t *Tensor) check() (elements int64, err error) {
 		return 0, fmt.Errorf("its name is longer than the limit of %d bytes", MaxNameBytes)
 	}
 	elements, err = CheckShape(t.Shape)
-	if err != nil || t.undecodable != nil {
+	if err != nil || t.data.Type == nil {
 		return elements, err
 	}
 	if want := t.data.Type.Size(elements); t.data.Size() != want {
@@ -86,6 +86,16 @@ func (c *Container) With(metadata meta.Map, tensors []*Tensor) (*Container, erro
 	changed := *c
 	changed.Metadata, changed.Tensors = metadata, tensors
 	return NewContainer(changed)
+}
+
+// Resident estimates the bytes that c holds on the heap, for caches that keep a budget.
+func (c *Container) Resident() int64 {
+	const bytesPerTensor = 400
+	total := c.Metadata.Resident()
+	for _, t := range c.Tensors {
+		total += int64((bytesPerTensor + len(t.Name) + 8*len(t.Shape)) * (1 + len(t.Members)))
+	}
+	return total
 }
 
 // Parameters returns the number of values in all tensors.

@@ -32,7 +32,7 @@ func (c *Container) Grouped(weights []*Tensor) (*Container, error) {
 	if len(weights) == 0 {
 		return c, nil
 	}
-	weightOf := map[*Tensor]*Tensor{}
+	weightOf := make(map[*Tensor]*Tensor, 2*len(weights))
 	for _, weight := range weights {
 		for _, member := range weight.Members {
 			weightOf[member] = weight
@@ -41,7 +41,7 @@ func (c *Container) Grouped(weights []*Tensor) (*Container, error) {
 	grouped := *c
 	grouped.fileOrder = c.Tensors
 	grouped.Tensors = nil
-	placed := map[*Tensor]bool{}
+	placed := make(map[*Tensor]bool, len(weights))
 	for _, t := range c.Tensors {
 		t = cmp.Or(weightOf[t], t)
 		if !placed[t] {

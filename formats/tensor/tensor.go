@@ -34,7 +34,9 @@ type Tensor struct {
 	Extra  []blob.Blob
 
 	// Parts holds the components of a composite encoding. It is nil for other tensors.
-	Parts *Container
+	// Where PartsOf is set, that makes them on demand instead; [Tensor.Components] knows both.
+	Parts   *Container
+	PartsOf func(*Tensor) *Container
 	// Members are the stored tensors that a grouped weight stands for, under their own names.
 	// The first is the main one, whose bytes are Raw.
 	Members []*Tensor
@@ -47,9 +49,17 @@ type Tensor struct {
 	// Attrs are further fields of the tensor's line in metadata.json, which its format's writer needs.
 	Attrs meta.Map
 
-	data        Data
-	undecodable error
+	// data has no Type if the values are unknown. Models have a million tensors, so every word here counts.
+	data Data
 }
+
+// unknown takes the place of the values that a tensor does not have.
+type unknown struct {
+	blob.Zeros
+	why error
+}
+
+func unknownData(why error) Data { return Data{Blob: unknown{why: why}} }
 
 // New returns a tensor that is stored plainly: raw is its values in typ, row-major and little-endian.
 // For any other storage, set the fields that differ and call [Tensor.DecodeFrom].
@@ -59,12 +69,19 @@ func New(name string, typ *codec.Type, shape []int64, raw blob.Blob) *Tensor {
 
 // Opaque returns a tensor whose values are unknown, for the reason given.
 func Opaque(name, dtype string, shape []int64, raw blob.Blob, why error) *Tensor {
-	return &Tensor{Name: name, DType: dtype, Shape: shape, Raw: raw, undecodable: why}
+	return &Tensor{Name: name, DType: dtype, Shape: shape, Raw: raw, data: unknownData(why)}
+}
+
+// WithoutValues returns a copy of t that is stored as t is, but whose values are unknown for the reason given.
+func (t *Tensor) WithoutValues(why error) *Tensor {
+	opaque := *t
+	opaque.data = unknownData(why)
+	return &opaque
 }
 
 // DecodeFrom says where the values of a tensor under construction come from, and returns t.
 func (t *Tensor) DecodeFrom(typ *codec.Type, values blob.Blob) *Tensor {
-	t.data, t.undecodable = Data{typ, values}, nil
+	t.data = Data{typ, values}
 	return t
 }
 
@@ -85,6 +102,14 @@ func (t *Tensor) InPlaceOf(dtype string) *Tensor {
 	return &placed
 }
 
+// Components returns the parts of a composite encoding or a grouped weight, and otherwise nil.
+func (t *Tensor) Components() *Container {
+	if t.PartsOf != nil {
+		return t.PartsOf(t)
+	}
+	return t.Parts
+}
+
 // Elements returns the number of values.
 func (t *Tensor) Elements() int64 {
 	n := int64(1)
@@ -101,8 +126,8 @@ func (t *Tensor) RawIsComplete() bool { return t.Layout == "" && len(t.Extra) ==
 // Data returns the values in the most compact encoding that needs nothing else. For most tensors
 // that is Raw. It fails, saying why, for a tensor that cannot be decoded.
 func (t *Tensor) Data() (Data, error) {
-	if t.undecodable != nil {
-		return Data{}, fmt.Errorf("tensor %q cannot be decoded: %w", t.Name, t.undecodable)
+	if absent, ok := t.data.Blob.(unknown); ok {
+		return Data{}, fmt.Errorf("tensor %q cannot be decoded: %w", t.Name, absent.why)
 	}
 	return t.data, nil
 }

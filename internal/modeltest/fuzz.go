@@ -66,8 +66,8 @@ func Exercise(t testing.TB, c *tensor.Container) {
 		if narrowed, err := each.As(codec.BF16); err == nil {
 			readEnds(narrowed)
 		}
-		if each.Parts != nil {
-			Exercise(t, each.Parts)
+		if parts := each.Components(); parts != nil {
+			Exercise(t, parts)
 		}
 	}
 }

@@ -12,6 +12,9 @@ import (
 	"modelfs/internal/text"
 )
 
+// AsJSON is the encoding of [JSON].
+func AsJSON() Encoding { return Encoding{meta.Value.AppendJSON, JSON} }
+
 // JSON returns what [meta.Value.AppendJSON] appends, for a value of any size.
 func JSON(v meta.Value) (blob.Blob, error) {
 	s, isText := v.Text()
@@ -21,7 +24,7 @@ func JSON(v meta.Value) (blob.Blob, error) {
 		json, err := v.AppendJSON(nil)
 		return blob.Bytes(json), err
 	case isList:
-		elements, err := Elements(list, "", ", ")
+		elements, err := AsJSON().Elements(list, "", ", ")
 		if err != nil {
 			return nil, err
 		}
@@ -39,68 +42,6 @@ func JSON(v meta.Value) (blob.Blob, error) {
 		return nil, err
 	}
 	return enclosed(`{"base64": "`, encoded, `"}`), nil
-}
-
-// Values returns the JSON of count values of any size. lead appends what comes before each.
-func Values(count int, lead func(dst []byte, i int) []byte, value func(i int) meta.Value) (blob.Blob, error) {
-	return Items(count, func(dst []byte, i int) ([]byte, error) {
-		if v := value(i); v.IsShort() {
-			return v.AppendJSON(lead(dst, i))
-		}
-		return lead(dst, i), nil
-	}, func(i int) (blob.Blob, error) {
-		if v := value(i); !v.IsShort() {
-			return JSON(v)
-		}
-		return nil, nil
-	})
-}
-
-// Elements returns the JSON of a list's elements, with first before them and a separator between them.
-// A page of the list that is not short stays decoded.
-func Elements(list *meta.List, first, separator string) (blob.Blob, error) {
-	lead := func(dst []byte, isFirst bool) []byte {
-		if isFirst {
-			return append(dst, first...)
-		}
-		return append(dst, separator...)
-	}
-	long := make([]blob.Blob, list.Pages())
-	for page := range long {
-		if list.PageIsShort(page) {
-			continue
-		}
-		values, err := list.Page(page)
-		if err != nil {
-			return nil, err
-		}
-		text, err := Values(len(values),
-			func(dst []byte, i int) []byte { return lead(dst, page+i == 0) },
-			func(i int) meta.Value { return values[i] })
-		if err != nil {
-			return nil, err
-		}
-		long[page] = blob.Holding(text, meta.ArrayOf(values).Resident())
-	}
-	parts, err := measure(len(long), func(dst []byte, page int) ([]byte, error) {
-		if long[page] != nil {
-			return dst, nil
-		}
-		values, err := list.Page(page)
-		for i := 0; i < len(values) && err == nil; i++ {
-			dst, err = values[i].AppendJSON(lead(dst, page+i == 0))
-		}
-		return dst, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	for page, text := range long {
-		if text != nil {
-			parts[page] = text
-		}
-	}
-	return blob.Concat(parts...), nil
 }
 
 // ErrTooLong is from [AsText].

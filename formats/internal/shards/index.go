@@ -51,7 +51,7 @@ type index struct {
 // readIndex returns what it could read, even with an error.
 func readIndex(file blob.Blob) (*index, error) {
 	x := new(index)
-	start, err := readStart(file, int64(len(byteOrderMark)))
+	start, err := blob.ReadUpTo(file, 0, int64(len(byteOrderMark)))
 	if err != nil {
 		return x, err
 	}
@@ -96,8 +96,4 @@ func (x *index) readPlace(dec *jsonheader.Decoder, name string, files map[string
 			tensor.MaxTensors, maxShards)
 	}
 	return nil
-}
-
-func readStart(file blob.Blob, n int64) ([]byte, error) {
-	return blob.ReadAll(blob.Slice(file, 0, min(file.Size(), n)))
 }

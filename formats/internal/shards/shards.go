@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/internal/parallel"
@@ -92,6 +93,7 @@ func (x *index) join(named source.Input, parse parser) (*tensor.Container, error
 
 // tensors returns those that the index lists, in its order, and then the others in the shards.
 func (x *index) tensors(shards []*tensor.Container) (tensors []*tensor.Tensor, _ error) {
+	tensors = make([]*tensor.Tensor, 0, len(x.places))
 	listed := make(map[string]bool, len(x.places))
 	for _, place := range x.places {
 		at, _ := slices.BinarySearch(x.files, place.file)
@@ -151,7 +153,7 @@ func openBeside(named source.Input, name string) (source.Input, error) {
 }
 
 func parseShard(in source.Input, parse parser) (*tensor.Container, error) {
-	head, err := readStart(in, tensor.HeadBytes)
+	head, err := blob.ReadUpTo(in, 0, tensor.HeadBytes)
 	if err != nil {
 		return nil, err
 	}

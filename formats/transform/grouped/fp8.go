@@ -3,6 +3,7 @@ package grouped
 import (
 	"slices"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/tensor"
 )
 
@@ -32,11 +33,14 @@ func readScaledFloats(l layer) *weight {
 	if cfg.Has("weight_scale_semantics") {
 		refuse("GPT-QModel's FP8, which divides by its scales, is not supported")
 	}
-	g := l.gridOfFloats(scale)
+	codes, g := l.main, l.gridOfFloats(scale)
+	// The largest models have this scheme, and most of their weights are never read.
+	values := blob.Deferred(f32Bytes*codes.Elements(), func() (blob.Blob, error) {
+		return scaled(numbers(codes), g, scaling{scales: factors(scale)}), nil
+	})
 	return &weight{
 		name: l.main.Name, dtype: l.main.DType, shape: l.main.Shape,
-		layout: g.layout(), others: []*tensor.Tensor{scale},
-		values: scaled(numbers(l.main), g, scaling{scales: factors(scale)}),
+		layout: g.layout(), others: []*tensor.Tensor{scale}, values: values,
 	}
 }
 

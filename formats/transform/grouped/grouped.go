@@ -27,6 +27,8 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 		Container:   c,
 		adjustments: sync.OnceValue(func() adjustments { return findAdjustments(c) }),
 		taken:       map[string]bool{},
+		layouts:     map[string]string{},
+		partsOf:     partsIn(c.Format, c.Version),
 	}
 	var configErr error
 	m.config = sync.OnceValue(func() *config {
@@ -70,6 +72,9 @@ type model struct {
 	adjustments func() adjustments
 	// taken holds the names of the weights so far, and of their members.
 	taken map[string]bool
+	// layouts and partsOf are shared by the weights, of which there may be a hundred thousand.
+	layouts map[string]string
+	partsOf func(*tensor.Tensor) *tensor.Container
 }
 
 // mayHoldCodes is the one test that a tensor of an ordinary model costs.
@@ -104,28 +109,39 @@ func (l layer) join(s scheme) *tensor.Tensor {
 	joined := tensor.New(w.name, codec.F32, w.shape, w.values)
 	joined.DType, joined.Raw, joined.Attrs = w.dtype, l.main.Raw, l.main.Attrs
 	joined.Members = append([]*tensor.Tensor{l.main}, w.others...)
-	joined.Layout = layoutOf(w.layout, joined.Members)
-
-	parts := make([]*tensor.Tensor, len(joined.Members))
+	layout := layoutOf(w.layout, joined.Members)
+	if _, known := l.layouts[layout]; !known {
+		l.layouts[layout] = layout
+	}
+	joined.Layout, joined.PartsOf = l.layouts[layout], l.partsOf
 	for i, member := range joined.Members {
 		if i > 0 {
 			joined.Extra = append(joined.Extra, member.Raw)
 		}
 		joined.Extra = append(joined.Extra, member.Extra...)
-		parts[i] = member.Renamed(l.roleOf(member, w))
 	}
-	var err error
-	joined.Parts, err = tensor.NewContainer(tensor.Container{Format: l.Format, Version: l.Version, Tensors: parts})
-	check(err)
 	return joined
 }
 
-// roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.
-func (l layer) roleOf(member *tensor.Tensor, w *weight) string {
-	if role, ok := strings.CutPrefix(member.Name, w.name+"_"); ok && isBlocks(l) {
-		return role
+// partsIn returns the [tensor.Tensor.PartsOf] of the weights in a format: their members, under their roles.
+func partsIn(format string, version int) func(*tensor.Tensor) *tensor.Container {
+	return func(weight *tensor.Tensor) *tensor.Container {
+		parts := tensor.Container{Format: format, Version: version}
+		for _, member := range weight.Members {
+			parts.Tensors = append(parts.Tensors, member.Renamed(roleOf(member, weight.Members[0])))
+		}
+		checked, _ := tensor.NewContainer(parts) // the members have passed the same checks
+		return checked
 	}
-	return strings.TrimPrefix(member.Name, l.prefix)
+}
+
+// roleOf names a part: "qweight" in a layer of its own, "blocks" for the member up_proj_blocks of up_proj.
+func roleOf(member, main *tensor.Tensor) string {
+	prefix, _ := splitName(main.Name)
+	if strings.HasSuffix(main.Name, "_blocks") && isBlocks(layer{main: main}) {
+		prefix = strings.TrimSuffix(main.Name, "blocks")
+	}
+	return strings.TrimPrefix(member.Name, prefix)
 }
 
 // checkAlone requires that w has its name and its members to itself, and leaves out nothing that

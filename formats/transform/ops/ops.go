@@ -43,7 +43,7 @@ func storedAsInputs(rule string, shape []int64, inputs []*tensor.Tensor) *tensor
 	result := *inputs[0]
 	result.Shape = shape
 	result.Raw, result.Layout, result.Extra = blob.Concat(raw...), string(layout), extra
-	result.Parts, result.Members, result.MemberOf = nil, nil, nil
+	result.Parts, result.PartsOf, result.Members, result.MemberOf = nil, nil, nil, nil
 	return &result
 }
 
@@ -59,14 +59,11 @@ func Add(t *tensor.Tensor, term float32, to *codec.Type) (*tensor.Tensor, error)
 	if err != nil {
 		return nil, err
 	}
-	size := codec.F32.BlockBytes
-	sums := blob.Computed(values.Size(), size, func(dst []byte, first int64, _ *blob.Loans) error {
-		err := blob.Fill(values, dst, first*int64(size))
-		floats := codec.Floats(dst)
+	sums := blob.Changed(values, codec.F32.BlockBytes, func(run []byte) {
+		floats := codec.Floats(run)
 		for i := range floats {
 			floats[i] += term
 		}
-		return err
 	})
 	rounded, err := tensor.New(t.Name, codec.F32, t.Shape, sums).As(to)
 	if err != nil {

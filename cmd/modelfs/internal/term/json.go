@@ -2,7 +2,9 @@ package term
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"iter"
@@ -11,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/internal/text"
@@ -23,7 +26,24 @@ func WriteJSON(w io.Writer, value any) error {
 	// Names and strings come from model files. Encoded metadata is passed on as it is.
 	encoder := jsontext.NewEncoder(out,
 		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsontext.PreserveRawStrings(true))
-	return cmp.Or(json.MarshalEncode(encoder, value), out.Flush())
+	err := json.MarshalEncode(encoder, value, json.WithMarshalers(json.MarshalToFunc(out.encodeValue)))
+	return cmp.Or(err, out.Flush())
+}
+
+// The encoder takes only whole values, so it gets this in place of a long one. No other token has
+// a byte that is not UTF-8.
+const placeholder = "\"\xff\""
+
+func (b *lineBreaker) encodeValue(encoder *jsontext.Encoder, value meta.Value) error {
+	if value.IsShort() {
+		encoded, err := value.AppendJSON(encoder.AvailableBuffer())
+		if err != nil {
+			return err
+		}
+		return encoder.WriteValue(encoded)
+	}
+	b.long = append(b.long, value)
+	return encoder.WriteValue([]byte(placeholder))
 }
 
 // A lineBreaker spreads the outer levels of compact JSON over lines, which jsontext can do only for
@@ -34,10 +54,45 @@ type lineBreaker struct {
 	depth, levels     int
 	inString, escaped bool
 	previous          byte
+	// long holds the values whose placeholders have yet to come.
+	long []meta.Value
 }
 
 func (b *lineBreaker) Write(tokens []byte) (int, error) {
-	for _, c := range text.InertJSON(tokens) {
+	for rest, found := text.InertJSON(tokens), true; found; {
+		var start []byte
+		start, rest, found = bytes.Cut(rest, []byte(placeholder))
+		b.spread(start)
+		if found {
+			if err := b.writeLong(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(tokens), nil
+}
+
+func (b *lineBreaker) writeLong() error {
+	encoded, err := layout.JSON(b.long[0])
+	b.long = b.long[1:]
+	if err != nil {
+		return err
+	}
+	return blob.Copy(context.Background(), spreader{b}, encoded)
+}
+
+type spreader struct{ *lineBreaker }
+
+func (s spreader) Write(json []byte) (int, error) {
+	s.spread(json)
+	return len(json), s.Flush()
+}
+
+func (b *lineBreaker) spread(json []byte) {
+	for _, c := range json {
+		if !b.inString && c == ' ' {
+			continue
+		}
 		if b.inString {
 			b.inString = b.escaped || c != '"'
 			b.escaped = !b.escaped && c == '\\'
@@ -46,7 +101,6 @@ func (b *lineBreaker) Write(tokens []byte) (int, error) {
 		}
 		_ = b.WriteByte(c)
 	}
-	return len(tokens), nil
 }
 
 // before starts a line, if one is due, for a byte that is outside a string.

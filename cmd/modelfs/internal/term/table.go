@@ -49,11 +49,11 @@ func NewTable(headings ...string) *Table {
 
 // Add appends a row. The last cell of a short row runs on over the remaining columns.
 func (t *Table) Add(cells ...string) {
-	row := make([]string, len(cells))
+	row := slices.Clone(cells) // not yet escaped, which may take four times as much
 	for i, cell := range cells {
-		row[i] = text.Printable(cell)
 		if !t.runsOn(row, i) {
-			t.columns[i].width = max(t.columns[i].width, min(utf8.RuneCountInString(row[i]), maxColumn))
+			start := text.Printable(text.Shorten(cell, maxColumn))
+			t.columns[i].width = max(t.columns[i].width, min(utf8.RuneCountInString(start), maxColumn))
 		}
 	}
 	t.rows = append(t.rows, row)
@@ -87,7 +87,7 @@ func (t *Table) Write(w io.Writer) error {
 	for _, row := range t.rows {
 		var line strings.Builder
 		for i, cell := range row {
-			c := t.columns[i]
+			c, cell := t.columns[i], text.Printable(cell)
 			padding := strings.Repeat(" ", max(c.width-utf8.RuneCountInString(cell), 0))
 			switch {
 			case t.runsOn(row, i):
