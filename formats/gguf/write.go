@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/ahead"
 	"modelfs/formats/internal/llamacpp"
 
 	"modelfs/formats/tensor"
@@ -42,7 +43,7 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	for _, r := range records {
 		parts = appendPadded(parts, r.data, alignment)
 	}
-	return blob.Concat(parts...), nil
+	return ahead.Concat(parts...), nil
 }
 
 func appendPadded(parts []blob.Blob, part blob.Blob, alignment int64) []blob.Blob {

@@ -49,8 +49,7 @@ func newContainerDirectory(c *tensor.Container, views []tensorView) *containerDi
 		}
 		return arrays
 	})
-	const bytesPerTensor = 600
-	d.resident.Store(c.Metadata.Resident() + bytesPerTensor*int64(len(c.Tensors)))
+	d.resident.Store(c.Resident())
 	return d
 }
 
@@ -138,10 +137,11 @@ func (d *containerDirectory) tensorView(name string) (item, error) {
 	}
 	suffix := name[dot+1:]
 	if suffix == layout.PartsSuffix {
-		if t.Parts == nil {
+		parts := t.Components()
+		if parts == nil {
 			return nil, absent(fmt.Errorf("tensor %q has no parts", t.Name))
 		}
-		return newContainerDirectory(t.Parts, d.views), nil
+		return newContainerDirectory(parts, d.views), nil
 	}
 	chosen := usualView(t)
 	if suffix != chosen.Suffix {
