@@ -26,7 +26,8 @@ const (
 type modelCache struct {
 	newSet func() *source.Set
 	load   func(*catalog.Model, *source.Set) (*containerDirectory, error)
-	// onEmpty, if set, is called when the last model has been closed for want of use.
+	// onEmpty, if set, gives memory back. It is called when the last model has been closed for want
+	// of use, and after a pass over a large one.
 	onEmpty      func()
 	maxIdleFiles int
 	checkRounds  atomic.Uint64
@@ -50,8 +51,17 @@ func (c *modelCache) acquire(model *catalog.Model) *lease {
 	for {
 		l := c.hold(modelKey{model.Path, model.Variant})
 		if l.refresh(model) {
+			c.shrinkAfterWork(l.contents)
 			return l
 		}
+	}
+}
+
+// shrinkAfterWork gives back the garbage from a pass over a large model, which is as much again as the model.
+func (c *modelCache) shrinkAfterWork(d *containerDirectory) {
+	const large = maxIdleBytes / 4
+	if d != nil && c.onEmpty != nil && d.resident.Load() > large && !d.shrunk.Swap(true) {
+		go c.onEmpty()
 	}
 }
 

@@ -27,6 +27,8 @@ type containerDirectory struct {
 	costly sync.Map
 	// resident estimates the bytes of all this on the heap.
 	resident atomic.Int64
+	// shrunk says that the garbage from parsing, and from the latest costly item, has been seen to.
+	shrunk atomic.Bool
 }
 
 func newContainerDirectory(c *tensor.Container, views []tensorView) *containerDirectory {
@@ -105,6 +107,9 @@ func (d *containerDirectory) once(path string, build func() (item, error)) (item
 			return nil, err
 		}
 		d.resident.Add(residentBytes(made))
+		if !strings.HasPrefix(path, layout.ArraysName+"/") { // of which there may be thousands
+			d.shrunk.Store(false)
+		}
 		return made, nil
 	})
 }
