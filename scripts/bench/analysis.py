@@ -4,6 +4,7 @@ import shutil
 import sys
 
 from scripts.lib import models
+from scripts.lib.calibration import smollm_imatrix
 from scripts.lib.timing import Report, command, peak_anonymous_mib, race
 from scripts.lib.tools import LLAMA, ROOT, Arg, binary, scratch
 
@@ -19,6 +20,10 @@ def run(report: Report) -> None:
         (ours,) = race(command(modelfs, *args, statuses=(0, 1)))
         theirs = command("env", "-C", ROOT, sys.executable, "-m", "scripts.lib.figures", *args[1:])()
         report.ratio(work, ours, "gguf-py with NumPy", theirs, 20)
+
+    real = (modelfs, "diff", *(models.real_gguf(models.SMOLLM, kind) for kind in ("f16", "Q4_K_M")))
+    ours, theirs = race(command(*real, "--imatrix", smollm_imatrix(), statuses=(1,)), command(*real, statuses=(1,)))
+    report.ratio("diff --imatrix, SmolLM2", ours, "diff", theirs)
 
     with scratch() as folder:
         copy = shutil.copyfile(a, folder / a.name)

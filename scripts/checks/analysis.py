@@ -138,5 +138,6 @@ def huge() -> None:
     check_arrays("500 million values", {"huge": (a.astype(np.float16), a)}, np.float64)
 
 
-for part in sys.argv[1:] or ("edges", "real", "huge"):
-    {"real": real, "edges": edges, "huge": huge}[part]()
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("edges", "real", "huge"):
+        {"real": real, "edges": edges, "huge": huge}[part]()
