@@ -62,7 +62,7 @@ func Fill(b Blob, p []byte, off int64) error {
 
 // ReadAll returns the whole of a blob that the caller knows to be small.
 func ReadAll(b Blob) ([]byte, error) {
-	p := make([]byte, b.Size())
+	p := allocate(b.Size())
 	return p, Fill(b, p, 0)
 }
 

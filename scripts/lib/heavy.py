@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-# The text in a file of full size.
 TEXT = 250 << 20
 U8, STRING, ARRAY = 0, 8, 9
 
@@ -54,27 +53,25 @@ def strings(count: int, size: int) -> bytes:
     return array(STRING, count, string(b"\1" * (size // count - 8)) * count)
 
 
-# Each writes a model into a folder, at the nth part of full size.
-MAKERS: dict[str, Callable[[Path, int], None]] = {
-    "pt-string": lambda to, n: pytorch(to, "\1" * (TEXT // n)),
-    "gguf-string": lambda to, n: gguf(to, [(b"general.name", STRING, string(b"\1" * (TEXT // n)))]),
-    "gguf-bytes": lambda to, n: gguf(to, [(b"general.architecture", STRING, string(b"\xff" * (TEXT // n)))]),
-    "gguf-short-array": lambda to, n: gguf(to, [(b"k", ARRAY, strings(1000, TEXT // n))]),
-    "gguf-long-array": lambda to, n: gguf(to, [(b"k", ARRAY, strings(1025, TEXT // n))]),
-    "gguf-nested-numbers": lambda to, n: gguf(
-        to, [(b"k", ARRAY, array(ARRAY, 1, array(U8, 67_000_000 // n, b"\xff" * (67_000_000 // n))))]
+# Each writes a model into a folder.
+MAKERS: dict[str, Callable[[Path], None]] = {
+    "pt-string": lambda to: pytorch(to, "\1" * TEXT),
+    "gguf-string": lambda to: gguf(to, [(b"general.name", STRING, string(b"\1" * TEXT))]),
+    "gguf-bytes": lambda to: gguf(to, [(b"general.architecture", STRING, string(b"\xff" * TEXT))]),
+    "gguf-short-array": lambda to: gguf(to, [(b"k", ARRAY, strings(1000, TEXT))]),
+    "gguf-long-array": lambda to: gguf(to, [(b"k", ARRAY, strings(1025, TEXT))]),
+    "gguf-nested-numbers": lambda to: gguf(
+        to, [(b"k", ARRAY, array(ARRAY, 1, array(U8, 67_000_000, b"\xff" * 67_000_000)))]
     ),
-    "gguf-nested-arrays": lambda to, n: gguf(
-        to, [(b"k", ARRAY, array(ARRAY, 2_000_000 // n, strings(1, 100) * (2_000_000 // n)))]
-    ),
-    "gguf-keys": lambda to, n: gguf(to, ((b"%d" % i, STRING, string(b"\1" * 240)) for i in range(1_000_000 // n))),
-    "gguf-long-keys": lambda to, n: gguf(to, ((name, U8, b"\0") for name in long_names(TEXT // n))),
-    "gguf-long-names": lambda to, n: gguf(to, names=long_names(TEXT // n)),
-    "gguf-tensors": lambda to, n: gguf(to, names=(b"%0120d" % i for i in range(2_000_000 // n))),
-    "safetensors-string": lambda to, n: safetensors(to, b'{"k":"%b"}' % (b"\x7f" * (TEXT // n))),
-    "safetensors-object": lambda to, n: safetensors(to, b'{"k":{"k":"%b"}}' % (b"\x7f" * (TEXT // n))),
-    "config-objects": lambda to, n: safetensors(to, config=repeated(b'{"":0}', (16 << 20) // n)),
-    "config-numbers": lambda to, n: safetensors(to, config=repeated(b"1", (16 << 20) // n)),
+    "gguf-nested-arrays": lambda to: gguf(to, [(b"k", ARRAY, array(ARRAY, 2_000_000, strings(1, 100) * 2_000_000))]),
+    "gguf-keys": lambda to: gguf(to, ((b"%d" % i, STRING, string(b"\1" * 240)) for i in range(1_000_000))),
+    "gguf-long-keys": lambda to: gguf(to, ((name, U8, b"\0") for name in long_names(TEXT))),
+    "gguf-long-names": lambda to: gguf(to, names=long_names(TEXT)),
+    "gguf-tensors": lambda to: gguf(to, names=(b"%0220d" % i for i in range(1_000_000))),
+    "safetensors-string": lambda to: safetensors(to, b'{"k":"%b"}' % (b"\x7f" * TEXT)),
+    "safetensors-object": lambda to: safetensors(to, b'{"k":{"k":"%b"}}' % (b"\x7f" * TEXT)),
+    "config-objects": lambda to: safetensors(to, config=repeated(b'{"":0}', 16 << 20)),
+    "config-numbers": lambda to: safetensors(to, config=repeated(b"1", 16 << 20)),
 }
 
 

@@ -120,7 +120,6 @@ func (l layer) join(s scheme) *tensor.Tensor {
 		}
 		joined.Extra = append(joined.Extra, member.Extra...)
 	}
-	joined.Parts = joined.Components()
 	return joined
 }
 

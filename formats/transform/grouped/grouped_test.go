@@ -50,11 +50,11 @@ func TestTypesAndParts(t *testing.T) {
 		{"mlx", "bits6.weight", "MLX_INT6", []string{"weight", "scales", "biases"}},
 	} {
 		w, _ := modeltest.Open(t, "testdata/"+test.fixture+"/model.safetensors").Tensor(test.weight)
-		if w.DType != test.dtype || !slices.Equal(names(w.Parts.Tensors), test.parts) {
-			t.Errorf("%s: got %s with parts %q", test.fixture, w.DType, names(w.Parts.Tensors))
+		if w.DType != test.dtype || !slices.Equal(names(w.Components().Tensors), test.parts) {
+			t.Errorf("%s: got %s with parts %q", test.fixture, w.DType, names(w.Components().Tensors))
 		}
 		if w.RawIsComplete() ||
-			!bytes.Equal(modeltest.Contents(t, w.Raw), modeltest.Contents(t, w.Parts.Tensors[0].Raw)) {
+			!bytes.Equal(modeltest.Contents(t, w.Raw), modeltest.Contents(t, w.Components().Tensors[0].Raw)) {
 			t.Errorf("%s: .raw should be the main member, and not complete", test.fixture)
 		}
 	}

@@ -1,0 +1,93 @@
+"""Memory: files at the limits, many tensors, much reading"""
+
+import functools
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from scripts.lib import heavy
+from scripts.lib.models import cached, large_q4_k_m
+from scripts.lib.timing import MIB, Report, daemon_pid, in_pieces, tensor_files
+from scripts.lib.tools import Arg, binary, mounted, released_binary, scratch
+from scripts.lib.tools import run as run_program
+
+LIMIT_MIB = 1024
+
+
+def status_mib(point: Path, field: str) -> float:
+    status = Path(f"/proc/{daemon_pid(point)}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
+def peak_mib(*args: Arg) -> float:
+    """The most that a command holds. It may refuse, with status 2."""
+    with scratch() as folder:
+        # A child of this process would start from this process's own peak.
+        argv: list[Arg] = ["time", "-qf", "%M", "-o", folder / "peak", binary(), *args]
+        done = subprocess.run(argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        if done.returncode > 2 or b"goroutine" in done.stderr:
+            raise RuntimeError(f"{args}: {done.stderr[:500]!r}")
+        return int((folder / "peak").read_text()) / 1024
+
+
+def make_heavy(name: str, folder: Path) -> None:
+    folder.mkdir()
+    heavy.MAKERS[name](folder)
+
+
+def heavy_model(name: str) -> Path:
+    return next(cached(f"heavy-{name}", functools.partial(make_heavy, name)).glob("m*"))
+
+
+def at_the_limits(report: Report) -> None:
+    for name in heavy.MAKERS:
+        model = heavy_model(name)
+        with mounted(model.parent) as point:
+            for view in ("metadata.json", "metadata/k.json", "model.gguf", "model.safetensors", "hf"):
+                (point / model.name / view).exists()
+            peak = max(status_mib(point, "VmHWM"), peak_mib("info", model))
+        report.limit(f"{name}: `info`, or a daemon with every view", peak, "MiB", LIMIT_MIB)
+    peak = peak_mib("info", "--json", heavy_model("pt-string"))
+    report.limit("pt-string: `info --json`", peak, "MiB", LIMIT_MIB)
+    with scratch() as folder:
+        for i in range(8):
+            os.link(heavy_model("pt-string"), folder / f"{i}.pt")
+        with mounted(folder) as point, ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda model: run_program("ls", "-l", model), list(point.iterdir())))
+            report.limit("pt-string: `ls -l` of eight at once", status_mib(point, "VmHWM"), "MiB", LIMIT_MIB)
+
+
+def settled_mib(point: Path) -> float:
+    time.sleep(1)
+    return status_mib(point, "VmRSS")
+
+
+def many_tensors(report: Report, layers: int, shards: int) -> None:
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        heavy.experts(folder, layers, shards)
+
+    def costs(program: Path) -> tuple[float, float]:
+        with mounted(cached(f"experts-{layers}", make) / "model.safetensors.index.json", program=program) as point:
+            alone = settled_mib(point)
+            (point / "hf/model.safetensors").stat()
+            return alone, settled_mib(point)
+
+    for work, ours, released in zip(("mounted", "with `hf/`"), costs(binary()), costs(released_binary()), strict=True):
+        report.limit(f"{layers * 1536:,} tensors {work}, against half the release", ours, "MiB", round(released / 2))
+
+
+def much_reading(report: Report) -> None:
+    with mounted(large_q4_k_m()) as point:
+        in_pieces(MIB)([point / name for name in tensor_files(point)])
+        report.limit("mapped pages after reading a whole model", status_mib(point, "RssFile"), "MiB", 128)
+        report.limit("page tables after that", status_mib(point, "VmPTE"), "MiB", 1)
+
+
+def run(report: Report) -> None:
+    at_the_limits(report)
+    many_tensors(report, 60, 163)
+    many_tensors(report, 400, 815)
+    much_reading(report)
