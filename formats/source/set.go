@@ -35,6 +35,8 @@ type Set struct {
 	origins []Origin
 	closed  bool
 
+	lateSigns []lateSign
+
 	watching   bool
 	watchTimer *time.Timer
 	revisions  []revision
@@ -168,7 +170,7 @@ func (s *Set) Stale() bool {
 			return true
 		}
 	}
-	return s.revised()
+	return s.revised() || s.hasLateSign()
 }
 
 // Tally sums up the files found so far.

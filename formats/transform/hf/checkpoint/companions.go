@@ -83,7 +83,7 @@ func (c *collector) list(folder string) []source.Entry {
 	entries, isListed := c.listings[folder]
 	if !isListed && (folder == "." || strings.Count(folder, "/") < maxFolderDepth && c.has(folder, true)) {
 		var err error
-		entries, err = c.store.List(folder)
+		entries, err = source.Browse(c.store, folder)
 		c.note(err)
 		c.listings[folder] = entries
 	}
@@ -101,6 +101,9 @@ func (c *collector) has(name string, isDir bool) bool {
 	i, found := slices.BinarySearchFunc(entries, base, func(entry source.Entry, base string) int {
 		return strings.Compare(entry.Name, base)
 	})
+	if !found && len(entries) > source.ManyNames {
+		_, _ = c.store.Open(name) // so that its coming is noticed
+	}
 	return found && entries[i].IsDir == isDir
 }
 

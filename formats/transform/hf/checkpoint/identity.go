@@ -72,7 +72,7 @@ func (c *Checkpoint) checkFile() error {
 		return nil
 	}
 	if main == "" {
-		entries, err := c.stored.Siblings.List(".")
+		entries, err := source.Browse(c.stored.Siblings, ".")
 		if err != nil {
 			return err
 		}
