@@ -13,6 +13,7 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
+	"modelfs/formats/transform/hf"
 	"modelfs/internal/parallel"
 	"modelfs/internal/text"
 )
@@ -108,6 +109,7 @@ func describeModel(p *pipeline, model *catalog.Model) modelRow {
 	}
 	defer m.Close()
 	row := modelRow{Path: model.Place, summary: summarise(m.Container, m.Files)}
+	row.hf = hf.Inspection{} // it would keep the whole model until all are read
 	for key, value := range m.Metadata.All() {
 		if strings.HasPrefix(key, "general.") && value.Kind() == meta.String {
 			row.General = append(row.General, term.Member{Name: key, Value: value})

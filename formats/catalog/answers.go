@@ -67,7 +67,12 @@ func (c *answerCache) slot(q question) *answer {
 }
 
 func (c *answerCache) resize(q question, a *answer, valueBytes int) {
-	if held, _ := c.answers.Peek(q); held != a {
+	switch held, _ := c.answers.Get(q); held {
+	case a:
+	case nil: // the answers that it was computed from have pushed it out
+		a.bytes = 0
+		c.answers.Add(q, a)
+	default:
 		return
 	}
 	// An answer that outweighed the budget would be dropped at once, and computed again for each who asks.

@@ -32,15 +32,12 @@ func (f *storedFolder) projectors() []candidate {
 	if err != nil {
 		return nil
 	}
-	var found []candidate
-	if len(l.names) <= manyFiles {
-		q := question{"projectors", f.path, f.place}
-		found = f.catalog.recentProjectors(q, func() []*Model { return f.ggufs(l, l.names) })
-	}
+	q := question{"projectors", f.path, f.place}
+	found := f.catalog.recentProjectors(q, f.path, func() []*Model { return f.ggufs(l, l.names) })
 	if !l.lacksGGUFs {
 		return found
 	}
-	q := question{"all projectors", f.path, f.place}
+	q = question{"all projectors", f.path, f.place}
 	return slices.Concat(found, withTimeout(f.catalog, q, nil, func() []candidate {
 		all, _ := surveyed(f.catalog, q, f.path, f.surveyProjectors)
 		return all
@@ -69,10 +66,12 @@ func (f *storedFolder) ggufs(l *listing, names []string) (models []*Model) {
 }
 
 // recentProjectors lets all the models that have the same candidates share one search.
-func (c *Catalog) recentProjectors(q question, models func() []*Model) []candidate {
-	found, _ := cached(&c.answers, q, nil, func() ([]candidate, int, error) {
-		found := c.projectorsAmong(models())
-		return found, len(found) * answerOverhead, nil
+// The folder is empty if they have none in common.
+func (c *Catalog) recentProjectors(q question, folder string, models func() []*Model) []candidate {
+	found, _ := surveyed(c, q, folder, func(*source.Set) (_ []candidate, bytes, files int, _ error) {
+		all := models()
+		found := c.projectorsAmong(all)
+		return found, len(found) * answerOverhead, len(all), nil
 	})
 	return found
 }

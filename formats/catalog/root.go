@@ -30,8 +30,9 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 	var files []*Model
 	projectors := question{topic: "named projectors", path: strings.Join(paths, "\x00")}
 	absolutes := slices.Sorted(maps.Keys(sources))
+	tails := countTails(absolutes)
 	for _, absolute := range absolutes {
-		path, place := sources[absolute], shortestUniqueTail(absolute, absolutes)
+		path, place := sources[absolute], shortestUniqueTail(absolute, tails)
 		entry, err := c.named(path, place)
 		if err != nil {
 			return Entry{}, err
@@ -42,7 +43,7 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 			}
 			files = append(files, model)
 			model.pair = func(metadata meta.Map) (Pairing, bool) {
-				candidates := c.recentProjectors(projectors, func() []*Model { return files })
+				candidates := c.recentProjectors(projectors, "", func() []*Model { return files })
 				return choose(identify(filepath.Base(model.Path), metadata), candidates)
 			}
 		}
@@ -128,11 +129,23 @@ func (c *Catalog) distinct(paths []string) (map[string]string, error) {
 	return byAbsolute, nil
 }
 
-// shortestUniqueTail returns as few of a path's last names as no other of all ends with.
-func shortestUniqueTail(path string, all []string) string {
+// countTails returns how many of some absolute paths end with each run of names, slash first.
+func countTails(paths []string) map[string]int {
+	counts := map[string]int{}
+	for _, path := range paths {
+		for at := range len(path) {
+			if path[at] == '/' {
+				counts[path[at:]]++
+			}
+		}
+	}
+	return counts
+}
+
+// shortestUniqueTail returns as few of a path's last names as no other of those counted ends with.
+func shortestUniqueTail(path string, tails map[string]int) string {
 	at := strings.LastIndexByte(path, '/')
-	sharesTail := func(other string) bool { return other != path && strings.HasSuffix(other, path[at:]) }
-	for at > 0 && slices.ContainsFunc(all, sharesTail) {
+	for at > 0 && tails[path[at:]] > 1 {
 		at = strings.LastIndexByte(path[:at], '/')
 	}
 	return path[at+1:]

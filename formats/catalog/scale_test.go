@@ -61,6 +61,23 @@ func TestAnAnswerAboveTheBudgetIsKept(t *testing.T) {
 	}
 }
 
+func TestAnAnswerOutlivesThoseItWasComputedFrom(t *testing.T) {
+	var answers answerCache
+	computed := 0
+	for range 2 {
+		_, _ = cached(&answers, question{topic: "folder"}, "version", func() (bool, int, error) {
+			computed++
+			for i := range 2 * answersBudget / answerOverhead {
+				answers.slot(question{path: fmt.Sprint(i)})
+			}
+			return true, 0, nil
+		})
+	}
+	if computed != 1 || answers.bytes > answersBudget {
+		t.Errorf("computed %d times, and %d bytes are kept", computed, answers.bytes)
+	}
+}
+
 func TestAnswersStayWithinTheirBudget(t *testing.T) {
 	const size = 1 << 20
 	var answers answerCache

@@ -11,7 +11,7 @@ import (
 
 const (
 	// manyFiles is the most that are looked at again every [recheck.Limit], with the asker waiting.
-	manyFiles = 4096
+	manyFiles = source.ManyNames
 	// restFactor is how many times as long as a survey took passes before it is made again.
 	restFactor = 5
 	// An unchanged folder is surveyed again after quietRests, since not every storage moves its time.
