@@ -1,0 +1,68 @@
+"""Folders of 10,000 and 100,000 files, while a download adds to them"""
+
+import contextlib
+import functools
+import itertools
+import os
+import struct
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from scripts.lib.timing import Report, anonymous_mib, command, daemon_pid, timed
+from scripts.lib.tools import binary, mounted
+
+SIZES = (10_000, 100_000)
+EMPTY_GGUF = b"GGUF" + struct.pack("<IQQ", 3, 0, 0) + bytes(8)
+# Ten times the files may cost this much more, with room for noise.
+LINEAR = 15
+
+
+def fill(folder: Path, count: int, suffix: str, contents: bytes) -> None:
+    """Most of the files are hard links, which take no space."""
+    (folder / "model.gguf").write_bytes(EMPTY_GGUF)
+    for i in range(count):
+        first, path = (folder / f"{number:07}{suffix}" for number in (i - i % 1000, i))
+        if path == first:
+            path.write_bytes(contents)
+        else:
+            os.link(first, path)
+
+
+@contextlib.contextmanager
+def downloading_and_opening(folder: Path, point: Path) -> Iterator[list[float]]:
+    """Adds a model and opens one, twenty times a second. Gives the times of the opens."""
+    opens: list[float] = []
+    done = threading.Event()
+
+    def work() -> None:
+        for i in itertools.takewhile(lambda _: not done.wait(0.05), itertools.count()):
+            (folder / f"new-{i}.gguf").write_bytes(EMPTY_GGUF)
+            opens.append(timed(functools.partial(Path.read_bytes, point / f"new-{i}.gguf" / "metadata.json")))
+
+    (point / "model.gguf").stat()
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield opens
+    finally:
+        done.set()
+        thread.join()
+
+
+def run(report: Report) -> None:
+    for kind, suffix, contents in (("models", ".gguf", EMPTY_GGUF), ("other files", ".txt", b"hello")):
+        in_mount, by_command = [], []
+        for count in SIZES:
+            with tempfile.TemporaryDirectory(prefix="modelfs-") as name:
+                folder = Path(name)
+                fill(folder, count, suffix, contents)
+                by_command.append(command(binary(), "ls", folder)())
+                with mounted(folder) as point, downloading_and_opening(folder, point) as opens:
+                    in_mount.append(command("ls", "-l", point)())
+                    memory = anonymous_mib(daemon_pid(point))
+            report.limit(f"{count:,} {kind}: the longest open during `ls -l`", max(opens), "s", 0.5)
+            report.limit(f"{count:,} {kind}: anonymous memory after `ls -l`", memory, "MiB", 200)
+        for work, (small, large) in (("`ls -l`", in_mount), ("`modelfs ls`", by_command)):
+            report.limit(f"{work} of ten times the {kind}", large / small, "times as long", LINEAR)
