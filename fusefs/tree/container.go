@@ -18,6 +18,8 @@ import (
 type containerDirectory struct {
 	container *tensor.Container
 	views     []tensorView
+	// mixed is nil for the parts of a tensor.
+	mixed mixer
 
 	// escaped and arrays index the tensors whose stem is not their name, and the long arrays.
 	escaped func() map[string]*tensor.Tensor
@@ -78,6 +80,9 @@ func (d *containerDirectory) lookup(name string) (item, error) {
 			file, err := write(d.container)
 			return file, absent(err)
 		})
+	}
+	if file, isMix, err := d.mixView(name); isMix {
+		return file, err
 	}
 	if folder, ok := folderViews[name]; ok {
 		return d.once(name, func() (item, error) {

@@ -28,8 +28,8 @@ func (d *modelDir) origin() (Node, error) {
 	if d.path != "." {
 		return d.tree.originFile(nil, dir), nil
 	}
-	// The steps hold each @FILE's text and each donor's path. Only loading tells who may read those.
-	if steps := d.tree.options.Steps; len(steps.Set) > 0 || len(steps.Take) > 0 {
+	// The steps hold each @FILE's text and other files' paths. Only loading tells who may read those.
+	if steps := d.tree.options.Steps; len(steps.Set) > 0 || len(steps.Take) > 0 || steps.Imatrix.Path != "" {
 		l := d.tree.models.acquire(d.model)
 		defer l.release()
 		dir = newInfo(fs.ModeDir, d.tree.access(l), dir.ModTime)

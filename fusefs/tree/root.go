@@ -6,6 +6,7 @@ import (
 
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 )
 
 // A Tree shows some sources. It is safe for concurrent use.
@@ -55,7 +56,11 @@ func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirector
 	if err != nil {
 		return nil, err
 	}
-	return newContainerDirectory(c, t.views), nil
+	dir := newContainerDirectory(c, t.views)
+	dir.mixed = func(mix string) (*tensor.Container, error) {
+		return t.catalog.Load(model, files, t.options.Steps.WithMix(mix))
+	}
+	return dir, nil
 }
 
 func (t *Tree) dir(entry catalog.Entry, place string) Dir {

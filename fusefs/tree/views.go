@@ -9,11 +9,13 @@ import (
 	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/gguf"
 	"modelfs/formats/layout"
 	"modelfs/formats/numpy"
 	"modelfs/formats/safetensors"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
+	"modelfs/formats/transform/quantize"
 )
 
 // This file holds the tables of what a model's directory offers. A new view is a new row.
@@ -75,6 +77,32 @@ func cast(formatName string, to *codec.Type) tensor.Writer {
 		}
 		return format.Write(c)
 	}
+}
+
+// A mixer loads the same version of a model again, as --type MIX would.
+type mixer func(mix string) (*tensor.Container, error)
+
+// mixView returns the view model.MIX.gguf, in any letter case. It reports false for a name of another form.
+func (d *containerDirectory) mixView(name string) (_ item, isMix bool, _ error) {
+	format := formats.Named(gguf.Name)
+	stem, extension, _ := strings.Cut(format.File, ".")
+	words := strings.Split(name, ".")
+	if d.mixed == nil || len(words) != 3 || words[0] != stem || words[2] != extension {
+		return nil, false, nil
+	}
+	mix, err := quantize.MixNamed(words[1])
+	if err != nil {
+		return nil, true, absent(err)
+	}
+	file, err := d.once(stem+"."+mix+"."+extension, func() (item, error) {
+		c, err := d.mixed(mix)
+		if err != nil {
+			return nil, absent(err)
+		}
+		file, err := format.Write(c)
+		return file, absent(err)
+	})
+	return file, true, err
 }
 
 // A folderView returns the files of a directory by name.
