@@ -77,6 +77,7 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 			out)
 	}
 	report.addConversions(model.Container, output)
+	report.addNeededSettings(model.Container, output, out)
 	report.say()
 	warnOfOddities(from, model.Oddities)
 	return f.save(cmd, out, contents, model.Files)
