@@ -27,15 +27,23 @@ type madeModel struct {
 }
 
 var (
-	denseModel = madeModel{name: "dense", architecture: "llama", layers: 17, keyHeads: 2, width: 256, hidden: 512, rows: 2}
+	denseModel = madeModel{
+		name: "dense", architecture: "llama", layers: 17, keyHeads: 2, width: 256, hidden: 512, rows: 2,
+	}
 
 	madeModels = []madeModel{
 		denseModel,
 		{name: "tied", architecture: "qwen2", layers: 9, keyHeads: 8, width: 96, hidden: 256, rows: 2, tied: true},
 		{name: "ragged", architecture: "llama", layers: 2, keyHeads: 4, width: 256, hidden: 40, rows: 2},
 		{name: "experts8", architecture: "llama", layers: 8, keyHeads: 2, experts: 8, width: 256, hidden: 256, rows: 2},
-		{name: "experts3", architecture: "qwen2moe", layers: 9, keyHeads: 4, experts: 3, width: 256, hidden: 256, rows: 3},
-		{name: "falcon", architecture: "falcon", layers: 17, keyHeads: 1, width: 256, hidden: 256, rows: 2, fused: true},
+		{
+			name: "experts3", architecture: "qwen2moe", layers: 9, keyHeads: 4, experts: 3,
+			width: 256, hidden: 256, rows: 3,
+		},
+		{
+			name: "falcon", architecture: "falcon", layers: 17, keyHeads: 1, fused: true,
+			width: 256, hidden: 256, rows: 2,
+		},
 		{name: "70b", architecture: "llama", layers: 80, keyHeads: 4, width: 256, hidden: 256, rows: 2, fused: true},
 	}
 )

@@ -63,6 +63,19 @@ func TestOverrides(t *testing.T) {
 	}
 }
 
+func TestPackSaysWhatAMixCouldNotDo(t *testing.T) {
+	madeModels[1].enter(t)
+	partial, _ := imatrixOf(madeModels[1].gguf())
+	partial.Tensors = partial.Tensors[2:]
+	mt.WriteFile(t, "partial.gguf", partial.Bytes())
+	said := packs(t, "model.gguf", "out.gguf", "--type", "Q4_K_S", "--imatrix", "partial.gguf")
+	for _, want := range []string{`"blk.0.attn_k.weight" is Q5_0, not Q4_K`, `imatrix; the first: "blk.0.attn_v`} {
+		if !strings.Contains(said, want) {
+			t.Errorf("%q lacks %q", said, want)
+		}
+	}
+}
+
 func TestAMixSeesEditedKeysAndItsOwnCanBeEdited(t *testing.T) {
 	denseModel.enter(t)
 	prune := []string{"--drop", "blk.{8..16}.*", "--set", "llama.block_count=8"}
@@ -107,26 +120,27 @@ func TestQuantizingRefusesBadInput(t *testing.T) {
 	packs(t, "model.gguf", "bare.gguf", "--unset", "llama.block_count")
 
 	for args, want := range map[string]string{
-		"nan.gguf --type Q4_K_M":                                  `"` + matrix + `" has NaN at index 5`,
-		"inf.gguf --type Q8_0":                                    `"` + norm + `" has -Inf at index 5`,
-		"huge.gguf --type Q4_0":                                   `"` + matrix + `" has values too large`,
-		"ragged.gguf --type Q4_0":                                 `"blk.0.ffn_down.weight" has rows of 40 values`,
-		"ragged.gguf --type *down*=Q4_K":                          `"blk.0.ffn_down.weight" has rows of 40 values`,
-		"model.gguf --type Q4_0 --imatrix wider.dat":              `768 values for tensor "blk.0.ffn_down.weight"`,
-		"model.gguf --type Q4_0 --imatrix deeper.dat":             `entry for tensor "blk.17.attn_k.weight"`,
-		"model.gguf --type Q4_0 --imatrix damaged.gguf":           `negative value for tensor "blk.0.attn_v.weight"`,
-		"model.gguf --type Q4_0 --imatrix q8.gguf":                "llama-imatrix did not write it",
-		"model.gguf --type Q4_0 --imatrix absent":                 "absent: no such file",
-		"model.gguf --type f16 --imatrix imatrix.gguf":            "serves only to quantize",
-		"model.gguf --type Q2_K_S":                                `needs an imatrix with an entry for tensor "blk.0.attn_k.weight"`,
-		"model.gguf --type iq3_m":                                 "make IQ3_M with llama-quantize",
-		"model.gguf --type *=IQ2_XS":                              "make IQ2_XS with llama-quantize",
-		"model.gguf --type *=Q4_K_M":                              "choose from",
-		"model.gguf --type *norm*=Q8_0":                           "must keep their type",
-		"model.gguf --type Q4_0 --format safetensors":             "no block types",
-		"q8.gguf --type Q4_0":                                     "--requantize",
-		"q8.gguf --type output.weight=Q4_0":                       `"output.weight" is already quantized`,
-		"bare.gguf --type Q4_0":                                   "a mix needs a model for llama.cpp",
+		"nan.gguf --type Q4_K_M":                        `"` + matrix + `" has NaN at index 5`,
+		"inf.gguf --type Q8_0":                          `"` + norm + `" has -Inf at index 5`,
+		"huge.gguf --type Q4_0":                         `"` + matrix + `" has values too large`,
+		"ragged.gguf --type Q4_0":                       `"blk.0.ffn_down.weight" has rows of 40 values`,
+		"ragged.gguf --type *down*=Q4_K":                `"blk.0.ffn_down.weight" has rows of 40 values`,
+		"model.gguf --type Q4_0 --imatrix wider.dat":    `768 values for tensor "blk.0.ffn_down.weight"`,
+		"model.gguf --type Q4_0 --imatrix deeper.dat":   `entry for tensor "blk.17.attn_k.weight"`,
+		"model.gguf --type Q4_0 --imatrix damaged.gguf": `negative value for tensor "blk.0.attn_v.weight"`,
+		"model.gguf --type Q4_0 --imatrix q8.gguf":      "llama-imatrix did not write it",
+		"model.gguf --type Q4_0 --imatrix absent":       "absent: no such file",
+		"model.gguf --type f16 --imatrix imatrix.gguf":  "serves only to quantize",
+		"model.gguf --type Q2_K_S":                      `an entry for tensor "blk.0.attn_k.weight"`,
+		"model.gguf --type iq3_m":                       "make IQ3_M with llama-quantize",
+		"model.gguf --type *=IQ2_XS":                    "make IQ2_XS with llama-quantize",
+		"model.gguf --type *=Q4_K_M":                    "choose from",
+		"model.gguf --type *norm*=Q8_0":                 "must keep their type",
+		"model.gguf --type Q4_0 --format safetensors":   "no block types",
+		"q8.gguf --type Q4_0":                           "--requantize",
+		"q8.gguf --type output.weight=Q4_0":             `"output.weight" is already quantized`,
+		"bare.gguf --type Q4_0":                         "a mix needs a model for llama.cpp",
+
 		"model.safetensors --type Q4_0 --unset llama.block_count": "convert_hf_to_gguf.py",
 	} {
 		t.Run(args, func(t *testing.T) {

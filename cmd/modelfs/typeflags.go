@@ -68,5 +68,6 @@ func addType(steps *edit.Edits, arg string) error {
 
 // quantizes reports whether some --type asks for a block type.
 func quantizes(steps edit.Edits) bool {
-	return steps.Mix != "" || slices.ContainsFunc(steps.Overrides, func(o edit.Override) bool { return o.Type.CanEncode() })
+	encodes := func(o edit.Override) bool { return o.Type.CanEncode() }
+	return steps.Mix != "" || slices.ContainsFunc(steps.Overrides, encodes)
 }

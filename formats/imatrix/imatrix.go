@@ -72,18 +72,21 @@ func (m *Matrix) Check(c *tensor.Container) error {
 		t, ok := c.Tensor(name)
 		// A model with tied embeddings has no head of its own.
 		if !ok && !c.Partial && name != "output.weight" && !slices.Contains(c.Dropped, name) {
-			return fmt.Errorf("the imatrix is of another model: it has an entry for tensor %.100q, which is not here; %s",
-				name, remedy)
+			return ofAnotherModel("an entry for tensor %.100q, which is not here", name)
 		}
 		if ok && !isEmbedding(t) && m.For(t) == nil {
-			return fmt.Errorf("the imatrix is of another model: it has %d values for tensor %.100q, whose shape is %v; %s",
-				m.entries[name].sums.Size()/4, name, t.Shape, remedy)
+			return ofAnotherModel("%d values for tensor %.100q, whose shape is %v",
+				m.entries[name].sums.Size()/4, name, t.Shape)
 		}
 	}
 	return nil
 }
 
 const remedy = "make one for this model with llama-imatrix"
+
+func ofAnotherModel(format string, args ...any) error {
+	return fmt.Errorf("the imatrix is of another model: it has %s; %s", fmt.Sprintf(format, args...), remedy)
+}
 
 // isEmbedding reports whether llama-quantize ignores an entry of the wrong size for t.
 func isEmbedding(t *tensor.Tensor) bool {

@@ -17,7 +17,10 @@ var experts = tensor.New("w", codec.F32, []int64{2, 5, 2}, blob.Zeros(80))
 
 func asGGUF() []byte {
 	return mt.GGUF{
-		Keys: []mt.Key{{Name: "imatrix.datasets", Value: []string{"a"}}, {Name: "imatrix.chunk_count", Value: uint32(7)}},
+		Keys: []mt.Key{
+			{Name: "imatrix.datasets", Value: []string{"a"}},
+			{Name: "imatrix.chunk_count", Value: uint32(7)},
+		},
 		Tensors: []mt.GGUFTensor{
 			{Name: "w.in_sum2", Shape: []uint64{2, 2}, Data: mt.LittleEndian([]float32{2, 6, 9, 9})},
 			mt.F32Tensor("w.counts", 2, 0),
@@ -55,7 +58,7 @@ func TestBothFormsGiveMeans(t *testing.T) {
 func TestATruncatedDatIsRefused(t *testing.T) {
 	const trailer = 9 // which the oldest files lack
 	data := asDat()
-	for size := range len(data) {
+	for size := range data {
 		if _, err := read(data[:size]); (err == nil) != (size == len(data)-trailer) {
 			t.Errorf("%d bytes give %v", size, err)
 		}

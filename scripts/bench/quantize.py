@@ -11,7 +11,17 @@ from pathlib import Path
 
 from scripts.bench.pack import clear, writer
 from scripts.lib.mixes import MIXES, NEEDS_IMATRIX, random_llama
-from scripts.lib.timing import MIB, Reader, Report, anonymous_mib, daemon_pid, in_pieces, peak_anonymous_mib, race, timed
+from scripts.lib.timing import (
+    MIB,
+    Reader,
+    Report,
+    anonymous_mib,
+    daemon_pid,
+    in_pieces,
+    peak_anonymous_mib,
+    race,
+    timed,
+)
 from scripts.lib.tools import LLAMA, Arg, binary, mounted, scratch
 
 LARGE, SMALL = (8, 2048), (8, 512)  # layers and width

@@ -17,7 +17,7 @@ import (
 
 const (
 	chunkBytes = 256 << 10
-	// maxWindow is the most chunks that are computed ahead of one reader.
+	// maxWindow is the most chunks that are computed ahead of the readers.
 	maxWindow = 64
 )
 
@@ -49,9 +49,8 @@ func Concat(parts ...blob.Blob) blob.Blob {
 
 type file struct {
 	blob.Blob
-	costly  []stretch
-	owner   cache.Owner
-	streams streams
+	costly []stretch
+	owner  cache.Owner
 }
 
 type span struct{ start, end int64 }
@@ -84,16 +83,16 @@ func (f *file) ReadAt(p []byte, off int64) (int, error) {
 		return 0, end
 	}
 	read := span{off, off + int64(len(p))}
-	reader, continues := f.streams.follow(read)
+	reader, continues := shared().streams.follow(f.owner, read)
+	inChunks := continues || len(p) >= chunkBytes
 	for rest := p; len(rest) > 0; {
 		chunk := f.nextChunk(off)
 		n := min(int64(len(rest)), chunk.end-off)
 		if off < chunk.start {
 			n = min(n, chunk.start-off)
 		}
-		inChunks := continues || len(p) >= chunkBytes
 		if inChunks {
-			f.schedule(f.streams.claim(reader, off+n, read.end))
+			f.schedule(shared().streams.claim(reader, off+n, read.end))
 		}
 		found := false
 		var err error
@@ -138,19 +137,18 @@ func (f *file) schedule(s span) {
 
 // A pool is the workers and the memory of all files together: at most 48 MiB.
 type pool struct {
-	chunks *cache.Cache
-	queue  chan func() error
-	// window is how far the workers may be ahead of one reader.
-	window int64
+	chunks  *cache.Cache
+	queue   chan func() error
+	streams streams
 }
 
 var shared = sync.OnceValue(func() *pool {
 	cores := runtime.GOMAXPROCS(0)
-	window := min(4*cores, maxWindow)
+	window := min(16*cores, maxWindow)
 	p := &pool{
-		chunks: cache.New(min(8*window, 3*maxWindow), chunkBytes),
-		queue:  make(chan func() error, 4*window),
-		window: int64(window) * chunkBytes,
+		chunks:  cache.New(3*window, chunkBytes), // a chunk must outlast a window of those that were read
+		queue:   make(chan func() error, 2*window),
+		streams: streams{window: int64(window) * chunkBytes},
 	}
 	for range min(cores, maxWindow) {
 		go func() {

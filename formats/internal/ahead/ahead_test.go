@@ -39,7 +39,8 @@ func newCounted() *counted {
 			return nil
 		}
 		c.costly += granules * granule
-		c.parts = append(c.parts, blob.Bytes("between"), Costly{blob.Computed(granules*granule, granule, fill), granule})
+		costly := Costly{blob.Computed(granules*granule, granule, fill), granule}
+		c.parts = append(c.parts, blob.Bytes("between"), costly)
 	}
 	return c
 }

@@ -3,35 +3,47 @@ package ahead
 import (
 	"slices"
 	"sync"
+	"time"
+
+	"modelfs/formats/internal/cache"
 )
 
-// maxStreams is how many places in a file are followed at once.
-const maxStreams = 16
+const (
+	// maxStreams is how many readers are followed at once.
+	maxStreams = 64
+	// A stream that has been silent for idleAfter leaves its share of the window to the others.
+	idleAfter = 100 * time.Millisecond
+)
 
-// A stream is a run of reads, each near the end of those before it.
+// A stream is a run of reads in one file, each near the end of those before it.
 type stream struct {
+	file cache.Owner
 	span
 	// claimed is where the chunks that have been scheduled for it end.
 	claimed int64
+	used    time.Time
 }
 
 // streams tells readers apart by their offsets alone, since the kernel's page cache hides who asks.
 type streams struct {
+	// window is how many bytes may be computed ahead of all readers together.
+	window int64
+
 	mu sync.Mutex
 	// all has the least recently used first.
 	all []*stream
 }
 
 // follow returns the stream that a read belongs to, and whether there were reads before it.
-func (s *streams) follow(read span) (_ *stream, continues bool) {
+func (s *streams) follow(file cache.Owner, read span) (_ *stream, continues bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Threads that share a file, and the kernel's read-ahead, ask a little out of order.
 	i := slices.IndexFunc(s.all, func(known *stream) bool {
-		slack := min(known.end-known.start, shared().window)
-		return known.end-slack <= read.end && read.start <= known.end+slack
+		slack := min(known.end-known.start, s.window)
+		return known.file == file && known.end-slack <= read.end && read.start <= known.end+slack
 	})
-	found := &stream{span: read}
+	found := &stream{file: file, span: read}
 	switch {
 	case i >= 0:
 		found = s.all[i]
@@ -49,7 +61,14 @@ func (s *streams) follow(read span) (_ *stream, continues bool) {
 func (s *streams) claim(reader *stream, at, readEnd int64) span {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	end := min(at+shared().window, readEnd+max(at-reader.start, 0)/2)
+	reader.used = time.Now()
+	active := int64(1)
+	for _, other := range s.all {
+		if other != reader && reader.used.Sub(other.used) < idleAfter {
+			active++
+		}
+	}
+	end := min(at+s.window/active, readEnd+max(at-reader.start, 0)/2)
 	fresh := span{max(reader.claimed, at), end}
 	reader.claimed = max(reader.claimed, end)
 	return fresh

@@ -122,7 +122,7 @@ func (p Plan) checkModel(c *tensor.Container) error {
 		return errors.New("llama.cpp could not run this checkpoint under its own names; " +
 			"convert it with llama.cpp's convert_hf_to_gguf.py, and quantize that GGUF")
 	case p.Mix != "":
-		return errors.New("a mix needs a model for llama.cpp, and this has no general.architecture with a block_count; " +
+		return errors.New("a mix needs a model for llama.cpp, with general.architecture and its block_count; " +
 			"choose the tensors with --type 'GLOB=TYPE' instead")
 	}
 	return nil
@@ -151,7 +151,7 @@ func (p Plan) mixed(c *tensor.Container) (*tensor.Container, error) {
 		return nil, err
 	}
 	if c.Partial {
-		return nil, errors.New("a mix chooses types by the whole model, so it cannot take one shard; leave out --one-shard")
+		return nil, errors.New("a mix chooses types by the whole model; leave out --one-shard")
 	}
 	types, err := mix.Types(c, p.Imatrix != nil)
 	if err != nil {
