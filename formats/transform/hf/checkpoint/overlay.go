@@ -39,7 +39,7 @@ func (o overlay) Open(name string) (source.Input, error) {
 
 // List implements [source.Store].
 func (o overlay) List(name string) ([]source.Entry, error) {
-	entries, err := o.Store.List(name)
+	entries, err := source.Browse(o.Store, name)
 	if err != nil || name != "." {
 		return entries, err
 	}
