@@ -21,7 +21,8 @@ def run(report: Report) -> None:
         theirs = command("env", "-C", ROOT, sys.executable, "-m", "scripts.lib.figures", *args[1:])()
         report.ratio(work, ours, "gguf-py with NumPy", theirs, 20)
 
-    real = (modelfs, "diff", *(models.real_gguf(models.SMOLLM, kind) for kind in ("f16", "Q4_K_M")))
+    f16, q4 = (models.real_gguf(models.SMOLLM, kind) for kind in ("f16", "Q4_K_M"))
+    real: tuple[Arg, ...] = (modelfs, "diff", f16, q4)
     ours, theirs = race(command(*real, "--imatrix", smollm_imatrix(), statuses=(1,)), command(*real, statuses=(1,)))
     report.ratio("diff --imatrix, SmolLM2", ours, "diff", theirs)
 
