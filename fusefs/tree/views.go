@@ -100,7 +100,10 @@ func (d *containerDirectory) mixView(name string) (_ item, isMix bool, _ error) 
 			return nil, absent(err)
 		}
 		file, err := format.Write(c)
-		return file, absent(err)
+		if err != nil {
+			return nil, absent(err)
+		}
+		return blob.Holding(file, c.Resident()), nil
 	})
 	return file, true, err
 }
