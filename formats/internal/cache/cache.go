@@ -58,7 +58,8 @@ func NewOwner() Owner { return Owner(lastOwner.Add(1)) }
 type Key struct {
 	Owner Owner
 	Index int64
-	// Bytes, unless 0, is the size of an entry that is usually read through once. Its buffer is spare after that.
+	// Bytes, unless 0, is the size of an entry that is usually read through once. Its buffer is spare
+	// after that, and until then is kept for as long as its reader keeps coming back.
 	Bytes int64
 }
 
@@ -83,12 +84,25 @@ type entry struct {
 	buffer []byte
 	filled once.Value[[]byte]
 	served atomic.Int64 // bytes
+	// cost is how long the entry took to compute.
+	cost time.Duration
+	// wantedUntil is set by each read of a key that has Bytes.
+	wantedUntil atomic.Pointer[time.Time]
 }
 
 func (e *entry) isIdle() bool { return e.users.Load() == 0 }
 
 func (e *entry) isSpent() bool {
 	return e.key.Bytes > 0 && e.served.Load() >= e.key.Bytes && e.isIdle()
+}
+
+// patience is how long a half-read entry waits for its next read, in multiples of its cost. Without
+// it, more readers than buffers would replace each other's entries at every read.
+const patience = 3
+
+func (e *entry) isAbandoned() bool {
+	until := e.wantedUntil.Load()
+	return e.isIdle() && (until == nil || !time.Now().Before(*until))
 }
 
 // A FillFunc computes an entry at the start of a buffer.
@@ -128,12 +142,21 @@ func (e *entry) read(dst []byte, off int, fill FillFunc) (bool, error) {
 		return false, nil
 	}
 	defer e.users.Add(-1)
-	data, err := e.filled.Get(func() ([]byte, error) { return e.buffer, fill(e.buffer) })
+	data, err := e.filled.Get(func() ([]byte, error) {
+		start := time.Now()
+		err := fill(e.buffer)
+		e.cost = time.Since(start)
+		return e.buffer, err
+	})
 	if err != nil {
 		return false, err
 	}
 	copy(dst, data[off:])
-	e.served.Add(int64(len(dst)))
+	if e.key.Bytes > 0 {
+		e.served.Add(int64(len(dst)))
+		wantedUntil := time.Now().Add(patience * e.cost)
+		e.wantedUntil.Store(&wantedUntil)
+	}
 	return true, nil
 }
 
@@ -157,12 +180,12 @@ func (c *Cache) acquire(key Key, findBuffer func() []byte) *entry {
 	return e
 }
 
-// anyBuffer returns a spare buffer, or else that of the least recently used entry that is idle.
+// anyBuffer returns a spare buffer, or else that of the least recently used entry that is abandoned.
 func (c *Cache) anyBuffer() []byte {
 	if spare := c.spareBuffer(); spare != nil {
 		return spare
 	}
-	return c.evict((*entry).isIdle)
+	return c.evict((*entry).isAbandoned)
 }
 
 // spareBuffer returns a buffer that no reader is likely to miss, if there is one.

@@ -67,3 +67,30 @@ func TestIdleBuffersAreGivenBackButNotOneInUse(t *testing.T) {
 		}
 	})
 }
+
+func TestMoreReadersThanBuffersDoNotReplaceEachOthersEntries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 100
+		c, fills := Cache{capacity: 2, entryBytes: size}, 0
+		read := func(reader Owner, off int) bool {
+			served, _ := c.Load(Key{Owner: reader, Bytes: size}, make([]byte, 1), off, func([]byte) error {
+				fills++
+				time.Sleep(time.Second)
+				return nil
+			})
+			return served
+		}
+		for off := range size / 2 {
+			for reader := range Owner(3) {
+				read(reader, off)
+			}
+		}
+		if fills != 2 {
+			t.Errorf("two buffers were filled %d times", fills)
+		}
+		time.Sleep(time.Minute)
+		if !read(2, 0) {
+			t.Error("an abandoned entry was not replaced")
+		}
+	})
+}
