@@ -19,7 +19,8 @@ func (t *Type) CanEncode() bool { return t.encode != nil }
 // is built without fused multiply-adds. importance is nil, or one weight for each column, and src
 // is then whole rows. Both must be finite.
 //
-// It reports false if the values are so large that a block's scale is not finite.
+// It reports false where ggml_validate_row_data would: a block's scale is not finite. Huge values or
+// weights cause that, and in MXFP4 so does a block whose largest magnitude is about 2^-126.
 func (t *Type) Encode(dst []byte, src, importance []float32) (fits bool) {
 	t.mustHold(len(src), dst)
 	if importance != nil && (len(importance)%t.BlockLen != 0 || len(src)%len(importance) != 0) {
@@ -27,17 +28,21 @@ func (t *Type) Encode(dst []byte, src, importance []float32) (fits bool) {
 	}
 	work := tiles.Get().(*tile)
 	defer tiles.Put(work)
-	work.tileSource = tileSource{rows: src, columnWeights: importance, varianceRow: -1}
-	work.overflowed = false
-	blocks := work.blocks[:t.Size(EncodeTile)]
-	for ; len(dst) > 0; work.start += EncodeTile {
-		work.load()
+	return work.encodeAll(t, dst, src, importance)
+}
+
+func (t *tile) encodeAll(to *Type, dst []byte, src, importance []float32) (fits bool) {
+	t.tileSource = tileSource{rows: src, columnWeights: importance, varianceRow: -1}
+	t.overflowed = false
+	blocks := t.blocks[:to.Size(EncodeTile)]
+	for ; len(dst) > 0; t.start += EncodeTile {
+		t.load()
 		clear(blocks)
-		t.encode(blocks, work)
+		to.encode(blocks, t)
 		dst = dst[copy(dst, blocks):]
 	}
-	work.tileSource = tileSource{}
-	return !work.overflowed
+	t.tileSource = tileSource{}
+	return !t.overflowed
 }
 
 var tiles = sync.Pool{New: func() any { return new(tile) }}
@@ -49,7 +54,7 @@ type tile struct {
 	// weights are those of the group at hand.
 	weights [32]fit.Vector
 	// These have a vector for each group. In the K types, scales and lows get codes of their own.
-	scales, lows, totalWeights, scaleCodes, lowCodes [16]fit.Vector
+	scales, lows, totalWeights, scaleCodes, lowCodes, rowVariances [16]fit.Vector
 	// These have a number for each run, or for the group at hand.
 	scale, lowScale, variance fit.Vector
 
@@ -116,8 +121,8 @@ func (t *tile) setVariance(x []fit.Vector, times float32) {
 	}
 }
 
-// rowVariances returns the mean square of the row of each block of 32.
-func (t *tile) rowVariances() []fit.Vector {
+// setRowVariances gives each block of 32 the mean square of its row.
+func (t *tile) setRowVariances() {
 	const blockLen, perLane = 32, fit.LaneLen / 32
 	columns := len(t.columnWeights)
 	for block := range min(EncodeTile, len(t.rows)-t.start) / blockLen {
@@ -128,9 +133,8 @@ func (t *tile) rowVariances() []fit.Vector {
 			}
 			t.varianceRow, t.rowVariance = row, sum/float32(columns)
 		}
-		t.totalWeights[block%perLane][block/perLane] = t.rowVariance
+		t.rowVariances[block%perLane][block/perLane] = t.rowVariance
 	}
-	return t.totalWeights[:perLane]
 }
 
 // eachBlock calls write with each block's bytes and codes, its lane and its number in that lane.

@@ -25,9 +25,9 @@ var fourBits, fiveBits = newLinear(8), newLinear(16)
 
 // eachWeighted visits the blocks with their weights, which depend on the whole row.
 func (t *tile) eachWeighted(visit func(group)) {
-	variances := t.rowVariances()
+	t.setRowVariances()
 	t.eachGroup(32, func(g group) {
-		t.variance = variances[g.number]
+		t.variance = t.rowVariances[g.number]
 		t.weigh(g)
 		visit(g)
 	})

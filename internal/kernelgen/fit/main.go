@@ -4,6 +4,12 @@
 // direct.go and searches.go). From that come AVX2 and AVX-512 (vector.go) and portable Go
 // (portable.go), which therefore round alike. The order of every sum and product is that of
 // ggml-quants.c, by Georgi Gerganov, Iwan Kawrakow and the ggml authors, because it decides the bytes.
+//
+// A kernel's body is run once for each target, and emits code as it goes. So Go's own if and for
+// decide what is generated, while k.when and k.each become the kernel's branches and loops. This is
+// total = sum of x[i]*x[i], where "total" and "x" are the kernel's parameters:
+//
+//	k.first().set("total", k.sum(func(at place) number { return at.of("x").squared() }))
 package main
 
 import (
