@@ -23,7 +23,7 @@ func TestWhatATileHeldBeforeChangesNothing(t *testing.T) {
 				want, got := make([]byte, to.Size(3*columns)), make([]byte, to.Size(3*columns))
 				new(tile).encodeAll(to, want, src, importance)
 				if fits := tileOfNaNs().encodeAll(to, got, src, importance); !fits || !bytes.Equal(got, want) {
-					t.Errorf("%s, %v, imatrix %t: fits is %t, or the bytes differ", to.Name, level, importance != nil, fits)
+					t.Errorf("%s, %v, %d weights: other bytes, or fits is %t", to.Name, level, len(importance), fits)
 				}
 			}
 		}

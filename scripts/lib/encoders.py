@@ -73,5 +73,10 @@ INPUTS: dict[str, Callable[[Any, int], Any]] = {
 
 
 def importance_of(rng: Any, columns: int) -> Any:
-    """Weights over many orders of magnitude, with whole groups of zeros."""
-    return (np.exp(rng.normal(0, 3, columns)) * _each(rng, columns, 16, [0, 1, 1, 1, 1, 1, 1, 1])).astype(np.float32)
+    """Weights over many orders of magnitude, with whole groups of zeros.
+
+    The last 256 are a few ones among zeros, which takes some codes of Q4_K's scales out of range.
+    """
+    weights = np.exp(rng.normal(0, 3, columns)) * _each(rng, columns, 16, [0, 1, 1, 1, 1, 1, 1, 1])
+    weights[-256:] = rng.random(256) < 0.04
+    return weights.astype(np.float32)
