@@ -5,7 +5,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from scripts.lib.models import SMOLLM, cached, real_gguf
-from scripts.lib.tools import ROOT, Arg, llama, scratch
+from scripts.lib.tools import RELEASED, ROOT, Arg, llama, run, scratch
 
 CONTEXT = "512"
 EXCERPT = 1500  # characters of each part, so that a few chunks are varied
@@ -28,10 +28,11 @@ def smollm_imatrix() -> Path:
 
 
 def smollm_divergence(model: Path) -> tuple[float, float]:
-    """The mean KL divergence from the F16 model on this project's manual, and its standard error."""
-    parts = [page.read_text() for page in sorted(ROOT.glob("docs/*.md"))]
+    """The mean KL divergence from the F16 model on the released manual, and its standard error."""
+    pages = run("git", "-C", ROOT, "ls-tree", "--name-only", RELEASED, "docs/").split()
+    parts = [run("git", "-C", ROOT, "show", f"{RELEASED}:{page}") for page in pages if page.endswith(".md")]
     logits = cached(
-        "SmolLM2-135M-Instruct-docs.logits",
+        f"SmolLM2-135M-Instruct-docs-{RELEASED}.logits",
         lambda out: run_on_text("llama-perplexity", parts, 6, "--kl-divergence-base", out),
     )
     report = llama("llama-perplexity", "-m", model, "-c", CONTEXT, "--kl-divergence-base", logits, "--kl-divergence")
