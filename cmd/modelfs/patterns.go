@@ -2,10 +2,8 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 
@@ -15,22 +13,16 @@ import (
 // maxListBytes bounds a file of names. It is room for a few hundred thousand.
 const maxListBytes = 16 << 20
 
-// readPattern returns the pattern that a GLOB argument stands for, reading the names of @FILE. If
-// there is no such file, the argument is a glob like any other, since a name may start with @.
+// readPattern returns the pattern that a GLOB argument stands for, reading the names of @FILE.
+// What the argument means never depends on which files exist.
 func readPattern(arg string) (string, error) {
 	path, isList := strings.CutPrefix(arg, "@")
-	if !isList {
-		return arg, nil
-	}
-	if strings.HasPrefix(path, "@") {
-		return `\` + path, nil
+	if !isList || strings.HasPrefix(path, "@") {
+		return path, nil
 	}
 	file, err := os.Open(expandHome(path))
-	if errors.Is(err, fs.ErrNotExist) {
-		return arg, nil
-	}
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("a list of names: %w; write @@ for a name that starts with @", err)
 	}
 	defer file.Close()
 	saved, err := io.ReadAll(io.LimitReader(file, maxListBytes+1))

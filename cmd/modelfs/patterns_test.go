@@ -39,16 +39,18 @@ func TestListsOfNamesAsTheyAreSaved(t *testing.T) {
 			wantRefusal(t, mounttest.Run(t, append(command, model, list)...), cause, list[1:])
 		}
 	}
-	wantRefusal(t, mounttest.Run(t, "hash", model, "@absent.txt"), `no file "absent.txt"`)
+	wantRefusal(t, mounttest.Run(t, "hash", model, "@absent.txt"), "absent.txt: no such file")
 	wantRefusal(t, mounttest.Run(t, "hash", model, "@"+t.TempDir()), "directory")
 }
 
 func TestNamesThatStartWithAt(t *testing.T) {
 	model := listedModel(t, 1)
 	t.Chdir(t.TempDir())
-	wantOutput(t, mounttest.Run(t, "hash", model, "@at"), exitFine, " @at ")
+	for _, mistyped := range []string{"@at", "@*"} {
+		wantRefusal(t, mounttest.Run(t, "hash", model, mistyped), "no such file", "@@")
+	}
 	mt.WriteFile(t, "at", []byte("ab"))
-	for arg, chosen := range map[string]string{"@at": " ab ", "@@at": " @at ", `\@at`: " @at "} {
+	for arg, chosen := range map[string]string{"@at": " ab ", "@@at": " @at ", "@@*": " @at ", `\@at`: " @at "} {
 		wantOutput(t, mounttest.Run(t, "hash", model, arg), exitFine, chosen)
 	}
 }

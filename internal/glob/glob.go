@@ -47,9 +47,6 @@ func mark(matched []bool, names []string, pattern string) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("the pattern %.200q %w", pattern, err)
-	case len(found) == 0 && strings.HasPrefix(pattern, "@"):
-		return fmt.Errorf("there is no file %.200q to read names from, and no tensor matches %.200q",
-			pattern[1:], pattern)
 	case len(found) == 0:
 		return fmt.Errorf("no tensor matches %.200q; a pattern covers the whole name, * stands for any text, "+
 			"and {20..29} for those numbers", pattern)
