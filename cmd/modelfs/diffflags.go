@@ -10,7 +10,7 @@ import (
 
 	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/cmd/modelfs/internal/analysis/report"
-	"modelfs/formats/codec"
+	"modelfs/formats/transform/quantize"
 )
 
 func (d *differ) addFlags() {
@@ -28,19 +28,9 @@ func (d *differ) addFlags() {
 	completeFrom(d.cmd, "by", report.Groupings...)
 }
 
-func (d *differ) setUpgrade(name string) error {
-	var names []string
-	for _, t := range codec.All() {
-		if !t.CanEncode() && t != codec.F16 && t != codec.BF16 && t != codec.F32 {
-			continue
-		}
-		if strings.EqualFold(t.Name, name) {
-			d.options.Upgrade = t
-			return nil
-		}
-		names = append(names, t.Name)
-	}
-	return fmt.Errorf("the types are %s", strings.Join(names, ", "))
+func (d *differ) setUpgrade(name string) (err error) {
+	d.options.Upgrade, err = quantize.TypeNamed(name)
+	return err
 }
 
 func (d *differ) setBudget(size string) error {
