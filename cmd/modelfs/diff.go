@@ -86,6 +86,7 @@ func (d *differ) run(pathA, pathB string, asJSON bool) error {
 	d.plot.add("", diff.HeatEntries())
 	if d.namesOnly {
 		err = diff.WriteNames(d.cmd.OutOrStdout())
+		warnIfUnweighted(diff)
 	} else {
 		err = writeReport(d.cmd, diff, asJSON)
 	}
@@ -237,6 +238,13 @@ func (d *differ) compare(pair *openedPair) (err error) {
 
 func unreadablePairs(diff *report.Diff) error {
 	return firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) })
+}
+
+// warnIfUnweighted says what a list of names cannot show, such as that the imatrix has too few layers.
+func warnIfUnweighted(diff *report.Diff) {
+	if n := compare.Total(diff.Pairs).Unweighted; diff.Weighted && n > 0 {
+		say(fmt.Sprintf("the imatrix lacks %d of the changed tensors; rel L2 stands in for their weighted error", n))
+	}
 }
 
 func (d *differ) warnIfDisjoint(diff *report.Diff) {

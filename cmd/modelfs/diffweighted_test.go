@@ -160,6 +160,11 @@ func TestDiffRanksUpgrades(t *testing.T) {
 			t.Errorf("%s: got %+v, want %s", flags, result, want)
 		}
 	}
+	for flags, lacksHead := range map[string]bool{"--names": true, "--names h.*": false} {
+		if said := runWith(t, diff, flags).Stderr; strings.Contains(said, "imatrix lacks") != lacksHead {
+			t.Errorf("%s: said %q", flags, said)
+		}
+	}
 	wantOutput(t, runWith(t, diff, "--upgrade F32"), exitFound, "CHANGED BYTES WEIGHTED ADDED PER BYTE",
 		"4 0.300 4 0.0225 not in the imatrix", "8 0.800 - - 6 tensors", "would add 20 B to 32 B")
 	wantJSON(t, runWith(t, diff, "--json"), exitFound, `{"totals": {"bytes": 32, "not_in_imatrix": 1}, "tensors": {
