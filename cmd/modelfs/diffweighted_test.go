@@ -115,6 +115,29 @@ func TestWeightedErrorsAreNumPys(t *testing.T) {
 		"worst expert "+"0123"[slices.Index(experts, slices.Max(experts)):][:1])
 }
 
+// The converter renames attn_q and permutes its rows, which must not change its figures.
+func TestAnOriginalIsWeightedAsItsConversion(t *testing.T) {
+	const name, rows, columns = "blk.0.attn_q.weight", 32, 16
+	values, sums := make([]float32, rows*columns), make([]float32, columns)
+	for i := range values {
+		values[i], sums[i%columns] = float32(i%29)/32, float32(i%5)
+	}
+	other := tempGGUF(t, "m", f16Tensor(name, []uint64{rows, columns}, values...))
+	imatrix := tempImportances(t, importanceOf(name, []float32{1}, sums...))
+	original, converted := hfFamilies+"llama", hfFamilies+"llama.gguf"
+	changed := filepath.Join(t.TempDir(), "changed.gguf")
+	wantOutput(t, mounttest.Run(t, "pack", converted, changed, "--take", name+"="+other), exitFine)
+	weighted := func(a string) float64 {
+		var got struct{ Tensors map[string]weightedRow }
+		result := mounttest.Run(t, "diff", a, changed, name, "--imatrix", imatrix, "--json")
+		noErrors(t, json.Unmarshal([]byte(result.Stdout), &got))
+		return got.Tensors[name].Weighted
+	}
+	if got, want := weighted(original), weighted(converted); got != want || want == 0 {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 // rankedModels returns the arguments of a diff whose figures can be checked by hand:
 //
 //	          rel L2  weighted  bytes  added as F32
