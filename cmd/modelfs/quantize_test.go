@@ -122,7 +122,7 @@ func TestQuantizingRefusesBadInput(t *testing.T) {
 	for args, want := range map[string]string{
 		"nan.gguf --type Q4_K_M":                        `"` + matrix + `" has NaN at index 5`,
 		"inf.gguf --type Q8_0":                          `"` + norm + `" has -Inf at index 5`,
-		"huge.gguf --type Q4_0":                         `"` + matrix + `" has values too large`,
+		"huge.gguf --type Q4_0":                         `"` + matrix + `" has values, or imatrix`,
 		"ragged.gguf --type Q4_0":                       `"blk.0.ffn_down.weight" has rows of 40 values`,
 		"ragged.gguf --type *down*=Q4_K":                `"blk.0.ffn_down.weight" has rows of 40 values`,
 		"model.gguf --type Q4_0 --imatrix wider.dat":    `768 values for tensor "blk.0.ffn_down.weight"`,

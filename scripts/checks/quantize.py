@@ -7,7 +7,6 @@ import hashlib
 import sys
 from pathlib import Path
 
-from scripts.checks.writing import continuation
 from scripts.lib.calibration import smollm_imatrix
 from scripts.lib.mixes import MIXES, NEEDS_IMATRIX, random_llama
 from scripts.lib.models import SMOLLM, cached, real_gguf
@@ -43,6 +42,11 @@ def compare(model: Path, mixes: list[str], flags: list[Arg]) -> None:
             modelfs("pack", model, folder / "out.gguf", "--force", "--type", mix, *flags)
             same = digest(folder / "out.gguf") == digest(point / f"model.{mix}.gguf") == reference(model, mix, flags)
             expect(same, f"{mix} of {model.name}{' with an imatrix' if flags else ''}, packed and as a view")
+
+
+def continuation(model: Path) -> str:
+    options = ("-n", "12", "-c", "256", "--temp", "0", "-no-cnv")
+    return llama("llama-completion", "-m", model, "-p", "The capital of France is", *options).strip()
 
 
 def main(chosen: list[str]) -> None:

@@ -77,7 +77,7 @@ func (e *encoder) encode(dst []byte, unit int64, weights []float32) error {
 		count := len(batch) / e.unitBytes * e.unitValues
 		err := withFinite(e.name, e.values, first, count, func(values []float32) error {
 			if !e.to.Encode(batch, values, weights) {
-				return fmt.Errorf("tensor %.100q has values too large for the scales of %s; "+
+				return fmt.Errorf("tensor %.100q has values, or imatrix weights, beyond the scales of %s; "+
 					"give it a float type, as with --type 'GLOB=BF16'", e.name, e.to.Name)
 			}
 			return nil
