@@ -22,6 +22,8 @@ type slowFolder struct {
 	memoryStorage
 	mu       sync.Mutex
 	listings int
+	// delay is added to each listing.
+	delay time.Duration
 }
 
 func newSlowFolder(t *testing.T, count int, pattern string) (*slowFolder, catalog.Folder) {
@@ -63,9 +65,9 @@ func (s *slowFolder) Open(path string, stamp source.Stamp) (source.File, error) 
 func (s *slowFolder) ReadDir(path string) ([]fs.DirEntry, error) {
 	s.mu.Lock()
 	s.listings++
-	now := maps.Clone(s.MapFS)
+	now, delay := maps.Clone(s.MapFS), s.delay
 	s.mu.Unlock()
-	time.Sleep(time.Duration(len(now)) * time.Microsecond)
+	time.Sleep(delay + time.Duration(len(now)) * time.Microsecond)
 	return now.ReadDir(path)
 }
 
@@ -110,6 +112,22 @@ func TestLookupsNeverWaitForALargeFolderAgain(t *testing.T) {
 	}
 }
 
+func TestLookupsDoNotWaitForAListingThatHasSlowedDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, folder := newSlowFolder(t, 5000, "%d.safetensors")
+		shows(folder, "0.safetensors")
+		s.delay = 3 * time.Second
+		s.put("new.safetensors", model())
+		for range 40 {
+			start := time.Now()
+			if !shows(folder, "new.safetensors") || time.Since(start) > 0 {
+				t.Fatalf("the new file is absent, or took %v", time.Since(start))
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+	})
+}
+
 func TestALargeFolderFollowsItsIndexesAndProjectors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, folder := newSlowFolder(t, 5000, "%d.gguf")
@@ -137,6 +155,12 @@ func TestALargeFolderFollowsItsIndexesAndProjectors(t *testing.T) {
 			if got := projector(); got != name {
 				t.Errorf("the projector is %q, want %q", got, name)
 			}
+		}
+		// Writing over a file does not move its folder's time.
+		s.put("7-mmproj.gguf", model("type", "model"))
+		time.Sleep(time.Second / 2)
+		if got := projector(); got != "vision.gguf" {
+			t.Errorf("the projector is %q after the better one was overwritten", got)
 		}
 	})
 }

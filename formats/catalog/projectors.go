@@ -32,28 +32,38 @@ func (f *storedFolder) projectors() []candidate {
 	if err != nil {
 		return nil
 	}
-	q := question{"projectors", f.path, f.place}
-	found := f.catalog.recentProjectors(q, f.path, func() []*Model { return f.ggufs(l, l.names) })
-	if !l.lacksGGUFs {
-		return found
-	}
-	q = question{"all projectors", f.path, f.place}
-	return slices.Concat(found, withTimeout(f.catalog, q, nil, func() []candidate {
-		all, _ := surveyed(f.catalog, q, f.path, f.surveyProjectors)
-		return all
-	}))
+	return f.catalog.recentProjectors(question{"projectors", f.path, f.place}, f.path, func() []*Model {
+		names := l.names
+		if l.lacksGGUFs {
+			names = slices.Concat(names, f.surveyedProjectors())
+			slices.Sort(names)
+			names = slices.Compact(names)
+		}
+		return f.ggufs(l, names)
+	})
 }
 
-// surveyProjectors reads every GGUF file of a large folder, a batch at a time to bound the memory.
-func (f *storedFolder) surveyProjectors(*source.Set) (found []candidate, bytes, files int, _ error) {
+// surveyedProjectors names the files of a large folder that were projectors when all were last read.
+func (f *storedFolder) surveyedProjectors() []string {
+	q := question{topic: "projector names", path: f.path}
+	return withTimeout(f.catalog, q, nil, func() []string {
+		names, _ := surveyed(f.catalog, q, f.path, f.surveyProjectors)
+		return names
+	})
+}
+
+// surveyProjectors reads every GGUF file, a batch at a time to bound the memory.
+func (f *storedFolder) surveyProjectors(*source.Set) (names []string, bytes, files int, _ error) {
 	l, err := f.listWhole()
 	if err != nil {
 		return nil, 0, 0, err
 	}
-	for names := range slices.Chunk(l.names, manyFiles) {
-		found = append(found, f.catalog.projectorsAmong(f.ggufs(l, names))...)
+	for batch := range slices.Chunk(l.names, manyFiles) {
+		for _, projector := range f.catalog.projectorsAmong(f.ggufs(l, batch)) {
+			names = append(names, path.Base(projector.model.Path))
+		}
 	}
-	return found, len(found) * answerOverhead, len(l.names), nil
+	return names, textBytes(names...), len(l.names), nil
 }
 
 func (f *storedFolder) ggufs(l *listing, names []string) (models []*Model) {

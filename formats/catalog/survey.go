@@ -58,7 +58,7 @@ func surveyed[V any](c *Catalog, q question, folder string, look surveyor[V]) (V
 	}
 	age, rest := time.Since(old.ended), max(restFactor*old.took, recheck.Limit)
 	switch {
-	case age < rest:
+	case age < rest, a.renewing.Load():
 	case !old.signs.Stale():
 		old.stood.Store(int64(age))
 		if age >= quietRests*rest {
