@@ -53,7 +53,8 @@ func listModels(out io.Writer, p *pipeline, folder catalog.Folder, asJSON bool) 
 		return fmt.Sprintf("reading models: %d of %d", read.Load(), len(models))
 	})
 	err := parallel.Each(len(models), 2*runtime.GOMAXPROCS(0), func(i int) error {
-		rows[i] = describeModel(p, models[i])
+		rows[i] = describeModel(p, models[i], asJSON)
+		models[i] = nil
 		read.Add(1)
 		return nil
 	})
@@ -102,7 +103,7 @@ func writeModels(out io.Writer, rows []modelRow, asJSON bool) error {
 	return table.Write(out)
 }
 
-func describeModel(p *pipeline, model *catalog.Model) modelRow {
+func describeModel(p *pipeline, model *catalog.Model, withGeneral bool) modelRow {
 	m, err := p.load(model)
 	if err != nil {
 		return modelRow{Path: model.Place, Error: strings.TrimPrefix(err.Error(), model.Path+": "), failure: err}
@@ -111,7 +112,7 @@ func describeModel(p *pipeline, model *catalog.Model) modelRow {
 	row := modelRow{Path: model.Place, summary: summarise(m.Container, m.Files)}
 	row.hf = hf.Inspection{} // it would keep the whole model until all are read
 	for key, value := range m.Metadata.All() {
-		if strings.HasPrefix(key, "general.") && value.Kind() == meta.String {
+		if withGeneral && strings.HasPrefix(key, "general.") && value.Kind() == meta.String {
 			row.General = append(row.General, term.Member{Name: key, Value: value})
 		}
 	}
