@@ -1,10 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"os"
-	"os/exec"
+	"sync/atomic"
 	"testing"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
 
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
@@ -17,42 +19,73 @@ func zeroModel(t *testing.T, size int64) string {
 	return model
 }
 
-func TestAPackThatFitsOnlyCompressedIsWritten(t *testing.T) {
-	_, err := exec.LookPath("mkfs.btrfs")
-	if err != nil || os.Geteuid() != 0 {
-		t.Skip("this test needs root and mkfs.btrfs")
+// A smallDisk passes files on to a folder, and claims to have 16 MiB. Like a network's file system,
+// it has no fallocate or unnamed files, and its type does not tell whether it compresses.
+type smallDisk struct {
+	fuse.RawFileSystem
+	compresses bool
+	written    atomic.Uint64
+}
+
+func (d *smallDisk) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
+	if !d.compresses {
+		d.written.Add(uint64(in.Size))
 	}
-	runShell(t, `cd "$1"; mkdir disk; truncate -s 128M image; mkfs.btrfs -q image
-		unshare -m bash -ec 'mount -o loop image disk
-			"$0" pack "$1" disk/m.gguf 2>&1 | grep "there is room for"
-			mount -o remount,compress=zstd disk
-			"$0" pack "$1" disk/m.gguf; cmp "$1" disk/m.gguf' "$2" "$3"`,
-		t.TempDir(), mounttest.Binary, zeroModel(t, 200<<20))
+	return d.RawFileSystem.Writev(cancel, in, data)
+}
+
+func (d *smallDisk) Fallocate(<-chan struct{}, *fuse.FallocateIn) fuse.Status { return fuse.ENOSYS }
+
+func (d *smallDisk) Tmpfile(<-chan struct{}, *fuse.CreateIn, *fuse.CreateOut) fuse.Status {
+	return fuse.ENOSYS
+}
+
+// Init keeps the server from the folder's files, which would have the kernel write to them directly.
+func (d *smallDisk) Init(*fuse.Server) {}
+
+func (d *smallDisk) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
+	const blockSize, blocks = 4096, 4096
+	free := blocks - min(d.written.Load()/blockSize, blocks)
+	*out = fuse.StatfsOut{Bsize: blockSize, Frsize: blockSize, Blocks: blocks, Bfree: free, Bavail: free, NameLen: 255}
+	return fuse.OK
+}
+
+func (d *smallDisk) mount(t *testing.T) string {
+	mounttest.RequireFUSE(t)
+	root, err := fs.NewLoopbackRoot(t.TempDir())
+	noErrors(t, err)
+	d.RawFileSystem = fs.NewNodeFS(root, &fs.Options{})
+	point := t.TempDir()
+	server, err := fuse.NewServer(d, point, &fuse.MountOptions{DirectMount: true})
+	noErrors(t, err)
+	go server.Serve()
+	t.Cleanup(func() { noErrors(t, server.Unmount()) })
+	noErrors(t, server.WaitMount())
+	return point
+}
+
+func TestAPackIsTriedOnlyWhereItMayBeCompressed(t *testing.T) {
+	model := zeroModel(t, 32<<20)
+	plain, compressing := new(smallDisk), &smallDisk{compresses: true}
+	wantRefusal(t, mounttest.Run(t, "pack", model, plain.mount(t)+"/m.gguf"), "there is room for")
+	if written := plain.written.Load(); written > 4<<20 {
+		t.Errorf("%d bytes were written before the refusal", written)
+	}
+	runShell(t, `"$1" pack "$2" "$3"; cmp "$2" "$3"`, mounttest.Binary, model, compressing.mount(t)+"/m.gguf")
 }
 
 func TestAPackThatCannotFitIsRefusedBeforeItWrites(t *testing.T) {
 	mounttest.Require(t, os.Geteuid() == 0, "root")
-	requirePrograms(t, "mkfs.ext4", "mkfs.ext2")
 	small, large, huge := zeroModel(t, 1<<20), zeroModel(t, 32<<20), zeroModel(t, 320<<20)
-	const loop = `truncate -s 16M image; mkfs.%s -q image; mount -o loop image disk`
-	const tmpfs = `mount -t tmpfs -o size=16M small `
-	for _, c := range []struct{ prepare, want string }{
-		{tmpfs + "disk", "there is room for"},
-		{fmt.Sprintf(loop, "ext4"), "there is room for"},
-		{fmt.Sprintf(loop, "ext2"), "there is room for"}, // it has no fallocate
-		// Its type does not tell whether it compresses.
-		{"mkdir a b;" + tmpfs + "b; mkdir b/{u,w}; mount -t overlay -o lowerdir=a,upperdir=b/u,workdir=b/w o disk",
-			"there is room for"},
-		{tmpfs + "disk; ulimit -f 2048", "ulimit -f allows 2097152"},
-	} {
-		script := `cd "$1"; mkdir disk; ` + c.prepare + `; cd disk; mkdir out; cd out; printf old > m.gguf
-			for model in "$4" "$5"; do "$2" pack "$model" m.gguf --force 2>&1 | grep "$6" || exit 1; done
+	for limit, want := range map[string]string{"unlimited": "there is room for", "2048": "ulimit -f allows 2097152"} {
+		const script = `mount -t tmpfs -o size=16M small "$1"; cd "$1"; ulimit -f "$6"; printf old > m.gguf
+			for model in "$4" "$5"; do "$2" pack "$model" m.gguf --force 2>&1 | grep "$7" || exit 1; done
 			test "$(ls -A; cat m.gguf)" = $'m.gguf\nold'
 			"$2" pack "$3" m.gguf --force; cmp "$3" m.gguf`
 		result := mounttest.RunProgram(t, "unshare", "-m", "bash", "-ec", script, "bash",
-			t.TempDir(), mounttest.Binary, small, large, huge, c.want)
+			t.TempDir(), mounttest.Binary, small, large, huge, limit, want)
 		if result.Status != 0 {
-			t.Errorf("after %s: %+v", c.prepare, result)
+			t.Errorf("with ulimit -f %s: %+v", limit, result)
 		}
 	}
 }
