@@ -67,7 +67,7 @@ func (s *slowFolder) ReadDir(path string) ([]fs.DirEntry, error) {
 	s.listings++
 	now, delay := maps.Clone(s.MapFS), s.delay
 	s.mu.Unlock()
-	time.Sleep(delay + time.Duration(len(now)) * time.Microsecond)
+	time.Sleep(delay + time.Duration(len(now))*time.Microsecond)
 	return now.ReadDir(path)
 }
 
