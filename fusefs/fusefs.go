@@ -14,22 +14,23 @@ import (
 	"log"
 	"time"
 
-	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/formats/source"
-	"modelfs/fusefs/internal/readahead"
+	"modelfs/fusefs/internal/device"
 	"modelfs/fusefs/tree"
 	"modelfs/internal/mounttable"
 )
 
 const (
-	// maxRead is the kernel's usual limit on one request. It is also st_blksize, which cat, cp
-	// and cmp take as the size of their reads.
-	maxRead = 1 << 20
+	// blockSize is st_blksize, which cat, cp and cmp take as the size of their reads.
+	blockSize = 1 << 20
 	// nameTimeout is how long the kernel trusts a lookup. With the catalog's own delay, a changed
 	// source shows within a second.
 	nameTimeout = 500 * time.Millisecond
+	// maxBackground is how many read-aheads the kernel may have under way in the whole mount. Those
+	// of a stalled source keep their places, and once all are taken no page fault is served.
+	maxBackground = 4096
 )
 
 // Options configure a mount.
@@ -42,64 +43,55 @@ type Options struct {
 	IO IOMode
 	// Log receives the cause of each EIO. It is the standard logger if nil.
 	Log *log.Logger
-	// MaxFiles, if not zero, is how many files the kernel may keep in mind, at about half a kilobyte
+	// MaxFiles, if not zero, is how many names the kernel may keep in mind, at about 400 bytes
 	// of our heap each. Left alone it forgets them only when memory runs short.
 	MaxFiles int
 }
 
 // A Server serves one mount.
 type Server struct {
-	point   string
-	device  uint64
-	log     *log.Logger
-	policy  *ioPolicy
-	inodes  inodeTable
-	retries retries
-	chunks  readahead.Pool
-	fuse    *fuse.Server
+	point  string
+	device uint64
+	fuse   *fuse.Server
 }
 
-func newServer(point string, options Options) *Server {
-	return &Server{
-		point:   point,
-		log:     cmp.Or(options.Log, log.Default()),
-		policy:  newIOPolicy(cmp.Or(options.IO, IOAuto)),
-		retries: retries{byThread: map[uint32]*retry{}},
-		inodes:  inodeTable{limit: cmp.Or(options.MaxFiles, defaultMaxFiles), dropName: (*node).dropName},
+func newFileSystem(point string, root tree.Dir, options Options, dropName func(*node)) *fileSystem {
+	return &fileSystem{
+		RawFileSystem: fuse.NewDefaultRawFileSystem(),
+		point:         point,
+		log:           cmp.Or(options.Log, log.Default()),
+		policy:        newIOPolicy(cmp.Or(options.IO, IOAuto)),
+		retries:       retries{byThread: map[uint32]*retry{}},
+		inodes:        newInodeTable(root, cmp.Or(options.MaxFiles, defaultMaxFiles), dropName),
 	}
 }
 
 // Mount mounts root on the empty directory point, and returns once the mount works.
 func Mount(point string, root tree.Dir, options Options) (*Server, error) {
-	s := newServer(point, options)
-	settings := &fs.Options{
-		EntryTimeout:   new(nameTimeout),
-		AttrTimeout:    new(nameTimeout),
-		RootStableAttr: &fs.StableAttr{Ino: rootInode},
-		Logger:         s.log,
-		MountOptions: fuse.MountOptions{
-			Name:       mounttable.Subtype,
-			FsName:     options.Source,
-			Options:    []string{"ro", "default_permissions"},
-			AllowOther: options.AllowOther,
-			Logger:     s.log,
-			MaxWrite:   maxRead,
-			// Splice cannot carry a reply of maxRead bytes, and trying it costs a pipe for each.
-			DisableSplice: true,
-			DisableXAttrs: true,
-			// Listing must not look at each entry: that would wait for every source, and keep a node for each.
-			DisableReadDirPlus:       true,
-			ExplicitDataCacheControl: true,
-		},
+	s := &Server{point: point}
+	files := newFileSystem(point, root, options, s.dropName)
+	settings := &fuse.MountOptions{
+		Name:                mounttable.Subtype,
+		FsName:              options.Source,
+		Options:             []string{"ro", "default_permissions"},
+		AllowOther:          options.AllowOther,
+		Logger:              files.log,
+		MaxWrite:            device.MaxRead,
+		MaxBackground:       maxBackground,
+		CongestionThreshold: maxBackground,
+		// go-fuse splices only from descriptors, and trying it costs a pipe for each reply.
+		DisableSplice:            true,
+		DisableXAttrs:            true,
+		ExplicitDataCacheControl: true,
 	}
-	adaptToPlatform(&settings.MountOptions)
-	var err error
-	s.fuse, err = fuse.NewServer(fs.NewNodeFS(s.newNode(root), settings), point, &settings.MountOptions)
+	adaptToPlatform(settings)
+	server, serve, err := device.Mount(files, point, settings)
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", point, explainMountFailure(err))
 	}
-	s.policy.canMapDirect = canMapDirect(s.fuse.KernelSettings())
-	go s.fuse.Serve()
+	s.fuse = server
+	files.policy.canMapDirect = canMapDirect(s.fuse.KernelSettings())
+	go serve()
 	err = s.fuse.WaitMount()
 	if err == nil {
 		s.device, err = source.DeviceOf(point)
@@ -109,6 +101,15 @@ func Mount(point string, root tree.Dir, options Options) (*Server, error) {
 	}
 	widenReadahead(s.device)
 	return s, nil
+}
+
+func (s *Server) dropName(n *node) {
+	if n.kind.IsDir() {
+		// Dropping the name would break getcwd in it. This spares one in use, and needs Linux 6.18.
+		_ = s.fuse.PruneNotify([]uint64{n.id})
+		return
+	}
+	_ = s.fuse.EntryNotify(n.parent.id, n.name) // fails if the name is gone already
 }
 
 // Wait returns when the mount is gone and its last user has left.

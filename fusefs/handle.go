@@ -1,13 +1,11 @@
 package fusefs
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 	"syscall"
 
-	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/fusefs/internal/readahead"
@@ -25,45 +23,41 @@ type handle struct {
 	lastFailure atomic.Pointer[string]
 }
 
-var (
-	_ fs.FileReader   = (*handle)(nil)
-	_ fs.FileReleaser = (*handle)(nil)
-)
-
-func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, syscall.Errno) {
-	thread := callingThread(ctx)
-	file, err := n.openFor(thread)
+func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	n, shown := f.inodes.get(in.NodeId)
+	file, err := f.openFor(in.Pid, n, shown.(tree.File))
 	if errors.Is(err, tree.ErrStale) {
-		n.server.retries.expect(thread)
-		return nil, 0, syscall.ESTALE
+		f.retries.expect(in.Pid)
+		return fuse.Status(syscall.ESTALE)
 	}
 	if err != nil {
-		return nil, 0, n.errno("", err)
+		return f.status(n, "", err)
 	}
 	h := &handle{node: n, file: file}
-	flags := uint32(fuse.FOPEN_NOFLUSH)
+	out.OpenFlags = fuse.FOPEN_NOFLUSH
 	if n.checkRound.Swap(file.CheckRound) == file.CheckRound {
-		flags |= fuse.FOPEN_KEEP_CACHE
+		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
 	}
-	if n.server.policy.wantsDirect(thread, file.Size()) {
-		flags |= fuse.FOPEN_DIRECT_IO
+	if f.policy.wantsDirect(in.Pid, file.Size()) {
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 		if !file.Remote {
-			h.ahead = n.server.chunks.NewStream(file.Blob, thread)
+			h.ahead = f.chunks.NewStream(file.Blob, in.Pid)
 		}
 	}
-	return h, flags, 0
+	out.Fh = f.files.add(h)
+	return fuse.OK
 }
 
-func (n *node) openFor(thread uint32) (tree.Handle, error) {
-	kept := n.server.retries.finish(thread, n)
+func (f *fileSystem) openFor(thread uint32, n *node, file tree.File) (tree.Handle, error) {
+	kept := f.retries.finish(thread, n)
 	if kept != nil {
 		return *kept, nil
 	}
-	return n.shown().(tree.File).Open()
+	return file.Open()
 }
 
-// Read ignores cancellation: any signal to the reader causes one, and a read is short.
-func (h *handle) Read(_ context.Context, buffer []byte, off int64) (result fuse.ReadResult, _ syscall.Errno) {
+func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (result fuse.ReadResult, _ fuse.Status) {
+	h, off := f.files.get(in.Fh), int64(in.Offset)
 	r := replies.Get().(*reply)
 	defer func() {
 		if result == nil { // after a panic too
@@ -71,24 +65,29 @@ func (h *handle) Read(_ context.Context, buffer []byte, off int64) (result fuse.
 		}
 	}()
 	if h.ahead != nil && h.ahead.Take(&r.Reply, off, len(buffer)) {
-		return r, 0
+		return r, fuse.OK
 	}
-	if err := h.node.server.chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
+	chunks := &f.chunks
+	if h.file.Remote {
+		chunks = nil // stalled reads would keep them from everybody else
+	}
+	if err := chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
 		cause := err.Error()
 		last := h.lastFailure.Swap(&cause)
 		if last == nil || *last != cause {
-			h.node.logFailure("", err)
+			f.logFailure(h.node, "", err)
 		}
-		return nil, syscall.EIO
+		return nil, fuse.EIO
 	}
-	return r, 0
+	return r, fuse.OK
 }
 
-func (h *handle) Release(context.Context) syscall.Errno {
+func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	h := f.files.remove(in.Fh)
 	if h.ahead != nil {
 		h.ahead.Close()
 	}
-	return fs.ToErrno(h.file.Close())
+	h.file.Close()
 }
 
 // A reply sends bytes from where they were decoded, and gives them back once they are sent.

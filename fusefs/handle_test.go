@@ -26,10 +26,10 @@ func TestOnlyLocalDirectReadsAreReadAhead(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var decoded atomic.Int64
-			contents := blob.Computed(2*maxRead, 1, func(p []byte, off int64, _ *blob.Loans) error {
+			contents := blob.Computed(2*blockSize, 1, func(p []byte, off int64, _ *blob.Loans) error {
 				decoded.Add(int64(len(p)))
 				for i := range p {
-					p[i] = byte(1 + (off+int64(i))/maxRead)
+					p[i] = byte(1 + (off+int64(i))/blockSize)
 				}
 				return nil
 			})
@@ -38,13 +38,13 @@ func TestOnlyLocalDirectReadsAreReadAhead(t *testing.T) {
 			if direct := file.OpenFlags&fuse.FOPEN_DIRECT_IO != 0; direct != (test.mode == IODirect) {
 				t.Errorf("%+v: direct I/O is %v", test, direct)
 			}
-			file.read(0, maxRead)
+			file.read(0, blockSize)
 			synctest.Wait()
-			if ahead := decoded.Load() > maxRead; ahead != test.ahead {
+			if ahead := decoded.Load() > blockSize; ahead != test.ahead {
 				t.Errorf("%+v: the first read decoded %d bytes", test, decoded.Load())
 			}
-			second, _ := file.read(maxRead, maxRead)
-			if !bytes.Equal(second, bytes.Repeat([]byte{2}, maxRead)) || decoded.Load() != 2*maxRead {
+			second, _ := file.read(blockSize, blockSize)
+			if !bytes.Equal(second, bytes.Repeat([]byte{2}, blockSize)) || decoded.Load() != 2*blockSize {
 				t.Errorf("%+v: want the right bytes, each decoded once; decoded %d", test, decoded.Load())
 			}
 			file.close()

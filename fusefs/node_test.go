@@ -66,16 +66,14 @@ func TestTheLeastRecentNamesAreDropped(t *testing.T) {
 			root[fmt.Sprint(i)] = sourceOf("")
 		}
 		k := newFakeKernel(t, Options{MaxFiles: 8}, root)
-		var dropped []string
-		k.server.inodes.dropName = func(n *node) { dropped = append(dropped, n.Path(nil)) }
 		wantDropped := func(names string, want ...string) {
 			t.Helper()
 			for name := range strings.FieldsSeq(names) {
 				k.lookup(name)
 			}
 			synctest.Wait()
-			if !slices.Equal(dropped, want) {
-				t.Errorf("after looking up %s: dropped %q, want %q", names, dropped, want)
+			if !slices.Equal(k.dropped, want) {
+				t.Errorf("after looking up %s: dropped %q, want %q", names, k.dropped, want)
 			}
 		}
 		k.raw.Forget(k.lookup("9").NodeId, 1) // and so no longer counts

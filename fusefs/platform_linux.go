@@ -11,9 +11,9 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
-)
 
-const device = "/dev/fuse"
+	"modelfs/fusefs/internal/device"
+)
 
 func adaptToPlatform(options *fuse.MountOptions) {
 	options.DirectMount = true // root needs no helper
@@ -29,7 +29,7 @@ func canMapDirect(kernel *fuse.InitIn) bool {
 // users the kernel's 128 KiB stand.
 func widenReadahead(dev uint64) {
 	setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", unix.Major(dev), unix.Minor(dev))
-	_ = os.WriteFile(setting, []byte(strconv.Itoa(maxRead>>10)), 0)
+	_ = os.WriteFile(setting, []byte(strconv.Itoa(device.MaxRead>>10)), 0)
 }
 
 func helper() (string, error) {
@@ -42,14 +42,14 @@ func helper() (string, error) {
 
 func explainMountFailure(err error) error {
 	_, helperErr := helper()
-	deviceErr := unix.Access(device, unix.R_OK|unix.W_OK)
+	deviceErr := unix.Access(device.Path, unix.R_OK|unix.W_OK)
 	cause := strings.TrimSpace(err.Error())
 	switch {
 	case errors.Is(deviceErr, fs.ErrNotExist):
 		cause = fmt.Sprintf("there is no %s; install the fuse3 package and load the fuse module, "+
-			"or in a container pass --device %[1]s --cap-add SYS_ADMIN", device)
+			"or in a container pass --device %[1]s --cap-add SYS_ADMIN", device.Path)
 	case deviceErr != nil:
-		cause = fmt.Sprintf("%s: %v; install the fuse3 package, which opens it to all users", device, deviceErr)
+		cause = fmt.Sprintf("%s: %v; install the fuse3 package, which opens it to all users", device.Path, deviceErr)
 	case helperErr != nil:
 		cause = "mounting needs fusermount3 or CAP_SYS_ADMIN; install the fuse3 package"
 	}

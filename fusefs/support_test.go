@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/formats/blob"
@@ -16,19 +15,19 @@ import (
 
 // A fakeKernel makes the kernel's requests of a server whose root holds fake files.
 type fakeKernel struct {
-	t      *testing.T
-	server *Server
-	raw    fuse.RawFileSystem
-	log    bytes.Buffer
+	t   *testing.T
+	raw *fileSystem
+	log bytes.Buffer
 	// thread is the caller of the next requests.
 	thread uint32
+	// dropped are the names that it was told to forget.
+	dropped []string
 }
 
 func newFakeKernel(t *testing.T, options Options, root fakeDir) *fakeKernel {
 	k := &fakeKernel{t: t, thread: 1}
 	options.Log = log.New(&k.log, "", 0)
-	k.server = newServer("/mnt", options)
-	k.raw = fs.NewNodeFS(k.server.newNode(root), &fs.Options{RootStableAttr: &fs.StableAttr{Ino: rootInode}})
+	k.raw = newFileSystem("/mnt", root, options, func(n *node) { k.dropped = append(k.dropped, n.path()) })
 	return k
 }
 
@@ -37,7 +36,7 @@ func (k *fakeKernel) header(node uint64) fuse.InHeader {
 }
 
 func (k *fakeKernel) tryLookup(name string) (entry fuse.EntryOut, _ fuse.Status) {
-	status := k.raw.Lookup(nil, new(k.header(rootInode)), name, &entry)
+	status := k.raw.Lookup(nil, new(k.header(fuse.FUSE_ROOT_ID)), name, &entry)
 	return entry, status
 }
 

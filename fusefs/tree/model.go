@@ -5,7 +5,7 @@ import (
 	"hash/maphash"
 	"io"
 	"io/fs"
-	"path"
+	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +13,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
+	"modelfs/formats/source"
 )
 
 const projectorLink = "mmproj"
@@ -71,25 +72,57 @@ func (d *modelDir) Lookup(name string) (Node, error) {
 	if name == projectorLink || name == catalog.GuestProjector {
 		return d.lookupProjector(l, name)
 	}
-	below := path.Join(d.path, name)
+	below := d.below(name)
 	found, err := l.find(below)
 	if err != nil {
 		return nil, err
 	}
-	access := d.tree.access(l)
+	return d.node(l, below, found, d.tree.access(l)), nil
+}
+
+// Glance finds the views of tensors. Whatever else is listed has to be made to know its size.
+func (d *modelDir) Glance(names []string) iter.Seq2[int, Node] {
+	return func(yield func(int, Node) bool) {
+		l := d.tree.models.acquire(d.model)
+		defer l.release()
+		found, _ := l.find(d.path)
+		dir, ok := found.(*containerDirectory)
+		if !ok {
+			return
+		}
+		access := d.tree.access(l)
+		for i, name := range names {
+			view, err := dir.tensorView(name)
+			if err == nil && !yield(i, d.node(l, d.below(name), view, access)) {
+				return
+			}
+		}
+	}
+}
+
+// below returns the path of a name in the directory.
+func (d *modelDir) below(name string) string {
+	if d.path == "." {
+		return name
+	}
+	return d.path + "/" + name
+}
+
+// node shows what was found at a path below the model's directory.
+func (d *modelDir) node(l *lease, below string, found item, access source.Access) Node {
 	file, ok := found.(blob.Blob)
 	if !ok {
 		info := newInfo(fs.ModeDir, access, l.loaded.ModTime)
-		return &modelDir{tree: d.tree, model: d.model, path: below, info: info}, nil
+		return &modelDir{tree: d.tree, model: d.model, path: below, info: info}
 	}
 	info := newInfo(0, access, l.loaded.ModTime)
 	info.Size = file.Size()
 	if l.err != nil {
 		info.Version = maphash.String(versionSeed, l.err.Error())
-		return heldFile{info, file}, nil
+		return heldFile{info, file}
 	}
 	info.Version = l.versionOf(below, file)
-	return &modelFile{d.tree, d.model, below, info}, nil
+	return &modelFile{d.tree, d.model, below, info}
 }
 
 var versionSeed = maphash.MakeSeed()

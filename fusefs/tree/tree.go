@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"time"
 
 	"modelfs/formats/blob"
@@ -63,6 +64,12 @@ type Dir interface {
 	Lookup(name string) (Node, error)
 	// List returns the entries, sorted by name.
 	List() ([]Entry, error)
+}
+
+// A Glancer is a [Dir] in which most listed names cost next to nothing to look up.
+type Glancer interface {
+	// Glance yields the nodes of those names, each with its index, and passes over the others.
+	Glance(names []string) iter.Seq2[int, Node]
 }
 
 // An Entry is a listed name.

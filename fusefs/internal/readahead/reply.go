@@ -23,10 +23,10 @@ func (r *Reply) Release() {
 
 // Read makes the empty reply r the bytes of file at off, as many as buffer holds or up to the
 // file's end. They may be in buffer itself. The caller releases r whatever happens; only one of no
-// bytes, which go-fuse never gives back, holds nothing.
+// bytes, which go-fuse never gives back, holds nothing. A nil Pool always uses buffer.
 func (p *Pool) Read(r *Reply, file blob.Blob, buffer []byte, off int64) error {
 	buffer, _ = blob.Clip(buffer, off, file.Size())
-	if minPooledRead <= len(buffer) && len(buffer) <= chunkBytes {
+	if p != nil && minPooledRead <= len(buffer) && len(buffer) <= chunkBytes {
 		r.chunks[0] = p.take(int64(len(buffer)))
 		if r.chunks[0] != nil {
 			buffer = r.chunks[0].data
