@@ -55,21 +55,21 @@ type Server struct {
 	fuse   *fuse.Server
 }
 
-func newFileSystem(point string, root tree.Dir, options Options, dropName func(*node)) *fileSystem {
-	return &fileSystem{
+func newFileSystem(point string, root tree.Dir, options Options) *fileSystem {
+	f := &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
 		point:         point,
 		log:           cmp.Or(options.Log, log.Default()),
 		policy:        newIOPolicy(cmp.Or(options.IO, IOAuto)),
 		retries:       retries{byThread: map[uint32]*retry{}},
-		inodes:        newInodeTable(root, cmp.Or(options.MaxFiles, defaultMaxFiles), dropName),
 	}
+	f.inodes = newInodeTable(root, cmp.Or(options.MaxFiles, defaultMaxFiles), f.dropName)
+	return f
 }
 
 // Mount mounts root on the empty directory point, and returns once the mount works.
 func Mount(point string, root tree.Dir, options Options) (*Server, error) {
-	s := &Server{point: point}
-	files := newFileSystem(point, root, options, s.dropName)
+	files := newFileSystem(point, root, options)
 	settings := &fuse.MountOptions{
 		Name:                mounttable.Subtype,
 		FsName:              options.Source,
@@ -89,8 +89,7 @@ func Mount(point string, root tree.Dir, options Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot mount on %s: %w", point, explainMountFailure(err))
 	}
-	s.fuse = server
-	files.policy.canMapDirect = canMapDirect(s.fuse.KernelSettings())
+	s := &Server{point: point, fuse: server}
 	go serve()
 	err = s.fuse.WaitMount()
 	if err == nil {
@@ -101,15 +100,6 @@ func Mount(point string, root tree.Dir, options Options) (*Server, error) {
 	}
 	widenReadahead(s.device)
 	return s, nil
-}
-
-func (s *Server) dropName(n *node) {
-	if n.kind.IsDir() {
-		// Dropping the name would break getcwd in it. This spares one in use, and needs Linux 6.18.
-		_ = s.fuse.PruneNotify([]uint64{n.id})
-		return
-	}
-	_ = s.fuse.EntryNotify(n.parent.id, n.name) // fails if the name is gone already
 }
 
 // Wait returns when the mount is gone and its last user has left.

@@ -8,8 +8,10 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"modelfs/formats/blob"
 	"modelfs/fusefs/internal/readahead"
 	"modelfs/fusefs/tree"
+	"modelfs/internal/parallel"
 )
 
 // A handle is one open file.
@@ -43,9 +45,28 @@ func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 		if !file.Remote {
 			h.ahead = f.chunks.NewStream(file.Blob, in.Pid)
 		}
+	} else if file.Size() <= maxCachedFile && !file.Remote && out.OpenFlags&fuse.FOPEN_KEEP_CACHE != 0 {
+		f.prefill(n, file)
 	}
 	out.Fh = f.files.add(h)
 	return fuse.OK
+}
+
+var smallFiles = sync.Pool{New: func() any { return new([maxCachedFile]byte) }}
+
+// prefill puts a small file into the page cache at its first open, which saves the request to read
+// it. After a failure that request comes, and reports it.
+func (f *fileSystem) prefill(n *node, file blob.Blob) {
+	again := n.prefilled.Swap(true)
+	if again {
+		return
+	}
+	buffer := smallFiles.Get().(*[maxCachedFile]byte)
+	defer smallFiles.Put(buffer)
+	contents := buffer[:file.Size()]
+	if parallel.Recovering(func() error { return blob.Fill(file, contents, 0) }) == nil {
+		f.kernel.InodeNotifyStoreCache(n.id, 0, contents)
+	}
 }
 
 func (f *fileSystem) openFor(thread uint32, n *node, file tree.File) (tree.Handle, error) {

@@ -27,6 +27,7 @@ type node struct {
 	version uint64
 	// checkRound is that of the latest open. See [tree.Handle].
 	checkRound atomic.Uint64
+	prefilled  atomic.Bool
 
 	// These are guarded by the table's lock.
 	latest   tree.Node // from the latest lookup, which may have found other permissions

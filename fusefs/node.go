@@ -21,6 +21,7 @@ import (
 type fileSystem struct {
 	fuse.RawFileSystem // answers ENOSYS
 
+	kernel   notifier
 	point    string
 	log      *log.Logger
 	policy   *ioPolicy
@@ -31,6 +32,19 @@ type fileSystem struct {
 	chunks   readahead.Pool
 	// lookups counts the names that the kernel has asked for one by one.
 	lookups atomic.Uint64
+}
+
+// A notifier tells the kernel what it has not asked for.
+type notifier interface {
+	EntryNotify(parent uint64, name string) fuse.Status
+	PruneNotify(nodes []uint64) fuse.Status
+	InodeNotifyStoreCache(node uint64, offset int64, data []byte) fuse.Status
+}
+
+// Init is called before the first request.
+func (f *fileSystem) Init(server *fuse.Server) {
+	f.kernel = server
+	f.policy.canMapDirect = canMapDirect(server.KernelSettings())
 }
 
 // A handleTable numbers what is open.
@@ -89,6 +103,16 @@ func (f *fileSystem) enter(parent *node, name string, found tree.Node, out *fuse
 }
 
 func (f *fileSystem) Forget(id, lookups uint64) { f.inodes.forget(id, lookups) }
+
+// dropName fails only if the name is gone already, or the kernel is too old.
+func (f *fileSystem) dropName(n *node) {
+	if n.kind.IsDir() {
+		// Taking its name would break getcwd in it. This spares one that is in use, from Linux 6.18 on.
+		f.kernel.PruneNotify([]uint64{n.id})
+	} else {
+		f.kernel.EntryNotify(n.parent.id, n.name)
+	}
+}
 
 func (f *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	n, shown := f.inodes.get(in.NodeId)

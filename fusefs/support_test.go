@@ -22,13 +22,28 @@ type fakeKernel struct {
 	thread uint32
 	// dropped are the names that it was told to forget.
 	dropped []string
+	// stored is what was put into its page cache.
+	stored []string
 }
 
 func newFakeKernel(t *testing.T, options Options, root fakeDir) *fakeKernel {
 	k := &fakeKernel{t: t, thread: 1}
 	options.Log = log.New(&k.log, "", 0)
-	k.raw = newFileSystem("/mnt", root, options, func(n *node) { k.dropped = append(k.dropped, n.path()) })
+	k.raw = newFileSystem("/mnt", root, options)
+	k.raw.kernel = k
 	return k
+}
+
+func (k *fakeKernel) EntryNotify(_ uint64, name string) fuse.Status {
+	k.dropped = append(k.dropped, name)
+	return fuse.OK
+}
+
+func (k *fakeKernel) PruneNotify([]uint64) fuse.Status { return fuse.ENOSYS }
+
+func (k *fakeKernel) InodeNotifyStoreCache(_ uint64, _ int64, data []byte) fuse.Status {
+	k.stored = append(k.stored, string(data))
+	return fuse.OK
 }
 
 func (k *fakeKernel) header(node uint64) fuse.InHeader {

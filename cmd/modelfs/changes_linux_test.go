@@ -297,9 +297,8 @@ func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
 	noErrors(t, err)
 	defer file.Close()
 	served := func() (bytes int) {
-		var read int
-		counters := mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", storage.PID()))
-		_, err := fmt.Sscanf(string(counters), "rchar: %d\nwchar: %d", &read, &bytes)
+		counters := mt.ReadFile(t, fmt.Sprintf("/proc/%d/io", m.PID()))
+		_, err := fmt.Sscanf(string(counters), "rchar: %d", &bytes)
 		noErrors(t, err)
 		return bytes
 	}

@@ -46,8 +46,7 @@ func TestSoak(t *testing.T) {
 		mt.WriteFile(t, fmt.Sprintf("%s/%d.gguf", root, i), versions[0])
 	}
 	m := mounttest.Start(t, root)
-	// A reader that is killed leaves a reply that nobody waits for, which go-fuse mentions.
-	m.ExpectLog("changed while it was being read|Writev failed")
+	m.ExpectLog("changed while it was being read")
 	before := soakUsage(t, m)
 
 	var checked byteCounter

@@ -108,7 +108,7 @@ func (l *loop) begin(r request) {
 	l.waiting--
 	l.progress = true
 	l.underWay[header.Unique] = caller{thread: header.Pid, mayBeFault: r.fillsCache()}
-	if r.isReadAhead() || header.Pid != 0 && header.Pid != l.lastThread { // the kernel's own have no thread
+	if r.isReadAhead() || r.isAwaited() && header.Pid != l.lastThread {
 		l.lastThread = header.Pid
 		l.sharedUntil = now.Add(sharedTime)
 	}

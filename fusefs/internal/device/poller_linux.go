@@ -21,8 +21,8 @@ const (
 	pollTime = 100 * time.Microsecond
 	// loadCheck is how often the machine's load is looked at.
 	loadCheck = time.Millisecond
-	// A score must reach maxScore before polling stops.
-	maxScore = 8
+	// maxStreak bad signs stop polling. Fewer do not, since our own threads make brief crowds.
+	maxStreak = 8
 	// retryEvery is how many replies pass between two polls while polling finds nothing.
 	retryEvery = 32
 )
@@ -31,23 +31,23 @@ const (
 // most answers do. It polls only while requests do come in time, and a core has nothing else to do.
 type poller struct {
 	mu      sync.Mutex // held while polling
-	misses  score
+	misses  streak
 	skipped int
 
-	crowding  score
+	crowding  streak
 	nextCheck time.Time
 	cores     int
 	load      *os.File
 }
 
-// A score rises with each bad sign and falls with each good one.
-type score int
+// A streak counts bad signs in a row.
+type streak int
 
-func (s *score) note(bad bool) {
+func (s *streak) note(bad bool) {
 	if bad {
-		*s = min(*s+1, maxScore+maxScore/2)
+		*s++
 	} else {
-		*s = max(*s-2, 0)
+		*s = 0
 	}
 }
 
@@ -61,7 +61,7 @@ func (p *poller) poll(fd int) {
 	if !p.hasSpareCore(start) {
 		return
 	}
-	if p.misses >= maxScore {
+	if p.misses >= maxStreak {
 		p.skipped++
 		if p.skipped%retryEvery != 0 {
 			return
@@ -94,7 +94,7 @@ func (p *poller) hasSpareCore(now time.Time) bool {
 		running, err := p.runningThreads()
 		p.crowding.note(err != nil || running > p.cores)
 	}
-	return p.crowding < maxScore
+	return p.crowding < maxStreak
 }
 
 // runningThreads counts the threads of the whole machine that have a core or wait for one.

@@ -14,6 +14,7 @@ const (
 	opLookup      = 1
 	opOpen        = 14
 	opRead        = 15
+	opRelease     = 18
 	opOpenDir     = 27
 	opInterrupt   = 36
 	opReadDirPlus = 44
@@ -39,6 +40,10 @@ func as[T any](message []byte) *T { return (*T)(unsafe.Pointer(&message[0])) }
 func (r request) header() *fuse.InHeader { return as[fuse.InHeader](r.buffer) }
 
 func (r request) room() []byte { return r.buffer[(r.size+headerRoom-1)/headerRoom*headerRoom:] }
+
+// isAwaited reports whether the thread that it names waits for it. A release names whichever thread
+// let go of the file last, and the kernel's own requests name none.
+func (r request) isAwaited() bool { return r.header().Pid != 0 && r.header().Opcode != opRelease }
 
 // fillsCache reports whether it is a read for the page cache. Only direct reads name a lock owner.
 func (r request) fillsCache() bool {
