@@ -64,7 +64,6 @@ func (l *loop) run() {
 	l.addWorker()
 	l.mu.Unlock()
 	l.workers.Wait()
-	l.poller.close()
 }
 
 func (l *loop) addWorker() {

@@ -37,7 +37,6 @@ type poller struct {
 	crowding  streak
 	nextCheck time.Time
 	cores     int
-	load      *os.File
 }
 
 // A streak counts bad signs in a row.
@@ -84,28 +83,33 @@ func isReadable(fd int) bool {
 func (p *poller) hasSpareCore(now time.Time) bool {
 	if p.cores == 0 {
 		p.cores = usableCores(os.DirFS("/"))
-		p.load, _ = os.Open("/proc/loadavg")
 	}
 	if p.cores < 2 {
 		return false
 	}
 	if now.After(p.nextCheck) {
 		p.nextCheck = now.Add(loadCheck)
-		running, err := p.runningThreads()
+		running, err := runningThreads()
 		p.crowding.note(err != nil || running > p.cores)
 	}
 	return p.crowding < maxStreak
 }
 
 // runningThreads counts the threads of the whole machine that have a core or wait for one.
-func (p *poller) runningThreads() (int, error) {
+func runningThreads() (int, error) {
+	fd, err := unix.Open("/proc/loadavg", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
 	var report [128]byte // such as "0.20 0.18 0.12 1/80 11206"
-	size, _ := p.load.ReadAt(report[:], 0)
+	size, err := unix.Read(fd, report[:])
+	if err != nil {
+		return 0, err
+	}
 	before, _, _ := bytes.Cut(report[:size], []byte("/"))
 	return strconv.Atoi(string(before[bytes.LastIndexByte(before, ' ')+1:]))
 }
-
-func (p *poller) close() { p.load.Close() }
 
 // usableCores is how many cores this process can keep busy within the CPU quotas of its control
 // groups. GOMAXPROCS will not do: it makes two of a quota of one.

@@ -11,16 +11,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
-	"github.com/edsrzf/mmap-go"
+	"modelfs/internal/hugepages"
 )
 
 const (
 	chunkBytes = 1 << 20
 	// budgetChunks bounds the memory of all streams together.
 	budgetChunks = 16
-	hugePage     = 2 << 20
 	// idleTime is how long a stream keeps its chunks, and the pool its memory, when nobody reads.
 	idleTime = 200 * time.Millisecond
 )
@@ -30,8 +28,9 @@ const (
 // The memory is in huge pages where the system has them. The kernel pins a reply 4 KiB at a time,
 // and walking small pages for that costs about a tenth of the whole read.
 type Pool struct {
-	mu    sync.Mutex
-	arena mmap.MMap
+	mu sync.Mutex
+	// unmap is nil while the pool has no memory.
+	unmap func()
 	// free is a stack, so that the next chunk is the one most likely to be in a cache.
 	free []*chunk
 	// used says that a chunk was taken since the latest look for idleness.
@@ -60,7 +59,7 @@ type chunk struct {
 func (p *Pool) take(size int64) *chunk {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.arena == nil {
+	if p.unmap == nil {
 		p.mapArena()
 	}
 	if len(p.free) == 0 {
@@ -84,16 +83,11 @@ func (c *chunk) release() {
 }
 
 func (p *Pool) mapArena() {
-	arena, err := mmap.MapRegion(nil, budgetChunks*chunkBytes+hugePage, mmap.COPY, mmap.ANON, 0)
-	if err != nil {
-		return
-	}
-	adviseHugePages(arena)
-	aligned := arena[-uintptr(unsafe.Pointer(&arena[0]))%hugePage:]
+	arena, unmap := hugepages.Map(budgetChunks * chunkBytes)
 	for i := budgetChunks; i > 0; i-- {
-		p.free = append(p.free, &chunk{pool: p, data: aligned[(i-1)*chunkBytes:][:0:chunkBytes]})
+		p.free = append(p.free, &chunk{pool: p, data: arena[(i-1)*chunkBytes:][:0:chunkBytes]})
 	}
-	p.arena = arena
+	p.unmap = unmap
 	time.AfterFunc(idleTime, p.unmapIfIdle)
 }
 
@@ -105,8 +99,8 @@ func (p *Pool) unmapIfIdle() {
 		time.AfterFunc(idleTime, p.unmapIfIdle)
 		return
 	}
-	_ = p.arena.Unmap() // fails only for a range that is not mapped
-	p.arena, p.free = nil, nil
+	p.unmap()
+	p.unmap, p.free = nil, nil
 }
 
 // countReader adds a stream to a thread's count, or takes one off.

@@ -101,7 +101,7 @@ func TestManyReadersGetTheirOwnBytesAndGiveTheMemoryBack(t *testing.T) {
 func (p *Pool) isMapped() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.arena != nil
+	return p.unmap != nil
 }
 
 func TestReadsBeyondTheBudgetUseTheCallersBuffer(t *testing.T) {

@@ -1,0 +1,211 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+// faultSpacing keeps the readers of one file from sharing what the kernel reads ahead.
+const faultSpacing = 2 << 20
+
+// faultIn maps a file and touches it from many threads at once.
+func faultIn(path string, readers int) {
+	var threads sync.WaitGroup
+	for i := range int64(readers) {
+		threads.Go(func() {
+			fd, _ := unix.Open(path, unix.O_RDONLY, 0)
+			page, err := unix.Mmap(fd, i*faultSpacing, os.Getpagesize(), unix.PROT_READ, unix.MAP_SHARED)
+			var pipe [2]int
+			err = errors.Join(err, unix.Pipe(pipe[:]))
+			if err == nil { // in a system call, since a goroutine that faults would stall the others
+				_, err = unix.Write(pipe[1], page[:1])
+			}
+			if err != nil {
+				log.Fatal(err)
+			}
+		})
+	}
+	threads.Wait()
+}
+
+// A process is a child that a test waits for with patience, so that one which hangs fails the test.
+type process struct {
+	*exec.Cmd
+	t     *testing.T
+	ended chan error
+}
+
+func startProcess(t *testing.T, command *exec.Cmd) process {
+	t.Helper()
+	noErrors(t, command.Start())
+	p := process{command, t, make(chan error, 1)}
+	go func() { p.ended <- command.Wait() }()
+	t.Cleanup(func() { _ = command.Process.Kill() })
+	return p
+}
+
+func (p process) wait() error {
+	p.t.Helper()
+	mounttest.Eventually(p.t, fmt.Sprintf("%q has ended", p.Args), func() bool { return len(p.ended) > 0 })
+	return <-p.ended
+}
+
+func (p process) endWith(signal syscall.Signal) {
+	p.t.Helper()
+	noErrors(p.t, p.Process.Signal(signal))
+	if p.wait() == nil {
+		p.t.Errorf("%q ended well after %v", p.Args, signal)
+	}
+}
+
+func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
+	if os.Getenv(roleVariable) != "" {
+		if flag.Arg(0) == "source" {
+			serveStallingSource(flag.Arg(1))
+		}
+		readers, _ := strconv.Atoi(flag.Arg(2))
+		faultIn(flag.Arg(1), readers)
+		os.Exit(0)
+	}
+	t.Parallel()
+	for _, readers := range []int{16, 160} {
+		t.Run(fmt.Sprint(readers), func(t *testing.T) {
+			source := startStallingSource(t)
+			values := uint64(readers * faultSpacing / 4)
+			header := mt.GGUF{Tensors: []mt.GGUFTensor{{Name: "w", Shape: []uint64{values}}}}.Bytes()
+			noErrors(t, os.Truncate(source.add("stalled.gguf", header), int64(len(header))+int64(4*values)+64))
+			local := mt.WriteFile(t, t.TempDir()+"/local.gguf", stampedModel(1))
+			m := mounttest.Start(t, local, source.folder+"/mount/stalled.gguf")
+			defer source.stall()
+			mapper := func(name string, readers int) process {
+				return startProcess(t, role("reader", m.Path(name), fmt.Sprint(readers)))
+			}
+			held, err := os.Open(m.Path("stalled.gguf/w.f32")) // keeps the model parsed
+			noErrors(t, err)
+			defer held.Close()
+
+			source.stall("read")
+			stalled := mapper("stalled.gguf/w.f32", readers)
+			source.waitFor(readers)
+			noErrors(t, mapper("local.gguf/blocks.f32", 1).wait())
+			stalled.endWith(syscall.SIGKILL)
+		})
+	}
+}
+
+func TestACallerOfAStalledSourceCanLeave(t *testing.T) {
+	t.Parallel()
+	// Each script is given a tensor's file, which is also open as its standard input.
+	for _, test := range []struct {
+		name, stalls, script string
+		signal               syscall.Signal
+	}{
+		{"read", "read", `exec cat`, syscall.SIGKILL},
+		{"interrupted read", "read", `exec cat`, syscall.SIGINT},
+		{"read with a handler", "read", `exec dd bs=1M`, syscall.SIGINT},
+		{"open", "stat", `sleep 0.5; exec cat /dev/stdin`, syscall.SIGTERM},
+		{"lookup", "stat", `sleep 0.5; exec stat "$1"`, syscall.SIGTERM},
+		{"listing", "stat", `sleep 0.5; exec ls "${1%/*}"`, syscall.SIGKILL},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			source := startStallingSource(t)
+			source.add("stalled.gguf", stampedModel(1))
+			m := mounttest.Start(t, "--io", "direct", source.folder+"/mount/stalled.gguf")
+			defer source.stall()
+			file, err := os.Open(m.Path("plain.f32"))
+			noErrors(t, err)
+			defer file.Close()
+
+			source.stall(test.stalls)
+			command := exec.Command("sh", "-c", test.script, "sh", file.Name())
+			command.Stdin = file
+			caller := startProcess(t, command)
+			source.waitFor(1)
+			noErrors(t, caller.Process.Signal(syscall.SIGCHLD)) // the kernel reports only the first signal
+			caller.endWith(test.signal)
+
+			source.stall()
+			file.Close()
+			if stampedVersion(mt.ReadFile(t, m.Path("plain.f32")), 0) != 1 {
+				t.Error("the file is not served afterwards")
+			}
+			mounttest.Eventually(t, "nothing stays open", func() bool { return m.Holds(source.folder) == 0 })
+		})
+	}
+}
+
+func TestAHarmlessSignalDoesNotEndASlowRead(t *testing.T) {
+	t.Parallel()
+	source := startStallingSource(t)
+	source.add("stalled.gguf", stampedModel(1))
+	m := mounttest.Start(t, "--io", "direct", source.folder+"/mount/stalled.gguf")
+	defer source.stall()
+	fd, err := unix.Open(m.Path("plain.f32"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	noErrors(t, err)
+	defer unix.Close(fd)
+
+	source.stall("read")
+	values, thread, ended := make([]byte, 4096), make(chan int), make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		thread <- unix.Gettid()
+		_, err := unix.Read(fd, values) // os.File would try again after EINTR
+		ended <- err
+	}()
+	reader := <-thread
+	source.waitFor(1)
+	for _, signal := range []syscall.Signal{unix.SIGURG, unix.SIGCHLD, unix.SIGWINCH, unix.SIGUSR1} {
+		noErrors(t, unix.Tgkill(os.Getpid(), reader, signal))
+	}
+	time.Sleep(time.Second) // for the daemon to look at them several times
+	source.stall()
+	noErrors(t, <-ended)
+	if stampedVersion(values, 0) != 1 {
+		t.Error("the read gave wrong values")
+	}
+}
+
+func TestAStalledFileDoesNotHoldUpItsFolder(t *testing.T) {
+	t.Parallel()
+	for _, stalls := range []string{"read", "stat"} {
+		t.Run(stalls, func(t *testing.T) {
+			t.Parallel()
+			source := startStallingSource(t)
+			source.add("stalled.gguf", stampedModel(1))
+			source.add("sound.gguf", stampedModel(2))
+			m := mounttest.Start(t, source.folder+"/mount")
+			defer source.stall()
+			source.stall(stalls)
+			var listed bytes.Buffer
+			script := `ls "$1" && cat "$1"/sound.gguf/* >/dev/null`
+			if stalls == "read" { // details need each file's time, as in the folder itself
+				script += ` && ls -l "$1"`
+			}
+			command := exec.Command("sh", "-c", script, "sh", m.Dir)
+			command.Stdout = &listed
+			noErrors(t, startProcess(t, command).wait())
+			if !strings.HasPrefix(listed.String(), "sound.gguf\nstalled.gguf\n") {
+				t.Errorf("listed %q", &listed)
+			}
+		})
+	}
+}

@@ -1,3 +1,0 @@
-package readahead
-
-func adviseHugePages([]byte) {}
