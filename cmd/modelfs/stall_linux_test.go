@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -25,17 +24,21 @@ import (
 // faultSpacing keeps the readers of one file from sharing what the kernel reads ahead.
 const faultSpacing = 2 << 20
 
-// faultIn maps a file and touches it from many threads at once.
+// faultIn maps a file and touches it from many threads at once. It maps it only once: a further mmap
+// of a direct file would wait for the stalled pages, and hold a lock meanwhile that ps needs.
 func faultIn(path string, readers int) {
+	fd, _ := unix.Open(path, unix.O_RDONLY, 0)
+	mapping, err := unix.Mmap(fd, 0, readers*faultSpacing, unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		log.Fatal(err)
+	}
 	var threads sync.WaitGroup
-	for i := range int64(readers) {
+	for i := range readers {
 		threads.Go(func() {
-			fd, _ := unix.Open(path, unix.O_RDONLY, 0)
-			page, err := unix.Mmap(fd, i*faultSpacing, os.Getpagesize(), unix.PROT_READ, unix.MAP_SHARED)
 			var pipe [2]int
-			err = errors.Join(err, unix.Pipe(pipe[:]))
+			err := unix.Pipe(pipe[:])
 			if err == nil { // in a system call, since a goroutine that faults would stall the others
-				_, err = unix.Write(pipe[1], page[:1])
+				_, err = unix.Write(pipe[1], mapping[i*faultSpacing:][:1])
 			}
 			if err != nil {
 				log.Fatal(err)

@@ -24,6 +24,9 @@ import (
 // roleVariable makes a child of the test play a part: the source, or a reader of mappings.
 const roleVariable = "MODELFS_STALL_ROLE"
 
+// longestStall outlasts a test's patience, and frees the readers of a test that has crashed.
+const longestStall = 40 * time.Second
+
 // A stallingSource is a FUSE mount in which a test makes requests for the file stalled.gguf wait.
 // Its folder holds the files, the mount, the list of what stalls, and a file for each request that has.
 type stallingSource struct {
@@ -85,7 +88,9 @@ func serveStallingSource(folder string) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	options := &fs.Options{MountOptions: fuse.MountOptions{DirectMount: true, DisableSplice: true, DisableReadDirPlus: true}}
+	options := &fs.Options{
+		MountOptions: fuse.MountOptions{DirectMount: true, DisableSplice: true, DisableReadDirPlus: true},
+	}
 	server, err := fs.Mount(folder+"/mount", &stallingNode{files.(*fs.LoopbackNode), folder}, options)
 	if err != nil {
 		log.Fatal(err)
@@ -107,7 +112,7 @@ func (n *stallingNode) wait(request, name string) {
 		mark, _ := os.CreateTemp(n.folder+"/waiting", request)
 		mark.Close()
 	}
-	for stalls() {
+	for start := time.Now(); stalls() && time.Since(start) < longestStall; {
 		time.Sleep(100 * time.Millisecond)
 	}
 }

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -102,7 +103,7 @@ func (l *loop) send(parts ...[]byte) bool {
 	if !spliced {
 		_, err = unix.Writev(l.fd, parts)
 	}
-	if err != nil && err != unix.ENOENT && err != unix.ENODEV {
+	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
 		l.log.Printf("writing %s: %v", Path, err)
 	}
 	return err == nil
