@@ -45,6 +45,7 @@ var (
 			width: 256, hidden: 256, rows: 2,
 		},
 		{name: "70b", architecture: "llama", layers: 80, keyHeads: 4, width: 256, hidden: 256, rows: 2, fused: true},
+		{name: "72b", architecture: "qwen2vl", layers: 80, keyHeads: 8, width: 256, hidden: 256, rows: 2, fused: true},
 	}
 )
 
@@ -72,6 +73,9 @@ func (m madeModel) gguf() mt.GGUF {
 		{Name: a + ".expert_count", Value: m.experts},
 		{Name: a + ".expert_used_count", Value: min(m.experts, 2)},
 	}}
+	if a == "qwen2vl" {
+		g.Keys = append(g.Keys, mt.Key{Name: a + ".rope.dimension_sections", Value: []int32{4, 6, 6, 0}})
+	}
 	r := rand.New(rand.NewPCG(1, 2))
 	add := func(name string, shape ...uint64) {
 		count := uint64(1)

@@ -106,6 +106,9 @@ func TestQuantizingRefusesBadInput(t *testing.T) {
 	mt.WriteFile(t, "inf.gguf", withValue(norm, float32(math.Inf(-1))))
 	mt.WriteFile(t, "huge.gguf", withValue(matrix, 1e30))
 	mt.WriteFile(t, "ragged.gguf", madeModels[2].gguf().Bytes())
+	shard := denseModel.gguf()
+	shard.Keys = []mt.Key{{Name: "split.no", Value: uint16(1)}, {Name: "split.count", Value: uint16(2)}}
+	mt.WriteFile(t, "a-00002-of-00002.gguf", shard.Bytes())
 	wider, deeper := denseModel, denseModel
 	wider.hidden, deeper.layers = 768, 18
 	for name, other := range map[string]madeModel{"wider.dat": wider, "deeper.dat": deeper} {
@@ -142,6 +145,7 @@ func TestQuantizingRefusesBadInput(t *testing.T) {
 		"bare.gguf --type Q4_0":                         "a mix needs a model for llama.cpp",
 
 		"model.safetensors --type Q4_0 --unset llama.block_count": "convert_hf_to_gguf.py",
+		"a-00002-of-00002.gguf --type Q4_0 --one-shard":           "leave out --one-shard",
 	} {
 		t.Run(args, func(t *testing.T) {
 			mt.WriteFile(t, "out.gguf", []byte("old"))
@@ -168,6 +172,18 @@ func TestRequantizingEncodesTheDecodedValues(t *testing.T) {
 	}
 	if mounttest.Output(t, "cat", "q8.gguf", "model.Q8_0.gguf") != string(mt.ReadFile(t, "q8.gguf")) {
 		t.Error("tensors that have their type already are not copied")
+	}
+}
+
+func TestAMixLeavesIntegers(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const name, i32 = "blk.0.table.weight", 26
+	table := mt.LittleEndian(slices.Repeat([]int32{1, 20, 300, 4000}, 128))
+	model := denseModel.gguf()
+	model.Tensors = append(model.Tensors, mt.GGUFTensor{Name: name, TypeID: i32, Shape: []uint64{2, 256}, Data: table})
+	mt.WriteFile(t, "model.gguf", model.Bytes())
+	if mounttest.Output(t, "cat", "model.gguf", name+".raw", "--type", "Q4_K_M") != string(table) {
+		t.Error("the table has changed")
 	}
 }
 

@@ -59,6 +59,9 @@ var unquantized = []string{
 
 // Quantizable reports whether llama-quantize would quantize a tensor. llama.cpp cannot run the others in blocks.
 func Quantizable(t *tensor.Tensor) bool {
+	if data, err := t.Data(); err == nil && !data.IsFloat() {
+		return false
+	}
 	return len(Squeezed(t.Shape)) > 1 && strings.HasSuffix(t.Name, "weight") &&
 		t.Name != "position_embd.weight" && t.Name != "token_types.weight" &&
 		!slices.ContainsFunc(unquantized, func(mark string) bool { return strings.Contains(t.Name, mark) })
@@ -126,7 +129,7 @@ func (m traits) is70B() bool {
 	switch m.architecture {
 	case "llama", "llama-embed":
 		return m.layers == 80 && m.heads != m.keyHeads
-	case "qwen2", "deci", "olmo":
+	case "qwen2", "qwen2vl", "deci", "olmo":
 		return m.layers == 80
 	}
 	return m.architecture == "jais2" && m.layers == 68

@@ -116,6 +116,8 @@ func (p Plan) Encodes() bool {
 
 func (p Plan) checkModel(c *tensor.Container) error {
 	switch {
+	case p.Mix != "" && c.Partial:
+		return errors.New("a mix chooses types by the whole model; leave out --one-shard")
 	case !p.Encodes() || llamacpp.IsModel(c.Metadata):
 		return nil
 	case formats.Of(c).Runtime == formats.Transformers:
@@ -149,9 +151,6 @@ func (p Plan) mixed(c *tensor.Container) (*tensor.Container, error) {
 	mix, err := llamacpp.MixNamed(p.Mix)
 	if err != nil {
 		return nil, err
-	}
-	if c.Partial {
-		return nil, errors.New("a mix chooses types by the whole model; leave out --one-shard")
 	}
 	types, err := mix.Types(c, p.Imatrix != nil)
 	if err != nil {
