@@ -78,6 +78,9 @@ type Cache struct {
 	idle   *time.Timer
 }
 
+// New returns a cache of at most capacity entries, with a budget of its own.
+func New(capacity, entryBytes int) *Cache { return &Cache{capacity: capacity, entryBytes: entryBytes} }
+
 type entry struct {
 	key    Key
 	users  atomic.Int32
