@@ -128,12 +128,10 @@ func PreparePoint(point string) (resolved string, release func(), _ error) {
 	if err == nil {
 		resolved, err = resolvePoint(point)
 	}
-	if err == nil {
-		release, err = claimPoint(resolved)
-	}
 	if err != nil {
 		return "", nil, err
 	}
+	release = claimPoint(resolved)
 	if err := clearPoint(point); err != nil {
 		release()
 		return "", nil, err

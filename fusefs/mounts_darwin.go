@@ -1,4 +1,4 @@
 package fusefs
 
 // claimPoint does nothing: macOS has no names that end with their process.
-func claimPoint(string) (release func(), _ error) { return func() {}, nil }
+func claimPoint(string) (release func()) { return func() {} }
