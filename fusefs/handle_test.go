@@ -86,3 +86,19 @@ func TestAReadIsShortOnlyAtTheEndOfTheFile(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyASmallSoundLocalFileIsPrefilled(t *testing.T) {
+	damaged := blob.Computed(4, 1, func([]byte, int64, *blob.Loans) error { return errors.New("bad checksum") })
+	k := newFakeKernel(t, Options{}, fakeDir{
+		"small":   sourceOf("small"),
+		"large":   {contents: make(blob.Bytes, largeFile)},
+		"remote":  {contents: blob.Bytes("remote"), remote: true},
+		"damaged": {contents: damaged},
+	})
+	for _, name := range []string{"small", "small", "large", "remote", "damaged"} {
+		k.open(name).close()
+	}
+	if len(k.stored) != 1 || k.stored[0] != "small" {
+		t.Errorf("stored %.20q", k.stored)
+	}
+}

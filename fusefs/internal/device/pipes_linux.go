@@ -20,7 +20,7 @@ const (
 type pipes struct {
 	idle sync.Pool // of *pipe; the collector closes those that are not used
 	open atomic.Int32
-	// refused is set once the system has refused a pipe's size or vmsplice, as some sandboxes do.
+	// refused is set once the system has refused a pipe's size or a splice, as some sandboxes do.
 	refused atomic.Bool
 }
 
@@ -45,16 +45,22 @@ func (ps *pipes) splice(device int, parts [][]byte) (spliced bool, _ error) {
 		return false, nil
 	}
 	defer runtime.KeepAlive(p)
+	defer runtime.KeepAlive(parts) // the pipe holds their pages, not a copy
 	taken, err := unix.Vmsplice(p.ends[1], vectors, unix.SPLICE_F_NONBLOCK)
-	if err != nil || taken != size {
+	if taken == size {
+		_, err = unix.Splice(p.ends[0], nil, device, nil, size, 0)
+	}
+	switch {
+	case isGone(err):
+		return true, err
+	case err != nil:
 		ps.refused.Store(true)
 		return false, nil
+	case taken < size: // the parts touch more pages than the pipe has
+		return false, nil
 	}
-	_, err = unix.Splice(p.ends[0], nil, device, nil, size, 0)
-	if err == nil { // else it may not be empty
-		ps.idle.Put(p)
-	}
-	return true, err
+	ps.idle.Put(p) // only now is it known to be empty
+	return true, nil
 }
 
 // take returns an empty pipe, or nil.

@@ -103,11 +103,14 @@ func (l *loop) send(parts ...[]byte) bool {
 	if !spliced {
 		_, err = unix.Writev(l.fd, parts)
 	}
-	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
+	if err != nil && !isGone(err) {
 		l.log.Printf("writing %s: %v", Path, err)
 	}
 	return err == nil
 }
+
+// isGone reports whether a reply has failed because nobody waits for it.
+func isGone(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) }
 
 // takeBack releases what a reply would have handed to the kernel.
 func (l *loop) takeBack(r request, reply []byte) {
