@@ -125,7 +125,13 @@ func (r *Result) isQuantized() bool {
 
 // isWeight reports whether the tensor is of a type and name that should not be zeros.
 func (r *Result) isWeight() bool {
-	return (r.data.Type == nil || r.data.IsFloat()) && r.Elements() > 1 && !mayBeZero().MatchString(r.Name)
+	return (r.data.Type == nil || r.data.IsFloat()) && r.Elements() > 1 && !mayBeZero().MatchString(r.endOfName())
+}
+
+// endOfName is all of any real name. Matching one of the longest would take milliseconds.
+func (r *Result) endOfName() string {
+	const enough = 512
+	return r.Name[max(len(r.Name)-enough, 0):]
 }
 
 func (r *Result) isMatrix() bool { return len(r.Shape) > 1 && slices.Max(r.Shape) < r.Elements() }

@@ -140,6 +140,6 @@ func (j judge) isGapIn(r *Result, run span) bool {
 	case isCut:
 		return true
 	}
-	mustBeDense := r.isWeight() && !j.isArray && !mayHaveZeroRows().MatchString(r.Name)
+	mustBeDense := r.isWeight() && !j.isArray && !mayHaveZeroRows().MatchString(r.endOfName())
 	return mustBeDense && (r.isDense(run.start, -sampleBytes) || r.isDense(run.end, sampleBytes))
 }
