@@ -2,7 +2,7 @@
 
 import functools
 import os
-import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +14,13 @@ from scripts.lib.tools import Arg, binary, mounted, released_binary, scratch
 from scripts.lib.tools import run as run_program
 
 LIMIT_MIB = 1024
+# A child's peak starts from its parent's, so a small process runs the command. A crash has status 2, like a refusal.
+MEASURE = """
+import resource, subprocess, sys
+done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(done.stderr[:500] if b"goroutine" in done.stderr else done.returncode)
+"""
 
 
 def status_mib(point: Path, field: str) -> float:
@@ -23,13 +30,7 @@ def status_mib(point: Path, field: str) -> float:
 
 def peak_mib(*args: Arg) -> float:
     """The most that a command holds. It may refuse, with status 2."""
-    with scratch() as folder:
-        # A child of this process would start from this process's own peak.
-        argv: list[Arg] = ["time", "-qf", "%M", "-o", folder / "peak", binary(), *args]
-        done = subprocess.run(argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        if done.returncode > 2 or b"goroutine" in done.stderr:
-            raise RuntimeError(f"{args}: {done.stderr[:500]!r}")
-        return int((folder / "peak").read_text()) / 1024
+    return int(run_program(sys.executable, "-Sc", MEASURE, binary(), *args, statuses=(0, 2))) / 1024
 
 
 def make_heavy(name: str, folder: Path) -> None:
@@ -41,14 +42,20 @@ def heavy_model(name: str) -> Path:
     return next(cached(f"heavy-{name}", functools.partial(make_heavy, name)).glob("m*"))
 
 
+def worst_mib(name: str) -> float:
+    model = heavy_model(name)
+    with mounted(model.parent) as point:
+        for view in ("metadata.json", "metadata/k.json", "model.gguf", "model.safetensors", "hf"):
+            os.path.exists(point / model.name / view)  # a view may be refused
+        served = status_mib(point, "VmHWM")
+    return max(served, peak_mib("info", model))
+
+
 def at_the_limits(report: Report) -> None:
-    for name in heavy.MAKERS:
-        model = heavy_model(name)
-        with mounted(model.parent) as point:
-            for view in ("metadata.json", "metadata/k.json", "model.gguf", "model.safetensors", "hf"):
-                (point / model.name / view).exists()
-            peak = max(status_mib(point, "VmHWM"), peak_mib("info", model))
-        report.limit(f"{name}: `info`, or a daemon with every view", peak, "MiB", LIMIT_MIB)
+    binary()
+    with ThreadPoolExecutor(2) as pool:
+        for name, peak in zip(heavy.MAKERS, pool.map(worst_mib, heavy.MAKERS), strict=True):
+            report.limit(f"{name}: `info`, or a daemon with every view", peak, "MiB", LIMIT_MIB)
     peak = peak_mib("info", "--json", heavy_model("pt-string"))
     report.limit("pt-string: `info --json`", peak, "MiB", LIMIT_MIB)
     with scratch() as folder:
