@@ -39,7 +39,7 @@ func (s *slice) Lend(off int64, n int) ([]byte, Loan) { return lend(s.whole, s.o
 
 // Concat returns the parts one after another.
 func Concat(parts ...Blob) Blob {
-	c := &concat{}
+	c := &concat{parts: make([]Blob, 0, len(parts)), starts: make([]int64, 0, len(parts))}
 	for _, part := range parts {
 		if part.Size() > 0 {
 			c.parts = append(c.parts, part)

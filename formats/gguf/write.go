@@ -39,7 +39,7 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts := appendPadded(nil, header, alignment)
+	parts := appendPadded(make([]blob.Blob, 0, 2+len(records)), header, alignment)
 	for _, r := range records {
 		parts = appendPadded(parts, r.data, alignment)
 	}
@@ -47,5 +47,8 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 }
 
 func appendPadded(parts []blob.Blob, part blob.Blob, alignment int64) []blob.Blob {
-	return append(parts, part, blob.Zeros(whole.RoundUp(part.Size(), alignment)-part.Size()))
+	if padding := whole.RoundUp(part.Size(), alignment) - part.Size(); padding > 0 {
+		return append(parts, part, blob.Zeros(padding))
+	}
+	return append(parts, part)
 }
