@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -289,6 +290,9 @@ func TestOpenWaitsForAWriteInProgress(t *testing.T) {
 }
 
 func TestPastTheSystemsLimitsTheTimesDecide(t *testing.T) {
+	if errors.Is(exec.Command(os.Args[0], "-test.run=^$").Run(), syscall.ENOEXEC) {
+		t.Skip("the test runs under an emulator, so it cannot start itself")
+	}
 	for _, limit := range []string{"max_inotify_instances", "max_inotify_watches"} {
 		// A new user namespace has limits of its own.
 		limited := func(command ...string) *exec.Cmd {
