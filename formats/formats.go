@@ -126,7 +126,7 @@ func Detect(in source.Input) (Format, error) {
 	}
 	standIn := failedDownload(head)
 	if standIn == nil {
-		for _, format := range All() {
+		for _, format := range table {
 			if ok, err := format.Sniff(in, head); ok || err != nil {
 				return format, err
 			}

@@ -80,8 +80,13 @@ const (
 )
 
 // All returns the formats in the order they are tried: those with a magic number first.
-func All() []Format {
-	return []Format{
+func All() []Format { return slices.Clone(table) }
+
+// table is filled by init, since the row of an index refers back to it.
+var table []Format
+
+func init() {
+	table = []Format{
 		{
 			Name: gguf.Name, Extensions: []string{".gguf"}, Runtime: LlamaCpp,
 			Sniff: gguf.Sniff, Parse: gguf.Parse, ParseShard: gguf.ParseAlone, Group: gguf.Group,
@@ -142,7 +147,7 @@ func Named(name string) Format {
 
 // OutputNames returns the names of the formats that can be written.
 func OutputNames() (names []string) {
-	for _, format := range All() {
+	for _, format := range table {
 		if format.Write != nil {
 			names = append(names, format.Name)
 		}
@@ -170,7 +175,7 @@ func NamedLikeModel(name string) bool {
 }
 
 func find(is func(Format) bool) (Format, bool) {
-	for _, format := range All() {
+	for _, format := range table {
 		if is(format) {
 			return format, true
 		}

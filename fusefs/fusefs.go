@@ -16,7 +16,6 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"modelfs/formats/source"
 	"modelfs/fusefs/internal/device"
 	"modelfs/fusefs/tree"
 	"modelfs/internal/mounttable"
@@ -93,7 +92,7 @@ func Mount(point string, root tree.Dir, options Options) (*Server, error) {
 	go serve()
 	err = s.fuse.WaitMount()
 	if err == nil {
-		s.device, err = source.DeviceOf(point)
+		s.device, err = mounttable.DeviceOf(point)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the mount on %s does not answer: %w", point, err), Unmount(point, true))
@@ -108,7 +107,7 @@ func (s *Server) Wait() { s.fuse.Wait() }
 // Detach unmounts lazily. It does nothing if this mount has already left its place, where another
 // may be by now.
 func (s *Server) Detach() error {
-	if device, err := source.DeviceOf(s.point); err != nil || device != s.device {
+	if device, err := mounttable.DeviceOf(s.point); err != nil || device != s.device {
 		return nil
 	}
 	return detach(s.point, true)

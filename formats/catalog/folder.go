@@ -192,8 +192,8 @@ func relativeTo(folder, path string) (string, bool) {
 
 // entersOurMount reports whether the step from parent to folder leads into a modelfs mount.
 func entersOurMount(parent, folder string) bool {
-	device, _ := source.DeviceOf(folder)
-	if parentDevice, _ := source.DeviceOf(parent); device == parentDevice {
+	device, _ := mounttable.DeviceOf(folder)
+	if parentDevice, _ := mounttable.DeviceOf(parent); device == parentDevice {
 		return false
 	}
 	_, ours := mounttable.OnDevice(device)

@@ -57,7 +57,7 @@ func (c *Catalog) liveDirectoryAt(resolved string, depth int) (*liveDirectory, e
 	if _, local := c.storage().(*source.Disk); !local {
 		return nil, nil
 	}
-	device, _ := source.DeviceOf(resolved) // no mount has the device 0
+	device, _ := mounttable.DeviceOf(resolved) // no mount has the device 0
 	mount, ok := mounttable.OnDevice(device)
 	if !ok {
 		return nil, nil

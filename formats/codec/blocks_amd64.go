@@ -331,9 +331,3 @@ func fromNVFP4ToF32AVX2(dst []byte, src []byte)
 
 //go:noescape
 func fromNVFP4ToF32AVX512(dst []byte, src []byte)
-
-//go:noescape
-func scaleAVX2(dst []byte, src []byte, factor float32)
-
-//go:noescape
-func scaleAVX512(dst []byte, src []byte, factor float32)

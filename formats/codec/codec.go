@@ -11,6 +11,8 @@ package codec
 import (
 	"fmt"
 
+	"modelfs/internal/cpulevel"
+	"modelfs/internal/recast"
 	"modelfs/internal/whole"
 )
 
@@ -35,7 +37,7 @@ type Type struct {
 	BlockBytes int // stored bytes in a block
 
 	portable decoder // nil for the complex types; a quantized type's gets one block at a time
-	kernels  [len(targetBytes)]byLevel[kernel]
+	kernels  [len(targetBytes)]cpulevel.Table[kernel]
 	encode   encoder // nil for a type that is only read
 }
 
@@ -53,7 +55,7 @@ func (t *Type) Decode(dst []float32, src []byte) {
 	t.mustHold(len(dst), src)
 	dstLeft, srcLeft := t.accelerate(toF32, Bytes(dst), src)
 	if len(dstLeft) > 0 {
-		t.decodePortably(unescaped(Floats(dstLeft)), unescaped(srcLeft))
+		t.decodePortably(recast.Unescaped(Floats(dstLeft)), recast.Unescaped(srcLeft))
 	}
 }
 

@@ -73,7 +73,7 @@ func TestNothingAllocatesOrMovesABufferToTheHeap(t *testing.T) {
 				var values [256]float32
 				stored := src[:from.Size(256)]
 				from.Decode(values[:], stored)
-				codec.Scale(values[:], 2)
+
 				for _, to := range floatTypes {
 					codec.Convert(to, from, codec.Bytes(values[:])[:256*to.BlockBytes], stored)
 				}

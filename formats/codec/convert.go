@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/x448/float16"
+	"modelfs/internal/recast"
+	"modelfs/internal/x86float"
 
-	"modelfs/internal/cpulevel"
+	"github.com/x448/float16"
 )
 
 // tileLen is how many values are decoded at a time on the way to a narrower type:
@@ -44,9 +45,9 @@ func (t *Type) narrow(to target, dst, src []byte) {
 	case t != F32:
 		t.narrowByTiles(to, dst, src)
 	case to == toF16:
-		narrowF16(recast[uint16](dst), Floats(src))
+		narrowF16(recast.Slice[uint16](dst), Floats(src))
 	default:
-		narrowBF16(recast[uint16](dst), Floats(src))
+		narrowBF16(recast.Slice[uint16](dst), Floats(src))
 	}
 }
 
@@ -69,8 +70,8 @@ func narrowF16(dst []uint16, src []float32) {
 	for i, v := range src {
 		// The library branches on how a value rounds, which no processor can predict.
 		bits := math.Float32bits(v)
-		if magnitude := bits &^ signBit; smallestNormal <= magnitude && magnitude < tooLarge {
-			dst[i] = uint16(bits&signBit>>16 | roundOff(magnitude-halfRebias, 13))
+		if magnitude := bits &^ x86float.SignBit; smallestNormal <= magnitude && magnitude < tooLarge {
+			dst[i] = uint16(bits&x86float.SignBit>>16 | roundOff(magnitude-halfRebias, 13))
 		} else {
 			dst[i] = float16.Fromfloat32(v).Bits()
 		}
@@ -79,25 +80,10 @@ func narrowF16(dst []uint16, src []float32) {
 
 func narrowBF16(dst []uint16, src []float32) {
 	for i, v := range src {
-		if bits := math.Float32bits(v); isNaN(v) {
-			dst[i] = uint16((bits | quietBit) >> 16) // or a payload in the low half alone would leave an infinity
+		if bits := math.Float32bits(v); x86float.IsNaN(v) {
+			dst[i] = uint16((bits | x86float.QuietBit) >> 16) // or a payload in the low half alone would leave an infinity
 		} else {
 			dst[i] = uint16(roundOff(bits, 16))
 		}
-	}
-}
-
-var scaleKernels byLevel[func(dst, src []byte, factor float32)]
-
-// Scale multiplies values by factor in place, with one rounding.
-func Scale(values []float32, factor float32) {
-	if run := scaleKernels[cpulevel.Current()]; run != nil {
-		done := len(values) &^ (kernelStep - 1)
-		steps := unescaped(Bytes(values[:done]))
-		run(steps, steps, factor)
-		values = values[done:]
-	}
-	for i, v := range values {
-		values[i] = product(v, factor)
 	}
 }

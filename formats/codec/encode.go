@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"modelfs/formats/codec/internal/fit"
+	"modelfs/internal/recast"
+	"modelfs/internal/x86float"
 )
 
 // EncodeTile is how many values [Type.Encode] takes at a time. Fewer cost as much.
@@ -161,11 +163,11 @@ func eachRun(dst []byte, write func(b []byte, lane int)) {
 // putHalf stores a scale as float16.
 func (t *tile) putHalf(b []byte, scale float32) {
 	const exponent, x86NaN = 0x7C00, 0xFE00
-	stored := recast[uint16](b[:2])
+	stored := recast.Slice[uint16](b[:2])
 	narrowF16(stored, []float32{scale})
 	if stored[0]&exponent == exponent {
 		t.overflowed = true
-		if isNaN(scale) {
+		if x86float.IsNaN(scale) {
 			stored[0] = x86NaN
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"modelfs/formats/codec/internal/fit"
+	"modelfs/internal/x86float"
 )
 
 // The encoders of the types in which a four-bit code picks one of sixteen uneven levels.
@@ -82,7 +83,7 @@ func encodeMXFP4(dst []byte, t *tile) {
 // where that of a number just below a power of two rounds up to a whole number.
 func mxfp4Exponent(peak float32) byte {
 	const mantissa, nearlyTwo = 1<<23 - 1, 1<<23 - 256
-	bits := math.Float32bits(peak) &^ signBit
+	bits := math.Float32bits(peak) &^ x86float.SignBit
 	switch {
 	case bits == 0:
 		return 0

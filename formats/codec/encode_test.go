@@ -10,6 +10,7 @@ import (
 
 	"modelfs/formats/codec"
 	"modelfs/internal/cpulevel"
+	"modelfs/internal/kerneltest"
 )
 
 // An encoding is what libggml made of a stretch of testdata/weights.bin. scripts/fixtures/encoders.py records them.
@@ -86,7 +87,7 @@ func TestRowsEncodeIndependently(t *testing.T) {
 					encoded, _ := encode(to, row, importance)
 					apart = append(apart, encoded...)
 				}
-				sameValues(t, fmt.Sprint(to.Name, " in rows of ", columns), together, apart, to.BlockBytes)
+				kerneltest.SameValues(t, fmt.Sprint(to.Name, " in rows of ", columns), together, apart, to.BlockBytes)
 			}
 		}
 	}

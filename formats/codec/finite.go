@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"modelfs/internal/cpulevel"
+	"modelfs/internal/recast"
 )
 
 //go:generate go run -C ../../internal/kernelgen ./finite -pkg codec -out ../../formats/codec/finite_amd64.s -stubs ../../formats/codec/finite_amd64.go
@@ -11,7 +12,7 @@ import (
 // finiteStep is how many bytes a kernel of [AllFinite] takes at a time.
 const finiteStep = 256
 
-var finiteKernels byLevel[func(values []byte, exponents, ones uint64) bool]
+var finiteKernels cpulevel.Table[func(values []byte, exponents, ones uint64) bool]
 
 // AllFinite reports whether there is no infinity and no NaN among values of type F32, F16 or BF16.
 func AllFinite(typ *Type, values []byte) bool {
@@ -27,7 +28,7 @@ func AllFinite(typ *Type, values []byte) bool {
 	}
 	if run := finiteKernels[cpulevel.Current()]; run != nil {
 		done := len(values) &^ (finiteStep - 1)
-		if !run(unescaped(values[:done]), exponents, ones) {
+		if !run(recast.Unescaped(values[:done]), exponents, ones) {
 			return false
 		}
 		values = values[done:]

@@ -1,5 +1,7 @@
 package codec
 
+import "modelfs/internal/x86float"
+
 // ggml's K types: 256 codes in groups of 16 or 32, each group with a small
 // integer that multiplies the block's scale.
 
@@ -8,7 +10,7 @@ func decodeQ2K(dst []float32, b []byte) {
 	unpack(codes[:], b[16:80], 32, 2, 0)
 	d, dmin := half(b[80:]), half(b[82:])
 	for g, s := range b[:16] {
-		biased(0).scaleLess(dst[16*g:], codes[16*g:][:16], product(d, float32(s&15)), product(dmin, float32(s>>4)))
+		biased(0).scaleLess(dst[16*g:], codes[16*g:][:16], x86float.Product(d, float32(s&15)), x86float.Product(dmin, float32(s>>4)))
 	}
 }
 
@@ -19,7 +21,7 @@ func decodeQ3K(dst []float32, b []byte) {
 	d := half(b[108:])
 	for g := range 16 {
 		low, high := field(b[96+g%8:], 4, g/8), field(b[104+g%4:], 2, g/4)
-		biased(4).scale(dst[16*g:], codes[16*g:][:16], product(d, float32(low+16*high-32)))
+		biased(4).scale(dst[16*g:], codes[16*g:][:16], x86float.Product(d, float32(low+16*high-32)))
 	}
 }
 
@@ -42,7 +44,7 @@ func scaleSixBitGroups(dst []float32, codes *[256]byte, header []byte) {
 	d, dmin := half(header), half(header[2:])
 	for g := range 8 {
 		s, m := sixBitPair(header, g)
-		biased(0).scaleLess(dst[32*g:], codes[32*g:][:32], product(d, float32(s)), product(dmin, float32(m)))
+		biased(0).scaleLess(dst[32*g:], codes[32*g:][:32], x86float.Product(d, float32(s)), x86float.Product(dmin, float32(m)))
 	}
 }
 
@@ -59,6 +61,6 @@ func decodeQ6K(dst []float32, b []byte) {
 	unpack(codes[:], b[128:192], 32, 2, 4)
 	d := half(b[208:])
 	for g, s := range b[192:208] {
-		biased(32).scale(dst[16*g:], codes[16*g:][:16], product(d, signedBytes[s]))
+		biased(32).scale(dst[16*g:], codes[16*g:][:16], x86float.Product(d, signedBytes[s]))
 	}
 }

@@ -1,5 +1,7 @@
 package codec
 
+import "modelfs/internal/x86float"
+
 // ggml's types in which a block has one scale, and a code stands for an integer.
 
 func decodeQ4_0(dst []float32, b []byte) {
@@ -11,7 +13,7 @@ func decodeQ4_0(dst []float32, b []byte) {
 func decodeQ4_1(dst []float32, b []byte) {
 	var codes [32]byte
 	unpack(codes[:], b[4:], 16, 4, 0)
-	biased(0).scaleLess(dst, codes[:], half(b), negated(half(b[2:])))
+	biased(0).scaleLess(dst, codes[:], half(b), x86float.Negated(half(b[2:])))
 }
 
 func decodeQ5_0(dst []float32, b []byte) {
@@ -25,7 +27,7 @@ func decodeQ5_1(dst []float32, b []byte) {
 	var codes [32]byte
 	unpack(codes[:], b[8:], 16, 4, 0)
 	unpackBits(codes[:], b[4:8], 4)
-	biased(0).scaleLess(dst, codes[:], half(b), negated(half(b[2:])))
+	biased(0).scaleLess(dst, codes[:], half(b), x86float.Negated(half(b[2:])))
 }
 
 func decodeQ8_0(dst []float32, b []byte) { signedBytes.scale(dst, b[2:], half(b)) }

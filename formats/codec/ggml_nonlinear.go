@@ -1,6 +1,10 @@
 package codec
 
-import "math"
+import (
+	"math"
+
+	"modelfs/internal/x86float"
+)
 
 // ggml's types in which a four-bit code picks one of sixteen uneven levels.
 
@@ -22,7 +26,7 @@ func decodeIQ4XS(dst []float32, b []byte) {
 	d := half(b)
 	for g := range 8 {
 		s := field(b[4:], 4, g) + 16*field(b[2:], 2, g) - 32
-		iq4Levels.scale(dst[32*g:], codes[32*g:][:32], product(d, float32(s)))
+		iq4Levels.scale(dst[32*g:], codes[32*g:][:32], x86float.Product(d, float32(s)))
 	}
 }
 

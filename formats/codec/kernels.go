@@ -1,6 +1,9 @@
 package codec
 
-import "modelfs/internal/cpulevel"
+import (
+	"modelfs/internal/cpulevel"
+	"modelfs/internal/recast"
+)
 
 //go:generate go run -C ../../internal/kernelgen ./blocks -pkg codec -out ../../formats/codec/blocks_amd64.s -stubs ../../formats/codec/blocks_amd64.go -index ../../formats/codec/blocks_index_amd64.go
 
@@ -21,9 +24,6 @@ const (
 
 var targetBytes = [...]int{toF32: 4, toF16: 2, toBF16: 2}
 
-// byLevel holds a function's kernels. It is nil where there is none, as at the portable level.
-type byLevel[F any] [cpulevel.AVX512 + 1]F
-
 // accelerate converts as much as a kernel can, which may be nothing, and returns
 // what is left for portable code.
 func (t *Type) accelerate(to target, dst, src []byte) (dstLeft, srcLeft []byte) {
@@ -36,9 +36,6 @@ func (t *Type) accelerate(to target, dst, src []byte) (dstLeft, srcLeft []byte) 
 	if left > 0 {
 		read -= int(t.Size(int64(left)))
 	}
-	run(unescaped(dst[:written]), unescaped(src[:read]))
+	run(recast.Unescaped(dst[:written]), recast.Unescaped(src[:read]))
 	return dst[written:], src[read:]
 }
-
-// Kernels names the code that this process decodes with: "avx512", "avx2" or "portable".
-func Kernels() string { return cpulevel.Current().String() }

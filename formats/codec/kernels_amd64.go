@@ -12,7 +12,6 @@ type conversion struct {
 func init() {
 	for _, c := range generated {
 		from, _ := ByName(c.from)
-		from.kernels[c.to] = byLevel[kernel]{cpulevel.AVX2: c.avx2, cpulevel.AVX512: c.avx512}
+		from.kernels[c.to] = cpulevel.Table[kernel]{cpulevel.AVX2: c.avx2, cpulevel.AVX512: c.avx512}
 	}
-	scaleKernels[cpulevel.AVX2], scaleKernels[cpulevel.AVX512] = scaleAVX2, scaleAVX512
 }

@@ -1,5 +1,7 @@
 package codec
 
+import "modelfs/internal/x86float"
+
 // Every quantized type comes down to groups of small codes that share a scale.
 // A decoder unpacks the codes to one byte each, then hands each group to a
 // method of levels.
@@ -24,9 +26,9 @@ func biased(bias int) *levels { return (*levels)(integers[maxBias-bias:]) }
 
 // scale sets dst to s * level, for a multiple of 8 codes.
 func (l *levels) scale(dst []float32, codes []byte, s float32) {
-	if !isFinite(s) {
+	if !x86float.IsFinite(s) {
 		for i, c := range codes {
-			dst[i] = product(s, l[c])
+			dst[i] = x86float.Product(s, l[c])
 		}
 		return
 	}
@@ -40,9 +42,9 @@ func (l *levels) scale(dst []float32, codes []byte, s float32) {
 // scaleLess sets dst to s * level - m, for a multiple of 8 codes. The product
 // must be exact, so that it does not matter whether the compiler fuses the two.
 func (l *levels) scaleLess(dst []float32, codes []byte, s, m float32) {
-	if !isFinite(s) || !isFinite(m) {
+	if !x86float.IsFinite(s) || !x86float.IsFinite(m) {
 		for i, c := range codes {
-			dst[i] = difference(product(s, l[c]), m)
+			dst[i] = x86float.Difference(x86float.Product(s, l[c]), m)
 		}
 		return
 	}

@@ -4,41 +4,18 @@
 
 package codec
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"modelfs/internal/recast"
+)
 
 // Floats returns the memory of b as little-endian float32 values, less any
 // trailing partial value. b need not be aligned.
-func Floats(b []byte) []float32 { return recast[float32](b) }
+func Floats(b []byte) []float32 { return recast.Slice[float32](b) }
 
 // Bytes returns the memory of f as bytes.
-func Bytes(f []float32) []byte { return recast[byte](f) }
-
-// recast views a slice of plain numbers as a slice of another kind of them.
-func recast[To, From any](s []From) []To {
-	var to To
-	var from From
-	length := uintptr(len(s)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
-	if length == 0 {
-		return nil
-	}
-	return unsafe.Slice((*To)(unsafe.Pointer(&s[0])), length)
-}
-
-// unescaped returns s, but hides that from the compiler, which otherwise moves to
-// the heap every buffer that is passed to a function value. The result must not
-// be used after the caller returns.
-func unescaped[T any](s []T) []T {
-	return unsafe.Slice((*T)(hide(unsafe.Pointer(unsafe.SliceData(s)))), len(s))
-}
-
-// The directives keep the stack from moving while the address is only a number.
-//
-//go:nosplit
-//go:nocheckptr
-func hide(p unsafe.Pointer) unsafe.Pointer {
-	address := uintptr(p)
-	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
-}
+func Bytes(f []float32) []byte { return recast.Slice[byte](f) }
 
 // alignedSlack is how many more values a buffer needs if it is to be [aligned].
 const alignedSlack = 64 / 4

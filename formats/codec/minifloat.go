@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync"
 
+	"modelfs/internal/x86float"
+
 	"github.com/x448/float16"
 )
 
@@ -59,7 +61,9 @@ func byteDecoder(value func(byte) float32) decoder {
 	}
 }
 
-func signedNaN(b byte) float32 { return math.Float32frombits(uint32(b>>7)*signBit | quietNaN) }
+func signedNaN(b byte) float32 {
+	return math.Float32frombits(uint32(b>>7)*x86float.SignBit | x86float.QuietNaN)
+}
 
 // minifloat reads b as a sign, an exponent and a mantissa, with subnormals but
 // no infinity or NaN.
@@ -72,7 +76,7 @@ func minifloat(b byte, mantissaBits, bias int) float32 {
 	return float32(math.Copysign(magnitude, float64(int8(b))))
 }
 
-var f4Values = [16]float32{0, .5, 1, 1.5, 2, 3, 4, 6, math.Float32frombits(signBit), -.5, -1, -1.5, -2, -3, -4, -6}
+var f4Values = [16]float32{0, .5, 1, 1.5, 2, 3, 4, 6, math.Float32frombits(x86float.SignBit), -.5, -1, -1.5, -2, -3, -4, -6}
 
 func decodeF4(dst []float32, src []byte) {
 	for i, b := range src {

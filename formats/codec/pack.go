@@ -1,11 +1,13 @@
 package codec
 
+import "modelfs/internal/recast"
+
 // The packers are the inverses of the unpackers, and take eight codes at a time too.
 
 // pack fills packed with the width bits of each code from bit at upwards, in the order of [unpack].
 func pack(packed, codes []byte, run int, width, at uint) {
 	mask := eachByte * (uint64(1)<<width - 1)
-	words, eights := recast[uint64](packed), recast[uint64](codes)
+	words, eights := recast.Slice[uint64](packed), recast.Slice[uint64](codes)
 	perRun, fields := run/8, 8/int(width)
 	for ; len(words) > 0; words, eights = words[perRun:], eights[perRun*fields:] {
 		for i := range perRun {

@@ -3,6 +3,9 @@ package codec
 import (
 	"math"
 
+	"modelfs/internal/recast"
+	"modelfs/internal/x86float"
+
 	"github.com/x448/float16"
 )
 
@@ -12,7 +15,7 @@ type number interface {
 
 // decodeCast rounds each number once, to nearest-even.
 func decodeCast[T number](dst []float32, src []byte) {
-	for i, v := range recast[T](src) {
+	for i, v := range recast.Slice[T](src) {
 		dst[i] = float32(v)
 	}
 }
@@ -29,8 +32,8 @@ func decodeF32(dst []float32, src []byte) { copy(Bytes(dst), src) }
 const halfRebias = (127 - 15) << 23
 
 func decodeF16(dst []float32, src []byte) {
-	const signAndField = signBit | 0x7FFF<<13
-	halves := recast[int16](src)
+	const signAndField = x86float.SignBit | 0x7FFF<<13
+	halves := recast.Slice[int16](src)
 	for i := 0; i < len(halves); i++ {
 		// A run of normal numbers needs only the new bias, in a loop free of calls.
 		for ; i < len(halves)-1 && (halves[i]+0x0400)&0x7800 != 0; i++ {
@@ -41,7 +44,7 @@ func decodeF16(dst []float32, src []byte) {
 }
 
 func decodeBF16(dst []float32, src []byte) {
-	for i, h := range recast[uint16](src) {
+	for i, h := range recast.Slice[uint16](src) {
 		dst[i] = math.Float32frombits(uint32(h) << 16)
 	}
 }

@@ -5,6 +5,8 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/scan"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
 )
@@ -29,7 +31,7 @@ func newFiveValue(t *tensor.Tensor) (blob.FillFunc, []*tensor.Tensor, error) {
 		return nil, nil, fmt.Errorf("it has %d bytes, but shape %v in %s takes %d to %d",
 			t.Raw.Size(), t.Shape, t.DType, least, least+most)
 	}
-	record := blob.NewCursor(t.Raw, 0)
+	record := scan.NewCursor(t.Raw, 0)
 	f := &fiveValue{
 		name:  t.Name,
 		trits: tritPlane{Blob: record.Slice(rows * rowBytes), columns: columns, rowBytes: rowBytes, bitBytes: bitBytes},
@@ -70,7 +72,7 @@ func setLevels(byDigit []float32, magnitude float32) {
 		return
 	}
 	byDigit[0], byDigit[1], byDigit[2] = -1, 0, 1
-	codec.Scale(byDigit[:3], magnitude) // gives the same NaN on every processor
+	vector.Scale(byDigit[:3], magnitude) // gives the same NaN on every processor
 }
 
 // These hold a byte for each code, the lowest first.

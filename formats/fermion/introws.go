@@ -5,6 +5,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
 )
@@ -87,7 +88,7 @@ func (r *intRows) fillValues(dst []byte, first int64, in *blob.Loans) error {
 		values, src = values[len(tile):], src[taken:]
 		for len(tile) > 0 {
 			n := min(int64(len(tile)), leftInRow)
-			codec.Scale(tile[:n], scales[0])
+			vector.Scale(tile[:n], scales[0])
 			tile = tile[n:]
 			leftInRow -= n
 			if leftInRow == 0 {

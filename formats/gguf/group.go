@@ -6,6 +6,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 )
 
@@ -109,7 +110,7 @@ func scaledValues(codes, scale *tensor.Tensor) blob.Blob {
 			count := min(end-at, blocksPerFactor-at%blocksPerFactor, valuesInL1/blockLen)
 			run := values[(at-first)*blockLen:][:count*blockLen]
 			blocks.Type.Decode(run, src[(at-first)*blockBytes:][:count*blockBytes])
-			codec.Scale(run, codec.Floats(factorBytes)[at/blocksPerFactor-firstFactor])
+			vector.Scale(run, codec.Floats(factorBytes)[at/blocksPerFactor-firstFactor])
 			at += count
 		}
 		return nil

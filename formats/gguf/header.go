@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -40,7 +41,7 @@ type tableEntry struct {
 
 // A reader walks one file's header.
 type reader struct {
-	*blob.Cursor
+	*scan.Cursor
 	file blob.Blob
 	// lengthSize is the width of counts and lengths: 4 in version 1, then 8.
 	lengthSize int
@@ -48,7 +49,7 @@ type reader struct {
 }
 
 func newReader(file blob.Blob) *reader {
-	return &reader{Cursor: blob.NewCursor(file, 0), file: file, lengthSize: 8}
+	return &reader{Cursor: scan.NewCursor(file, 0), file: file, lengthSize: 8}
 }
 
 func (r *reader) length() uint64 { return r.Uint(r.lengthSize) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 )
 
@@ -145,7 +146,7 @@ func (a *storedArray) Page(first, count int) ([]meta.Value, error) {
 }
 
 func (a *storedArray) reader(stored blob.Blob, off int64) *reader {
-	r := &reader{Cursor: blob.NewCursor(stored, off), lengthSize: a.lengthSize}
+	r := &reader{Cursor: scan.NewCursor(stored, off), lengthSize: a.lengthSize}
 	r.Order = a.order
 	return r
 }

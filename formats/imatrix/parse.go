@@ -8,6 +8,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/gguf"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -70,7 +71,7 @@ func pairedEntry(c *tensor.Container, name string) (*Entry, error) {
 // number of calls and the sums; and perhaps the number of chunks and the dataset's name.
 func readDat(in source.Input) (*Matrix, error) {
 	const smallestEntry = 16
-	r := blob.NewCursor(in.Blob, 0)
+	r := scan.NewCursor(in.Blob, 0)
 	m := &Matrix{entries: map[string]*Entry{}}
 	count := r.Count("the number of entries", uint64(r.U32()), smallestEntry)
 	if count > tensor.MaxTensors {

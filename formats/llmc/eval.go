@@ -5,6 +5,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
@@ -18,7 +19,7 @@ const (
 
 // An evalReader sorts the words of the examples into one array for each field.
 type evalReader struct {
-	*blob.Cursor
+	*scan.Cursor
 	labels                blob.Bytes
 	contexts, completions tokenRuns
 	choices               uint16
@@ -38,7 +39,7 @@ func parseEval(file blob.Blob, h header) (*tensor.Container, error) {
 	if examples < 0 {
 		return nil, fmt.Errorf("the number of examples is negative: %d", examples)
 	}
-	r := evalReader{Cursor: blob.NewCursor(file, headerBytes)}
+	r := evalReader{Cursor: scan.NewCursor(file, headerBytes)}
 	for position := range examples {
 		r.example(position)
 		if r.Err() != nil {

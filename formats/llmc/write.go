@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"unsafe"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/internal/recast"
 )
 
 // WriteTokens is the [tensor.Writer] of token shards, for a container of one vector of integers.
@@ -117,8 +117,8 @@ func converterTo[To uint16 | uint32](from *codec.Type) func(dst, src []byte) (in
 
 // convertTokens stops at the first token that does not fit, and returns its place and its value.
 func convertTokens[To uint16 | uint32, From integer](dst, src []byte) (at int, misfit string) {
-	tokens := integers[From](src)
-	out := integers[To](dst)[:len(tokens)]
+	tokens := recast.Slice[From](src)
+	out := recast.Slice[To](dst)[:len(tokens)]
 	for i, token := range tokens {
 		if uint64(token) > uint64(^To(0)) { // as every negative one is
 			return i, fmt.Sprint(token)
@@ -126,9 +126,4 @@ func convertTokens[To uint16 | uint32, From integer](dst, src []byte) (at int, m
 		out[i] = To(token)
 	}
 	return 0, ""
-}
-
-// integers views bytes as numbers. Package codec builds on little-endian hosts only.
-func integers[T integer](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(T(0))))
 }

@@ -6,6 +6,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 )
 
 const (
@@ -47,7 +48,7 @@ func (v *vectors) fill(dst []byte, first int64, in *blob.Loans) error {
 		var taken, n int
 		whole := min(int64(len(values)), tileLen) / v.dim
 		if skip == 0 && table != nil && whole > 0 {
-			taken = codec.Gather(values, table, indices[:2*whole], int(v.dim))
+			taken = vector.Gather(values, table, indices[:2*whole], int(v.dim))
 			n = taken * int(v.dim)
 		}
 		if taken == 0 { // part of a vector, no table, or an index to complain about
@@ -57,7 +58,7 @@ func (v *vectors) fill(dst []byte, first int64, in *blob.Loans) error {
 			}
 		}
 		corrected := min(n, len(residuals))
-		codec.AddScaled(values[:corrected], residuals, v.scale[0])
+		vector.AddScaled(values[:corrected], residuals, v.scale[0])
 		values = values[n:]
 		indices = indices[2*taken:]
 		residuals = residuals[corrected:]

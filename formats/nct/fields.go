@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 )
 
@@ -61,7 +62,7 @@ const (
 
 func codebookPrefix(layer int) string { return "codebook." + layerNames[layer] + "." }
 
-func readFields(c *blob.Cursor, fields []field, into *meta.Map) {
+func readFields(c *scan.Cursor, fields []field, into *meta.Map) {
 	for _, f := range fields {
 		into.Set(f.name, readValue(c, f))
 	}
@@ -72,7 +73,7 @@ const maxAllTextBytes = 256 << 20
 
 var errTooMuchText = fmt.Errorf("the strings are longer together than the limit of %d MiB", maxAllTextBytes>>20)
 
-func readText(c *blob.Cursor, what string, limit int) string {
+func readText(c *scan.Cursor, what string, limit int) string {
 	text := c.String(what, c.U64(), limit)
 	if c.TextBytes > maxAllTextBytes {
 		c.Failf("%w", errTooMuchText)
@@ -80,7 +81,7 @@ func readText(c *blob.Cursor, what string, limit int) string {
 	return text
 }
 
-func readValue(c *blob.Cursor, f field) meta.Value {
+func readValue(c *scan.Cursor, f field) meta.Value {
 	if f.kind == meta.String {
 		return meta.Of(readText(c, f.name, maxTextBytes))
 	}

@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 )
 
 func TestStringsAreBoundedTogether(t *testing.T) {
 	text := append(binary.LittleEndian.AppendUint64(nil, 1), 'a')
-	c := blob.NewCursor(blob.Bytes(append(text, text...)), 0)
+	c := scan.NewCursor(blob.Bytes(append(text, text...)), 0)
 	c.TextBytes = maxAllTextBytes - 1
 	for _, want := range []error{nil, errTooMuchText} {
 		readText(c, "a string", maxTextBytes)

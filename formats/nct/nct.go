@@ -13,6 +13,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -36,7 +37,7 @@ func Sniff(_ source.Input, head []byte) (bool, error) {
 
 // A reader walks the three sections, each with a cursor of its own that ends where the section does.
 type reader struct {
-	*blob.Cursor
+	*scan.Cursor
 	container   tensor.Container
 	tensorCount uint32
 	codebooks   [len(layerNames)]*storedCodebook
@@ -52,7 +53,7 @@ type storedCodebook struct {
 
 // Parse reads the sections of an NCT file.
 func Parse(in source.Input) (*tensor.Container, error) {
-	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), container: tensor.Container{Format: Name, Version: version}}
+	r := &reader{Cursor: scan.NewCursor(in.Blob, 0), container: tensor.Container{Format: Name, Version: version}}
 	bounds, err := r.header(in.Size())
 	if err != nil {
 		return nil, err
@@ -67,7 +68,7 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	}
 	for i, section := range sections {
 		earlier := r.TextBytes
-		r.Cursor = blob.NewCursor(blob.Slice(in.Blob, 0, bounds[i+1]), bounds[i])
+		r.Cursor = scan.NewCursor(blob.Slice(in.Blob, 0, bounds[i+1]), bounds[i])
 		r.TextBytes = earlier
 		section.read()
 		if r.Err() != nil {

@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"strings"
 
-	"modelfs/formats/blob"
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/naming"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -35,7 +35,7 @@ func Sniff(in source.Input, head []byte) (bool, error) {
 
 // Parse reads the tensors of an ONNX model's graph.
 func Parse(in source.Input) (*tensor.Container, error) {
-	r := &reader{Cursor: blob.NewCursor(in.Blob, 0), file: in.Blob}
+	r := &reader{Cursor: scan.NewCursor(in.Blob, 0), file: in.Blob}
 	const versionTag = "\x08" // which writers put first
 	startsRight := diagnose.HasAt(r.Peek(1), 0, versionTag)
 	c := contents{

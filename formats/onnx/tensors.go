@@ -12,6 +12,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/diagnose"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -88,7 +89,7 @@ func (p *tensorProto) shape(elem elemType) ([]int64, error) {
 	}
 	// Nothing but the varints says how many they are.
 	var count int64
-	c := blob.NewCursor(data, 0)
+	c := scan.NewCursor(data, 0)
 	for c.Left() > 0 && c.Err() == nil {
 		count += int64(^c.U8() >> 7)
 	}

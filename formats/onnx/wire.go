@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/tensor"
 )
 
@@ -25,7 +26,7 @@ const (
 
 // A reader walks protobuf messages. As with its cursor, the first failure sticks.
 type reader struct {
-	*blob.Cursor
+	*scan.Cursor
 	file      blob.Blob
 	records   int
 	heldBytes int64

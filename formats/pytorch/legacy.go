@@ -10,6 +10,7 @@ import (
 	"modelfs/formats/internal/archive"
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/pickle"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/tensor"
 )
 
@@ -27,7 +28,7 @@ func isLegacy(head []byte) bool {
 }
 
 func openLegacy(file blob.Blob) (*tensor.Container, error) {
-	c := blob.NewCursor(file, 0)
+	c := scan.NewCursor(file, 0)
 	var magic, version, system, object, keys *pickle.Pickle
 	for _, next := range []**pickle.Pickle{&magic, &version, &system, &object, &keys} {
 		p, err := pickle.Load(c, c.Left())
@@ -66,7 +67,7 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 }
 
 // checkRest judges what follows the last storage.
-func checkRest(c *blob.Cursor, fileBytes int64) (oddities []string, err error) {
+func checkRest(c *scan.Cursor, fileBytes int64) (oddities []string, err error) {
 	const enoughToTell = 32
 	left := c.Left()
 	next := c.Bytes(int(min(left, enoughToTell)))
@@ -82,7 +83,7 @@ func checkRest(c *blob.Cursor, fileBytes int64) (oddities []string, err error) {
 
 // locateStorages finds the data that follows the pickles. Each storage starts with a count of
 // elements, whose size only the references to it tell.
-func locateStorages(c *blob.Cursor, references []*pickle.Reference, keys any) (map[string]blob.Blob, error) {
+func locateStorages(c *scan.Cursor, references []*pickle.Reference, keys any) (map[string]blob.Blob, error) {
 	elemBytes := map[string]int64{}
 	for _, reference := range references {
 		if id, ok := parseStorageID(reference); ok && elemBytes[id.key] == 0 {

@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/archive"
 	"modelfs/formats/internal/pickle"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/tensor"
 )
 
@@ -141,7 +142,7 @@ func (r *records) addPickle(to *contents, name, under string) error {
 		return fmt.Errorf("the compressed pickle has %d bytes, more than the limit of %d MiB; "+
 			"zip the file without compression", record.Size(), maxCompressedPickleBytes>>20)
 	}
-	p, err := pickle.Load(blob.NewCursor(record, 0), member.StoredBytes())
+	p, err := pickle.Load(scan.NewCursor(record, 0), member.StoredBytes())
 	if err != nil {
 		return fmt.Errorf("the pickle %s.pkl: %w", name, err)
 	}

@@ -2,17 +2,6 @@ package source
 
 import "golang.org/x/sys/unix"
 
-// DeviceOf returns the device that holds path.
-func DeviceOf(path string) (uint64, error) {
-	found, err := statusAt(path, unix.AT_SYMLINK_NOFOLLOW)
-	return found.device, err
-}
-
-func mountAt(path string) (mountID, error) {
-	device, err := DeviceOf(path)
-	return mountID{device: device}, err
-}
-
 // isLocal reports whether a page fault on the file waits for nothing slower than a disk.
 func isLocal(fd int) bool {
 	var st unix.Statfs_t

@@ -17,18 +17,14 @@ var ErrFenced = errors.New(
 // A fence keeps a daemon out of the mounts that could lead back to it.
 type fence struct {
 	device atomic.Uint64
-	// admitted holds the mountID of each mount that may be entered. If nil, all may be.
+	// admitted holds the ID of each mount that may be entered. If nil, all may be.
 	admitted atomic.Pointer[sync.Map]
 }
-
-// A mountID tells one mount from another. Device numbers are reused at once, and so is the serial
-// before Linux 6.8.
-type mountID struct{ device, serial uint64 }
 
 // Fence keeps the disk from entering the file system mounted at point, through links and bind
 // mounts too. A daemon that looked into its own mount would wait for itself.
 func (d *Disk) Fence(point string) error {
-	device, err := DeviceOf(point)
+	device, err := mounttable.DeviceOf(point)
 	d.fence.device.Store(device)
 	return err
 }
@@ -40,7 +36,7 @@ func (d *Disk) FenceLaterMounts() {
 	admitted := new(sync.Map)
 	mounts, _ := mounttable.List() // without a table no mount is known, now or later
 	for _, mount := range mounts {
-		if id, err := mountAt(mount.Point); err == nil {
+		if id, err := mounttable.IDAt(mount.Point); err == nil {
 			admitted.Store(id, true)
 		}
 	}
@@ -53,11 +49,11 @@ func (f *fence) stops(path string) bool {
 	if !f.isUp() {
 		return false
 	}
-	id, err := mountAt(path)
+	id, err := mounttable.IDAt(path)
 	if err != nil {
 		return false // whoever uses the path meets the same failure
 	}
-	if id.device == f.device.Load() {
+	if id.Device == f.device.Load() {
 		return true
 	}
 	admitted := f.admitted.Load()
@@ -67,7 +63,7 @@ func (f *fence) stops(path string) bool {
 	if _, ok := admitted.Load(id); ok {
 		return false
 	}
-	_, isModelfs := mounttable.OnDevice(id.device)
+	_, isModelfs := mounttable.OnDevice(id.Device)
 	if !isModelfs {
 		admitted.Store(id, true)
 	}

@@ -10,21 +10,6 @@ import (
 	"modelfs/internal/acl"
 )
 
-// DeviceOf returns the device that holds path, without asking its file system anything.
-func DeviceOf(path string) (uint64, error) {
-	var st unix.Statx_t
-	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_STATX_DONT_SYNC, 0, &st)
-	return unix.Mkdev(st.Dev_major, st.Dev_minor), err
-}
-
-// mountAt returns the mount that holds path, without asking its file system anything.
-func mountAt(path string) (mountID, error) {
-	const wanted = unix.STATX_MNT_ID | unix.STATX_MNT_ID_UNIQUE // the kernel gives the best that it has
-	var st unix.Statx_t
-	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_STATX_DONT_SYNC, wanted, &st)
-	return mountID{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Mnt_id}, err
-}
-
 const zfsSuperMagic = 0x2fc12fc1
 
 // fileSystemOf returns the magic number of the file's file system, or 0.

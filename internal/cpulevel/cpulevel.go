@@ -23,6 +23,9 @@ const (
 	AVX512                // AVX-512 F, BW, DQ, VL, VBMI and VBMI2, and GFNI: Ice Lake, Zen 4
 )
 
+// A Table holds a function's kernels. It is nil where there is none, as at the portable level.
+type Table[F any] [AVX512 + 1]F
+
 // String returns the name of the level, as MODELFS_CPU spells it.
 func (l Level) String() string {
 	return [...]string{Portable: "portable", AVX2: "avx2", AVX512: "avx512"}[l]

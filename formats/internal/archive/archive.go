@@ -16,6 +16,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/diagnose"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/source"
 )
 
@@ -43,7 +44,7 @@ func Sniff(head []byte) (isZip bool, name string, extra []byte) {
 	if !bytes.HasPrefix(head, []byte(localMagic)) {
 		return bytes.HasPrefix(head, []byte(endMagic)), "", nil
 	}
-	c := blob.NewCursor(blob.Bytes(head), localHeaderBytes-4)
+	c := scan.NewCursor(blob.Bytes(head), localHeaderBytes-4)
 	nameBytes, extraBytes := c.U16(), c.U16()
 	name = string(c.Bytes(int(nameBytes)))
 	return true, name, c.Bytes(int(extraBytes))

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 )
@@ -43,7 +44,7 @@ func Starts(head []byte) bool {
 
 // Open returns a decoder of the header of a file that [Starts] like one, and where the data begins.
 func Open(file blob.Blob) (dec *Decoder, dataStart int64, err error) {
-	cursor := blob.NewCursor(file, 0)
+	cursor := scan.NewCursor(file, 0)
 	length := int64(min(cursor.U64(), tensor.MaxElements))
 	if err := cursor.Err(); err != nil {
 		return nil, 0, err

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 )
 
 // The opcodes of protocols 1 to 5, named as in Python's pickletools.
@@ -72,7 +72,7 @@ const highestProtocol = 5
 
 // A machine is the unpickler's state. As with its cursor, the first failure sticks.
 type machine struct {
-	*blob.Cursor
+	*scan.Cursor
 	at         int64 // where the current opcode is
 	stack      []any
 	marks      []int

@@ -8,6 +8,7 @@ package pickle
 
 import (
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/scan"
 )
 
 const (
@@ -75,7 +76,7 @@ type Pickle struct {
 
 // Load reads the pickle at the cursor, and leaves the cursor just after it. storedBytes is the
 // most room that the pickle takes in its file.
-func Load(c *blob.Cursor, storedBytes int64) (*Pickle, error) {
+func Load(c *scan.Cursor, storedBytes int64) (*Pickle, error) {
 	dense := min(freeOpcodes+maxOpcodesPerByte*min(storedBytes, maxOpcodes), maxDenseOpcodes)
 	limit := int(max(dense, min(storedBytes/3*2, maxOpcodes)))
 	m, start := machine{Cursor: c}, c.Offset()

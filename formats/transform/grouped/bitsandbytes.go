@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"modelfs/formats/blob"
-	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
 )
@@ -67,7 +67,7 @@ func readBitsandbytes4(l layer) *weight {
 		expect(absmax, wideFloats, blocks.across())
 		by.scales = numbers(absmax)
 	}
-	w.values = scaled(alongRows(codes, 1, count, codec.Fields{Bits: 4, Swapped: true}, numbers(levels)), blocks, by)
+	w.values = scaled(alongRows(codes, 1, count, vector.Fields{Bits: 4, Swapped: true}, numbers(levels)), blocks, by)
 	return w
 }
 
@@ -103,7 +103,7 @@ func (l layer) nestedScales(w *weight, state quantState, codes *tensor.Tensor, c
 	expect(absmax, wideFloats, blocks.across())
 	expect(levels, wideFloats, 256)
 
-	unscaled := alongRows(stored(codes), 1, count, codec.Fields{Bits: 8}, numbers(levels))
+	unscaled := alongRows(stored(codes), 1, count, vector.Fields{Bits: 8}, numbers(levels))
 	centred := scaled(unscaled, blocks, scaling{scales: numbers(absmax)})
 	offset := scaling{scales: constant(1), biases: constant(float32(*state.NestedOffset))}
 	return scaled(centred, runsOf(count, count), offset)

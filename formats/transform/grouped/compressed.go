@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"modelfs/formats/blob"
-	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
 )
@@ -118,8 +118,8 @@ func readPackedInts(l layer) *weight {
 }
 
 // fields are offset, not two's complement.
-func (s ctWeights) fields() codec.Fields {
-	return codec.Fields{Bits: int(s.bits), Offset: 1 << (s.bits - 1)}
+func (s ctWeights) fields() vector.Fields {
+	return vector.Fields{Bits: int(s.bits), Offset: 1 << (s.bits - 1)}
 }
 
 // declaredShape reads weight_shape.

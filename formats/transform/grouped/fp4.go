@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 )
 
@@ -75,7 +76,7 @@ func readModelOptFP4(l layer) *weight {
 
 	// Unlike the other libraries, ModelOpt has no negative zero.
 	levels := constant(0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6)
-	codes := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: 4}, levels)
+	codes := alongRows(stored(l.main), g.matrices*g.rows, g.columns, vector.Fields{Bits: 4}, levels)
 	return &weight{
 		name: l.main.Name, dtype: dtypeNVFP4, shape: shape,
 		layout: layoutModelOptFP4, others: []*tensor.Tensor{scale, second},
@@ -119,7 +120,7 @@ func (l layer) readPackedNVFP4(name string, scale *tensor.Tensor) *weight {
 		by, err := floatsAt(in, divisor, 0, 0)
 		err = cmp.Or(err, w.read(dividends))
 		if err == nil {
-			codec.Divide(w.values, by[0])
+			vector.Divide(w.values, by[0])
 		}
 		return err
 	})

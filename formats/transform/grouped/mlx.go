@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 )
 
@@ -68,7 +69,7 @@ func (l layer) readMLXAffine(bits, group int64) *weight {
 	}
 	scales, biases := l.need("scales"), l.need("biases")
 	w, g := l.mlxWeight("affine", bits, group, wideFloats, scales, biases)
-	levels := alongRows(stored(l.main), g.matrices*g.rows, g.columns, codec.Fields{Bits: int(bits)}, nil)
+	levels := alongRows(stored(l.main), g.matrices*g.rows, g.columns, vector.Fields{Bits: int(bits)}, nil)
 	w.dtype = fmt.Sprint(dtypeMLX, bits)
 	w.values = scaled(levels, g, scaling{scales: numbers(scales), biases: numbers(biases)})
 	return w

@@ -8,6 +8,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 )
 
@@ -109,7 +110,7 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 		name: l.prefix + "weight", dtype: fmt.Sprint(dtypeGPTQ, p.bits), shape: shape,
 		layout: fmt.Sprintf(layoutGPTQ, format, p.bits, g.layout()), others: []*tensor.Tensor{qzeros, scales},
 	}
-	fields := codec.Fields{Bits: int(p.bits)}
+	fields := vector.Fields{Bits: int(p.bits)}
 	levels := alongRows(transposed(l.main), outputs, inputs, fields, nil)
 	by := scaling{scales: transposedScales(scales), zeros: gptqZeros(qzeros, outputs, fields, format)}
 	if index == nil && (!p.reordered || g.blockColumns == inputs) {
@@ -121,7 +122,7 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 
 // gptqZeros undoes the first format's habit of storing each zero less one. GPT-QModel subtracts
 // from whole words, so a zero of 0 borrows from its neighbour; only with 3 bits does it wrap alone.
-func gptqZeros(qzeros *tensor.Tensor, outputs int64, fields codec.Fields, format string) blob.Blob {
+func gptqZeros(qzeros *tensor.Tensor, outputs int64, fields vector.Fields, format string) blob.Blob {
 	unpack := func(packed blob.Blob) blob.Blob { return downColumns(packed, outputs, qzeros.Shape[0], fields, nil) }
 	switch {
 	case format == "gptq_v2":
@@ -153,7 +154,7 @@ func (l layer) readAWQ(p packing, format string, qzeros, scales *tensor.Tensor) 
 	shape := []int64{outputs, inputs}
 	g := p.grid(shape, qzeros, scales)
 	unpack := func(t *tensor.Tensor) blob.Blob {
-		return downColumns(transposed(t), outputs, t.Shape[0], codec.Fields{Bits: 4}, awqOrder)
+		return downColumns(transposed(t), outputs, t.Shape[0], vector.Fields{Bits: 4}, awqOrder)
 	}
 	return &weight{
 		name: l.prefix + "weight", dtype: dtypeAWQ, shape: shape,

@@ -6,6 +6,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
 )
@@ -62,11 +63,11 @@ func leads(scale *tensor.Tensor, shape []int64) bool {
 // Zeros and biases may be nil.
 type scaling struct{ scales, zeros, biases blob.Blob }
 
-func (s scaling) between(in *blob.Loans, first, last int64) (codec.Groups, error) {
+func (s scaling) between(in *blob.Loans, first, last int64) (vector.Groups, error) {
 	scales, scalesErr := floatsAt(in, s.scales, first, last)
 	zeros, zerosErr := floatsAt(in, s.zeros, first, last)
 	biases, biasesErr := floatsAt(in, s.biases, first, last)
-	return codec.Groups{Scales: scales, Zeros: zeros, Biases: biases}, cmp.Or(scalesErr, zerosErr, biasesErr)
+	return vector.Groups{Scales: scales, Zeros: zeros, Biases: biases}, cmp.Or(scalesErr, zerosErr, biasesErr)
 }
 
 // scaled applies a scaling to levels.

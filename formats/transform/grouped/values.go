@@ -4,6 +4,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/strided"
+	"modelfs/formats/internal/vector"
 	"modelfs/formats/tensor"
 	"modelfs/internal/whole"
 )
@@ -86,7 +87,7 @@ func transposed(t *tensor.Tensor) blob.Blob {
 
 // alongRows unpacks codes of which each row is a stream of bits, perhaps with padding at its end.
 // If there are levels, they hold each code's value.
-func alongRows(packed blob.Blob, rows, columns int64, fields codec.Fields, levels blob.Blob) blob.Blob {
+func alongRows(packed blob.Blob, rows, columns int64, fields vector.Fields, levels blob.Blob) blob.Blob {
 	rowBytes, bits := packed.Size()/rows, int64(fields.Bits)
 	return matrix(rows, columns, func(w window, in *blob.Loans) (err error) {
 		fields := fields
@@ -111,7 +112,7 @@ func alongRows(packed blob.Blob, rows, columns int64, fields codec.Fields, level
 
 // downColumns unpacks codes of which each column is a stream of bits in 32-bit words. If there is
 // an order, it gives the place of each row among the codes of a word.
-func downColumns(packed blob.Blob, rows, columns int64, fields codec.Fields, order []int64) blob.Blob {
+func downColumns(packed blob.Blob, rows, columns int64, fields vector.Fields, order []int64) blob.Blob {
 	bits := int64(fields.Bits)
 	return matrix(rows, columns, func(w window, in *blob.Loans) error {
 		byteOf := func(bit, column int64) int64 { return wordBytes * (bit/wordBits*columns + column) }

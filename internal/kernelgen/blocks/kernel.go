@@ -47,8 +47,8 @@ type kernel struct {
 
 // loop emits a function with byte slices dst and src as parameters. It repeats the
 // step of a format for as long as src lasts.
-func loop(level simd.Level, name, signature string, f format, to output) {
-	level.Begin(name, signature)
+func loop(level simd.Level, name string, f format, to output) {
+	level.Begin(name, "func(dst, src []byte)")
 	k := &kernel{
 		Level:    level,
 		src:      Mem{Base: Load(Param("src").Base(), GP64())},
@@ -119,15 +119,6 @@ func (k *kernel) eachWord(w int) Op { return k.constant(simd.Splat(32, uint16(w)
 
 // eachLane returns a wide register with these bits in every float32 lane.
 func (k *kernel) eachLane(bits uint32) vec { return k.pinned(k.Vec(), VBROADCASTSS, simd.Table(bits)) }
-
-// parameter returns a float32 parameter of the function, in every lane.
-func (k *kernel) parameter(name string) vec {
-	value, err := Param(name).Resolve()
-	if err != nil {
-		panic(err)
-	}
-	return k.pinned(k.Vec(), VBROADCASTSS, value.Addr)
-}
 
 // indexed returns an element, of so many bytes, of a table.
 func (k *kernel) indexed(table Mem, bytes int, index reg.GPVirtual) Mem {

@@ -1,5 +1,5 @@
 // Command blocks generates package codec's own kernels, which convert from one
-// type to another, and the one that scales.
+// type to another.
 //
 // A quantized type is described by its layout alone (ggml.go). Its fields are
 // unpacked to one signed byte each, 32 at a time (unpack.go); those are widened
@@ -47,13 +47,10 @@ func main() {
 			}
 			name := "from" + strings.ReplaceAll(from.name, "_", "") + "To" + string(to)
 			for _, level := range simd.Levels {
-				loop(level, name, "func(dst, src []byte)", from, to)
+				loop(level, name, from, to)
 			}
 			index = fmt.Appendf(index, "\t{%q, to%s, %[3]sAVX2, %[3]sAVX512},\n", from.name, to, name)
 		}
-	}
-	for _, level := range simd.Levels {
-		loop(level, "scale", "func(dst, src []byte, factor float32)", scaled, f32)
 	}
 	simd.Generate()
 	if err := os.WriteFile(*indexPath, append(index, "}\n"...), 0o666); err != nil {

@@ -107,9 +107,3 @@ func (k *kernel) widenHalves(halves vec, factor float32) {
 		k.put(v)
 	}
 }
-
-// scaled is F32 times the function's parameter factor. The value is the first
-// operand, so of two NaNs it is the one that comes out.
-var scaled = elementwise("F32", 4, func(k *kernel, src Mem) vec {
-	return k.wide(VMULPS, k.parameter("factor"), k.wide(VMOVUPS, src))
-})

@@ -1,4 +1,4 @@
-// Command groups generates the kernels of package codec that weights stored as
+// Command groups generates the kernels of package vector that weights stored as
 // several tensors need: unpacking fields of any width, and scaling by group.
 package main
 

@@ -4,7 +4,7 @@
 // functions with avo's global context, between [Level.Begin] and [Return], and
 // ends with [Generate]. The package that uses a suite runs it with a line such as
 //
-//	//go:generate go run -C ROOT/internal/kernelgen ./vq -pkg codec -out DIR/vq_amd64.s -stubs DIR/vq_amd64.go
+//	//go:generate go run -C ROOT/internal/kernelgen ./crc -pkg blob -out DIR/fold_amd64.s -stubs DIR/fold_amd64.go
 //
 // and picks a kernel at each call by package cpulevel.
 package simd

@@ -1,4 +1,4 @@
-// Command vq generates package codec's kernels for vector quantization. vq.go says what each does.
+// Command vector generates the kernels of Gather, Scale and AddScaled in package vector.
 package main
 
 import (
@@ -18,6 +18,7 @@ const (
 func main() {
 	for _, level := range simd.Levels {
 		gather(level)
+		scale(level)
 		addScaled(level)
 	}
 	simd.Generate()
@@ -60,6 +61,26 @@ func gather(level simd.Level) {
 	JL(LabelRef("row"))
 	Label("end")
 	Store(done, Return("done"))
+	simd.Return()
+}
+
+// scale has the value as the first operand, so of two NaNs that is the one that comes out.
+func scale(level simd.Level) {
+	level.Begin("scale", "func(values []float32, factor float32)")
+	values := base("values")
+	left := Load(Param("values").Len(), GP64())
+	factor := simd.Into(level.Vec(), VBROADCASTSS, Load(Param("factor"), XMM()))
+	JMP(LabelRef("test"))
+
+	Label("step")
+	for at := 0; at < step; at += level.Lanes() {
+		value := simd.Into(level.Vec(), VMOVUPS, values.Offset(4*at))
+		VMOVUPS(simd.Into(level.Vec(), VMULPS, factor, value), values.Offset(4*at))
+	}
+	ADDQ(U32(4*step), values.Base)
+	Label("test")
+	SUBQ(U32(step), left)
+	JGE(LabelRef("step"))
 	simd.Return()
 }
 

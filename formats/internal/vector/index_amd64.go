@@ -1,9 +1,12 @@
-package codec
+package vector
 
 import "modelfs/internal/cpulevel"
 
 func init() {
-	groupKernelsAt = byLevel[*groupKernels]{
+	gatherKernels[cpulevel.AVX2], gatherKernels[cpulevel.AVX512] = gatherAVX2, gatherAVX512
+	scaleKernels[cpulevel.AVX2], scaleKernels[cpulevel.AVX512] = scaleAVX2, scaleAVX512
+	addScaledKernels[cpulevel.AVX2], addScaledKernels[cpulevel.AVX512] = addScaledAVX2, addScaledAVX512
+	groupKernelsAt = cpulevel.Table[*groupKernels]{
 		cpulevel.AVX2: {
 			unpackStreamAVX2, lookUpStreamAVX2, unpackWordsAVX2,
 			scaleRunsAVX2, scaleIndexedAVX2, scaleIndexedOneZeroAVX2,

@@ -1,4 +1,4 @@
-package codec_test
+package vector_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/vector"
 	"modelfs/internal/cpulevel"
 	"modelfs/internal/guardpage"
 )
@@ -83,7 +84,7 @@ func bitsAt(data []byte, first, width int) (field int) {
 
 func TestUnpack(t *testing.T) {
 	eachGroupCase(t, func(c groupCase) {
-		f := codec.Fields{Bits: []int{1, 2, 3, 4, 4, 4, 5, 6, 7, 8}[c.IntN(10)], Offset: c.IntN(129)}
+		f := vector.Fields{Bits: []int{1, 2, 3, 4, 4, 4, 5, 6, 7, 8}[c.IntN(10)], Offset: c.IntN(129)}
 		flip, first, n := c.IntN(2), c.IntN(20), c.IntN(400)
 		f.Swapped = flip == 1
 		if c.IntN(2) == 0 {
@@ -103,7 +104,7 @@ func TestUnpack(t *testing.T) {
 
 func TestUnpackWords(t *testing.T) {
 	eachGroupCase(t, func(c groupCase) {
-		f, shift, n := codec.Fields{Bits: 1 + c.IntN(8), Offset: c.IntN(129)}, c.IntN(32), c.IntN(100)
+		f, shift, n := vector.Fields{Bits: 1 + c.IntN(8), Offset: c.IntN(129)}, c.IntN(32), c.IntN(100)
 		low, high := c.bytes(4*n), c.bytes(4*n)
 		for i, got := range c.atEachLevel(c.floats(n), func(dst []float32) { f.UnpackWords(dst, low, high, shift) }) {
 			c.expect(i, got, float32(bitsAt(slices.Concat(low[4*i:][:4], high[4*i:][:4]), shift, f.Bits)-f.Offset))
@@ -116,7 +117,7 @@ func TestGroupsApply(t *testing.T) {
 		groupLen := []int{1, 7, 16, 32, 40, 128, 1000}[c.IntN(7)]
 		skip, levels := c.IntN(2)*c.IntN(groupLen), c.floats(c.IntN(500))
 		count := (skip + len(levels) + groupLen - 1) / groupLen
-		g := codec.Groups{Scales: c.floats(count)}
+		g := vector.Groups{Scales: c.floats(count)}
 		if c.IntN(2) == 0 {
 			g.Zeros = c.floats(count)
 		}
@@ -140,7 +141,7 @@ func TestGroupsApply(t *testing.T) {
 func TestGroupsApplyIndexed(t *testing.T) {
 	eachGroupCase(t, func(c groupCase) {
 		count, levels := 1+c.IntN(1<<c.IntN(10)), c.floats(c.IntN(1<<c.IntN(14)))
-		g, index := codec.Groups{Scales: c.floats(count), Zeros: c.floats(count)}, c.bytes(4*len(levels))
+		g, index := vector.Groups{Scales: c.floats(count), Zeros: c.floats(count)}, c.bytes(4*len(levels))
 		if c.IntN(2) == 0 {
 			copy(g.Zeros, slices.Repeat(g.Zeros[:1], count))
 		}
@@ -156,7 +157,7 @@ func TestGroupsApplyIndexed(t *testing.T) {
 
 func TestDivideGivesTheSameNaNEverywhere(t *testing.T) {
 	values := []float32{0, 1}
-	codec.Divide(values, 0)
+	vector.Divide(values, 0)
 	if got := math.Float32bits(values[0]); got != 0xFFC0_0000 || !math.IsInf(float64(values[1]), 1) {
 		t.Errorf("0/0 is %#x and 1/0 is %v", got, values[1])
 	}

@@ -1,8 +1,11 @@
-package blob
+// Package scan reads the fields of binary headers.
+package scan
 
 import (
 	"encoding/binary"
 	"fmt"
+
+	"modelfs/formats/blob"
 )
 
 const (
@@ -19,7 +22,7 @@ type Cursor struct {
 	// TextBytes counts what [Cursor.String] has returned.
 	TextBytes int64
 
-	blob   Blob
+	source blob.Blob
 	off    int64
 	ahead  []byte // the buffered bytes at off
 	buffer []byte
@@ -28,8 +31,8 @@ type Cursor struct {
 }
 
 // NewCursor returns a cursor at byte off of b.
-func NewCursor(b Blob, off int64) *Cursor {
-	return &Cursor{Order: binary.LittleEndian, blob: b, off: off, window: minWindow}
+func NewCursor(b blob.Blob, off int64) *Cursor {
+	return &Cursor{Order: binary.LittleEndian, source: b, off: off, window: minWindow}
 }
 
 // Err returns the first failure.
@@ -46,12 +49,12 @@ func (c *Cursor) Failf(format string, args ...any) {
 func (c *Cursor) Offset() int64 { return c.off }
 
 // Left returns the number of bytes after the position.
-func (c *Cursor) Left() int64 { return c.blob.Size() - c.off }
+func (c *Cursor) Left() int64 { return c.source.Size() - c.off }
 
 func (c *Cursor) has(n int64) bool {
 	if c.err == nil && (n < 0 || n > c.Left()) {
 		c.Failf("%w: a field of %d bytes at byte %d runs past the end at byte %d",
-			ErrTruncated, uint64(n), c.off, c.blob.Size())
+			blob.ErrTruncated, uint64(n), c.off, c.source.Size())
 	}
 	return c.err == nil
 }
@@ -61,7 +64,7 @@ func (c *Cursor) has(n int64) bool {
 func (c *Cursor) Count(what string, declared uint64, itemSize int64) int64 {
 	if c.err == nil && declared > uint64(max(c.Left(), 0)/itemSize) {
 		c.Failf("%w or damaged: %s is %d at byte %d, more than the remaining %d bytes can hold",
-			ErrTruncated, what, declared, c.off, c.Left())
+			blob.ErrTruncated, what, declared, c.off, c.Left())
 	}
 	if c.err != nil {
 		return 0
@@ -83,7 +86,7 @@ func (c *Cursor) Peek(n int) []byte {
 		c.buffer = make([]byte, size)
 	}
 	c.ahead, c.window = c.buffer[:size], min(4*c.window, maxWindow)
-	if err := Fill(c.blob, c.ahead, c.off); err != nil {
+	if err := blob.Fill(c.source, c.ahead, c.off); err != nil {
 		c.Failf("%w", err)
 	}
 	return c.ahead
@@ -105,13 +108,13 @@ func (c *Cursor) Skip(n int64) {
 }
 
 // Slice moves past n bytes and returns them as a blob, unread. It is empty on failure.
-func (c *Cursor) Slice(n int64) Blob {
+func (c *Cursor) Slice(n int64) blob.Blob {
 	start := c.off
 	c.Skip(n)
 	if c.err != nil {
-		return Zeros(0)
+		return blob.Zeros(0)
 	}
-	return Slice(c.blob, start, n)
+	return blob.Slice(c.source, start, n)
 }
 
 // Bytes reads n bytes, valid until the next read, or nil on failure. The caller bounds n.
@@ -136,7 +139,7 @@ func (c *Cursor) String(what string, declared uint64, limit int) string {
 	if declared <= maxWindow {
 		return string(c.Bytes(int(declared)))
 	}
-	text, err := Text(c.Slice(int64(declared)))
+	text, err := blob.Text(c.Slice(int64(declared)))
 	if err != nil {
 		c.Failf("%w", err)
 		return ""

@@ -1,15 +1,21 @@
-package codec
+package vector
 
 import (
 	"bytes"
 	"math"
 
+	"modelfs/formats/codec"
 	"modelfs/internal/cpulevel"
+	"modelfs/internal/recast"
+	"modelfs/internal/x86float"
 )
 
 // Groups holds what turns the levels of each group into values: (level - zero) * scale + bias,
 // rounded after each step. Zeros and Biases are nil or as long as Scales.
 type Groups struct{ Scales, Zeros, Biases []float32 }
+
+// cachedLen is how many values stay in the first-level cache while a kernel makes several passes.
+const cachedLen = 2048
 
 // From returns the groups from number first on.
 func (g Groups) From(first int) Groups {
@@ -18,7 +24,7 @@ func (g Groups) From(first int) Groups {
 }
 
 // neutral is a zero and a bias that change no value, not even the sign of a zero.
-var neutral = [2]float32{0, math.Float32frombits(signBit)}
+var neutral = [2]float32{0, math.Float32frombits(x86float.SignBit)}
 
 // Apply scales values in place. Each group has groupLen of them, except that the first skip
 // of the first group lie before values, and that the last may be cut short.
@@ -35,7 +41,7 @@ func (g Groups) Apply(values []float32, groupLen, skip int64) {
 		done := 0
 		if whole := n &^ (groupStep - 1); kernels != nil && whole > 0 {
 			done = whole * count
-			kernels.scaleRuns(unescaped(values[:done]), whole, unescaped(scales), unescaped(zeros), unescaped(biases),
+			kernels.scaleRuns(recast.Unescaped(values[:done]), whole, recast.Unescaped(scales), recast.Unescaped(zeros), recast.Unescaped(biases),
 				zeroStride, biasStride)
 		}
 		scaleRun(values[done:n*count], zeros[0], scales[0], biases[0])
@@ -55,9 +61,9 @@ func scaleRun(values []float32, zero, scale, bias float32) {
 	for i, level := range values {
 		// The conversion keeps the compiler from fusing the product with the sum.
 		v := float32((level-zero)*scale) + bias
-		if isNaN(v) {
-			scaled := product(difference(level, zero), scale)
-			v = withX86NaN(v, scaled, bias)
+		if x86float.IsNaN(v) {
+			scaled := x86float.Product(x86float.Difference(level, zero), scale)
+			v = x86float.WithNaN(v, scaled, bias)
 		}
 		values[i] = v
 	}
@@ -71,24 +77,17 @@ func (g Groups) ApplyIndexed(values []float32, index []byte) {
 	if kernels := groupKernelsAt[cpulevel.Current()]; kernels != nil && len(values) >= groupStep && len(zeros) > 0 {
 		done = len(values) &^ (groupStep - 1)
 		kernel := kernels.scaleIndexed
-		if allEqual := bytes.Equal(Bytes(zeros[1:]), Bytes(zeros[:len(zeros)-1])); allEqual {
+		if allEqual := bytes.Equal(codec.Bytes(zeros[1:]), codec.Bytes(zeros[:len(zeros)-1])); allEqual {
 			kernel = kernels.scaleIndexedOneZero
 		}
-		// A kernel may make several passes, so it gets what fits in the first-level cache.
-		for at := 0; at < done; at += 2 * tileLen {
-			kernel(unescaped(values[at:min(at+2*tileLen, done)]), unescaped(index[4*at:]), unescaped(g.Scales),
-				unescaped(zeros))
+
+		for at := 0; at < done; at += cachedLen {
+			kernel(recast.Unescaped(values[at:min(at+cachedLen, done)]), recast.Unescaped(index[4*at:]), recast.Unescaped(g.Scales),
+				recast.Unescaped(zeros))
 		}
 	}
 	rest := values[done:]
-	for i, group := range recast[uint32](index[4*done:]) {
-		rest[i] = product(difference(rest[i], zeros[group]), g.Scales[group])
-	}
-}
-
-// Divide divides values by divisor in place.
-func Divide(values []float32, divisor float32) {
-	for i, v := range values {
-		values[i] = withX86NaN(v/divisor, v, divisor)
+	for i, group := range recast.Slice[uint32](index[4*done:]) {
+		rest[i] = x86float.Product(x86float.Difference(rest[i], zeros[group]), g.Scales[group])
 	}
 }

@@ -1,8 +1,13 @@
-package codec
+package vector
 
-//go:generate go run -C ../../internal/kernelgen ./groups -pkg codec -out ../../formats/codec/groups_amd64.s -stubs ../../formats/codec/groups_amd64.go
+//go:generate go run -C ../../../internal/kernelgen ./groups -pkg vector -out ../../formats/internal/vector/groups_amd64.s -stubs ../../formats/internal/vector/groups_amd64.go
 
-import "modelfs/internal/cpulevel"
+import (
+	"encoding/binary"
+
+	"modelfs/internal/cpulevel"
+	"modelfs/internal/recast"
+)
 
 // groupKernels are those of one level for [Fields] and [Groups]. Each takes a
 // positive multiple of groupStep values.
@@ -21,7 +26,7 @@ const (
 	streamLoad = 16
 )
 
-var groupKernelsAt byLevel[*groupKernels]
+var groupKernelsAt cpulevel.Table[*groupKernels]
 
 // Fields describes codes that are packed without gaps, from the lowest bit of a byte up.
 type Fields struct {
@@ -50,11 +55,11 @@ func (f Fields) Unpack(dst []float32, src []byte, first int) {
 	case kernels == nil || n <= 0 || f.Levels != nil && f.Bits != 4:
 		head, n = 0, 0
 	case f.Levels == nil:
-		kernels.unpackStream(unescaped(dst[head:][:n]), unescaped(src[start:]), uint32(f.Bits), uint32(flip),
+		kernels.unpackStream(recast.Unescaped(dst[head:][:n]), recast.Unescaped(src[start:]), uint32(f.Bits), uint32(flip),
 			uint32(f.Offset))
 	default:
-		kernels.lookUpStream(unescaped(dst[head:][:n]), unescaped(src[start:]), 4, uint32(flip),
-			unescaped(f.Levels[:16]))
+		kernels.lookUpStream(recast.Unescaped(dst[head:][:n]), recast.Unescaped(src[start:]), 4, uint32(flip),
+			recast.Unescaped(f.Levels[:16]))
 	}
 	f.unpackPortably(dst[:head], src, first, flip)
 	f.unpackPortably(dst[head+n:], src, first+head+n, flip)
@@ -66,11 +71,11 @@ func (f Fields) unpackPortably(dst []float32, src []byte, first, flip int) {
 		// Eight codes are a whole number of bytes, and fit in a word.
 		var eight uint64
 		if rest := src[first/8*f.Bits:]; len(rest) >= 8 {
-			eight = le.Uint64(rest)
+			eight = binary.LittleEndian.Uint64(rest)
 		} else {
 			var padded [8]byte
 			copy(padded[:], rest)
-			eight = le.Uint64(padded[:])
+			eight = binary.LittleEndian.Uint64(padded[:])
 		}
 		skip := first & 7
 		run := dst[:min(8-skip, len(dst))]
@@ -94,10 +99,10 @@ func (f Fields) UnpackWords(dst []float32, low, high []byte, shift int) {
 	done := 0
 	if kernels := groupKernelsAt[cpulevel.Current()]; kernels != nil && len(dst) >= groupStep {
 		done = len(dst) &^ (groupStep - 1)
-		kernels.unpackWords(unescaped(dst[:done]), unescaped(low), unescaped(high), uint32(f.Bits), uint32(shift),
+		kernels.unpackWords(recast.Unescaped(dst[:done]), recast.Unescaped(low), recast.Unescaped(high), uint32(f.Bits), uint32(shift),
 			uint32(f.Offset))
 	}
-	lows, highs, mask := recast[uint32](low), recast[uint32](high), 1<<f.Bits-1
+	lows, highs, mask := recast.Slice[uint32](low), recast.Slice[uint32](high), 1<<f.Bits-1
 	for i := done; i < len(dst); i++ {
 		both := uint64(highs[i])<<32 | uint64(lows[i])
 		dst[i] = float32(int(both>>(shift&31))&mask - f.Offset)

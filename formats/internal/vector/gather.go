@@ -1,17 +1,14 @@
-package codec
+package vector
 
 import (
 	"encoding/binary"
 
+	"modelfs/formats/codec"
 	"modelfs/internal/cpulevel"
+	"modelfs/internal/recast"
 )
 
-//go:generate go run -C ../../internal/kernelgen ./vq -pkg codec -out ../../formats/codec/vq_amd64.s -stubs ../../formats/codec/vq_amd64.go
-
-var (
-	gatherKernels    byLevel[func(dst, table, indices []byte, rowBytes, rows int) int]
-	addScaledKernels byLevel[func(values []float32, codes []byte, factor float32)]
-)
+var gatherKernels cpulevel.Table[func(dst, table, indices []byte, rowBytes, rows int) int]
 
 // Gather copies to dst the rows of table, of rowLen values each, that the little-endian 16-bit
 // indices name. It returns how many it copied, stopping at an index that is outside the table.
@@ -37,10 +34,10 @@ func Gather(dst, table []float32, indices []byte, rowLen int) (done int) {
 		return gatherAs[[8]uint32](dst, table, indices)
 	}
 	rows := len(table) / rowLen
-	vectorLen := byLevel[int]{cpulevel.AVX2: 8, cpulevel.AVX512: 16}
+	vectorLen := cpulevel.Table[int]{cpulevel.AVX2: 8, cpulevel.AVX512: 16}
 	for level := cpulevel.Current(); level > cpulevel.Portable; level-- {
 		if rowLen >= vectorLen[level] {
-			return gatherKernels[level](Bytes(dst), Bytes(table), indices, 4*rowLen, rows)
+			return gatherKernels[level](codec.Bytes(dst), codec.Bytes(table), indices, 4*rowLen, rows)
 		}
 	}
 	for ; done < len(indices)/2; done++ {
@@ -54,8 +51,8 @@ func Gather(dst, table []float32, indices []byte, rowLen int) (done int) {
 }
 
 func gatherAs[Row any](dst, table []float32, indices []byte) int {
-	chosen, rows := recast[uint16](indices), recast[Row](table)
-	out := recast[Row](dst)[:len(chosen)]
+	chosen, rows := recast.Slice[uint16](indices), recast.Slice[Row](table)
+	out := recast.Slice[Row](dst)[:len(chosen)]
 	for i, index := range chosen {
 		if int(index) >= len(rows) {
 			return i
@@ -63,23 +60,4 @@ func gatherAs[Row any](dst, table []float32, indices []byte) int {
 		out[i] = rows[index]
 	}
 	return len(chosen)
-}
-
-// AddScaled adds to each value its signed byte of codes times factor. The product is rounded to
-// float32 before the sum is.
-func AddScaled(values []float32, codes []byte, factor float32) {
-	codes = codes[:len(values)]
-	if run := addScaledKernels[cpulevel.Current()]; run != nil {
-		done := len(values) &^ (kernelStep - 1)
-		run(values[:done], codes[:done], factor)
-		values, codes = values[done:], codes[done:]
-	}
-	for i, code := range codes {
-		// The conversion keeps the compiler from fusing the two operations.
-		sum := values[i] + float32(signedBytes[code]*factor)
-		if isNaN(sum) {
-			sum = difference(values[i], negated(product(signedBytes[code], factor)))
-		}
-		values[i] = sum
-	}
 }
