@@ -166,3 +166,13 @@ func TestALargeLoanIsSummedInAllItsParts(t *testing.T) {
 		data[at]--
 	}
 }
+
+func TestADamagedBlobLendsNothing(t *testing.T) {
+	data, crc := summedSample(100)
+	damaged := WithCRC(Bytes(data), "m", crc+1)
+	for range 2 {
+		if err := borrowSpan(damaged, span{0, 10}); !isBadCRC(err) {
+			t.Errorf("got %v", err)
+		}
+	}
+}

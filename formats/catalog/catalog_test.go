@@ -163,6 +163,26 @@ func TestPairing(t *testing.T) {
 			"beside a link's target", modelsAt("b/real b/mmproj.gguf").with("a/m.gguf", link("../b/real")),
 			"a/m.gguf=b/mmproj.gguf(0) b/real=b/mmproj.gguf(0)",
 		},
+		{"by base name, where one side has no repository or organization", files{
+			"m.gguf": model(url, "u", "basename", "b", "organization", "o"), "mmproj.gguf": model("basename", "b"),
+		}, "m.gguf=mmproj.gguf(60)"},
+		{"by base name, where the other side has none", files{
+			"m.gguf": model("basename", "b"), "mmproj.gguf": model(url, "u", "basename", "b", "organization", "o"),
+		}, "m.gguf=mmproj.gguf(60)"},
+		{"by file name, where one side has no base name", files{
+			"a/m.gguf": model("basename", "b"), "a/mmproj.gguf": model(),
+			"b/m.gguf": model(), "b/mmproj.gguf": model("basename", "b"),
+		}, "a/m.gguf=a/mmproj.gguf(0) b/m.gguf=b/mmproj.gguf(0)"},
+		{"by a family only as a whole word", modelsAt("delphi.gguf philo.gguf mmproj-qwen2.gguf"),
+			"delphi.gguf=mmproj-qwen2.gguf(0) philo.gguf=mmproj-qwen2.gguf(0)"},
+		{"not across organizations", files{
+			"m.gguf":      model("basename", "b", "organization", "o"),
+			"mmproj.gguf": model("basename", "b", "organization", "p"),
+		}, ""},
+		{"not across base names", files{
+			"m.gguf":        model("basename", "b", "organization", "o"),
+			"mmproj-1.gguf": model("basename", "c", "organization", "o"), "mmproj-2.gguf": model("basename", "c"),
+		}, ""},
 		{"not across repositories", files{
 			"m.gguf": model(url, "u", "basename", "b"), "mmproj.gguf": model(url, "U", "basename", "b"),
 		}, ""},

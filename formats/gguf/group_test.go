@@ -71,6 +71,7 @@ func TestWhichScalesAreAWeights(t *testing.T) {
 		"DiffusionGemma's router": {"diffusion-gemma", down, false},
 		"Gemma 4, fused experts":  {"gemma4", slices.Concat(down, fused), true},
 		"Gemma 4's router input":  {"gemma4", withScale("blk.3.ffn_gate_inp", matrix, 2, 3), false},
+		"Gemma's attention":       {"gemma4", withScale("blk.0.attn_q", matrix, 2), true},
 		"another kind of model":   {"flux", withScale("double_blocks.0.ffn_up", matrix, 2), false},
 	} {
 		keys := []mt.Key{{Name: "general.architecture", Value: test.architecture}}
@@ -89,6 +90,8 @@ func TestScalesOfUnusualShapes(t *testing.T) {
 	}
 	fp8Rows := withScale("x", []uint64{2, 2}, 2, 3)
 	fp8Rows[0].TypeID = idFP8
+	byInteger := scaledNVFP4(2)
+	byInteger[2].TypeID = idI32
 	reshaped := []mt.Key{{Name: "comfy.gguf.orig_shape.x.weight", Value: []int32{4, 1, 32}}}
 	for name, test := range map[string]struct {
 		file    mt.GGUF
@@ -96,6 +99,7 @@ func TestScalesOfUnusualShapes(t *testing.T) {
 	}{
 		"for each row of NVFP4": {mt.GGUF{Tensors: nvfp4([]uint64{2, 64}, 2, 3)}, true},
 		"for each row of FP8":   {mt.GGUF{Tensors: fp8Rows}, false},
+		"an integer":            {mt.GGUF{Tensors: byInteger}, false},
 		"for no experts":        {mt.GGUF{Tensors: nvfp4([]uint64{0, 1, 64})}, false},
 		"for half a block":      {mt.GGUF{Tensors: scaledNVFP4(1, 2, 3, 4), Keys: reshaped}, false},
 	} {

@@ -23,6 +23,7 @@ import (
 const (
 	idQ4K   = 12
 	idQ5K   = 13
+	idI32   = 26
 	idNVFP4 = 40
 	idQ2_0  = 42
 	idFP8   = 43
@@ -125,6 +126,7 @@ func TestArraysAreEqualOnlyIfTheirValuesAre(t *testing.T) {
 		"another token":    {array(false, []string{"a", "b"}), array(false, []string{"a", "c"}), false},
 		"the same numbers": {array(false, []uint16{1}), array(true, []uint16{1}), true},
 		"the same bytes":   {array(false, []uint16{1}), array(true, []uint16{256}), false},
+		"another sign":     {array(false, []uint8{255}), array(false, []int8{-1}), false},
 	} {
 		if equal, err := meta.Equal(test.a, test.b); equal != test.equal || err != nil {
 			t.Errorf("%s: got %v (error: %v)", name, equal, err)
@@ -340,6 +342,29 @@ func TestParseShard(t *testing.T) {
 	} {
 		if _, ok := gguf.ParseShard(name); ok {
 			t.Errorf("%s was taken for a shard", name)
+		}
+	}
+}
+
+func TestShardsOfDifferentSplitsAreNotJoined(t *testing.T) {
+	name := gguf.Shard{Prefix: "m", Count: 2}.Name
+	shard := func(index, count uint16, tensors int32) []byte {
+		keys := []mt.Key{
+			{Name: "split.no", Value: index},
+			{Name: "split.count", Value: count},
+			{Name: "split.tensors.count", Value: tensors},
+		}
+		return mt.GGUF{Keys: keys, Tensors: []mt.GGUFTensor{mt.F32Tensor(fmt.Sprint(index), 1)}}.Bytes()
+	}
+	for cause, files := range map[string][2][]byte{
+		"one shard of 3":       {shard(0, 3, 2), shard(1, 3, 2)},
+		"it is shard 2 of 3":   {shard(0, 2, 2), shard(1, 3, 2)},
+		name(1) + " expects 3": {shard(0, 2, 3), shard(1, 2, 2)},
+		name(2) + " expects 1": {shard(0, 2, 2), shard(1, 2, 1)},
+	} {
+		_, err := mt.Read(name(1), files[0], source.Memory{name(2): files[1]})
+		if err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("want %q, got: %v", cause, err)
 		}
 	}
 }

@@ -117,7 +117,7 @@ func TestWriteKeepsAShapeThatLostItsKey(t *testing.T) {
 }
 
 func TestWriteWidensWhatGGUFLacks(t *testing.T) {
-	const idI8, idI16, idI32, idI64 = 24, 25, 26, 27
+	const idI8, idI16, idI64 = 24, 25, 27
 	codes := vector("grouped", codec.U8, 2, []uint8{1, 2})
 	weight := codes.Renamed("grouped").DecodeFrom(codec.F32, blob.Bytes(mt.LittleEndian([]float32{0.5, 1})))
 	weight.DType, weight.Members = "NVFP4", []*tensor.Tensor{codes, vector("grouped_scale", codec.F32, 1, float32(0.5))}

@@ -14,6 +14,7 @@ func TestTwoSourcesAdmitOnlyWhomBothAdmit(t *testing.T) {
 		{staff, Access{UID: bob, GID: 2, Group: true}, Access{UID: me, GID: 2, Group: true}},
 		{staff, Access{UID: alice, GID: 3, Group: true}, Access{UID: alice, GID: 2}},
 		{staff, Access{UID: alice, GID: 2}, Access{UID: alice, GID: 2}},
+		{Access{UID: alice, GID: 2}, staff, Access{UID: alice, GID: 2}},
 	} {
 		if got := c.a.and(c.b); got != c.want {
 			t.Errorf("%+v and %+v admit %+v, want %+v", c.a, c.b, got, c.want)

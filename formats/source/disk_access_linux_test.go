@@ -3,6 +3,7 @@ package source_test
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"modelfs/formats/source"
@@ -17,8 +18,12 @@ func publicFiles(t *testing.T) (files *source.Set, folder string) {
 	must(t, os.Chmod(folder, 0o755), os.Chmod(folder+"/..", 0o755), os.Chmod(model, 0o644))
 	_, err := files.Open(model)
 	must(t, err)
-	if !files.Access(model).Others {
-		t.Skip("the temporary folder is not public")
+	for above := folder; above != "/"; above = filepath.Dir(above) {
+		info, err := os.Stat(above)
+		must(t, err)
+		if info.Mode()&0o011 != 0o011 {
+			t.Skipf("%s is not public", above)
+		}
 	}
 	return files, folder
 }

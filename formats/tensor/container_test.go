@@ -83,3 +83,21 @@ func TestValuesLoseNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestRawIsCompleteOnlyWithoutRulesAndOtherData(t *testing.T) {
+	plain, withRules, withScales := opaque("a"), opaque("a"), opaque("a")
+	withRules.Layout = tensor.LayoutBigEndian
+	withScales.Extra = []blob.Blob{blob.Zeros(4)}
+	if !plain.RawIsComplete() || withRules.RawIsComplete() || withScales.RawIsComplete() {
+		t.Errorf("got %v, %v and %v", plain.RawIsComplete(), withRules.RawIsComplete(), withScales.RawIsComplete())
+	}
+}
+
+func TestATensorRecordsOnlyAnotherTypeThatItReplaces(t *testing.T) {
+	placed := vector(codec.F32, 1).InPlaceOf("Q8_0")
+	for dtype, want := range map[string]string{"F16": "F16", "F32": "", "": "unknown"} {
+		if got := placed.InPlaceOf(dtype).Replaces; got != want || placed.Replaces != "Q8_0" {
+			t.Errorf("in place of %q it replaces %q, and its original %q", dtype, got, placed.Replaces)
+		}
+	}
+}

@@ -184,6 +184,7 @@ func TestRefusalsOfGPTQAndAWQ(t *testing.T) {
 }
 
 func TestRefusalsOfPackedCodes(t *testing.T) {
+	packedNVFP4 := list(member("l.weight_packed", "U8", 32, 32), nvfp4Layer[1], member("l.weight_global_scale", "F32"))
 	expectRefusals(t, map[string]refusal{
 		"packed without config": {bare(ctLayer...), "config.json"},
 		"packed without zero points": {
@@ -199,6 +200,33 @@ func TestRefusalsOfPackedCodes(t *testing.T) {
 		"packed without its g_idx": {
 			quantized(ct(`"num_bits": 4, "group_size": 32, "actorder": "group"`), ctLayer...),
 			"weight_g_idx",
+		},
+		"packed in an old act order": {
+			quantized(ct(`"num_bits": 4, "group_size": 32, "actorder": true`), ctLayer...),
+			"weight_g_idx",
+		},
+		"packed in a dynamic order": {
+			quantized(ct(`"num_bits": 4, "group_size": 32, "actorder": "dynamic"`), ctLayer...),
+			"weight_g_idx",
+		},
+		"packed with blocks of scales": {
+			quantized(ct(`"num_bits": 4, "group_size": 32, "scale_block_structure": [2, 2]`), ctLayer...),
+			"block_structure",
+		},
+		"packed floats": {
+			quantized(ct(`"type": "float", "num_bits": 4, "group_size": 32`), ctLayer...),
+			"no settings",
+		},
+		"packed in 0 bits":      {quantized(ct(`"num_bits": 0, "group_size": 32`), ctLayer...), "no settings"},
+		"packed in 16 bits":     {quantized(ct(`"num_bits": 16, "group_size": 32`), ctLayer...), "no settings"},
+		"NVFP4 called integers": {quantized(ct(`"num_bits": 4, "group_size": 16`), packedNVFP4...), "no settings"},
+		"NVFP4 called FP8": {
+			quantized(ct(`"type": "float", "num_bits": 8, "group_size": 16`), packedNVFP4...),
+			"no settings",
+		},
+		"NVFP4 in other blocks": {
+			quantized(ct(`"type": "float", "num_bits": 4, "group_size": 32`), packedNVFP4...),
+			"no settings",
 		},
 		"packed without settings": {quantized(ct(), ctLayer...), "no settings"},
 		"packed in a negative shape": {
@@ -243,6 +271,11 @@ func TestRefusalsOfBitsandbytes(t *testing.T) {
 			bare(nf4Layer(`{"quant_type": "nf4", "shape": [2, 64], "blocksize": 0}`)...),
 			"block size",
 		},
+		"NF4 called FP4": {
+			bare(nf4Layer(`{"quant_type": "fp4", "shape": [2, 64], "blocksize": 64}`)...),
+			"the type nf4",
+		},
+		"NF4 without a shape": {bare(nf4Layer(`{"quant_type": "nf4", "blocksize": 64}`)...), "a shape"},
 		"NF4 of another shape": {
 			bare(nf4Layer(`{"quant_type": "nf4", "shape": [4, 64], "blocksize": 64}`)...),
 			"takes 128",
@@ -281,6 +314,8 @@ func TestRefusalsOfMLX(t *testing.T) {
 	const mlx = `{"quantization": {"bits": 4, "group_size": 32, `
 	expectRefusals(t, map[string]refusal{
 		"MLX in groups of 0":     {withConfig(mlx+`"group_size": 0}}`, mlxLayer...), "groups of 0"},
+		"MLX's FP4 of 8 bits":    {withConfig(mlx+`"mode": "mxfp4", "bits": 8}}`, mlxLayer...), "these settings"},
+		"MLX's NVFP4 in 32s":     {withConfig(mlx+`"mode": "nvfp4"}}`, mlxLayer...), "these settings"},
 		"MLX without config":     {bare(mlxLayer...), "config.json"},
 		"MLX without biases":     {withConfig(mlx+`"mode": "affine"}}`, mlxLayer[:2]...), `needs "l.biases"`},
 		"MLX in a lone shard":    {withConfig(mlx+`"mode": "affine"}}`, mlxLayer[:1]...), "scale is not here"},
@@ -363,5 +398,33 @@ func TestNoMemberCanBeLeftOut(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// Layouts are what diff and hash go by, so whatever changes the values has to change the layout.
+func TestALayoutTellsWeightsOfTheSameBytesApart(t *testing.T) {
+	swapped := *ctLayer[1]
+	swapped.Layout = tensor.LayoutBigEndian
+	settings := ct(`"num_bits": 4, "group_size": 32`)
+	plain := quantized(settings, ctLayer...).group(t).Tensors[0]
+	other := quantized(settings, ctLayer[0], &swapped, ctLayer[2]).group(t).Tensors[0]
+	if plain.Layout == other.Layout {
+		t.Errorf("both byte orders of a scale have the layout %q", plain.Layout)
+	}
+}
+
+func TestZeroPointsThatTheSettingsOmitAreStillMembers(t *testing.T) {
+	layer := and(ctLayer, member("l.weight_zero_point", "I8", 32, 2))
+	weight := quantized(ct(`"num_bits": 4, "group_size": 32`), layer...).group(t).Tensors[0]
+	if _, err := weight.Values(); err != nil || len(weight.Members) != len(layer) {
+		t.Errorf("the members are %q (error: %v)", names(weight.Members), err)
+	}
+}
+
+func TestAnIndexGivesTheInputsOfPaddedWords(t *testing.T) {
+	groups := slices.Concat(make([]int32, 32), slices.Repeat([]int32{1}, 29))
+	weight := quantized(gptq4, and(gptqLayer, holding("l.g_idx", codec.I32, groups...))...).group(t).Tensors[0]
+	if !slices.Equal(weight.Shape, []int64{32, 61}) {
+		t.Errorf("got shape %v", weight.Shape)
 	}
 }
