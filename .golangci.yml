@@ -47,8 +47,7 @@ linters:
             - modelfs/formats/codec
             - modelfs/formats/meta
             - modelfs/formats/source
-                        - modelfs/formats/tensor
-
+            - modelfs/formats/tensor
           deny:
             - {pkg: modelfs/formats, desc: the foundations know nothing that is built on them}
         parsers:

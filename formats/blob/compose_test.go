@@ -16,7 +16,7 @@ func TestHolesAreCountedThroughSlicesAndConcatenations(t *testing.T) {
 	first, second := holey{Bytes{0, 1, 0, 0, 1}}, holey{Bytes{0, 0, 1, 0}}
 	whole := Concat(Slice(first, 1, 4), Bytes{1, 1}, second)
 	contents := []byte{1, 0, 0, 1, 1, 1, 0, 0, 1, 0}
-	for start := range len(contents) {
+	for start := range contents {
 		for end := start; end <= len(contents); end++ {
 			want := int64(bytes.Count(contents[start:end], []byte{0}))
 			if got := Holes(Slice(whole, int64(start), int64(end-start))); got != want {

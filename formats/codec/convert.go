@@ -81,7 +81,8 @@ func narrowF16(dst []uint16, src []float32) {
 func narrowBF16(dst []uint16, src []float32) {
 	for i, v := range src {
 		if bits := math.Float32bits(v); x86float.IsNaN(v) {
-			dst[i] = uint16((bits | x86float.QuietBit) >> 16) // or a payload in the low half alone would leave an infinity
+			// Without the quiet bit, a payload in the low half alone would leave an infinity.
+			dst[i] = uint16((bits | x86float.QuietBit) >> 16)
 		} else {
 			dst[i] = uint16(roundOff(bits, 16))
 		}

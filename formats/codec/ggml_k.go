@@ -10,7 +10,8 @@ func decodeQ2K(dst []float32, b []byte) {
 	unpack(codes[:], b[16:80], 32, 2, 0)
 	d, dmin := half(b[80:]), half(b[82:])
 	for g, s := range b[:16] {
-		biased(0).scaleLess(dst[16*g:], codes[16*g:][:16], x86float.Product(d, float32(s&15)), x86float.Product(dmin, float32(s>>4)))
+		scale, minimum := x86float.Product(d, float32(s&15)), x86float.Product(dmin, float32(s>>4))
+		biased(0).scaleLess(dst[16*g:], codes[16*g:][:16], scale, minimum)
 	}
 }
 
@@ -44,7 +45,8 @@ func scaleSixBitGroups(dst []float32, codes *[256]byte, header []byte) {
 	d, dmin := half(header), half(header[2:])
 	for g := range 8 {
 		s, m := sixBitPair(header, g)
-		biased(0).scaleLess(dst[32*g:], codes[32*g:][:32], x86float.Product(d, float32(s)), x86float.Product(dmin, float32(m)))
+		scale, minimum := x86float.Product(d, float32(s)), x86float.Product(dmin, float32(m))
+		biased(0).scaleLess(dst[32*g:], codes[32*g:][:32], scale, minimum)
 	}
 }
 

@@ -76,7 +76,10 @@ func minifloat(b byte, mantissaBits, bias int) float32 {
 	return float32(math.Copysign(magnitude, float64(int8(b))))
 }
 
-var f4Values = [16]float32{0, .5, 1, 1.5, 2, 3, 4, 6, math.Float32frombits(x86float.SignBit), -.5, -1, -1.5, -2, -3, -4, -6}
+var f4Values = [16]float32{
+	0, .5, 1, 1.5, 2, 3, 4, 6,
+	math.Float32frombits(x86float.SignBit), -.5, -1, -1.5, -2, -3, -4, -6,
+}
 
 func decodeF4(dst []float32, src []byte) {
 	for i, b := range src {

@@ -27,8 +27,8 @@ import (
 const (
 	// MaxBytes bounds the JSON. A million tensors with long names take half of it.
 	MaxBytes = 256 << 20
-	// MaxArrayBytes bounds all arrays in the metadata, which take twenty times as much in memory.
-	MaxArrayBytes = 8 << 20
+	// maxArrayBytes bounds all arrays in the metadata, which take twenty times as much in memory.
+	maxArrayBytes = 8 << 20
 	// LengthBytes is the size of the number in front of a header.
 	LengthBytes = 8
 
@@ -183,8 +183,8 @@ func (d *Decoder) Into(metadata *meta.Map, key string) error {
 	if raw.Kind() == '[' {
 		d.arrayBytes += len(raw)
 	}
-	if d.arrayBytes > MaxArrayBytes {
-		return fmt.Errorf("the arrays in the metadata are longer than the limit of %d bytes", MaxArrayBytes)
+	if d.arrayBytes > maxArrayBytes {
+		return fmt.Errorf("the arrays in the metadata are longer than the limit of %d bytes", maxArrayBytes)
 	}
 	if raw.Kind() == '{' {
 		d.objectBytes += len(raw)

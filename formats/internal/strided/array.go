@@ -11,9 +11,9 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// MaxCompressedBytes bounds a compressed array whose order is far from row-major. Such an array is
+// maxCompressedBytes bounds a compressed array whose order is far from row-major. Such an array is
 // inflated once for every band or two of the result, so the time grows with the square of its size.
-const MaxCompressedBytes = 512 << 20
+const maxCompressedBytes = 512 << 20
 
 // An Array is numbers as NumPy and PyTorch store them.
 type Array struct {
@@ -32,7 +32,7 @@ type Array struct {
 // The text is part of the digest, so it is never reworded.
 func (a Array) Layout() string {
 	var rules []string
-	if !IsContiguous(a.Shape, a.Strides) {
+	if !isContiguous(a.Shape, a.Strides) {
 		strides := slices.Clone(a.Strides)
 		for i, length := range a.Shape {
 			if length == 1 {
@@ -50,11 +50,11 @@ func (a Array) Layout() string {
 func (a Array) swapped() bool { return a.BigEndian && (a.Type == nil || a.Type.BlockBytes > 1) }
 
 var errTooSlow = fmt.Errorf("it is both transposed and compressed, and larger than the limit of %d MiB for that; "+
-	"save it without compression", MaxCompressedBytes>>20)
+	"save it without compression", maxCompressedBytes>>20)
 
 func (a Array) tooSlowToInflate() bool {
-	return a.Compressed && a.Raw.Size() > MaxCompressedBytes &&
-		newView(a.Raw, int64(a.Type.BlockBytes), a.Shape, a.Strides).interleaved() > MaxCompressedBytes
+	return a.Compressed && a.Raw.Size() > maxCompressedBytes &&
+		newView(a.Raw, int64(a.Type.BlockBytes), a.Shape, a.Strides).interleaved() > maxCompressedBytes
 }
 
 // Tensor returns an array that has a Type as a tensor.

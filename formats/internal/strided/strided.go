@@ -26,7 +26,7 @@ func Gather(src blob.Blob, elemBytes int, shape, strides []int64) blob.Blob {
 		panic("strided: the strides are out of range")
 	}
 	src = blob.Slice(src, 0, span*int64(elemBytes))
-	if IsContiguous(shape, strides) || src.Size() == 0 {
+	if isContiguous(shape, strides) || src.Size() == 0 {
 		return src
 	}
 	v := newView(src, int64(elemBytes), shape, strides)
@@ -51,8 +51,8 @@ func Span(shape, strides []int64) (elements int64, ok bool) {
 	return elements, true
 }
 
-// IsContiguous reports whether a view is row-major without gaps.
-func IsContiguous(shape, strides []int64) bool {
+// isContiguous reports whether a view is row-major without gaps.
+func isContiguous(shape, strides []int64) bool {
 	step := int64(1)
 	for i, length := range slices.Backward(shape) {
 		if length != 1 && strides[i] != step {

@@ -55,8 +55,8 @@ func (f Fields) Unpack(dst []float32, src []byte, first int) {
 	case kernels == nil || n <= 0 || f.Levels != nil && f.Bits != 4:
 		head, n = 0, 0
 	case f.Levels == nil:
-		kernels.unpackStream(recast.Unescaped(dst[head:][:n]), recast.Unescaped(src[start:]), uint32(f.Bits), uint32(flip),
-			uint32(f.Offset))
+		kernels.unpackStream(recast.Unescaped(dst[head:][:n]), recast.Unescaped(src[start:]),
+			uint32(f.Bits), uint32(flip), uint32(f.Offset))
 	default:
 		kernels.lookUpStream(recast.Unescaped(dst[head:][:n]), recast.Unescaped(src[start:]), 4, uint32(flip),
 			recast.Unescaped(f.Levels[:16]))
@@ -99,8 +99,8 @@ func (f Fields) UnpackWords(dst []float32, low, high []byte, shift int) {
 	done := 0
 	if kernels := groupKernelsAt[cpulevel.Current()]; kernels != nil && len(dst) >= groupStep {
 		done = len(dst) &^ (groupStep - 1)
-		kernels.unpackWords(recast.Unescaped(dst[:done]), recast.Unescaped(low), recast.Unescaped(high), uint32(f.Bits), uint32(shift),
-			uint32(f.Offset))
+		kernels.unpackWords(recast.Unescaped(dst[:done]), recast.Unescaped(low), recast.Unescaped(high),
+			uint32(f.Bits), uint32(shift), uint32(f.Offset))
 	}
 	lows, highs, mask := recast.Slice[uint32](low), recast.Slice[uint32](high), 1<<f.Bits-1
 	for i := done; i < len(dst); i++ {

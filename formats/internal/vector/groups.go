@@ -41,8 +41,8 @@ func (g Groups) Apply(values []float32, groupLen, skip int64) {
 		done := 0
 		if whole := n &^ (groupStep - 1); kernels != nil && whole > 0 {
 			done = whole * count
-			kernels.scaleRuns(recast.Unescaped(values[:done]), whole, recast.Unescaped(scales), recast.Unescaped(zeros), recast.Unescaped(biases),
-				zeroStride, biasStride)
+			kernels.scaleRuns(recast.Unescaped(values[:done]), whole,
+				recast.Unescaped(scales), recast.Unescaped(zeros), recast.Unescaped(biases), zeroStride, biasStride)
 		}
 		scaleRun(values[done:n*count], zeros[0], scales[0], biases[0])
 		values, group = values[n*count:], group+count
@@ -82,8 +82,8 @@ func (g Groups) ApplyIndexed(values []float32, index []byte) {
 		}
 
 		for at := 0; at < done; at += cachedLen {
-			kernel(recast.Unescaped(values[at:min(at+cachedLen, done)]), recast.Unescaped(index[4*at:]), recast.Unescaped(g.Scales),
-				recast.Unescaped(zeros))
+			kernel(recast.Unescaped(values[at:min(at+cachedLen, done)]), recast.Unescaped(index[4*at:]),
+				recast.Unescaped(g.Scales), recast.Unescaped(zeros))
 		}
 	}
 	rest := values[done:]

@@ -38,7 +38,8 @@ func TestGatherCopiesRowsUpToABadIndexAndStaysInBounds(t *testing.T) {
 					if done := vector.Gather(codec.Floats(dst), codec.Floats(table), indices, rowLen); done != valid {
 						t.Fatalf("rows of %d, %s: copied %d, want %d", rowLen, level, done, valid)
 					}
-					kerneltest.SameValues(t, fmt.Sprint("rows of ", rowLen), dst[:4*valid*rowLen], want[:4*valid*rowLen], 4)
+					size := 4 * valid * rowLen
+					kerneltest.SameValues(t, fmt.Sprint("rows of ", rowLen), dst[:size], want[:size], 4)
 				}
 			}
 		}
