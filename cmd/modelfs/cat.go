@@ -24,6 +24,7 @@ func newCatCommand() *cobra.Command {
 does not exist, cat says why.`,
 		Example: `  modelfs cat model.gguf metadata.json | jq .metadata
   modelfs cat model.gguf output.weight.npy > output.npy
+  modelfs cat model.gguf 'token_embd.weight[42,0:8].txt'
   modelfs cat model.gguf hf/config.json
   modelfs cat ~/models llama/model.gguf/token_embd.weight.f16 | sha256sum`,
 		Args: wants(cobra.MinimumNArgs(2)),
@@ -57,7 +58,7 @@ func cat(cmd *cobra.Command, flags *treeFlags, source string, names []string) er
 		}
 		defer file.Close()
 		if toTerminal && !isTextFile(name) {
-			return fmt.Errorf("%s is not text that is safe on a terminal; redirect it, or pipe it to a tool such as od",
+			return fmt.Errorf("%s is not text that is safe on a terminal; redirect it, or ask for a tensor's .txt",
 				name)
 		}
 		files = append(files, file.Blob)
@@ -69,7 +70,7 @@ func cat(cmd *cobra.Command, flags *treeFlags, source string, names []string) er
 	return blob.Copy(cmd.Context(), out, contents)
 }
 
-func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Base(name) == "error.txt" }
+func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Ext(name) == ".txt" }
 
 // catTree returns the tree of a folder if name leads into it, else that of the one model in source.
 func catTree(flags *treeFlags, source, name string) (tree.FS, error) {

@@ -26,6 +26,10 @@ func TestCatShowsATerminalOnlyText(t *testing.T) {
 	if status != exitTrouble || !strings.HasPrefix(screen, "modelfs: w.f32 is not text") {
 		t.Errorf("a tensor gives status %d and %q", status, screen)
 	}
+	screen, status = ptytest.Run(t, 80, mounttest.Binary, "cat", model, "w[0].txt")
+	if status != 0 || screen != " 2.92218275e+06\n" {
+		t.Errorf("a tensor's text gives status %d and %q", status, screen)
+	}
 	screen, status = ptytest.Run(t, 80, mounttest.Binary, "info", model, "--get", "note")
 	if status != 0 || strings.Contains(screen, "\x1b") || !strings.Contains(screen, "[2J\nb") {
 		t.Errorf("a value gives status %d and %q", status, screen)

@@ -11,6 +11,7 @@ import (
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/ops"
 	"modelfs/internal/once"
 )
 
@@ -136,16 +137,35 @@ func (d *containerDirectory) tensor(stem string) (*tensor.Tensor, error) {
 	return nil, errNoSuchTensor
 }
 
+// tensorOrSlice also knows a stem such as w[3,0:8]. The longest name that a tensor has wins.
+func (d *containerDirectory) tensorOrSlice(stem string) (t *tensor.Tensor, isSlice bool, err error) {
+	t, err = d.tensor(stem)
+	name := stem
+	for errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(stem, "]") && strings.Contains(name, "[") {
+		name = name[:strings.LastIndexByte(name, '[')]
+		t, err = d.tensor(name)
+	}
+	if err != nil || name == stem {
+		return t, false, err
+	}
+	t, err = ops.Index(t, stem[len(name):])
+	return t, true, absent(err)
+}
+
 func (d *containerDirectory) tensorView(name string) (item, error) {
 	dot := strings.LastIndexByte(name, '.')
-	t, err := d.tensor(name[:max(dot, 0)])
+	t, isSlice, err := d.tensorOrSlice(name[:max(dot, 0)])
 	if err != nil {
-		if t, bare := d.tensor(name); bare == nil {
-			return nil, absent(fmt.Errorf("that is a tensor's name; add a view, as in %s", d.listedFile(t)))
+		if t, _, bare := d.tensorOrSlice(name); bare == nil {
+			listed := name + "." + listedSuffixes(t, d.views)[0]
+			return nil, absent(fmt.Errorf("that is a tensor's name; add a view, as in %s", listed))
 		}
 		return nil, err
 	}
 	suffix := name[dot+1:]
+	if isSlice && suffix == layout.RawSuffix && !t.RawIsComplete() {
+		return nil, absent(errors.New("only whole blocks of a plainly stored tensor have stored bytes of their own"))
+	}
 	if suffix == layout.PartsSuffix {
 		parts := t.Components()
 		if parts == nil {

@@ -35,6 +35,7 @@ var tensorViews = []tensorView{
 	floats(codec.F16),
 	floats(codec.BF16),
 	{Suffix: layout.NPYSuffix, Of: numpy.Encode},
+	{Suffix: "txt", Of: numpy.Text},
 	raw,
 }
 
