@@ -13,9 +13,10 @@ import torch
 import transformers
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-from scripts.lib import families, models
-from scripts.lib.families import VARIANTS, Variant
+from scripts.lib import families, llamacpp, models, small_tokenizers
+from scripts.lib.families import Variant
 from scripts.lib.tools import ROOT, expect, modelfs, mounted, scratch
+from scripts.lib.variants import VARIANTS
 
 TEXTS = [
     "",
@@ -27,35 +28,22 @@ TEXTS = [
     "我想在apple工作1314151天～ こんにちは 한국어 нещо на Български កាន់តែពិសេស",
     "🚀 😶\u200d🌫️ 🦙🦙 \x00\x7f\u00a0\u2028\ufeff",
     "<|endoftext|>a<|im_start|> b <|im_end|>\n<think><|begin_of_text|><|im_ [PAD277] [PAD49151]",
-    *(path.read_text() for path in (ROOT / "LICENSE", ROOT / "formats/transform/hf/families.go", Path(__file__))),
+    *(path.read_text() for path in (ROOT / "LICENSE", ROOT / "formats/formats.go", Path(__file__))),
 ]
 CHAT = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "4"}]
-
-# Beyond the fixtures: other settings of the same families.
-MORE_VARIANTS = {
-    "mistral": Variant("mistral", "", {"head_dim": 8, "sliding_window": None}),
-    "llama-linear": Variant("llama", "", {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, "f32"),
-    "llama3-unusual": Variant("llama", "llama-bpe", families.llama3_rope(16.0, 2.0, 32.0), "f16"),
-    "qwen3-untied": Variant("qwen3", "qwen2", {"head_dim": 8, "attention_bias": True}),
-    "gemma2-27b": Variant("gemma2", "", families.GEMMA | {"num_hidden_layers": 46, "query_pre_attn_scalar": 4}),
-}
+# Its tokenizer is Llama 3's without the first token, and its licence asks for no account.
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 
 
 def load(folder: Path, name: str = "", **options: Any) -> Any:
-    # Only eager attention applies Gemma 2's cap.
-    model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, output_loading_info=True, attn_implementation="eager", **options
-    )
+    model, report = families.load(folder, **options)
     if name:
-        expect(
-            not any(report.values()),
-            f"{name}: no weight is missing or unexpected {report if any(report.values()) else ''}",
-        )
+        expect(not report, f"{name}: no weight is missing or unexpected {report or ''}")
     return model
 
 
 def logits(model: Any) -> Any:
-    ids = torch.randint(min(model.config.vocab_size, 276), (2, 48), generator=torch.Generator().manual_seed(0))
+    ids = torch.randint(min(model.config.get_text_config().vocab_size, 276), (2, 48), generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         return model(ids).logits
 
@@ -98,12 +86,6 @@ def same_model(name: str, original: Path, converted: Path, has_tokenizer: bool =
     expect(True, f"{name}: diff finds no difference, in either order")
 
 
-def random_models() -> None:
-    for name, variant in (VARIANTS | MORE_VARIANTS).items():
-        with scratch() as work:
-            same_model(name, work / name, families.make(work / name, variant), bool(variant.pre))
-
-
 def real_models() -> None:
     for repository in (models.SMOLLM, models.GPT2):
         same_model(repository, models.download(repository), models.real_gguf(repository, "f32"))
@@ -113,17 +95,17 @@ def large_tokenizers() -> None:
     """Llama 3's tokenizer, which the converter must recognise as such, and Qwen's pipeline on the same vocabulary."""
     for pre, variant in (("llama-bpe", Variant("llama", "")), ("qwen2", Variant("qwen2", ""))):
         with scratch() as work:
-            tokenizer = families.real_pipeline("llama-bpe")
+            tokenizer = tokenizers.Tokenizer.from_file(str(models.download(SMOLLM3, "*.json") / "tokenizer.json"))
             if pre == "qwen2":
-                qwen = families.real_pipeline(pre)
+                qwen = small_tokenizers.pipeline(pre)
                 tokenizer.normalizer, tokenizer.pre_tokenizer = qwen.normalizer, qwen.pre_tokenizer
                 tokenizer.model.ignore_merges = False
             else:
-                families.add_first_token(tokenizer, "<|begin_of_text|>")
+                small_tokenizers.add_first_token(tokenizer, "<|begin_of_text|>")
             roles = {"bos_token": "<|begin_of_text|>", "eos_token": "<|im_end|>", "pad_token": None, "unk_token": None}
             transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **roles).save_pretrained(work / "original")
-            families.save_random(work / "original", variant, tokenizer.get_vocab_size() + families.PADDING_ROWS)
-            families.convert(work / "original", work / "model.gguf", "bf16", pre if pre == "qwen2" else "")
+            families.save_random(work / "original", variant, tokenizer.get_vocab_size() + variant.padding)
+            llamacpp.convert(work / "original", work / "model.gguf", "bf16", pre if pre == "qwen2" else "")
             expect(
                 modelfs("info", work / "model.gguf", "--get", "tokenizer.ggml.pre").strip() == pre,
                 f"the GGUF names {pre}",
@@ -214,7 +196,7 @@ def pytorch_checkpoints() -> None:
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    from_gguf = (random_models, large_tokenizers, real_models, quantized_ggufs)
+    from_gguf = (large_tokenizers, real_models, quantized_ggufs)
     parts = {part.__name__: part for part in (*from_gguf, fp8_checkpoint, gpt_oss_checkpoint, pytorch_checkpoints)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -18,8 +18,9 @@ from sentence_transformers.sentence_transformer import modules
 
 from scripts.checks.hf import CHAT, load, logits, save_quantized
 from scripts.lib import families, models
-from scripts.lib.families import VARIANTS, Variant
+from scripts.lib.families import Variant
 from scripts.lib.tools import expect, mounted, scratch
+from scripts.lib.variants import VARIANTS
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = ["A model is a folder of tensors.", "Short.", "word " * 400]

@@ -43,7 +43,8 @@ func quantizedLlama(t testing.TB, edits ...edit) *tensor.Container {
 func TestFloatCheckpointStaysAsItIs(t *testing.T) {
 	files := folderOf(t, original(t, "llama"), nil)
 	got := slices.Sorted(maps.Keys(files))
-	if !slices.Equal(got, []string{"config.json", "model.safetensors", "tokenizer.json"}) {
+	want := []string{"chat_template.jinja", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 	for name, file := range files {
