@@ -41,6 +41,12 @@ type ComparablePager interface {
 	StoredAlike(other Pager) bool
 }
 
+// A HeldPager keeps its elements in memory, in a form of its own.
+type HeldPager interface {
+	// Resident returns the bytes that it holds on the heap.
+	Resident() int64
+}
+
 // NewArray returns an array of elements that all have the kind elem, or any kind if elem is JSON.
 func NewArray(elem Kind, elements []Value) Value {
 	return Value{kind: Array, list: &List{elem: elem, length: len(elements), held: elements}}

@@ -99,6 +99,9 @@ func (v Value) Resident() int64 {
 	if v.list != nil {
 		const bytesPerList = 160 // with its pager
 		total += bytesPerList
+		if pager, ok := v.list.pager.(HeldPager); ok {
+			total += pager.Resident()
+		}
 		for _, element := range v.list.held {
 			total += element.Resident()
 		}

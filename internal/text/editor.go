@@ -1,6 +1,8 @@
 package text
 
 import (
+	"io"
+
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -10,4 +12,9 @@ import (
 func FromEditor(saved []byte) []byte {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), saved) // what is invalid becomes U+FFFD
 	return decoded
+}
+
+// EditorReader is [FromEditor] for a file that is too large to hold.
+func EditorReader(saved io.Reader) io.Reader {
+	return transform.NewReader(saved, unicode.BOMOverride(transform.Nop))
 }

@@ -107,9 +107,9 @@ func (c *collector) has(name string, isDir bool) bool {
 	return found && entries[i].IsDir == isDir
 }
 
-// checkLink refuses a link that passes another kind of file off as one of the model's, as a link
+// CheckLink refuses a link that passes another kind of file off as one of the model's, as a link
 // from vocab.txt to a private key would. Caches name their files by digests.
-func checkLink(name, target string) error {
+func CheckLink(name, target string) error {
 	isNamesake := target == "" || strings.HasSuffix(target, "/"+name)
 	isAlike := strings.Contains(path.Base(target), path.Ext(name)) && !strings.Contains(target, "/.")
 	if isNamesake || isAlike || regexp.MustCompile(`[0-9a-f]{30}`).MatchString(path.Base(target)) {
@@ -125,7 +125,7 @@ func (c *collector) addFile(name string) {
 	}
 	in, err := c.store.Open(name)
 	if err == nil {
-		err = checkLink(name, in.Target())
+		err = CheckLink(name, in.Target())
 	}
 	if err != nil {
 		c.note(err)

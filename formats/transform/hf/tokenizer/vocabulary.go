@@ -1,0 +1,104 @@
+package tokenizer
+
+import (
+	"fmt"
+	"strings"
+)
+
+// The scores that the converter gives where it knows none.
+const (
+	addedScore   = -1000
+	paddingScore = -10000
+)
+
+// A vocabulary is tokens by id. An id without a token has no text.
+type vocabulary struct {
+	texts  []string
+	kinds  numberList[kind]
+	scores numberList[float32]
+	// ids is made by index, and kept current from then on.
+	ids       map[string]int32
+	textBytes int
+}
+
+// extend makes room for ids below size.
+func (v *vocabulary) extend(size int) {
+	for len(v.texts) < size {
+		v.texts = append(v.texts, "")
+		v.kinds = append(v.kinds, unusedToken)
+		v.scores = append(v.scores, paddingScore)
+	}
+}
+
+func (v *vocabulary) has(id int) bool { return 0 <= id && id < len(v.texts) && v.texts[id] != "" }
+
+// put adds a token, or replaces the one that has its id.
+func (v *vocabulary) put(id int, text string, k kind, score float32) error {
+	if id < 0 || id >= maxTokens {
+		return fmt.Errorf("token %.100q has the id %d, which is not below the limit of %d", text, id, maxTokens)
+	}
+	if text == "" {
+		return fmt.Errorf("token %d is empty", id)
+	}
+	v.textBytes += len(text)
+	if err := checkLimits(id, len(text), v.textBytes); err != nil {
+		return err
+	}
+	v.extend(id + 1)
+	if v.ids != nil && v.texts[id] != text {
+		delete(v.ids, v.texts[id])
+		if err := v.note(id, text); err != nil {
+			return err
+		}
+	}
+	v.texts[id], v.kinds[id], v.scores[id] = text, k, score
+	return nil
+}
+
+// note refuses a text that has two ids, on which llama.cpp would abort.
+func (v *vocabulary) note(id int, text string) error {
+	if other, isTaken := v.ids[text]; isTaken {
+		return fmt.Errorf("tokens %d and %d are both %.100q", other, id, text)
+	}
+	v.ids[text] = int32(id)
+	return nil
+}
+
+func (v *vocabulary) index() error {
+	v.ids = make(map[string]int32, len(v.texts))
+	for id, text := range v.texts {
+		if text == "" {
+			continue
+		}
+		if err := v.note(id, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fit gives the vocabulary exactly size tokens, and returns their texts.
+func (v *vocabulary) fit(size int) (*textList, error) {
+	v.extend(size)
+	v.texts, v.kinds, v.scores = v.texts[:size], v.kinds[:size], v.scores[:size]
+	list := &textList{text: make([]byte, 0, v.textBytes), ends: make([]uint32, 0, size)}
+	for id, text := range v.texts {
+		if text == "" {
+			text = paddingText(id)
+			if err := v.note(id, text); err != nil {
+				return nil, err
+			}
+		}
+		list.text = append(list.text, text...)
+		if err := list.endItem(); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+// isByte reports whether a token of SentencePiece stands for one byte, as <0x0A> does.
+func isByte(text string) bool {
+	return len(text) == len("<0x00>") && strings.HasPrefix(text, "<0x") && text[5] == '>' &&
+		strings.Trim(text[3:5], "0123456789ABCDEFabcdef") == ""
+}
