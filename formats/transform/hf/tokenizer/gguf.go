@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -69,7 +70,7 @@ func (t *original) keys(files *folder, m Model) (keys meta.Map, err error) {
 	if err != nil {
 		return keys, err
 	}
-	p, err := t.pipeline(special)
+	p, err := t.pipeline(special, m.Style)
 	if err != nil {
 		return keys, err
 	}
@@ -126,7 +127,7 @@ func (t *original) fitTo(size int64) (*textList, error) {
 }
 
 // pipeline returns how llama.cpp is to split text.
-func (t *original) pipeline(s special) (pipeline, error) {
+func (t *original) pipeline(s special, style Style) (pipeline, error) {
 	switch {
 	case t.model == sentencePieceModel:
 		return pipeline{name: "default", addsBOS: true}, nil
@@ -142,6 +143,9 @@ func (t *original) pipeline(s special) (pipeline, error) {
 	alike, err := pipelinesLike(t.splits, t.ignoresMerges)
 	if err != nil {
 		return pipeline{}, fmt.Errorf("%s: %w", jsonName, err)
+	}
+	if i := slices.IndexFunc(alike, func(p pipeline) bool { return p.name == "glm4" }); i >= 0 && style == GLM {
+		return alike[i], nil
 	}
 	var first []int
 	if id, ok := s.ids["bos"]; ok && (s.adds["bos"] || t.config["add_bos_token"] == true) {
