@@ -27,7 +27,7 @@ all the models are paired by path, but for a trainer's state.
 
 The exit status is 1 if a tensor differs, or the metadata of two models of one format.
 With globs or --tolerance, it depends on the tensors alone. A model that only one folder
-has is a difference.`,
+has is a difference. Edits, such as --layers, apply to A.`,
 		Example: `  modelfs diff model-f16.gguf model-q4_k_m.gguf --plot error.png
   modelfs diff base/ tuned/ '*.mlp.*' --top 10
   modelfs diff original/ converted.gguf --tolerance 1e-3
@@ -136,11 +136,11 @@ func (p *openedPair) close() {
 }
 
 func (d *differ) openPair(models catalog.Pair) (*openedPair, error) {
-	a, err := d.loadSource(models.A)
+	a, err := d.loadSource(models.A, d.load)
 	if err != nil {
 		return nil, err
 	}
-	b, err := d.loadSource(models.B)
+	b, err := d.loadSource(models.B, d.loadUnedited)
 	if err != nil {
 		a.Close()
 		return nil, err
@@ -161,8 +161,10 @@ func (d *differ) openPair(models catalog.Pair) (*openedPair, error) {
 }
 
 // loadSource opens a model, unless the plot would be written over it.
-func (d *differ) loadSource(found *catalog.Model) (*openedModel, error) {
-	model, err := d.load(found)
+func (d *differ) loadSource(
+	found *catalog.Model, load func(*catalog.Model) (*openedModel, error),
+) (*openedModel, error) {
+	model, err := load(found)
 	if err == nil && d.plot.path != "" && model.Files.Holds(d.plot.path) {
 		model.Close()
 		d.plot.refusal = fmt.Errorf("%s is one of the models' files; give the plot another name", d.plot.path)

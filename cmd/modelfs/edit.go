@@ -20,7 +20,8 @@ const maxValueFileBytes = 64 << 20
 
 // editFlags are the edits that pack, mount and cat share, as they were typed.
 type editFlags struct {
-	set, unset, take, drop []string
+	set, unset []string
+	changeFlags
 	typeFlags
 }
 
@@ -29,23 +30,21 @@ func addEditFlags(cmd *cobra.Command) *editFlags {
 	// These are arrays, not slices, so that a comma is part of the value.
 	flags.StringArrayVar(&f.set, "set", nil, "set a key: `KEY=VALUE`, KEY=@FILE or KEY:TYPE=VALUE")
 	flags.StringArrayVar(&f.unset, "unset", nil, "remove a `KEY`")
-	flags.StringArrayVar(&f.take, "take", nil, "replace tensors by those of another model: `GLOB=MODEL`")
-	flags.StringArrayVar(&f.drop, "drop", nil, "remove the tensors that match a `GLOB`")
-	f.register(cmd)
+	f.changeFlags.register(cmd)
+	f.typeFlags.register(cmd)
 	return f
 }
 
 // any reports whether an edit was asked for.
 func (f *editFlags) any() bool {
-	return len(f.set)+len(f.unset)+len(f.take)+len(f.drop)+len(f.types)+len(f.imatrix) > 0
+	return len(f.set)+len(f.unset)+len(f.types)+len(f.imatrix) > 0 || f.changeFlags.any()
 }
 
 // addTo reads the @FILE values and makes paths absolute, so that the steps still work in a daemon
 // that has left the working directory.
-func (f *editFlags) addTo(steps *edit.Edits) (err error) {
+func (f *editFlags) addTo(steps *edit.Edits) error {
 	steps.Unset = f.unset
-	steps.Drop, err = readPatterns(f.drop)
-	if err != nil {
+	if err := f.changeFlags.addTo(steps); err != nil {
 		return err
 	}
 	for _, arg := range f.set {
@@ -54,20 +53,6 @@ func (f *editFlags) addTo(steps *edit.Edits) (err error) {
 			return fmt.Errorf("--set %.100q: %w", arg, err)
 		}
 		steps.Set = append(steps.Set, setting)
-	}
-	for _, arg := range f.take {
-		pattern, path, _ := strings.Cut(arg, "=")
-		if path == "" {
-			return fmt.Errorf("--take %q: write GLOB=MODEL, as in 'blk.0.*=other.gguf'", arg)
-		}
-		path, err := source.Absolute(expandHome(path))
-		if err == nil {
-			pattern, err = readPattern(pattern)
-		}
-		if err != nil {
-			return err
-		}
-		steps.Take = append(steps.Take, edit.Take{Pattern: pattern, Name: path})
 	}
 	return f.typeFlags.addTo(steps)
 }

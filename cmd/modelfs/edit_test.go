@@ -58,7 +58,7 @@ func TestEditsAreTheSameInCatPackAndMount(t *testing.T) {
 }
 
 func TestPackAndMountSayWhatTheEditsMatched(t *testing.T) {
-	model := mt.WriteFile(t, t.TempDir()+"/m.gguf", layers(30).Bytes())
+	model := mt.WriteFile(t, t.TempDir()+"/m.gguf", layeredModel(30).Bytes())
 	edits := []string{"--drop", "blk.{20..29}.*", "--set", "n=1"}
 	const want = `modelfs: --drop "blk.{20..29}.*": removes 10 tensors (layers 20-29): blk.20.w, blk.21.w, blk.22.w, …
 modelfs: --set "n": a new key of type u32, 1
@@ -75,7 +75,7 @@ modelfs: --set "n": a new key of type u32, 1
 		t.Errorf("mount says %q", m.Stderr)
 	}
 	// The daemon edits the new version in silence: the test fails on any line in its log.
-	noErrors(t, replaceFile(model, layers(31).Bytes()))
+	noErrors(t, replaceFile(model, layeredModel(31).Bytes()))
 	mounttest.Eventually(t, "the mount follows its source", func() bool {
 		_, err := os.Stat(m.Path("blk.30.w.f32"))
 		return err == nil
@@ -84,7 +84,7 @@ modelfs: --set "n": a new key of type u32, 1
 	wantRefusal(t, refused, "{20..29}")
 }
 
-func layers(count int) (file mt.GGUF) {
+func layeredModel(count int) (file mt.GGUF) {
 	for i := range count {
 		file.Tensors = append(file.Tensors, mt.F32Tensor(fmt.Sprintf("blk.%d.w", i), 1))
 	}

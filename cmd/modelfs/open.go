@@ -23,6 +23,14 @@ type pipeline struct {
 
 // addPipelineFlags adds the flags of every command that reads a model.
 func addPipelineFlags(cmd *cobra.Command) *pipeline {
+	p, changes := addReadFlags(cmd), new(changeFlags)
+	changes.register(cmd)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return changes.addTo(&p.steps) }
+	return p
+}
+
+// addReadFlags is [addPipelineFlags] for a command that gets its edits from [addEditFlags].
+func addReadFlags(cmd *cobra.Command) *pipeline {
 	p := new(pipeline)
 	cmd.Flags().BoolVar(&p.steps.Stored, "stored", false,
 		"take tensors as the file has them, without joining grouped weights")
@@ -66,8 +74,17 @@ func say(line string) { warn(errors.New(line)) }
 
 // load opens a model that has been found. An error names it.
 func (p *pipeline) load(model *catalog.Model) (*openedModel, error) {
+	return p.loadWith(model, p.steps)
+}
+
+// loadUnedited is [pipeline.load] for a model that the edited one is compared with.
+func (p *pipeline) loadUnedited(model *catalog.Model) (*openedModel, error) {
+	return p.loadWith(model, edit.Edits{Stored: p.steps.Stored})
+}
+
+func (p *pipeline) loadWith(model *catalog.Model, steps edit.Edits) (*openedModel, error) {
 	files := p.models.NewSet()
-	c, err := p.models.Load(model, files, p.steps)
+	c, err := p.models.Load(model, files, steps)
 	if err != nil {
 		files.Close()
 		return nil, err

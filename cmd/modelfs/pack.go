@@ -44,7 +44,7 @@ OUT appears only when it is whole and on the disk.`,
   modelfs pack copied-directory/ new.gguf`,
 		Args: wants(cobra.ExactArgs(2)),
 	}
-	flags := packFlags{pipeline: addPipelineFlags(cmd), edits: addEditFlags(cmd)}
+	flags := packFlags{pipeline: addReadFlags(cmd), edits: addEditFlags(cmd)}
 	cmd.Flags().StringVar(&flags.format, "format", "",
 		"write this `format`, whatever OUT's extension: "+strings.Join(formats.OutputNames(), ", "))
 	cmd.Flags().BoolVar(&flags.force, "force", false, "replace OUT if it exists")

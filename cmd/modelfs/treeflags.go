@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -22,7 +24,7 @@ type treeFlags struct {
 }
 
 func addTreeFlags(cmd *cobra.Command) *treeFlags {
-	f := &treeFlags{pipeline: addPipelineFlags(cmd), edits: addEditFlags(cmd)}
+	f := &treeFlags{pipeline: addReadFlags(cmd), edits: addEditFlags(cmd)}
 	cmd.Flags().StringSliceVar(&f.views, "view", nil,
 		"list these `views` of each tensor: "+strings.Join(tree.Views(), ", "))
 	completeFrom(cmd, "view", tree.Views()...)
@@ -41,6 +43,11 @@ func (f *treeFlags) newTree(root catalog.Entry, options tree.Options) (*tree.Tre
 	}
 	if err := f.edits.addTo(&f.steps); err != nil {
 		return nil, err
+	}
+	for i, take := range f.steps.Take {
+		// A mount's folder is empty only when it has been unmounted.
+		_, err := os.Stat(take.Name + "/" + catalog.OriginName)
+		f.steps.Take[i].MayBeEmpty = errors.Is(err, fs.ErrNotExist)
 	}
 	for i, suffix := range f.views {
 		f.views[i] = strings.TrimSpace(suffix)

@@ -141,9 +141,10 @@ func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
 }
 
 // IsDamage reports whether a failure to load a model lies in its contents, rather than in the
-// storage or in the file being no model at all.
+// storage, in an edit, or in the file being no model at all.
 func IsDamage(err error) bool {
-	return err != nil && !source.IsTransient(err) && !errors.Is(err, tensor.ErrNotModel)
+	_, isOfEdit := errors.AsType[editError](err)
+	return err != nil && !source.IsTransient(err) && !errors.Is(err, tensor.ErrNotModel) && !isOfEdit
 }
 
 // Models yields each model below a folder, in order, and an error for each folder that cannot be read.

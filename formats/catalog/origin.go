@@ -73,17 +73,8 @@ func parseOrigin(text []byte) (*origin, error) {
 
 var errOtherVersion = errors.New("another version of modelfs serves it")
 
-// paths returns those of the sources, of the imatrix, and of the models that tensors are taken from.
-func (o *origin) paths() []string {
-	paths := slices.Clone(o.Sources)
-	if o.Steps.Imatrix.Path != "" {
-		paths = append(paths, o.Steps.Imatrix.Path)
-	}
-	for _, take := range o.Steps.Take {
-		paths = append(paths, take.Name)
-	}
-	return paths
-}
+// paths returns those of the sources, and those that the edits name.
+func (o *origin) paths() []string { return slices.Concat(o.Sources, o.Steps.Paths()) }
 
 // processPath matches the paths that lead somewhere else for each process.
 var processPath = sync.OnceValue(func() *regexp.Regexp {

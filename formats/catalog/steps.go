@@ -3,6 +3,8 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"modelfs/formats/edit"
 	"modelfs/formats/imatrix"
@@ -29,23 +31,43 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 		container, err = steps.Apply(container)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", model.Path, err)
+		return nil, editError{fmt.Errorf("%s: %w", model.Path, err)}
 	}
 	return container, nil
 }
+
+// An editError says nothing against the model that was to be edited.
+type editError struct{ error }
+
+func (e editError) Unwrap() error { return e.error }
 
 // openDonors returns the takes with their models, each opened once and named by its file.
 func (c *Catalog) openDonors(takes []edit.Take, files *source.Set) (opened []edit.Take, _ error) {
 	models := map[string]*tensor.Container{}
 	for _, take := range takes {
-		donor, err := c.One(take.Name)
+		donor, err := c.donor(take, files)
 		if err == nil && models[take.Name] == nil {
 			models[take.Name], err = donor.Load(files)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot take from %w", err)
 		}
-		opened = append(opened, edit.Take{Pattern: take.Pattern, From: models[take.Name], Name: donor.Path})
+		take.From, take.Name = models[take.Name], donor.Path
+		opened = append(opened, take)
 	}
 	return opened, nil
+}
+
+// donor is [Catalog.One], but can take an empty folder for a directory without tensors.
+func (c *Catalog) donor(take edit.Take, files *source.Set) (*Model, error) {
+	model, err := c.One(take.Name)
+	if err == nil || !take.MayBeEmpty || source.IsTransient(err) {
+		return model, err
+	}
+	names, unlisted := source.Names(files.Folder(take.Name))
+	isVisible := func(name string) bool { return !strings.HasPrefix(name, ".") }
+	if unlisted != nil || slices.ContainsFunc(names, isVisible) {
+		return nil, err
+	}
+	return directoryModel(take.Name, "."), nil
 }

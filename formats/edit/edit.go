@@ -13,6 +13,10 @@ import (
 // Edits are the steps between a model as it is read and as a command or a view gets it. They apply
 // in the order of the fields, and those of one kind in their own order.
 type Edits struct {
+	// Rename changes the names of tensors. The later steps know them by the new ones.
+	Rename []Rename
+	// Layers, if not empty, makes a model whose layer i is layer Layers[i] of the source.
+	Layers []int
 	// Take replaces tensors by those of other models.
 	Take []Take
 	// Drop removes the tensors that match these shell-style patterns.
@@ -45,7 +49,7 @@ type Edits struct {
 // Apply returns the edited container. A key or pattern that matches nothing is an error.
 func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
 	output := formats.Named(cmp.Or(e.For, c.Format))
-	c, err := e.editTensors(c)
+	c, err := e.editModel(c)
 	if err == nil && e.Stored {
 		c, err = c.Stored()
 	}

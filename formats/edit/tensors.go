@@ -2,20 +2,29 @@ package edit
 
 import (
 	"fmt"
+	"net/url"
+	"path"
 	"slices"
+	"strings"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/numpy"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
 )
 
 // A Take puts the tensors of From that match a shell-style pattern in the places of their
 // namesakes, whose shapes they must have. They keep their stored type and bytes.
+//
+// The array of a .npy file has no name. It replaces the one tensor that the pattern matches or, of
+// several, the one that its file is named after.
 type Take struct {
 	Pattern string
 	From    *tensor.Container `json:"-"`
 	// Name is what messages call From. A catalog opens it as a path, and sets From itself.
 	Name string
+	// MayBeEmpty accepts a folder in which no array has been saved yet.
+	MayBeEmpty bool
 }
 
 // changes leads from a tensor, or a member of a grouped weight, to its replacement or to nil.
@@ -98,7 +107,11 @@ func (e Edits) addressable(c *tensor.Container) []*tensor.Tensor {
 }
 
 func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
-	taken, err := e.matching(take.From, take.Pattern)
+	if take.MayBeEmpty && len(take.From.Tensors) == 0 {
+		e.report("--take %.100q from %s: the folder is empty", glob.Label(take.Pattern), take.Name)
+		return nil
+	}
+	taken, err := e.toTake(c, take)
 	if err != nil {
 		return err
 	}
@@ -122,6 +135,28 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 	}
 	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
 	return nil
+}
+
+// toTake returns the tensors of a take, under the names of those that they replace in c.
+func (e Edits) toTake(c *tensor.Container, take Take) ([]*tensor.Tensor, error) {
+	array, isUnnamed := take.From.Tensor(numpy.LoneName)
+	if !isUnnamed || take.From.Format != numpy.NPYName || len(take.From.Tensors) > 1 {
+		return e.matching(take.From, take.Pattern)
+	}
+	places, err := e.matching(c, take.Pattern)
+	if err != nil {
+		return nil, err
+	}
+	stem, _ := url.PathUnescape(strings.TrimSuffix(take.From.File, path.Ext(take.From.File)))
+	for _, name := range []string{stem, numpy.LoneName} {
+		if slices.ContainsFunc(places, func(t *tensor.Tensor) bool { return t.Name == name }) {
+			return []*tensor.Tensor{array.Renamed(name)}, nil
+		}
+	}
+	if len(places) > 1 {
+		return nil, fmt.Errorf("it is one array, and named after none of %s; write NAME=FILE", describe(places))
+	}
+	return []*tensor.Tensor{array.Renamed(places[0].Name)}, nil
 }
 
 // apply makes the changes. A weight whose members change is shown as its members from then on.
