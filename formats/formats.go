@@ -10,6 +10,8 @@ package formats
 
 import (
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/shards"
@@ -57,7 +59,16 @@ func load(files *source.Set, path string, read reader) (*tensor.Container, error
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	c.Folder = folderOf(path)
 	return c, nil
+}
+
+func folderOf(path string) string {
+	if strings.Contains(path, "://") {
+		return path[:strings.LastIndexByte(path, '/')]
+	}
+	folder, _ := filepath.Abs(filepath.Dir(path)) // without a working directory it is unknown
+	return folder
 }
 
 // Read parses a model from any source. Its errors do not name the input.

@@ -25,6 +25,8 @@ type Container struct {
 	Dropped []string
 	// File is the name of the file that was opened, without its folder.
 	File string
+	// Folder is the path or URL of that folder, if the model was opened by one.
+	Folder string
 	// Siblings opens the files that lie beside the model, such as config.json.
 	Siblings source.Store
 

@@ -48,12 +48,15 @@ func differences(t *testing.T, original, result *tensor.Container) (found []stri
 
 func TestConversionsAlign(t *testing.T) {
 	for _, family := range familyNames {
+		if found := differences(t, original(t, family), converted(t, family)); found != nil {
+			t.Errorf("%s: %v", family, found)
+		}
 		for name, each := range map[string]edit{
 			"as saved":   func(*draft) {},
 			"base model": rename(strings.NewReplacer("model.", "", "transformer.", "").Replace),
 			"multimodal": prefixed("language_model."),
 		} {
-			if found := differences(t, edited(original(t, family), each), converted(t, family)); found != nil {
+			if found := differences(t, edited(textModel(t, family), each), converted(t, family)); found != nil {
 				t.Errorf("%s, %s: %v", family, name, found)
 			}
 		}

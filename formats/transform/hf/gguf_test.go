@@ -21,7 +21,7 @@ import (
 func TestWeightsAreTheOriginals(t *testing.T) {
 	for _, family := range familyNames {
 		t.Run(family, func(t *testing.T) {
-			want, got := original(t, family), folderOf(t, converted(t, family), nil).weights(t)
+			want, got := textModel(t, family), folderOf(t, converted(t, family), nil).weights(t)
 			if len(got.Tensors) != len(want.Tensors) {
 				t.Errorf("got %d tensors, want %d", len(got.Tensors), len(want.Tensors))
 			}
@@ -92,13 +92,24 @@ func flattenRope(config object) {
 		config["rope_local_base_freq"], rope = local["rope_theta"], rope["full_attention"].(object)
 	}
 	config["rope_theta"], config["rope_scaling"] = rope["rope_theta"], rope
-	delete(rope, "rope_theta")
 	switch rope["rope_type"] {
 	case "default":
 		config["rope_scaling"] = nil
 	case "yarn":
 		rope["beta_fast"], rope["beta_slow"] = 32.0, 1.0
 	}
+}
+
+// isPartOf compares JSON values, and lets an object have fewer members than the whole.
+func isPartOf(part, whole any) bool {
+	members, isObject := part.(object)
+	all, _ := whole.(object)
+	for name, value := range members {
+		if !isPartOf(value, all[name]) {
+			return false
+		}
+	}
+	return isObject || reflect.DeepEqual(part, whole)
 }
 
 func TestConfigIsTheOriginals(t *testing.T) {
@@ -109,16 +120,25 @@ func TestConfigIsTheOriginals(t *testing.T) {
 		"gemma2":   {"sliding_window_pattern": 2.0},
 		"gemma3":   {"sliding_window_pattern": 6.0, "vocab_size": 276.0},
 		"gpt2":     {"n_inner": 64.0},
+		"mixtral":  {"head_dim": 4.0},
+		"granite":  {"head_dim": 4.0},
+		"smollm3":  {"head_dim": 4.0},
+		"phi3":     {"head_dim": 8.0},
+		"mistral3": {"architectures": []any{"Ministral3ForCausalLM"}},
+		"qwen3vl":  {"architectures": []any{"Qwen3ForCausalLM"}, "model_type": "qwen3", "rope_scaling": nil},
 	}
 	for _, family := range familyNames {
 		want := parse(t, modeltest.ReadFile(t, originalFile(family, "config.json")))
+		if text, ok := want["text_config"].(object); ok {
+			maps.Copy(want, text)
+		}
 		flattenRope(want)
 		want["dtype"], want["torch_dtype"] = "float32", "float32"
 		maps.Copy(want, implied[family])
 		got := folderOf(t, converted(t, family), nil).object(t, "config.json")
 		for key, value := range got {
 			expected, ok := want[key]
-			if !strings.HasSuffix(key, "_token_id") && (!ok || !reflect.DeepEqual(value, expected)) {
+			if !strings.HasSuffix(key, "_token_id") && (!ok && value != nil || !isPartOf(value, expected)) {
 				t.Errorf("%s: %s is %v, want %v", family, key, value, expected)
 			}
 		}
@@ -192,13 +212,13 @@ func TestRefusals(t *testing.T) {
 		want   string
 	}{
 		{"llama", set("general.architecture", "mamba"), `architecture "mamba" is not one of gemma2, `},
-		{"llama", set("llama.expert_count", 8), "llama.expert_count is 8"},
+		{"llama", set("llama.expert_count", 8), "llama.expert_used_count is missing"},
 		{"llama", set("llama.attention.scale", 0.5), "llama.attention.scale is 0.5, a setting"},
 		{"qwen3", set("prism.hadamard.block_size", 128), `"prism.hadamard.block_size" is unknown`},
 		{"qwen3", set("rotated", true), `"rotated" is unknown`},
 		{"qwen3", set("qwen3.pooling_type", 4), "pooling_type is 4"},
 		{"llama", set("llama.attention.causal", false), "causal is false"},
-		{"llama", set("llama.attention.sliding_window", 8), "sliding_window is 8"},
+		{"qwen2", set("qwen2.attention.sliding_window", 8), "sliding_window is 8"},
 		{"llama", set("llama.rope.scaling.type", "longrope"), `"longrope"`},
 		{"llama", set("llama.rope.dimension_count", 4), "dimension_count is 4"},
 		{"llama", set("llama.attention.value_length", 4), "value_length is 4"},

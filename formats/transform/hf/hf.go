@@ -1,7 +1,6 @@
-// Package hf translates between a model's container and the folder that Hugging Face's
-// transformers loads, and pairs a GGUF file with the checkpoint it was converted from.
+// Package hf presents a model as the folder that Hugging Face's transformers loads.
 //
-// Both directions work from one table of families; package checkpoint handles models that need none.
+// Package family translates a GGUF file; package checkpoint handles models that need no translation.
 // transformers only warns about weights and settings that it cannot place, so whatever is not
 // accounted for is refused here: there is either no folder, or one that computes what the source does.
 package hf
@@ -21,6 +20,7 @@ import (
 	"modelfs/formats/safetensors"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/formats/transform/hf/family"
 )
 
 // Folder returns the files of a Hugging Face model folder by name. floats is nil for the lossless
@@ -40,6 +40,11 @@ func Folder(c *tensor.Container, floats *codec.Type) (map[string]blob.Blob, erro
 	}
 	maps.Copy(files, companions)
 	return files, nil
+}
+
+// Align is [family.Align]: it gives a GGUF file and its original equal names and layout.
+func Align(a, b *tensor.Container) (alignedA, alignedB *tensor.Container, converted bool, err error) {
+	return family.Align(a, b)
 }
 
 // An Inspection answers questions about a model without making its folder.
@@ -89,6 +94,38 @@ type model struct {
 	keepsDType bool
 	// companions returns the folder's other files. Only it may be slow.
 	companions func() (map[string]blob.Blob, error)
+}
+
+func fromGGUF(c *tensor.Container) (*model, error) {
+	original, err := family.FromGGUF(c)
+	if err != nil {
+		return nil, err
+	}
+	return &model{
+		weights:     original.Weights,
+		weightsName: "model.safetensors",
+		config:      original.Config,
+		companions:  original.Companions,
+	}, nil
+}
+
+// fromCheckpoint takes a model that is in its library's terms already, and undoes its quantization.
+func fromCheckpoint(c *checkpoint.Checkpoint) (*model, error) {
+	weights, decoded, err := c.Weights()
+	if err != nil {
+		return nil, err
+	}
+	if err := family.CheckCheckpoint(c, weights, decoded); err != nil {
+		return nil, err
+	}
+	companions, err := c.Companions() // now, since one of them may be the reason for a refusal
+	return &model{
+		weights:     weights,
+		weightsName: c.WeightsName(),
+		config:      func(dtype string) ([]byte, error) { return c.Config(dtype), nil },
+		keepsDType:  !decoded,
+		companions:  func() (map[string]blob.Blob, error) { return companions, nil },
+	}, err
 }
 
 func (m *model) weightsAndConfig(floats *codec.Type) (map[string]blob.Blob, error) {

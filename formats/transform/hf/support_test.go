@@ -18,7 +18,10 @@ import (
 )
 
 // familyNames are the pairs in testdata/families: a checkpoint, and llama.cpp's conversion of it.
-var familyNames = []string{"llama", "llama3", "qwen2", "qwen3", "qwen3moe", "gemma2", "gemma3", "gpt2"}
+var familyNames = []string{
+	"llama", "llama3", "qwen2", "qwen3", "qwen3moe", "gemma2", "gemma3", "gpt2",
+	"mixtral", "mistral3", "granite", "smollm3", "phi3", "qwen3vl",
+}
 
 func originalFile(family, name string) string {
 	return filepath.Join("testdata", "families", family, name)
@@ -26,6 +29,16 @@ func originalFile(family, name string) string {
 
 func original(t testing.TB, family string) *tensor.Container {
 	return modeltest.Open(t, originalFile(family, "model.safetensors"))
+}
+
+// textModel returns an original as its text model alone would have been saved.
+func textModel(t testing.TB, family string) *tensor.Container {
+	isOfTower := func(t *tensor.Tensor) bool {
+		return strings.Contains(t.Name, "vis") || strings.Contains(t.Name, "audio") || strings.Contains(t.Name, "projector")
+	}
+	return edited(original(t, family),
+		func(d *draft) { d.tensors = slices.DeleteFunc(d.tensors, isOfTower) },
+		rename(strings.NewReplacer("language_model.", "").Replace))
 }
 
 func converted(t testing.TB, family string) *tensor.Container {

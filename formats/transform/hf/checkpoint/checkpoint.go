@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats"
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 )
@@ -34,6 +35,15 @@ func Open(c *tensor.Container) (*Checkpoint, error) {
 		unedited, err = hfconfig.Read(edited.Store, hfconfig.Name)
 	}
 	return &Checkpoint{c, config, unedited}, err
+}
+
+// IsOfTransformers reports whether c has a config.json beside it that names a model of that library.
+func IsOfTransformers(c *tensor.Container) (bool, error) {
+	if formats.Of(c).Runtime != formats.Transformers {
+		return false, nil
+	}
+	config, err := readIfThere(c.Siblings, hfconfig.Name)
+	return config.Has("model_type") || config.Has("architectures"), err
 }
 
 // Settings returns the values in config.json.

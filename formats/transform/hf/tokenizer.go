@@ -1,9 +1,0 @@
-package hf
-
-import "modelfs/formats/transform/hf/tokenizer"
-
-var (
-	tokenizerFiles = tokenizer.Files
-	tokenID        = tokenizer.ID
-	usedTokens     = tokenizer.Used
-)
