@@ -21,6 +21,8 @@ const (
 	// maxPerLoan keeps a transpose, which borrows all of its source again and again, from ending
 	// so many eras that it loses its own pages.
 	maxPerLoan = stretchesPerEra / 4
+	// Up to maxCopied bytes cost less to copy than a page fault does, with a page table to make and free.
+	maxCopied = 64 << 10
 )
 
 // A mapping is a whole file in memory.
@@ -28,6 +30,8 @@ type mapping struct {
 	data mmap.MMap
 	// lentIn holds the era in which each stretch was last lent, or 0 if it is not in use.
 	lentIn []atomic.Uint32
+	// copiedFrom is the stretch in which a loan was last declined.
+	copiedFrom atomic.Int64
 	// lost says that a part of data is no longer the file.
 	lost atomic.Bool
 }
@@ -47,13 +51,13 @@ var eras struct {
 	added int // in this era
 }
 
-// lend returns n bytes at off, or nil if the file cannot be mapped.
+// lend returns n bytes at off, or nil if the file cannot be mapped or they are better copied.
 func (h *handle) lend(off int64, n int) []byte {
 	h.mapOnce.Do(func() {
 		h.data, _ = mmap.MapRegion(h.file, int(h.of.Size()), mmap.RDONLY, 0, 0) // on failure, pread will do
 		h.lentIn = make([]atomic.Uint32, len(h.data)/stretchBytes+1)
 	})
-	if h.data == nil || h.lost.Load() {
+	if h.data == nil || h.lost.Load() || h.isStray(off, n) {
 		return nil
 	}
 	era := eras.ended.Load() + 1
@@ -69,6 +73,13 @@ func (h *handle) lend(off int64, n int) []byte {
 		}
 	}
 	return h.data[off:][:n:n]
+}
+
+// isStray reports whether a loan would map a stretch for a few bytes, as a scattered row does.
+// The second in a row from one stretch is a sign that more will follow.
+func (m *mapping) isStray(off int64, n int) bool {
+	index := off / stretchBytes
+	return n <= maxCopied && m.lentIn[index].Load() == 0 && m.copiedFrom.Swap(index) != index
 }
 
 // A span is the stretches from first to last.
