@@ -1,6 +1,7 @@
-// Package readahead prepares the replies to a mount's reads. It decodes the next chunks of a file
-// on other cores while the kernel copies this one: with direct I/O the kernel sends one request at
-// a time, so decoding and copying would otherwise take turns.
+// Package readahead prepares the replies to a mount's reads. With direct I/O the kernel sends one
+// request at a time, so decoding, copying and waking the reader would otherwise take turns. A file
+// that is quick to decode has its next reply prepared while the reader wakes up, by whoever sent
+// the last. One that is slow has its next chunks decoded on other cores.
 //
 // It changes only when and where bytes are decoded. Without a chunk to give, for want of budget or
 // after a failure, it reads exactly the range that was asked for.
@@ -39,16 +40,15 @@ type Pool struct {
 	readers map[uint32]int
 }
 
-// A chunk is a buffer of the pool. While it is read ahead, it holds the stretch of a file that
-// starts at index times chunkBytes.
+// A chunk is a buffer of the pool. While it is read ahead, it holds a stretch of a file.
 type chunk struct {
 	pool *Pool
 	data []byte
-	// users counts the stream, the goroutine that fills it and each reply that shows it.
+	// users counts the stream, the one that is meant to fill it and each reply that shows it.
 	users atomic.Int32
 
-	index int64
-	// claimed is set by whoever fills it: its goroutine or, if that has found no core yet, its reader.
+	start int64
+	// claimed is set by whoever fills it: the one that was meant to or, if that is late, its reader.
 	claimed atomic.Bool
 	// filled is done once data and good are final.
 	filled sync.WaitGroup
@@ -72,6 +72,8 @@ func (p *Pool) take(size int64) *chunk {
 	c.users.Store(1)
 	return c
 }
+
+func (c *chunk) end() int64 { return c.start + int64(len(c.data)) }
 
 func (c *chunk) release() {
 	left := c.users.Add(-1)

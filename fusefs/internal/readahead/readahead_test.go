@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"modelfs/formats/blob"
 	"modelfs/internal/mounttest"
@@ -31,17 +32,62 @@ func take(t *testing.T, s *Stream, off, n int) bool {
 }
 
 func TestSequentialReadsAreServedAhead(t *testing.T) {
-	for _, sizes := range [][]int{{chunkBytes}, {chunkBytes - 16, 16}, {chunkBytes - 1}, {10240}} {
-		s := new(Pool).NewStream(blob.Bytes(contents()), 1)
-		for off, i := 0, 0; off < len(contents()); i++ {
-			n := sizes[i%len(sizes)]
-			if !take(t, s, off, n) && off >= 2*chunkBytes {
-				t.Fatalf("reads of %v: the one at %d was not read ahead", sizes, off)
+	for _, perChunk := range []time.Duration{time.Microsecond, time.Millisecond} {
+		for _, sizes := range [][]int{{chunkBytes}, {chunkBytes - 16, 16}, {chunkBytes - 1}, {10240}} {
+			s := pacedStream(blob.Bytes(contents()), perChunk)
+			for off, i := 0, 0; off < len(contents()); i++ {
+				n := sizes[i%len(sizes)]
+				if !take(t, s, off, n) && off >= 2*chunkBytes {
+					t.Fatalf("reads of %v, %v a chunk: the one at %d was not read ahead", sizes, perChunk, off)
+				}
+				off += n
 			}
-			off += n
+			s.Close()
 		}
-		s.Close()
 	}
+}
+
+// countingBlob adds up the bytes that are read of it.
+func countingBlob(decoded *atomic.Int64) blob.Blob {
+	return blob.Computed(1<<30, 1, func(dst []byte, _ int64, _ *blob.Loans) error {
+		decoded.Add(int64(len(dst)))
+		return nil
+	})
+}
+
+// pacedStream returns a stream that has seen each chunk take the given time.
+func pacedStream(file blob.Blob, perChunk time.Duration) *Stream {
+	s := new(Pool).NewStream(file, 1)
+	const history = 1 << 20 // chunks, which outweigh whatever the test's own fills take
+	s.filledBytes.Store(history * chunkBytes)
+	s.fillTime.Store(history * int64(perChunk))
+	return s
+}
+
+func TestAQuickFileHasOneReadPreparedOnceTheLastIsSent(t *testing.T) {
+	var decoded atomic.Int64
+	s := pacedStream(countingBlob(&decoded), time.Microsecond)
+	defer s.Close()
+	const size = minRun
+	for i := range int64(4) {
+		var r Reply
+		served := s.Take(&r, i*size, size)
+		before := decoded.Load()
+		r.Release()
+		if served != (i > 0) || before != i*size || decoded.Load() != (i+1)*size {
+			t.Fatalf("read %d: served %v, with %d bytes decoded and then %d", i, served, before, decoded.Load())
+		}
+	}
+}
+
+func TestASlowFileIsDecodedWhileAReplyIsSent(t *testing.T) {
+	var decoded atomic.Int64
+	s := pacedStream(countingBlob(&decoded), time.Millisecond)
+	defer s.Close()
+	var r Reply
+	defer r.Release()
+	s.Take(&r, 0, chunkBytes)
+	mounttest.Eventually(t, "the next chunk is decoded", func() bool { return decoded.Load() == chunkBytes })
 }
 
 func TestARowIsNotReadAround(t *testing.T) {

@@ -9,16 +9,27 @@ const minPooledRead = 128 << 10
 type Reply struct {
 	Parts  [2][]byte
 	chunks [2]*chunk
+	// next, if set, is a chunk of stream that is to be filled once the reply has been sent.
+	next   *chunk
+	stream *Stream
 }
 
-// Release gives the bytes back.
+// Release gives the bytes back, and may then prepare the next reply.
 func (r *Reply) Release() {
+	r.releaseParts()
+	if r.next != nil {
+		r.stream.fillAndRelease(r.next)
+	}
+	*r = Reply{}
+}
+
+func (r *Reply) releaseParts() {
 	for _, c := range r.chunks {
 		if c != nil {
 			c.release()
 		}
 	}
-	*r = Reply{}
+	r.Parts, r.chunks = [2][]byte{}, [2]*chunk{}
 }
 
 // Read makes the empty reply r the bytes of file at off, as many as buffer holds or up to the
