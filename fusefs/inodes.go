@@ -84,6 +84,12 @@ func (t *inodeTable) get(id uint64) (*node, tree.Node) {
 	return n, n.latest
 }
 
+func (t *inodeTable) count() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byID)
+}
+
 // noteLookup returns the node that a name already has if it is of the version found, else a new one.
 func (t *inodeTable) noteLookup(parent *node, name string, found tree.Node, info tree.Info) *node {
 	t.mu.Lock()

@@ -3,25 +3,34 @@ package fusefs
 import (
 	"cmp"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/fusefs/tree"
 )
 
-// dots is how many entries come before a directory's own: "." and "..".
-const dots = 2
+const (
+	// dots is how many entries come before a directory's own: "." and "..".
+	dots = 2
+	// fewNames cost the kernel and us too little to ask whether anybody wants their attributes.
+	fewNames = 4096
+	// interestTime is how long listings carry attributes after somebody has looked a file up. They
+	// leave nothing to look up, so only a listing without them shows whether the interest lasts.
+	interestTime = time.Second
+)
 
 // A listing is one open directory.
 type listing struct {
 	// entries are listed anew by each read from the start.
 	entries atomic.Pointer[[]tree.Entry]
-	// lookupsBefore is the file system's count when the directory was opened.
-	lookupsBefore uint64
+	// byWalker says that it was opened as du and find do, which list before they look at any file.
+	byWalker bool
 }
 
-func (f *fileSystem) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	out.Fh = f.listings.add(&listing{lookupsBefore: f.lookups.Load()})
+func (f *fileSystem) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	out.Fh = f.listings.add(&listing{byWalker: in.Flags&syscall.O_NOFOLLOW != 0})
 	return fuse.OK
 }
 
@@ -35,7 +44,6 @@ func (f *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEn
 // for each. Those of the others stay zero, and the kernel looks them up if anybody asks.
 func (f *fileSystem) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	n, shown := f.inodes.get(in.NodeId)
-	lookupsBefore := f.listings.get(in.Fh).lookupsBefore
 	var names []string
 	var places []*fuse.EntryOut
 	status := f.list(in, func(entry fuse.DirEntry) bool {
@@ -45,14 +53,23 @@ func (f *fileSystem) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.D
 		}
 		return place != nil
 	})
-	// Past the limit, files would push one another out. That pays only if somebody looks at them.
-	wanted := in.Offset < uint64(f.inodes.limit*7/8) || f.lookups.Load() > lookupsBefore
-	if dir, ok := shown.(tree.Glancer); ok && wanted && len(names) > 0 {
+	if dir, ok := shown.(tree.Glancer); ok && len(names) > 0 && f.wantsAttributes(in) {
 		for i, found := range dir.Glance(names) {
 			f.enter(n, names[i], found, places[i])
 		}
 	}
 	return status
+}
+
+// wantsAttributes guesses whether the files of a listing will be looked at. Their attributes make
+// it four times as slow, and each leaves an inode behind. The kernel's own guess fails for du.
+func (f *fileSystem) wantsAttributes(in *fuse.ReadIn) bool {
+	if f.inodes.count() < fewNames || time.Since(time.Unix(0, f.fileLookedUp.Load())) < interestTime {
+		return true
+	}
+	// Past the limit, files would push one another out before the walker comes to them.
+	opened := f.listings.get(in.Fh)
+	return opened.byWalker && len(*opened.entries.Load()) > fewNames && in.Offset < uint64(f.inodes.limit*7/8)
 }
 
 // list offers the entries from the request's offset on, until add has no more room.

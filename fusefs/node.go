@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -30,8 +31,8 @@ type fileSystem struct {
 	listings handleTable[*listing]
 	retries  retries
 	chunks   readahead.Pool
-	// lookups counts the names that the kernel has asked for one by one.
-	lookups atomic.Uint64
+	// fileLookedUp is when the kernel last asked for a file by its name, in Unix nanoseconds.
+	fileLookedUp atomic.Int64
 }
 
 // A notifier tells the kernel what it has not asked for.
@@ -70,7 +71,6 @@ func (t *handleTable[T]) remove(number uint64) T {
 }
 
 func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	f.lookups.Add(1)
 	parent, shown := f.inodes.get(in.NodeId)
 	dir := shown.(tree.Dir)
 	var found tree.Node
@@ -85,6 +85,9 @@ func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, o
 		return f.status(parent, name, err)
 	}
 	child := f.enter(parent, name, found, out)
+	if child.kind.IsRegular() {
+		f.fileLookedUp.Store(time.Now().UnixNano())
+	}
 	if opened != nil {
 		f.retries.keep(in.Pid, child, opened)
 	}

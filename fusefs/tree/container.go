@@ -63,11 +63,13 @@ func (d *containerDirectory) list() ([]Entry, error) {
 	if len(d.arrays()) > 0 {
 		entries = append(entries, Entry{layout.ArraysName, fs.ModeDir})
 	}
-	for _, t := range d.container.Tensors {
-		stem := layout.Stem(t.Name)
+	for stem := range d.escaped() { // only these can be another tensor's too
 		if _, err := d.tensor(stem); err != nil {
 			return nil, err
 		}
+	}
+	for _, t := range d.container.Tensors {
+		stem := layout.Stem(t.Name)
 		for _, suffix := range listedSuffixes(t, d.views) {
 			entries = append(entries, Entry{Name: stem + "." + suffix})
 		}
