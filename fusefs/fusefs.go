@@ -58,6 +58,7 @@ func newFileSystem(point string, root tree.Dir, options Options) *fileSystem {
 	f := &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
 		point:         point,
+		shared:        options.AllowOther,
 		log:           cmp.Or(options.Log, log.Default()),
 		policy:        newIOPolicy(cmp.Or(options.IO, IOAuto)),
 		retries:       retries{byThread: map[uint32]*retry{}},

@@ -19,6 +19,8 @@ const (
 	// interestTime is how long listings carry attributes after somebody has looked a file up. They
 	// leave nothing to look up, so only a listing without them shows whether the interest lasts.
 	interestTime = time.Second
+	// walkTime is what a walker needs for each name between listing it and looking at it.
+	walkTime = 15 * time.Microsecond
 )
 
 // A listing is one open directory.
@@ -54,8 +56,9 @@ func (f *fileSystem) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.D
 		return place != nil
 	})
 	if dir, ok := shown.(tree.Glancer); ok && len(names) > 0 && f.wantsAttributes(in) {
+		timeout := f.timeoutIn(f.listings.get(in.Fh))
 		for i, found := range dir.Glance(names) {
-			f.enter(n, names[i], found, places[i])
+			f.enter(n, names[i], found, timeout, places[i])
 		}
 	}
 	return status
@@ -70,6 +73,16 @@ func (f *fileSystem) wantsAttributes(in *fuse.ReadIn) bool {
 	// Past the limit, files would push one another out before the walker comes to them.
 	opened := f.listings.get(in.Fh)
 	return opened.byWalker && len(*opened.entries.Load()) > fewNames && in.Offset < uint64(f.inodes.limit*7/8)
+}
+
+// timeoutIn lets the attributes in a walker's listing last until it comes to them: once it has to
+// ask again, it is so slow that all the rest expire too. An open checks its version in any case,
+// but not its permissions.
+func (f *fileSystem) timeoutIn(opened *listing) time.Duration {
+	if !opened.byWalker || f.shared {
+		return nameTimeout
+	}
+	return nameTimeout + walkTime*time.Duration(min(len(*opened.entries.Load()), f.inodes.limit, defaultMaxFiles))
 }
 
 // list offers the entries from the request's offset on, until add has no more room.

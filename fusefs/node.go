@@ -31,6 +31,8 @@ type fileSystem struct {
 	listings handleTable[*listing]
 	retries  retries
 	chunks   readahead.Pool
+	// shared says that other users are admitted.
+	shared bool
 	// fileLookedUp is when the kernel last asked for a file by its name, in Unix nanoseconds.
 	fileLookedUp atomic.Int64
 }
@@ -84,7 +86,7 @@ func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, o
 	if err != nil {
 		return f.status(parent, name, err)
 	}
-	child := f.enter(parent, name, found, out)
+	child := f.enter(parent, name, found, nameTimeout, out)
 	if child.kind.IsRegular() {
 		f.fileLookedUp.Store(time.Now().UnixNano())
 	}
@@ -95,12 +97,12 @@ func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, o
 }
 
 // enter makes what was found at a name known to the kernel.
-func (f *fileSystem) enter(parent *node, name string, found tree.Node, out *fuse.EntryOut) *node {
+func (f *fileSystem) enter(parent *node, name string, found tree.Node, timeout time.Duration, out *fuse.EntryOut) *node {
 	info := found.Stat()
 	child := f.inodes.noteLookup(parent, name, found, info)
 	out.NodeId = child.id
-	out.SetEntryTimeout(nameTimeout)
-	out.SetAttrTimeout(nameTimeout)
+	out.SetEntryTimeout(timeout)
+	out.SetAttrTimeout(timeout)
 	setAttr(&out.Attr, child, info)
 	return child
 }
