@@ -9,6 +9,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"modelfs/formats/blob"
+	"modelfs/fusefs/internal/device"
 	"modelfs/fusefs/internal/readahead"
 	"modelfs/fusefs/tree"
 	"modelfs/internal/parallel"
@@ -21,6 +22,8 @@ type handle struct {
 	// ahead is nil in the page cache, where the kernel reads ahead by itself, and for remote storage,
 	// whose client starts a new download for each read that comes out of order.
 	ahead *readahead.Stream
+	// isFiller says that it counts in its node's fillers.
+	isFiller atomic.Bool
 	// lastFailure keeps a reader that retries from filling the log.
 	lastFailure atomic.Pointer[string]
 }
@@ -40,7 +43,9 @@ func (f *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut)
 	if n.checkRound.Swap(file.CheckRound) == file.CheckRound {
 		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
 	}
-	if f.policy.wantsDirect(in.Pid, file.Size()) {
+	// To map a direct file, the kernel first drops its pages. It waits for those that another reader
+	// has asked of a stalled source, and no signal ends that wait.
+	if n.fillers.Load() == 0 && f.policy.wantsDirect(in.Pid, file.Size()) {
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 		if !file.Remote {
 			h.ahead = f.chunks.NewStream(file.Blob, in.Pid)
@@ -91,6 +96,7 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (re
 	chunks := &f.chunks
 	if h.file.Remote {
 		chunks = nil // stalled reads would keep them from everybody else
+		h.noteFill(in)
 	}
 	if err := chunks.Read(&r.Reply, h.file.Blob, buffer, off); err != nil {
 		cause := err.Error()
@@ -103,10 +109,20 @@ func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (re
 	return r, fuse.OK
 }
 
+// noteFill counts the file among its node's fillers if a read is for the page cache.
+func (h *handle) noteFill(in *fuse.ReadIn) {
+	if device.FillsCache(in) && h.isFiller.CompareAndSwap(false, true) {
+		h.node.fillers.Add(1)
+	}
+}
+
 func (f *fileSystem) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	h := f.files.remove(in.Fh)
 	if h.ahead != nil {
 		h.ahead.Close()
+	}
+	if h.isFiller.Load() {
+		h.node.fillers.Add(-1)
 	}
 	h.file.Close()
 }

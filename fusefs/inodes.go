@@ -28,6 +28,8 @@ type node struct {
 	// checkRound is that of the latest open. See [tree.Handle].
 	checkRound atomic.Uint64
 	prefilled  atomic.Bool
+	// fillers counts the open files through which the page cache has read it from a remote source.
+	fillers atomic.Int32
 
 	// These are guarded by the table's lock.
 	latest   tree.Node // from the latest lookup, which may have found other permissions

@@ -7,7 +7,9 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,8 +26,7 @@ import (
 // faultSpacing keeps the readers of one file from sharing what the kernel reads ahead.
 const faultSpacing = 2 << 20
 
-// faultIn maps a file and touches it from many threads at once. It maps it only once: a further mmap
-// of a direct file would wait for the stalled pages, and hold a lock meanwhile that ps needs.
+// faultIn maps a file and touches it from many threads at once.
 func faultIn(path string, readers int) {
 	fd, _ := unix.Open(path, unix.O_RDONLY, 0)
 	mapping, err := unix.Mmap(fd, 0, readers*faultSpacing, unix.PROT_READ, unix.MAP_SHARED)
@@ -78,6 +79,15 @@ func (p process) endWith(signal syscall.Signal) {
 	}
 }
 
+// hasOpen does not look at the process's mappings, whose lock a stalled mmap would hold.
+func (p process) hasOpen(path string) bool {
+	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.Process.Pid))
+	return slices.ContainsFunc(links, func(link string) bool {
+		target, _ := os.Readlink(link)
+		return target == path
+	})
+}
+
 func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
 	if os.Getenv(roleVariable) != "" {
 		if flag.Arg(0) == "source" {
@@ -108,6 +118,12 @@ func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
 			stalled := mapper("stalled.gguf/w.f32", readers)
 			source.waitFor(readers)
 			noErrors(t, mapper("local.gguf/blocks.f32", 1).wait())
+			second := mapper("stalled.gguf/w.f32", 1)
+			mounttest.Eventually(t, "the second reader has opened the file", func() bool {
+				return second.hasOpen(m.Path("stalled.gguf/w.f32"))
+			})
+			time.Sleep(100 * time.Millisecond) // for it to go on to mmap
+			second.endWith(syscall.SIGKILL)
 			stalled.endWith(syscall.SIGKILL)
 		})
 	}
@@ -199,10 +215,7 @@ func TestAStalledFileDoesNotHoldUpItsFolder(t *testing.T) {
 			defer source.stall()
 			source.stall(stalls)
 			var listed bytes.Buffer
-			script := `ls "$1" && cat "$1"/sound.gguf/* >/dev/null`
-			if stalls == "read" { // details need each file's time, as in the folder itself
-				script += ` && ls -l "$1"`
-			}
+			const script = `ls "$1" && cat "$1"/sound.gguf/* >/dev/null && ls -l "$1" && ls -l "$1"`
 			command := exec.Command("sh", "-c", script, "sh", m.Dir)
 			command.Stdout = &listed
 			noErrors(t, startProcess(t, command).wait())

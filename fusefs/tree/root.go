@@ -76,11 +76,11 @@ func (t *Tree) statDir(paths ...string) Info {
 	if paths[0] == "" {
 		return newInfo(fs.ModeDir, access, modTime)
 	}
-	if stamp, err := t.catalog.Disk.Stat(paths[0]); err == nil {
-		modTime = stamp.Modified
+	if modified := t.catalog.Modified(paths[0]); !modified.IsZero() {
+		modTime = modified
 	}
 	if t.options.Shared {
-		access = t.catalog.Disk.Access(paths...)
+		access = t.catalog.Access(paths...)
 	}
 	return newInfo(fs.ModeDir, access, modTime)
 }

@@ -40,6 +40,9 @@ func List() ([]Mount, error) {
 
 // OnDevice returns the modelfs mount that has the given device number.
 func OnDevice(device uint64) (Mount, bool) {
+	if runtime.GOOS == "linux" && unix.Major(device) != 0 { // a disk, so the table need not be read
+		return Mount{}, false
+	}
 	all, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType)) // without a table no mount is known
 	for _, m := range all {
 		if unix.Mkdev(uint32(m.Major), uint32(m.Minor)) == device {

@@ -7,3 +7,6 @@ func Mount(files fuse.RawFileSystem, point string, options *fuse.MountOptions) (
 	server, err := fuse.NewServer(files, point, options)
 	return server, server.Serve, err
 }
+
+// FillsCache reports whether a read is known to be for the page cache, which macFUSE does not say.
+func FillsCache(*fuse.ReadIn) bool { return false }

@@ -46,9 +46,11 @@ func (r request) room() []byte { return r.buffer[(r.size+headerRoom-1)/headerRoo
 // let go of the file last, and the kernel's own requests name none.
 func (r request) isAwaited() bool { return r.header().Pid != 0 && r.header().Opcode != opRelease }
 
-// fillsCache reports whether it is a read for the page cache. Only direct reads name a lock owner.
+// FillsCache reports whether a read is for the page cache. Only direct reads name a lock owner.
+func FillsCache(in *fuse.ReadIn) bool { return in.ReadFlags&fuse.READ_LOCKOWNER == 0 }
+
 func (r request) fillsCache() bool {
-	return r.header().Opcode == opRead && as[fuse.ReadIn](r.buffer).ReadFlags&fuse.READ_LOCKOWNER == 0
+	return r.header().Opcode == opRead && FillsCache(as[fuse.ReadIn](r.buffer))
 }
 
 // isReadAhead reports whether the kernel may send more of its kind without waiting for the reply.
