@@ -144,7 +144,7 @@ func TestQuantizingRefusesBadInput(t *testing.T) {
 		"q8.gguf --type output.weight=Q4_0":             `"output.weight" is already quantized`,
 		"bare.gguf --type Q4_0":                         "a mix needs a model for llama.cpp",
 
-		"model.safetensors --type Q4_0 --unset llama.block_count": "convert_hf_to_gguf.py",
+		"model.safetensors --type Q4_0 --unset llama.block_count": "needs its config.json",
 		"a-00002-of-00002.gguf --type Q4_0 --one-shard":           "leave out --one-shard",
 	} {
 		t.Run(args, func(t *testing.T) {

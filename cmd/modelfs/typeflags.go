@@ -17,6 +17,7 @@ type typeFlags struct {
 	types      []string
 	imatrix    string
 	requantize bool
+	keepNames  bool
 }
 
 func (f *typeFlags) register(cmd *cobra.Command) {
@@ -25,6 +26,8 @@ func (f *typeFlags) register(cmd *cobra.Command) {
 		"convert to a `TYPE`: f16, bf16, f32, a mix such as Q4_K_M, or GLOB=TYPE for some tensors")
 	flags.StringVar(&f.imatrix, "imatrix", "", "quantize with this importance matrix `FILE` of llama-imatrix")
 	flags.BoolVar(&f.requantize, "requantize", false, "allow quantizing tensors that are already quantized")
+	flags.BoolVar(&f.keepNames, "keep-names", false,
+		"put a checkpoint's tensors into a GGUF as they are, instead of converting it for llama.cpp")
 	completeFrom(cmd, "type", append([]string{"f16", "bf16", "f32"}, quantize.Mixes()...)...)
 }
 
@@ -34,7 +37,7 @@ func (f *typeFlags) addTo(steps *edit.Edits) (err error) {
 			return fmt.Errorf("--type %.100q: %w", arg, err)
 		}
 	}
-	steps.Requantize = f.requantize
+	steps.Requantize, steps.KeepNames = f.requantize, f.keepNames
 	if f.imatrix != "" {
 		steps.Imatrix.Name = f.imatrix
 		steps.Imatrix.Path, err = source.Absolute(expandHome(f.imatrix))

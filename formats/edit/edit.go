@@ -23,6 +23,10 @@ type Edits struct {
 	Drop []string
 	// Stored shows grouped weights as their members. A pattern may then also match a member alone.
 	Stored bool
+	// KeepNames skips the next step, in which a transformers checkpoint becomes a model for llama.cpp if For,
+	// Mix or Overrides call for one. Keys of config.json are edited before that, and the later steps
+	// know tensors by GGUF's names.
+	KeepNames bool
 	// Type, if not nil, converts float, quantized and grouped tensors to F32, F16 or BF16.
 	// With Stored, the members of grouped weights keep their types.
 	Type *codec.Type
@@ -44,18 +48,24 @@ type Edits struct {
 	For string
 	// Report, if set, is told in a line what each edit matched or changed.
 	Report func(line string) `json:"-"`
+
+	// asGGUF converts a checkpoint as For would, for a view.
+	asGGUF bool
 }
 
 // Apply returns the edited container. A key or pattern that matches nothing is an error.
 func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
-	output := formats.Named(cmp.Or(e.For, c.Format))
 	c, err := e.editModel(c)
 	if err == nil && e.Stored {
 		c, err = c.Stored()
 	}
+	if err == nil {
+		e, c, err = e.convert(c)
+	}
 	if err != nil {
 		return nil, err
 	}
+	output := formats.Named(cmp.Or(e.For, c.Format))
 	plan, err := e.plan(c)
 	if err == nil {
 		c, err = e.cast(c, output, plan)

@@ -30,9 +30,13 @@ type Imatrix struct {
 	Name string
 }
 
-// WithMix returns the edits with a mix in place of their own Type or Mix.
+// WithMix returns the edits of the view model.MIX.gguf, in which the mix takes the place of their own
+// Type or Mix, or for "" those of model.gguf.
 func (e Edits) WithMix(mix string) Edits {
-	e.Type, e.Mix, e.Report = nil, mix, nil
+	if mix != "" {
+		e.Type, e.Mix = nil, mix
+	}
+	e.asGGUF, e.Report = true, nil
 	return e
 }
 

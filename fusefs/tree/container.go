@@ -78,14 +78,14 @@ func (d *containerDirectory) list() ([]Entry, error) {
 }
 
 func (d *containerDirectory) lookup(name string) (item, error) {
+	if file, ok, err := d.ggufView(name); ok {
+		return file, err
+	}
 	if write, ok := fileViews()[name]; ok {
 		return d.once(name, func() (item, error) {
 			file, err := write(d.container)
 			return file, absent(err)
 		})
-	}
-	if file, isMix, err := d.mixView(name); isMix {
-		return file, err
 	}
 	if folder, ok := folderViews[name]; ok {
 		return d.once(name, func() (item, error) {

@@ -20,8 +20,10 @@ type lease struct {
 	err      error
 	// files are those that the model has asked for.
 	files *source.Set
-	// loaded sums up those that parsing needed. A folder view may add more later.
+	// loaded sums up those that parsing needed. A view may add more later.
 	loaded source.Tally
+	// later has the source.Tally from when such a view was first found, by its name.
+	later sync.Map
 	// checkRound is the [Handle.CheckRound] of its files.
 	checkRound uint64
 
@@ -89,15 +91,15 @@ func (l *lease) find(path string) (item, error) {
 	return descend(l.contents, path)
 }
 
-// sourcesOf sums up the files behind an item that has been found. Those that a folder view adds count
-// for its own files only, so that looking into one does not make every tensor stale.
+// sourcesOf sums up the files behind an item that has been found. Those that a view adds count for its
+// own files only, so that looking at one makes neither the tensors stale nor another such view.
 func (l *lease) sourcesOf(path string) source.Tally {
-	for name := range strings.SplitSeq(path, "/") {
-		if folderViews[name] != nil {
-			return l.files.Tally()
-		}
+	name, _, _ := strings.Cut(path, "/")
+	if !opensMoreFiles(name) {
+		return l.loaded
 	}
-	return l.loaded
+	tally, _ := l.later.LoadOrStore(name, l.files.Tally())
+	return tally.(source.Tally)
 }
 
 // A cachedAccess saves a walk to each shard at the lookup of each tensor.

@@ -80,33 +80,50 @@ func cast(formatName string, to *codec.Type) tensor.Writer {
 	}
 }
 
-// A mixer loads the same version of a model again, as --type MIX would.
+// A mixer loads the same version of a model again for a GGUF file, as --type MIX would unless that is "".
 type mixer func(mix string) (*tensor.Container, error)
 
-// mixView returns the view model.MIX.gguf, in any letter case. It reports false for a name of another form.
-func (d *containerDirectory) mixView(name string) (_ item, isMix bool, _ error) {
-	format := formats.Named(gguf.Name)
-	stem, extension, _ := strings.Cut(format.File, ".")
+// mixOf returns the MIX of the name model.MIX.gguf, or "" for model.gguf. It reports false for another name.
+func mixOf(name string) (mix string, ok bool) {
+	stem, extension, _ := strings.Cut(formats.Named(gguf.Name).File, ".")
 	words := strings.Split(name, ".")
-	if d.mixed == nil || len(words) != 3 || words[0] != stem || words[2] != extension {
+	if len(words) == 3 {
+		mix = words[1]
+	}
+	return mix, (len(words) == 2 || mix != "") && words[0] == stem && words[len(words)-1] == extension
+}
+
+// ggufView returns model.MIX.gguf, with the mix in any letter case, and a checkpoint's model.gguf.
+// Those load the model again. It reports false for any other name.
+func (d *containerDirectory) ggufView(name string) (_ item, ok bool, err error) {
+	mix, ok := mixOf(name)
+	if !ok || d.mixed == nil || mix == "" && formats.Of(d.container).Runtime != formats.Transformers {
 		return nil, false, nil
 	}
-	mix, err := quantize.MixNamed(words[1])
+	if mix != "" {
+		mix, err = quantize.MixNamed(mix)
+	}
 	if err != nil {
 		return nil, true, absent(err)
 	}
-	file, err := d.once(stem+"."+mix+"."+extension, func() (item, error) {
+	file, err := d.once("gguf "+mix, func() (item, error) {
 		c, err := d.mixed(mix)
 		if err != nil {
 			return nil, absent(err)
 		}
-		file, err := format.Write(c)
+		file, err := formats.Named(gguf.Name).Write(c)
 		if err != nil {
 			return nil, absent(err)
 		}
 		return blob.Holding(file, c.Resident()), nil
 	})
 	return file, true, err
+}
+
+// opensMoreFiles reports whether the view of that name may read files that parsing did not, such as a tokenizer.
+func opensMoreFiles(name string) bool {
+	_, isGGUF := mixOf(name)
+	return isGGUF || folderViews[name] != nil
 }
 
 // A folderView returns the files of a directory by name.

@@ -122,7 +122,7 @@ func (p Plan) checkModel(c *tensor.Container) error {
 		return nil
 	case formats.Of(c).Runtime == formats.Transformers:
 		return errors.New("llama.cpp could not run this checkpoint under its own names; " +
-			"convert it with llama.cpp's convert_hf_to_gguf.py, and quantize that GGUF")
+			"to be converted it needs its config.json beside it, a .gguf file to go to, and no --keep-names")
 	case p.Mix != "":
 		return errors.New("a mix needs a model for llama.cpp, with general.architecture and its block_count; " +
 			"choose the tensors with --type 'GLOB=TYPE' instead")

@@ -2,6 +2,7 @@ package family
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,8 +22,8 @@ type Options struct {
 	// Floats is the type of the matrices: F32, F16 or BF16. If nil it is, as in the converter, that of
 	// the first matrix of 16 bits, or else F16.
 	Floats *codec.Type
-	// KeepsType, if set, picks by GGUF's names the tensors that the caller will give a type itself.
-	KeepsType func(name string) bool
+	// KeepsTypes, if set, picks among GGUF's names the tensors that the caller will give a type itself.
+	KeepsTypes func(names []string) []bool
 	// Report, if set, is told in a line what the user might not expect.
 	Report func(line string)
 }
@@ -31,7 +32,7 @@ type Options struct {
 // weights, such as config.json and the tokenizer, but no matrix.
 func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	if c.Partial {
-		return nil, fmt.Errorf("one shard was opened alone, so tensors may be missing")
+		return nil, errors.New("one shard was opened alone, so tensors may be missing")
 	}
 	opened, err := checkpoint.Open(c)
 	if err != nil {
@@ -54,15 +55,8 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, t := range tensors {
-		data, _ := t.Data()
-		isInBlocks := data.Type.Class == codec.Quantized // as a family's operation has left it
-		if !isInBlocks && (options.KeepsType == nil || !options.KeepsType(t.Name)) {
-			tensors[i], err = t.Cast(llamacpp.CastType(metadata, t, floats))
-		}
-		if err != nil {
-			return nil, err
-		}
+	if err := options.cast(tensors, metadata, floats); err != nil {
+		return nil, err
 	}
 	if options.Report != nil {
 		for _, note := range v.keys.notes {
@@ -72,6 +66,29 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	return tensor.NewContainer(tensor.Container{
 		Format: gguf.Name, Version: 3, Metadata: metadata, Tensors: tensors, Oddities: c.Oddities,
 	})
+}
+
+// cast gives the tensors their types in place. One that an operation has left in blocks stays so.
+func (o Options) cast(tensors []*tensor.Tensor, metadata meta.Map, floats *codec.Type) (err error) {
+	keeps := make([]bool, len(tensors))
+	if o.KeepsTypes != nil {
+		names := make([]string, len(tensors))
+		for i, t := range tensors {
+			names[i] = t.Name
+		}
+		keeps = o.KeepsTypes(names)
+	}
+	for i, t := range tensors {
+		typ := llamacpp.CastType(metadata, t, floats)
+		if data, _ := t.Data(); data.Type.Class == codec.Quantized || keeps[i] && typ == floats {
+			continue
+		}
+		tensors[i], err = t.Cast(typ)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func usualFloats(c *tensor.Container) *codec.Type {

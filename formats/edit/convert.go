@@ -1,0 +1,93 @@
+package edit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"modelfs/formats"
+	"modelfs/formats/internal/llamacpp"
+	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/formats/transform/hf/family"
+	"modelfs/internal/glob"
+)
+
+// isForLlamaCpp reports whether the edits ask for a model in GGUF's terms.
+func (e Edits) isForLlamaCpp() bool {
+	if e.For != "" {
+		return formats.Named(e.For).Runtime == formats.LlamaCpp
+	}
+	return e.asGGUF || e.Mix != "" || slices.ContainsFunc(e.Overrides, func(o Override) bool { return o.Type.CanEncode() })
+}
+
+// convert turns a transformers checkpoint that is meant for llama.cpp into a model of its own, and
+// returns the edits that are left to apply to that. Any other model stays as it is.
+func (e Edits) convert(c *tensor.Container) (Edits, *tensor.Container, error) {
+	_, hasGGUFNames := c.Tensor("token_embd.weight")
+	if e.KeepNames || !e.isForLlamaCpp() || hasGGUFNames || llamacpp.IsModel(c.Metadata) {
+		return e, c, nil
+	}
+	isCheckpoint, err := checkpoint.IsOfTransformers(c)
+	if !isCheckpoint {
+		if slices.ContainsFunc(c.Tensors, isEmbeddingOfTransformers) {
+			e.report("no config.json names the model's architecture, so its tensors keep their names, " +
+				"and llama.cpp cannot run the result")
+		}
+		return e, c, err
+	}
+	own, rest, err := e.splitSettings(c)
+	if err == nil {
+		c, err = own.editKeys(c, formats.Of(c))
+	}
+	if err != nil {
+		return e, nil, err
+	}
+	c, err = family.ToGGUF(c, family.Options{Floats: e.Type, KeepsTypes: e.givesFloatTypes, Report: e.Report})
+	if err != nil {
+		return e, nil, fmt.Errorf("it cannot be converted for llama.cpp: %w (--keep-names copies the tensors instead)", err)
+	}
+	rest.Type = nil
+	return rest, c, nil
+}
+
+func isEmbeddingOfTransformers(t *tensor.Tensor) bool {
+	return strings.HasSuffix(t.Name, "embed_tokens.weight")
+}
+
+// givesFloatTypes reports of each name whether an override converts that tensor, which must then not
+// be rounded before. [Edits.plan] reports a pattern's faults.
+func (e Edits) givesFloatTypes(names []string) []bool {
+	gives := make([]bool, len(names))
+	for _, override := range e.Overrides {
+		matched, _ := glob.Select(names, override.Pattern)
+		for i := range matched {
+			if matched[i] {
+				gives[i] = !override.Type.CanEncode()
+			}
+		}
+	}
+	return gives
+}
+
+// splitSettings parts the edits of a checkpoint's own keys, which the conversion must see, from the rest.
+func (e Edits) splitSettings(c *tensor.Container) (own, rest Edits, err error) {
+	own, rest = Edits{Report: e.Report}, e
+	rest.Unset, rest.Set = nil, nil
+	keys, err := checkpoint.Keys(c.Siblings)
+	stage := func(key string) *Edits {
+		_, inMetadata := c.Metadata.Lookup(key)
+		isOfGGUF := strings.HasPrefix(key, "general.") || strings.HasPrefix(key, "tokenizer.")
+		if inMetadata && !isOfGGUF || slices.Contains(keys, key) || strings.HasPrefix(key, "config.") {
+			return &own
+		}
+		return &rest
+	}
+	for _, key := range e.Unset {
+		stage(key).Unset = append(stage(key).Unset, key)
+	}
+	for _, setting := range e.Set {
+		stage(setting.Key).Set = append(stage(setting.Key).Set, setting)
+	}
+	return own, rest, err
+}
