@@ -14,6 +14,7 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
+	"modelfs/internal/text"
 )
 
 // This file holds what diff, stats, verify and hash share.
@@ -98,6 +99,13 @@ func namesOf[T any](items []T, name func(T) string) (names []string) {
 		names = append(names, name(item))
 	}
 	return names
+}
+
+// inNaturalOrder returns a copy of items in which blk.2 comes before blk.10.
+func inNaturalOrder[T any](items []T, name func(T) string) []T {
+	sorted := slices.Clone(items)
+	slices.SortFunc(sorted, func(a, b T) int { return text.CompareNatural(name(a), name(b)) })
+	return sorted
 }
 
 func tensorName(t *tensor.Tensor) string { return t.Name }

@@ -21,6 +21,7 @@ func (d *differ) addFlags() {
 	flags.Float64Var(&d.tolerance, "tolerance", 0, "accept tensors whose relative L2 error is at most `X`")
 	flags.Var(&d.plot, "plot", "write a heat map of the error by layer and role to a .png or .svg file")
 	flags.StringVar(&d.imatrix, "imatrix", "", "also weight the error by a `FILE` of llama-imatrix")
+	flags.IntVar(&d.axis, "axis", 0, "name the indexes along axis `N` that changed; 0 gives experts or rows")
 	flags.Var(&options.By, "by", "sum up tensors by role, layer or dtype")
 	flags.Func("upgrade", "rank tensors by their error for each byte that they would add as `TYPE`", d.setUpgrade)
 	flags.Func("budget", "show only the upgrades that fit in `SIZE`, such as 200MB", d.setBudget)
@@ -54,6 +55,7 @@ func (d *differ) settleFlags() error {
 	}
 	for _, pair := range [][2]string{
 		{"budget", "all"}, {"budget", "by"}, {"budget", "top"}, {"names", "by"}, {"names", "json"},
+		{"names", "axis"},
 	} {
 		if given(pair[0]) && given(pair[1]) {
 			return fmt.Errorf("give --%s or --%s, not both", pair[0], pair[1])
@@ -65,6 +67,9 @@ func (d *differ) settleFlags() error {
 	}
 	if options.Upgrade == nil && (options.Budget != nil || options.Order == compare.ByPerByte) {
 		return errors.New("--budget and --sort per_byte need --upgrade TYPE, such as Q8_0")
+	}
+	if given("axis") {
+		options.Axis = &d.axis
 	}
 	if given("tolerance") {
 		options.Tolerance = &d.tolerance

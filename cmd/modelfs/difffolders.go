@@ -23,7 +23,7 @@ func (d *differ) diffFolders(pathA, pathB string, pairs []catalog.Pair, asJSON b
 	closeMain := func() {}
 	defer func() { closeMain() }()
 	outcome := writeFolder(d.cmd, []string{pathA, pathB}, func(yield func(report.Section) bool) {
-		for _, pair := range pairs {
+		for _, pair := range inNaturalOrder(pairs, func(p catalog.Pair) string { return cmp.Or(p.A, p.B).Place }) {
 			section, closeModels := d.section(pair)
 			section.IsMain = isMain(pair.A, mainA) && isMain(pair.B, mainB)
 			goesOn := yield(section)

@@ -87,7 +87,7 @@ func writeModels(out io.Writer, rows []modelRow, asJSON bool) error {
 		return term.WriteJSON(out, rows)
 	}
 	table := term.NewTable("MODEL", "FORMAT", "ARCH", "NAME", ">PARAMS", "DTYPE", ">SIZE", "PROJECTOR")
-	for _, row := range rows {
+	for _, row := range inNaturalOrder(rows, func(row modelRow) string { return row.Path }) {
 		switch {
 		case source.IsTransient(row.failure):
 			table.Add(row.Path, "unreadable: "+row.Error)

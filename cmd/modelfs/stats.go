@@ -1,6 +1,9 @@
 package main
 
 import (
+	"errors"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/analysis/report"
@@ -16,11 +19,19 @@ counts of NaN and Inf, and a histogram whose heights are logarithmic. The figure
 cover the finite values.`,
 		Example: `  modelfs stats model.gguf
   modelfs stats model.gguf '*norm*'
+  modelfs stats model.gguf --sort std --top 10
   modelfs stats --json model.gguf | jq '.tensors | map_values(.std)'`,
 		Args: wants(cobra.MinimumNArgs(1)),
 	}
 	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
+	var shown report.Stats
+	cmd.Flags().IntVar(&shown.Top, "top", 0, "show only `N` tensors: those with the largest values, or the first by --sort")
+	cmd.Flags().Var(&shown.Order, "sort", "order tensors by "+strings.Join(stats.Orders, ", "))
+	completeFrom(cmd, "sort", stats.Orders...)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if shown.Top < 0 {
+			return usageError(cmd, errors.New("--top takes a number of 0 or more"))
+		}
 		chosen, err := newSelection(args[1:])
 		if err != nil {
 			return err
@@ -30,14 +41,14 @@ cover the finite values.`,
 			return err
 		}
 		defer model.Close()
-		results, err := analyseTensors(cmd, model, chosen, stats.Describe)
+		shown.Results, err = analyseTensors(cmd, model, chosen, stats.Describe)
 		if err != nil {
 			return err
 		}
-		if err := writeReport(cmd, report.Stats(results), *asJSON); err != nil {
+		if err := writeReport(cmd, shown, *asJSON); err != nil {
 			return err
 		}
-		return firstFailure(results, func(r *stats.Result) error { return unreadableTensor(r.Name, r.Err) })
+		return firstFailure(shown.Results, func(r *stats.Result) error { return unreadableTensor(r.Name, r.Err) })
 	}
 	return cmd
 }

@@ -69,7 +69,7 @@ func (v *verifier) verifyFolder(path string, models []*catalog.Model, unlisted e
 	}
 	main, _ := v.models.One(path) // a folder need not have one
 	return writeFolder(v.cmd, nil, func(yield func(report.Section) bool) {
-		for _, model := range models {
+		for _, model := range inNaturalOrder(models, func(m *catalog.Model) string { return m.Place }) {
 			section := v.verify(model)
 			section.IsMain = isMain(model, main)
 			if !yield(section) {

@@ -100,7 +100,8 @@ func TestIndexReadsOnlyItsBlocks(t *testing.T) {
 	shape := []int64{8, 64, 256 * 128}
 	stored := randomBytes(q4K.Size(8 * 64 * 256 * 128))
 	for subscripts, blocks := range map[string]int64{
-		"[5]": 64 * 128, "[5,9,0:8]": 1, "[5,9,255:257]": 2, "[...,-1]": 8 * 64, "[::-2,3,512:256:-1]": 4 * 2, "[3:3]": 0,
+		"[5]": 64 * 128, "[5,9,0:8]": 1, "[5,9,255:257]": 2, "[...,-1]": 8 * 64,
+		"[::-2,3,512:256:-1]": 4 * 2, "[3:3]": 0,
 	} {
 		source := counting{stored, new(atomic.Int64)}
 		picked, err := ops.Index(tensor.New("w", q4K, shape, source), subscripts)

@@ -106,7 +106,7 @@ func splitSubscript(subscript string, rank int) ([]string, error) {
 		entries = slices.Delete(entries, rest, rest+1)
 	}
 	if slices.Contains(entries, ellipsis) {
-		return nil, errors.New("there can be only one " + ellipsis)
+		return nil, errors.New("there can be only one ellipsis")
 	}
 	named := 0
 	for _, entry := range entries {

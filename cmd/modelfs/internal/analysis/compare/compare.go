@@ -41,6 +41,10 @@ type Pair struct {
 	Undecodable error
 	// Err says why a pair is unreadable.
 	Err error
+	// Shared is set for two shapes that differ only in their first axis: it pairs the rows that both have.
+	Shared *Pair
+	// Entries is set by [FindEntries].
+	Entries *Entries
 
 	importance *imatrix.Entry
 	experts    []reduce.WeightedSums
@@ -58,7 +62,7 @@ func Match(a, b *tensor.Container) []*Pair {
 		if !ok {
 			p.Status = OnlyA
 		} else if !slices.Equal(t.Shape, other.Shape) {
-			p.Status = Shape
+			p.Status, p.Shared = Shape, sharedRows(p)
 		}
 		pairs = append(pairs, p)
 	}
@@ -72,7 +76,7 @@ func Match(a, b *tensor.Container) []*Pair {
 
 // TotalBytes returns the progress that [Measure] will add up to.
 func TotalBytes(pairs []*Pair) (total int64) {
-	for _, p := range pairs {
+	for p := range withShared(pairs) {
 		if p.Status == unmeasured {
 			total += p.bytes()
 		}
@@ -87,7 +91,7 @@ func (p *Pair) bytes() int64 { return p.A.Raw.Size() + p.B.Raw.Size() }
 func Measure(progress pieces.Progress, pairs []*Pair) {
 	pieces.Run(progress, func(yield func(pieces.Job[struct{}]) bool) {
 		var a, b []byte
-		for _, p := range pairs {
+		for p := range withShared(pairs) {
 			if p.Status != unmeasured {
 				continue
 			}
@@ -102,7 +106,7 @@ func Measure(progress pieces.Progress, pairs []*Pair) {
 		}
 	})
 	pieces.Run(progress, func(yield func(pieces.Job[measured]) bool) {
-		for _, p := range pairs {
+		for p := range withShared(pairs) {
 			switch {
 			case p.Status != unmeasured:
 			case p.Undecodable != nil:

@@ -22,6 +22,8 @@ type KeyChange struct {
 	A, B   meta.Value
 	// Summary is one short line for a person, however long the values are.
 	Summary string
+	// Counts says that this alone makes the models differ.
+	Counts bool
 }
 
 // shardingKeys say how a model was cut into files, and linger when those are merged. The first two

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"modelfs/internal/text"
 )
 
 // An Order is a way to sort pairs. It is also the value of a flag.
@@ -40,26 +42,30 @@ func (Order) Type() string { return "KEY" }
 
 // Sorted returns pairs, or groups of them, in an order. An order by a figure has the worst first,
 // and worst of all are those that lack the figure.
-func Sorted[T comparable](items []T, o Order, describe func(T) (name string, f Figures)) []T {
+func Sorted[T any](items []T, o Order, describe func(T) (name string, f Figures)) []T {
 	sorted := slices.Clone(items)
 	if o == ByFile {
 		return sorted
 	}
 	type rank struct {
+		item  T
 		name  string
 		merit float64
 	}
-	ranks := make(map[T]rank, len(items))
-	for _, item := range items {
+	ranks := make([]rank, len(items))
+	for i, item := range items {
 		name, f := describe(item)
-		ranks[item] = rank{name, o.merit(f)}
+		ranks[i] = rank{item, name, o.merit(f)}
 	}
-	slices.SortStableFunc(sorted, func(a, b T) int {
+	slices.SortStableFunc(ranks, func(a, b rank) int {
 		if o == ByName {
-			return strings.Compare(ranks[a].name, ranks[b].name)
+			return text.CompareNatural(a.name, b.name)
 		}
-		return cmp.Compare(ranks[a].merit, ranks[b].merit)
+		return cmp.Compare(a.merit, b.merit)
 	})
+	for i, r := range ranks {
+		sorted[i] = r.item
+	}
 	return sorted
 }
 

@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"modelfs/internal/text"
 )
@@ -88,7 +87,7 @@ func rolesOf(entries []Entry) []*role {
 		r.byLayer[p.Layer] = max(r.byLayer[p.Layer], entries[i].Error)
 	}
 	slices.SortFunc(roles, func(a, b *role) int {
-		return cmp.Or(strings.Compare(a.model, b.model), a.outside-b.outside, strings.Compare(a.label, b.label))
+		return cmp.Or(text.CompareNatural(a.model, b.model), a.outside-b.outside, text.CompareNatural(a.label, b.label))
 	})
 	return roles
 }

@@ -28,8 +28,10 @@ type Diff struct {
 	Pairs     []*compare.Pair
 	// Keys are the differences in metadata. Their values are read from the models when they are written.
 	Keys []compare.KeyChange
-	// MetadataCounts says that a difference in metadata alone makes the models differ.
-	MetadataCounts bool
+	// PrefixesA and PrefixesB were taken out of one side's names.
+	PrefixesA, PrefixesB []string
+	// Notes say how else the models were paired, and what was not compared.
+	Notes []string
 }
 
 // DiffOptions are what the user asked of a comparison.
@@ -43,6 +45,8 @@ type DiffOptions struct {
 	All bool
 	// Weighted says that there is an imatrix.
 	Weighted bool
+	// Axis, unless nil, is the one along which changed entries are named.
+	Axis *int
 	// By is empty, or has groups shown in place of tensors.
 	By Grouping
 	// Upgrade, unless nil, is the type that tensors are ranked for. Budget, unless nil, limits
@@ -52,14 +56,15 @@ type DiffOptions struct {
 }
 
 // order returns the order that was asked for, or else the one that suits the options and a limit.
-func (o *DiffOptions) order(top int) compare.Order {
+// Without either it is the usual one.
+func (o *DiffOptions) order(top int, usual compare.Order) compare.Order {
 	switch {
 	case o.Order != "":
 		return o.Order
 	case o.Upgrade != nil:
 		return compare.ByPerByte
 	case top == 0:
-		return compare.ByFile
+		return usual
 	case o.Weighted:
 		return compare.ByWeighted
 	}
@@ -79,7 +84,8 @@ func (d *Diff) countBeyondTolerance() (n int) {
 
 // Differs reports whether the models count as different.
 func (d *Diff) Differs() bool {
-	return d.countBeyondTolerance() > 0 || d.MetadataCounts && len(d.Keys) > 0
+	counts := func(change compare.KeyChange) bool { return change.Counts }
+	return d.countBeyondTolerance() > 0 || slices.ContainsFunc(d.Keys, counts)
 }
 
 // Outcome sums the comparison up.
@@ -100,10 +106,18 @@ func (d *Diff) Disjoint() bool {
 	return onlyA > 0 && onlyB > 0 && onlyA+onlyB == len(d.Pairs)
 }
 
-// shown returns the pairs in order. A limit keeps that many changed ones, and none that is the same.
-func (d *Diff) shown(top int) []*compare.Pair {
+// listed returns the pairs for a table or a list of names, in order.
+func (d *Diff) listed(top int) []*compare.Pair {
+	pairs := slices.DeleteFunc(slices.Clone(d.Pairs), func(p *compare.Pair) bool {
+		return p.Status == compare.Same && !d.All
+	})
+	return d.shown(pairs, d.order(top, compare.ByName), top)
+}
+
+// shown returns pairs in order. A limit keeps that many changed ones, and none that is the same.
+func (d *Diff) shown(pairs []*compare.Pair, order compare.Order, top int) []*compare.Pair {
 	describe := func(p *compare.Pair) (string, compare.Figures) { return p.Name, p.Figures() }
-	sorted := compare.Sorted(d.Pairs, d.order(top), describe)
+	sorted := compare.Sorted(pairs, order, describe)
 	if d.Budget != nil {
 		unmatched := slices.DeleteFunc(slices.Clone(sorted), isMatched)
 		return append(compare.WithinBudget(sorted, *d.Budget), unmatched...)
@@ -131,12 +145,17 @@ func (d *Diff) WriteText(w io.Writer) error {
 	if heat != nil && top == 0 && d.Order == "" && !d.All && totals.Count[compare.Changed] > 2*topOnTerminal {
 		top = topOnTerminal // the map shows the rest
 	}
-	shown := d.shown(top)
+	shown := d.listed(top)
+	if out.width > 0 {
+		out.line("A is %s", d.PathA)
+		out.line("B is %s", d.PathB)
+	}
 	if d.By != "" {
 		d.writeGroups(out)
 	} else {
 		d.writeChanged(out, shown, totals)
 	}
+	d.writeEntries(out, shown)
 	if !d.Disjoint() || d.All {
 		writeUnmatched(out, shown)
 		d.writeMetadata(out)
@@ -201,7 +220,7 @@ func (d *Diff) writeChanged(out *page, shown []*compare.Pair, totals *compare.To
 	for _, p := range shown {
 		if p.Status == compare.Changed {
 			left--
-		} else if p.Status != compare.Same || !d.All {
+		} else if p.Status != compare.Same {
 			continue
 		}
 		table.Add(append([]string{p.Name, term.DType(p.A), term.DType(p.B)}, d.figureCells(p)...)...)
@@ -273,7 +292,7 @@ func writeUnmatched(out *page, shown []*compare.Pair) {
 			case compare.OnlyB:
 				table.Add("only in B", p.Name, typeAndShape(p.B))
 			case compare.Shape:
-				table.Add("shape", p.Name, typeAndShape(p.A)+" → "+typeAndShape(p.B))
+				table.Add("shape", p.Name, typeAndShape(p.A)+" → "+typeAndShape(p.B)+sharedText(p))
 			default:
 				table.Add("unreadable", p.Name, p.Err.Error())
 			}
@@ -295,8 +314,13 @@ func (d *Diff) writeMetadata(out *page) {
 
 func (d *Diff) writeTotals(out *page, totals *compare.Totals) {
 	out.paragraph()
-	if d.Converted {
-		out.line("Paired as llama.cpp's converter names and arranges tensors; metadata is not compared.")
+	for side, prefixes := range [][]string{d.PrefixesA, d.PrefixesB} {
+		for _, prefix := range prefixes {
+			out.line("Only %c has %.100q in its names, which are paired without it.", 'A'+side, prefix)
+		}
+	}
+	for _, note := range d.Notes {
+		out.line("%s", note)
 	}
 	var counts []string
 	for _, s := range statusWords {

@@ -84,9 +84,8 @@ func (d *Diff) writeCosts(out *page, totals *compare.Totals, shown []*compare.Pa
 // With an upgrade it leaves out those for which that would be none.
 func (d *Diff) WriteNames(w io.Writer) error {
 	out := newPage(w)
-	for _, p := range d.shown(d.Top) {
-		isListed := p.Status == compare.Changed || p.Status == compare.Same && d.All
-		if isListed && (d.Upgrade == nil || p.Figures().Added > 0) {
+	for _, p := range d.listed(d.Top) {
+		if isMatched(p) && (d.Upgrade == nil || p.Figures().Added > 0) {
 			out.line("%s", p.Name)
 		}
 	}

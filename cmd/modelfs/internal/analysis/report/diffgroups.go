@@ -35,8 +35,6 @@ func (Grouping) Type() string { return "KIND" }
 type group struct {
 	name string
 	*compare.Totals
-	// first is the place of its first tensor.
-	first heatmap.Place
 }
 
 // groups returns the groups of the pairs that have figures or are the same, in the order asked for.
@@ -50,18 +48,13 @@ func (d *Diff) groups() (groups []*group) {
 	for i, place := range heatmap.Places(names) {
 		name := d.By.nameOf(pairs[i], place)
 		if byName[name] == nil {
-			byName[name] = &group{name, compare.Total(nil), place}
+			byName[name] = &group{name, compare.Total(nil)}
 			groups = append(groups, byName[name])
 		}
 		byName[name].Add(pairs[i])
 	}
-	if d.By == "layer" { // a checkpoint has layer 10 before layer 2
-		slices.SortStableFunc(groups, func(a, b *group) int {
-			return cmp.Or(cmp.Compare(a.first.Stack, b.first.Stack), cmp.Compare(a.first.Layer, b.first.Layer))
-		})
-	}
 	describe := func(g *group) (string, compare.Figures) { return g.name, g.Figures() }
-	return compare.Sorted(groups, d.order(d.Top), describe)
+	return compare.Sorted(groups, d.order(d.Top, compare.ByName), describe)
 }
 
 func (g Grouping) nameOf(p *compare.Pair, place heatmap.Place) string {

@@ -32,18 +32,26 @@ type pairJSON struct {
 	WithinTolerance *bool        `json:"within_tolerance,omitzero"`
 	Undecodable     string       `json:"undecodable,omitzero"`
 	Error           string       `json:"error,omitzero"`
+	Shared          *pairJSON    `json:"shared_rows,omitzero"`
+	Entries         *entriesJSON `json:"along_axis,omitzero"`
 	costJSON
 }
 
-func (d *Diff) pairRow(p *compare.Pair) (string, any) {
+func (d *Diff) pairRow(p *compare.Pair) (string, any) { return p.Name, d.newPairJSON(p) }
+
+func (d *Diff) newPairJSON(p *compare.Pair) *pairJSON {
 	f := p.Figures()
-	row := pairJSON{
+	row := &pairJSON{
 		Status: p.Status,
 		DTypeA: dtypeJSON(p.A), DTypeB: dtypeJSON(p.B),
 		ShapeA: shapeJSON(p.A), ShapeB: shapeJSON(p.B),
 		figuresJSON: newFiguresJSON(f), ChangedShare: figure(f.Share),
 		Undecodable: cause(p.Undecodable), Error: message(p.Err),
+		Entries:  newEntriesJSON(p.Entries),
 		costJSON: d.pairCostJSON(p),
+	}
+	if p.Shared != nil {
+		row.Shared = d.newPairJSON(p.Shared)
 	}
 	if p.Status == compare.Same {
 		row.Changed = new(int64)
@@ -59,7 +67,7 @@ func (d *Diff) pairRow(p *compare.Pair) (string, any) {
 	if d.Tolerance != nil {
 		row.WithinTolerance = new(p.Within(*d.Tolerance))
 	}
-	return p.Name, row
+	return row
 }
 
 func keyRow(change compare.KeyChange) (string, any) {
@@ -70,7 +78,8 @@ func keyRow(change compare.KeyChange) (string, any) {
 	if change.Status != compare.OnlyA {
 		row = append(row, term.Member{Name: "b", Value: term.Abridged(change.B)})
 	}
-	return change.Key, append(row, term.Member{Name: "summary", Value: change.Summary})
+	row = append(row, term.Member{Name: "summary", Value: change.Summary})
+	return change.Key, append(row, term.Member{Name: "counts", Value: change.Counts})
 }
 
 func diffHead(pathA, pathB string, differs bool) term.Object {
@@ -91,7 +100,7 @@ func (d *Diff) JSON() term.Object {
 	f := totals.Figures()
 	object := append(diffHead(d.PathA, d.PathB, d.Differs()), term.Object{
 		{Name: "converted", Value: d.Converted},
-		{Name: "tensors", Value: term.RowsOf(d.shown(d.Top), d.pairRow)},
+		{Name: "tensors", Value: term.RowsOf(d.shown(d.Pairs, d.order(d.Top, compare.ByFile), d.Top), d.pairRow)},
 		{Name: "metadata", Value: term.RowsOf(d.Keys, keyRow)},
 		{Name: "totals", Value: struct {
 			Tensors       term.Object `json:"tensors"`
@@ -101,6 +110,13 @@ func (d *Diff) JSON() term.Object {
 			costJSON
 		}{counts, totals.Values, totals.Changed.Changed, newFiguresJSON(f), d.totalCostJSON(f, totals)}},
 	}...)
+	if len(d.PrefixesA)+len(d.PrefixesB) > 0 {
+		prefixes := term.Object{{Name: "a", Value: meta.SliceOf(d.PrefixesA)}, {Name: "b", Value: meta.SliceOf(d.PrefixesB)}}
+		object = append(object, term.Member{Name: "ignored_prefixes", Value: prefixes})
+	}
+	if len(d.Notes) > 0 {
+		object = append(object, term.Member{Name: "notes", Value: meta.SliceOf(d.Notes)})
+	}
 	if d.By != "" {
 		groups, _ := d.shownGroups()
 		object = append(object, term.Member{Name: "groups", Value: term.RowsOf(groups, d.groupRow)})

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -16,18 +17,35 @@ import (
 )
 
 // Stats is the result of the stats command.
-type Stats []*stats.Result
+type Stats struct {
+	Results []*stats.Result
+	// Order is empty if none was asked for. Top, unless 0, limits the tensors shown.
+	Order stats.Order
+	Top   int
+}
+
+// shown goes by the usual order unless another one, or a limit, was asked for.
+func (s Stats) shown(usual stats.Order) []*stats.Result {
+	if s.Top == 0 {
+		return stats.Sorted(s.Results, cmp.Or(s.Order, usual))
+	}
+	return stats.Sorted(s.Results, cmp.Or(s.Order, stats.ByMaxAbs))[:min(s.Top, len(s.Results))]
+}
 
 // WriteText writes a table for a person.
 func (s Stats) WriteText(w io.Writer) error {
 	droppable := []string{"SHAPE", "DTYPE", "HISTOGRAM"}
-	if !slices.ContainsFunc(s, (*stats.Result).HasNonFinite) {
+	if !slices.ContainsFunc(s.Results, (*stats.Result).HasNonFinite) {
 		droppable = append([]string{"INF", "NAN"}, droppable...)
 	}
 	table := term.NewTable(
 		"TENSOR", "DTYPE", "SHAPE", ">MIN", ">MAX", ">MEAN", ">STD", ">ZEROS", ">NAN", ">INF", "HISTOGRAM")
-	for _, r := range s {
+	shown := s.shown(stats.ByName)
+	for _, r := range shown {
 		table.Add(append([]string{r.Name, term.DType(r.Tensor), term.Shape(r.Shape)}, statsCells(r)...)...)
+	}
+	if left := len(s.Results) - len(shown); left > 0 {
+		table.Add(fmt.Sprintf("… and %d more", left))
 	}
 	table.Fit(term.Width(w), droppable...)
 	return table.Write(w)
@@ -122,5 +140,5 @@ func statsRow(r *stats.Result) (string, any) {
 
 // JSON returns the figures.
 func (s Stats) JSON() term.Object {
-	return term.Object{{Name: "tensors", Value: term.RowsOf(s, statsRow)}}
+	return term.Object{{Name: "tensors", Value: term.RowsOf(s.shown(stats.ByFile), statsRow)}}
 }

@@ -11,6 +11,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
 	"modelfs/cmd/modelfs/internal/analysis/verify"
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/internal/text"
 )
 
 // maxUnwrittenLines keeps an unfinished download, all of whose tensors are alike, to a screen.
@@ -56,12 +57,17 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	}
 	var damaged, unwritten, unchecked int
 	var values int64
+	var found []*verify.Result
 	for _, r := range v.Tensors {
 		values += r.Len
+		if tensorStatus(r) != soundTensor {
+			found = append(found, r)
+		}
+	}
+	slices.SortFunc(found, func(a, b *verify.Result) int { return text.CompareNatural(a.Name, b.Name) })
+	for _, r := range found {
 		status := tensorStatus(r)
 		switch status {
-		case soundTensor:
-			continue
 		case uncheckedTensor:
 			unchecked++
 		case unwrittenTensor:
