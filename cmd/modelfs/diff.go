@@ -7,13 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"modelfs/cmd/modelfs/internal/analysis/compare"
+	"modelfs/cmd/modelfs/internal/analysis/pieces"
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
 	"modelfs/formats/imatrix"
-	"modelfs/formats/source"
-	"modelfs/formats/tensor"
-	"modelfs/formats/transform/hf"
 	"modelfs/internal/parallel"
 )
 
@@ -22,14 +20,17 @@ func newDiffCommand() *cobra.Command {
 		Use:   "diff A B [TENSOR-GLOB]...",
 		Short: "Say which tensors differ between two models, and by how much",
 		Long: `Compare the values of two models of any formats, tensor by tensor. Errors are relative
-to A. An original and its GGUF conversion are paired up by themselves. Of two folders,
-all the models are paired by path, but for a trainer's state.
+to A. An original is paired with its GGUF conversion or ONNX export, and a prefix that only
+one side has is ignored. Of two folders, all the models are paired by path, but for a
+trainer's state. Edits, such as --layers, apply to A.
 
-The exit status is 1 if a tensor differs, or the metadata of two models of one format.
-With globs or --tolerance, it depends on the tensors alone. A model that only one folder
-has is a difference. Edits, such as --layers, apply to A.`,
+The exit status is 1 if a tensor differs, the metadata of two models of one format, or the
+settings or vocabulary of two checkpoints or of a conversion. With globs it depends on the
+tensors alone; with --tolerance too, except for a conversion. A model that only one folder
+has is a difference.`,
 		Example: `  modelfs diff model-f16.gguf model-q4_k_m.gguf --plot error.png
   modelfs diff base/ tuned/ '*.mlp.*' --top 10
+  modelfs diff base.gguf tuned.gguf '*_exps.*' --axis 0
   modelfs diff original/ converted.gguf --tolerance 1e-3
   modelfs diff model-f16.gguf model-q4_k_m.gguf --imatrix imatrix.gguf --by role
   modelfs diff f16.gguf q4.gguf --imatrix imatrix.gguf --upgrade Q8_0 --budget 200MB --names`,
@@ -60,6 +61,7 @@ type differ struct {
 	selection *selection
 	plot      plotFlag
 	tolerance float64
+	axis      int
 	imatrix   string
 	namesOnly bool
 }
@@ -123,11 +125,9 @@ func (d *differ) pairModels(pathA, pathB string) ([]catalog.Pair, error) {
 // An openedPair is two models whose tensors have been matched, but not yet compared.
 type openedPair struct {
 	a, b *openedModel
-	// alignedA is a under the names by which it is paired.
-	alignedA *tensor.Container
 	*report.Diff
-	// unaligned says why an original and its GGUF conversion are paired by their own names.
-	unaligned error
+	// paired has the models under the names by which they are paired.
+	paired *pairing
 }
 
 func (p *openedPair) close() {
@@ -147,16 +147,14 @@ func (d *differ) openPair(models catalog.Pair) (*openedPair, error) {
 	}
 	diff := &report.Diff{DiffOptions: d.options, PathA: models.A.Path, PathB: models.B.Path}
 	pair := &openedPair{a: a, b: b, Diff: diff}
-	alignedA, alignedB, converted, err := hf.Align(a.Container, b.Container)
-	if source.IsTransient(err) {
+	pair.paired, err = pairUp(a.Container, b.Container)
+	if err != nil {
 		pair.close()
 		return nil, err
 	}
-	if err != nil {
-		alignedA, alignedB, pair.unaligned = a.Container, b.Container, err
-	}
-	pair.alignedA = alignedA
-	pair.Pairs, pair.Converted = compare.Match(alignedA, alignedB), converted
+	sideA, sideB := pair.paired.a, pair.paired.b
+	pair.Pairs, pair.Converted = compare.Match(sideA.Container, sideB.Container), pair.paired.converted
+	pair.PrefixesA, pair.PrefixesB, pair.Notes = sideA.Prefixes, sideB.Prefixes, pair.paired.notes
 	return pair, nil
 }
 
@@ -185,7 +183,7 @@ func (d *differ) weigh(pair *openedPair) error {
 	if d.plot.path != "" && pair.a.Files.Holds(d.plot.path) {
 		return fmt.Errorf("%s is the imatrix; give the plot another name", d.plot.path)
 	}
-	if err := m.Check(pair.alignedA); err != nil {
+	if err := m.Check(pair.paired.a.Container); err != nil {
 		return fmt.Errorf("%s: %w", pair.PathA, err)
 	}
 	compare.Weigh(pair.Pairs, m)
@@ -209,8 +207,8 @@ func (d *differ) openCompared(models catalog.Pair) (*openedPair, error) {
 
 // compare compares the chosen tensors of two models and, where that means something, their metadata.
 func (d *differ) compare(pair *openedPair) (err error) {
-	if pair.unaligned != nil {
-		warn(fmt.Errorf("tensors are paired by their own names: %w", pair.unaligned))
+	if pair.paired.unaligned != nil {
+		warn(fmt.Errorf("tensors are paired by their own names: %w", pair.paired.unaligned))
 	}
 	if err := d.weigh(pair); err != nil {
 		return err
@@ -225,21 +223,26 @@ func (d *differ) compare(pair *openedPair) (err error) {
 	progress := term.StartProgress(d.cmd.ErrOrStderr(), d.cmd.Name(), compare.TotalBytes(pair.Pairs))
 	defer progress.Stop()
 	// Side by side, since two vocabularies take as long as a gigabyte of equal tensors.
-	return parallel.Each(2, 2, func(task int) (err error) {
+	return parallel.Each(2, 2, func(task int) error {
 		if task == 0 {
-			compare.Measure(progress, pair.Pairs)
-			compare.PriceUpgrades(pair.Pairs, pair.Upgrade)
-		} else if !pair.Converted && len(d.selection.globs) == 0 {
-			pair.Keys, err = compare.Metadata(pair.a.Metadata, pair.b.Metadata)
-			// Without tensors, metadata is all that there is to go by.
-			pair.MetadataCounts = pair.a.Format == pair.b.Format && pair.Tolerance == nil || len(pair.Pairs) == 0
+			d.measure(progress, pair.Pairs)
+		} else if len(d.selection.globs) == 0 {
+			return pair.compareMetadata()
 		}
-		return err
+		return nil
 	})
 }
 
+func (d *differ) measure(progress pieces.Progress, pairs []*compare.Pair) {
+	compare.Measure(progress, pairs)
+	compare.PriceUpgrades(pairs, d.options.Upgrade)
+	if d.options.Axis != nil {
+		compare.FindEntries(progress, pairs, *d.options.Axis)
+	}
+}
+
 func unreadablePairs(diff *report.Diff) error {
-	return firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Err) })
+	return firstFailure(diff.Pairs, func(p *compare.Pair) error { return unreadableTensor(p.Name, p.Failure()) })
 }
 
 // warnIfUnweighted says what a list of names cannot show, such as that the imatrix has too few layers.

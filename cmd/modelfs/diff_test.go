@@ -78,7 +78,7 @@ func TestDiffOrderAndPlot(t *testing.T) {
 	a := tempGGUF(t, "a", f32("h.2.w", 100), f32("h.0.w", 1), f32("h.1.w", 10), f32("h.3.w", 1))
 	b := tempGGUF(t, "a", f32("h.2.w", 110), f32("h.0.w", 2), f32("h.1.w", 12), f32("h.3.w", 1))
 	for flags, want := range map[string]string{
-		"": "201", "--all": "2013", "--top 2": "01", "--sort name": "012",
+		"": "012", "--all": "0123", "--sort file": "201", "--top 2": "01", "--sort name": "012",
 		"--sort max_abs": "210", "--sort rmse --top 1": "2",
 	} {
 		var got []byte

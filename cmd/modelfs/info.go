@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,9 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/internal/text"
 )
 
@@ -27,7 +31,8 @@ func newInfoCommand() *cobra.Command {
 		Use:   "info MODEL",
 		Short: "Summarise a model and its metadata",
 		Example: `  modelfs info model.gguf
-  modelfs info model.gguf --get tokenizer.chat_template > chat.jinja`,
+  modelfs info model.gguf --get tokenizer.chat_template > chat.jinja
+  modelfs info Qwen3-8B --get config.rope_theta`,
 		Args: wants(cobra.ExactArgs(1)),
 	}
 	asJSON, pipeline := addJSONFlag(cmd), addPipelineFlags(cmd)
@@ -41,18 +46,54 @@ func newInfoCommand() *cobra.Command {
 		defer model.Close()
 		out := cmd.OutOrStdout()
 		if cmd.Flags().Changed("get") {
-			value, ok := model.Metadata.Lookup(*key)
-			if !ok {
-				return fmt.Errorf("%s has no key %q; modelfs info lists the keys", args[0], *key)
-			}
-			return writeValue(out, value, *asJSON)
+			return writeKey(out, model, args[0], *key, *asJSON)
+		}
+		s := summarise(model.Container, model.Files)
+		metadata, err := withDescription(model.Container)
+		if source.IsTransient(err) {
+			return err
+		}
+		if err != nil {
+			warn(fmt.Errorf("not all the settings beside the model are shown: %w", err))
 		}
 		if *asJSON {
-			return writeInfoJSON(out, model)
+			return writeInfoJSON(out, s, model.Version, metadata)
 		}
-		return writeInfo(out, model, *all)
+		return writeInfo(out, s, model.Version, metadata, *all)
 	}
 	return cmd
+}
+
+// withDescription returns a model's own metadata, followed by a checkpoint's settings, templates and
+// vocabulary. With an error it returns as much as could be read.
+func withDescription(c *tensor.Container) (meta.Map, error) {
+	description, err := checkpoint.Describe(c)
+	if len(description) == 0 {
+		return c.Metadata, err
+	}
+	described, errRead := description.Metadata()
+	all := c.Metadata.Clone()
+	for key, value := range described.All() {
+		if _, isOwn := c.Metadata.Lookup(key); !isOwn {
+			all.Set(key, value)
+		}
+	}
+	return all, cmp.Or(errRead, err)
+}
+
+func writeKey(out io.Writer, model *openedModel, path, key string, asJSON bool) error {
+	value, ok := model.Metadata.Lookup(key)
+	if !ok {
+		all, err := withDescription(model.Container)
+		if err != nil {
+			return withPath(path, err)
+		}
+		value, ok = all.Lookup(key)
+	}
+	if !ok {
+		return fmt.Errorf("%s has no key %q; modelfs info lists the keys", path, key)
+	}
+	return writeValue(out, value, asJSON)
 }
 
 func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
@@ -71,20 +112,19 @@ func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
 	return err
 }
 
-func writeInfoJSON(out io.Writer, model *openedModel) error {
-	s := summarise(model.Container, model.Files)
+func writeInfoJSON(out io.Writer, s *summary, version int, metadata meta.Map) error {
 	info := struct {
 		*summary
 		Version  int          `json:"version,omitzero"`
 		DTypes   []dtypeShare `json:"dtypes"`
 		NoHF     string       `json:"no_hf,omitempty"`
 		Metadata term.Rows    `json:"metadata"`
-	}{summary: s, Version: model.Version, DTypes: s.shares}
+	}{summary: s, Version: version, DTypes: s.shares}
 	if err := s.hf.Check(); err != nil {
 		info.NoHF = err.Error()
 	}
 	info.Metadata = func(yield func(string, any) bool) {
-		for key, value := range model.Metadata.All() {
+		for key, value := range metadata.All() {
 			if !yield(key, term.Abridged(value)) {
 				return
 			}
@@ -117,14 +157,13 @@ func summaryTable(s *summary, version int) *term.Table {
 	return table
 }
 
-func writeInfo(out io.Writer, model *openedModel, all bool) error {
-	s := summarise(model.Container, model.Files)
-	tables := []*term.Table{summaryTable(s, model.Version)}
+func writeInfo(out io.Writer, s *summary, version int, metadata meta.Map, all bool) error {
+	tables := []*term.Table{summaryTable(s, version)}
 	if len(s.shares) > 0 {
 		tables = append(tables, dtypeTable(s.shares))
 	}
-	if model.Metadata.Len() > 0 {
-		keys, err := metadataTable(model.Metadata, all)
+	if metadata.Len() > 0 {
+		keys, err := metadataTable(metadata, all)
 		if err != nil {
 			return err
 		}

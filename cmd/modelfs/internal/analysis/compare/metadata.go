@@ -62,6 +62,36 @@ func Metadata(a, b meta.Map) (changes []KeyChange, err error) {
 	return changes, nil
 }
 
+// Sections is [Metadata] for keys whose first word names the file that they are from. A file that
+// one side lacks is one change.
+func Sections(a, b meta.Map) ([]KeyChange, error) {
+	sectionOf := func(key string) string {
+		section, _, _ := strings.Cut(key, ".")
+		return section
+	}
+	count := func(m meta.Map) map[string]int {
+		keys := map[string]int{}
+		for key := range m.All() {
+			keys[sectionOf(key)]++
+		}
+		return keys
+	}
+	inA, inB := count(a), count(b)
+	changes, err := Metadata(a, b)
+	var kept []KeyChange
+	isReported := map[string]bool{}
+	for _, change := range changes {
+		section := sectionOf(change.Key)
+		if keys := inA[section] + inB[section]; min(inA[section], inB[section]) == 0 && keys > 1 {
+			change = KeyChange{Key: section, Status: change.Status, Summary: fmt.Sprint(keys, " keys")}
+		}
+		if !isReported[change.Key] {
+			kept, isReported[change.Key] = append(kept, change), true
+		}
+	}
+	return kept, err
+}
+
 func (c *KeyChange) summarise() (string, error) {
 	switch c.Status {
 	case OnlyA:

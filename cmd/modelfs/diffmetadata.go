@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"modelfs/cmd/modelfs/internal/analysis/compare"
+	"modelfs/formats/meta"
+	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/internal/parallel"
+)
+
+// compareMetadata finds the differences besides the tensors, and says which of them count.
+func (p *openedPair) compareMetadata() error {
+	if p.Converted {
+		p.Notes = append(p.Notes, "Metadata is not compared.")
+		return nil
+	}
+	own, err := compare.Metadata(p.a.Metadata, p.b.Metadata)
+	if err != nil {
+		return err
+	}
+	// Without tensors, metadata is all that there is to go by.
+	p.addKeys(own, p.a.Format == p.b.Format && p.Tolerance == nil || len(p.Pairs) == 0)
+	described, err := p.compareDescriptions()
+	for i, change := range described {
+		_, inA := p.a.Metadata.Lookup(change.Key)
+		if _, inB := p.b.Metadata.Lookup(change.Key); inA || inB { // as a pickle's config may be
+			described[i].Key += "~2"
+		}
+	}
+	p.addKeys(described, p.Tolerance == nil || len(p.Pairs) == 0)
+	return err
+}
+
+func (p *openedPair) addKeys(changes []compare.KeyChange, counts bool) {
+	for _, change := range changes {
+		change.Counts = counts
+		p.Keys = append(p.Keys, change)
+	}
+}
+
+// compareDescriptions compares the settings, templates and vocabularies of two checkpoints.
+func (p *openedPair) compareDescriptions() ([]compare.KeyChange, error) {
+	a, errA := checkpoint.Describe(p.a.Container)
+	b, errB := checkpoint.Describe(p.b.Container)
+	if err := cmp.Or(withPath(p.PathA, errA), withPath(p.PathB, errB)); err != nil {
+		return nil, err
+	}
+	if (len(a) == 0) != (len(b) == 0) {
+		side := map[bool]string{true: "A", false: "B"}[len(a) > 0]
+		p.Notes = append(p.Notes, "Only "+side+" has a checkpoint's settings beside it, so they are not compared.")
+		return nil, nil
+	}
+	if same, err := a.Equal(b); same || err != nil {
+		return nil, err
+	}
+	var keys [2]meta.Map
+	err := parallel.Each(2, 2, func(side int) error {
+		all, err := [2]checkpoint.Description{a, b}[side].Metadata()
+		keys[side] = checkpoint.Comparable(all)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return compare.Sections(keys[0], keys[1])
+}
+
+func withPath(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

@@ -1,0 +1,246 @@
+package checkpoint
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"modelfs/formats"
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
+	"modelfs/internal/text"
+)
+
+const (
+	adapterConfig   = "adapter_config.json"
+	tokenizerConfig = "tokenizer_config.json"
+	// describingFiles are those of [libraryFiles] that hold settings, a template or a vocabulary.
+	describingFiles = `
+		config.json adapter_config.json generation_config.json preprocessor_config.json tokenizer_config.json
+		special_tokens_map.json chat_template.jinja chat_template.json
+		tokenizer.json vocab.json vocab.txt merges.txt added_tokens.json
+	` + opaqueTokenizers
+)
+
+// A Description is the files beside a checkpoint that say how its weights are used, by name.
+type Description map[string]blob.Blob
+
+// Describe finds the files beside c. It returns none if c is not the weights of a checkpoint or an adapter.
+func Describe(c *tensor.Container) (Description, error) {
+	isWeight := func(t *tensor.Tensor) bool { return strings.Contains(t.Name, "weight") }
+	isNamedSo := mainAmong(c.File) != "" || strings.HasPrefix(c.File, "adapter_model.")
+	if formats.Of(c).Runtime != formats.Transformers || !isNamedSo && !slices.ContainsFunc(c.Tensors, isWeight) {
+		return nil, nil
+	}
+	found := newCollector(c.Siblings)
+	if !found.has(hfconfig.Name, false) && !found.has(adapterConfig, false) {
+		return nil, found.err
+	}
+	found.addFolder(".", describingFiles)
+	return found.files, found.err
+}
+
+// Equal reports whether two descriptions have the same files, byte for byte.
+func (d Description) Equal(other Description) (same bool, err error) {
+	same = maps.EqualFunc(d, other, func(a, b blob.Blob) (same bool) {
+		same, err = blob.Equal(a, b)
+		return same
+	})
+	return same, err
+}
+
+// Metadata returns the files' contents as keys. A key's first word is its file, as in
+// config.text_config.rope_theta; "tokenizer" has the vocabulary and the templates. A file that
+// cannot be parsed is one key, which gives the cause and the file's digest.
+func (d Description) Metadata() (meta.Map, error) {
+	r := &keyReader{files: d}
+	for _, name := range []string{hfconfig.Name, adapterConfig, "generation_config.json", "preprocessor_config.json"} {
+		r.read(name, r.addSettings)
+	}
+	r.read(tokenizerConfig, r.addTokenizerSettings)
+	if _, isWhole := r.keys.Lookup("tokenizer_config.added_tokens_decoder"); !isWhole { // as transformers decides
+		r.read("special_tokens_map.json", r.addTokenizerSettings)
+	}
+	r.read("chat_template.json", r.addTokenizerSettings)
+	for _, name := range slices.Sorted(maps.Keys(d)) {
+		if path.Ext(name) == ".jinja" {
+			r.read(name, r.addTemplate)
+		}
+	}
+	r.addVocabulary()
+	return r.keys, r.err
+}
+
+// A keyReader turns files into keys. The first failure of the storage sticks.
+type keyReader struct {
+	files Description
+	keys  meta.Map
+	err   error
+}
+
+// maxDescribedBytes is four times the largest tokenizer.json that is known.
+const maxDescribedBytes = 128 << 20
+
+// read has add parse a file, if it is there.
+func (r *keyReader) read(name string, add func(name string, contents []byte) error) {
+	file := r.files[name]
+	if file == nil || r.err != nil {
+		return
+	}
+	err := fmt.Errorf("it is larger than the limit of %d MiB", maxDescribedBytes>>20)
+	if file.Size() <= maxDescribedBytes {
+		var saved []byte
+		saved, r.err = blob.ReadAll(file)
+		err = add(name, text.FromEditor(saved))
+	}
+	if err != nil && r.err == nil {
+		r.addDigest(name, fmt.Sprintf(", unreadable: %.200v", err))
+	}
+}
+
+func (r *keyReader) addDigest(name, remark string) {
+	digest := sha256.New()
+	if _, err := io.Copy(digest, blob.Reader(r.files[name])); err != nil {
+		r.err = err
+	}
+	r.keys.Set(name, meta.Of(fmt.Sprintf("SHA-256 %x%s", digest.Sum(nil), remark)))
+}
+
+func (r *keyReader) addSettings(name string, contents []byte) error {
+	if _, err := hfconfig.Parse(contents); err != nil {
+		return err
+	}
+	r.addObject(strings.TrimSuffix(name, ".json")+".", contents, 0)
+	return nil
+}
+
+// tables are the objects whose members are data, and may be thousands.
+var tables = []string{"id2label", "label2id", "added_tokens_decoder", "rank_pattern", "alpha_pattern"}
+
+func (r *keyReader) addObject(prefix string, object []byte, depth int) {
+	fields, _ := hfconfig.Fields(object)
+	for _, field := range fields {
+		members, _ := hfconfig.Fields(field.Value)
+		key := prefix + field.Name
+		if len(members) > 0 && depth < maxDepth && len(key) < maxKeyPrefix && !slices.Contains(tables, field.Name) {
+			r.addObject(key+".", field.Value, depth+1)
+		} else {
+			r.keys.Set(key, valueOf(field.Value))
+		}
+	}
+}
+
+// valueOf puts the members of objects in order, which differs from one save to the next. What only
+// Python takes for JSON, such as Infinity, stays text.
+func valueOf(json []byte) meta.Value {
+	ordered := jsontext.Value(bytes.Clone(json))
+	if ordered.Format(jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(false)) == nil {
+		json = ordered
+	}
+	value, err := meta.FromJSON(json)
+	if err != nil {
+		return meta.Of(string(json))
+	}
+	return value
+}
+
+// addTokenizerSettings takes the templates out, and gives a token by its text, however it was saved.
+func (r *keyReader) addTokenizerSettings(_ string, contents []byte) error {
+	settings, err := hfconfig.Parse(contents)
+	if err != nil {
+		return err
+	}
+	fields, _ := hfconfig.Fields(contents)
+	for _, field := range fields {
+		named, _ := settings[field.Name].([]any)
+		switch token := settings.Object(field.Name); {
+		case field.Name == templateKey && named != nil:
+			for _, entry := range named {
+				template, _ := entry.(map[string]any)
+				r.setTemplate(hfconfig.Settings(template).String("name"), hfconfig.Settings(template).String("template"))
+			}
+		case field.Name == templateKey && settings.Has(templateKey):
+			r.setTemplate(defaultTemplate, settings.String(templateKey))
+		case token.Has("content"):
+			r.keys.Set("tokenizer_config."+field.Name, meta.Of(token.String("content")))
+		case field.Name != templateKey:
+			r.keys.Set("tokenizer_config."+field.Name, valueOf(field.Value))
+		}
+	}
+	return nil
+}
+
+const defaultTemplate = "default"
+
+func (r *keyReader) addTemplate(name string, contents []byte) error {
+	if name == templateFile {
+		name = defaultTemplate
+	}
+	r.setTemplate(strings.TrimSuffix(path.Base(name), ".jinja"), string(contents))
+	return nil
+}
+
+// setTemplate uses GGUF's keys.
+func (r *keyReader) setTemplate(name, template string) {
+	key := "tokenizer." + templateKey
+	if name != defaultTemplate {
+		key += "." + name
+	}
+	r.keys.Set(key, meta.Of(template))
+}
+
+// provenance are the settings that say when and where a checkpoint was saved.
+var provenance = []string{
+	"transformers_version", "_diffusers_version", "peft_version", "_name_or_path", "name_or_path", "_commit_hash",
+	"_from_model_config", "_attn_implementation_autoset", "tokenizer_file", "special_tokens_map_file", "is_local",
+}
+
+// respellings bring the names of transformers 5 and 4 together.
+var respellings = strings.NewReplacer(
+	".rope_parameters.rope_theta", ".rope_theta", ".rope_parameters.", ".rope_scaling.", ".torch_dtype", ".dtype")
+
+// Comparable returns the keys of [Description.Metadata] without what merely depends on the
+// library that saved them: its version, its spelling of a key, and whether 10000 is a float.
+func Comparable(keys meta.Map) (plain meta.Map) {
+	for key, value := range keys.All() {
+		key = respellings.Replace(key)
+		last := key[strings.LastIndexByte(key, '.')+1:]
+		isUnscaled := last == "rope_scaling" && value == meta.Value{} ||
+			strings.HasSuffix(key, ".rope_scaling.rope_type") && value == meta.Of("default")
+		if isUnscaled || slices.Contains(provenance, last) {
+			continue
+		}
+		if x, _ := value.Float(); value.Kind() == meta.F64 && x == math.Trunc(x) && math.Abs(x) < 1<<53 {
+			value = meta.Of(int64(x))
+		}
+		if list, ok := value.List(); ok && last == "target_modules" { // a set in Python
+			value = sortedTexts(list, value)
+		}
+		plain.Set(key, value)
+	}
+	return plain
+}
+
+// sortedTexts returns a list of strings in order, and for any other list the fallback.
+func sortedTexts(list *meta.List, fallback meta.Value) meta.Value {
+	var texts []string
+	for element := range list.All() {
+		s, ok := element.Text()
+		if !ok {
+			return fallback
+		}
+		texts = append(texts, s)
+	}
+	slices.Sort(texts)
+	return meta.SliceOf(texts)
+}
