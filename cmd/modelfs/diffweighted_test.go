@@ -167,8 +167,8 @@ func runWith(t *testing.T, args []string, flags string) mounttest.Result {
 func TestDiffRanksUpgrades(t *testing.T) {
 	diff := rankedModels(t)
 	for flags, want := range map[string]string{
-		"":                                       "h.10.big h.2.loud h.2.tiny head h.10.full",
-		"--all h.2.*":                            "h.2.loud h.2.tiny h.2.norm",
+		"":                                       "h.2.loud h.2.tiny h.10.big h.10.full head",
+		"--all h.2.*":                            "h.2.loud h.2.norm h.2.tiny",
 		"--top 5":                                "h.10.big h.10.full h.2.tiny head h.2.loud",
 		"--sort bytes --top 2":                   "h.10.big h.10.full",
 		"--upgrade F32":                          "h.2.tiny h.10.big head h.2.loud",

@@ -30,7 +30,7 @@ func TestHFThroughTheMount(t *testing.T) {
 		}
 	}
 	// The original is in BF16.
-	mounttest.Output(t, "diff", m.Path("hf-bf16/model.safetensors"), hfFamilies+"gpt2/model.safetensors")
+	mounttest.Output(t, "diff", m.Path("hf-bf16/model.safetensors"), hfFamilies+"gpt2/model.safetensors", "*")
 }
 
 func TestHFOfAnEditedEmbeddingModel(t *testing.T) {
@@ -72,7 +72,8 @@ func TestHFIsRefusedForALinkToAToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	model := folder + "/model.safetensors"
-	if info := mounttest.Output(t, "info", model); !strings.Contains(info, `none: "vocab.txt" is a link`) {
+	if info := mounttest.Run(t, "info", model).Stdout; !strings.Contains(info, `none: "vocab.txt" is a link`) ||
+		strings.Contains(info, "secret") {
 		t.Errorf("info: %s", info)
 	}
 	if _, err := os.Stat(mounttest.Start(t, model).Path("hf/vocab.txt")); !os.IsNotExist(err) {

@@ -37,9 +37,7 @@ type Description map[string]blob.Blob
 
 // Describe finds the files beside c. It returns none if c is not the weights of a checkpoint or an adapter.
 func Describe(c *tensor.Container) (Description, error) {
-	isWeight := func(t *tensor.Tensor) bool { return strings.Contains(t.Name, "weight") }
-	isNamedSo := mainAmong(c.File) != "" || strings.HasPrefix(c.File, "adapter_model.")
-	if formats.Of(c).Runtime != formats.Transformers || !isNamedSo && !slices.ContainsFunc(c.Tensors, isWeight) {
+	if formats.Of(c).Runtime != formats.Transformers || !holdsWeights(c) {
 		return nil, nil
 	}
 	found := newCollector(c.Siblings)
@@ -48,6 +46,15 @@ func Describe(c *tensor.Container) (Description, error) {
 	}
 	found.addFolder(".", describingFiles)
 	return found.files, found.err
+}
+
+// holdsWeights tells a model from the trainer's state beside it.
+func holdsWeights(c *tensor.Container) bool {
+	if mainAmong(c.File) != "" || strings.HasPrefix(c.File, "adapter_model.") {
+		return true
+	}
+	isWeight := func(t *tensor.Tensor) bool { return strings.Contains(t.Name, "weight") }
+	return !strings.Contains(c.File, "optim") && slices.ContainsFunc(c.Tensors, isWeight)
 }
 
 // Equal reports whether two descriptions have the same files, byte for byte.
