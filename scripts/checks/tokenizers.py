@@ -61,10 +61,10 @@ def varied_texts() -> list[str]:
 TEXTS = varied_texts()
 
 
-def same_ids(claim: str, model: Path, folder: Path) -> None:
+def same_ids(claim: str, model: Path, folder: Path, loader: Any = transformers.AutoTokenizer) -> None:
     """Tokenizes all texts at once, with the last token between them."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    text = tokenizer.eos_token.join(TEXTS)
+    tokenizer = loader.from_pretrained(folder)
+    text = (tokenizer.eos_token or "<|endoftext|>").join(TEXTS)
     with scratch() as work:
         ours, theirs = vocabularies.llama_ids(model, text, work), tokenizer.encode(text)
     for at, (a, b) in enumerate(itertools.zip_longest(ours, theirs)):
@@ -184,12 +184,13 @@ def kimi(work: Path) -> None:
 
 
 def hub(work: Path) -> None:
+    as_saved = transformers.PreTrainedTokenizerFast  # SmolLM2's class would drop the splitting of digits
     for repository in (models.SMOLLM, models.GPT2):
         folder = shutil.copytree(models.download(repository), work / repository.split("/")[1])
         ours = pack(folder)
         same_keys(repository, ours, folder)
-        same_ids(f"{repository}, GGUF", ours, folder)
-        same_ids(f"{repository}, hf/", ours, export(ours, work / f"{folder.name}-exported"))
+        same_ids(f"{repository}, GGUF", ours, folder, as_saved)
+        same_ids(f"{repository}, hf/", ours, export(ours, work / f"{folder.name}-exported"), as_saved)
     (folder / "tokenizer.json").unlink()
     ours.unlink()
     same_keys("vocab.json and merges.txt", pack(folder), folder)

@@ -13,6 +13,7 @@ from scripts.lib import llamacpp
 from scripts.lib.tools import run
 
 PREFIX = "tokenizer.ggml."
+SEPARATOR = "\n__ggml_vocab_test__\n"
 SCALARS = dict(zip(gguf.GGUFValueType, "BbHhIif?  Qqd", strict=True))
 
 
@@ -22,7 +23,7 @@ def real(name: str) -> Path:
 
 def recorded(name: str) -> list[tuple[str, list[int]]]:
     """Texts, and the ids that the original tokenizer of a real vocabulary gave them."""
-    texts = Path(f"{real(name)}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    texts = Path(f"{real(name)}.inp").read_bytes().decode().removesuffix(SEPARATOR).split(SEPARATOR)
     lines = Path(f"{real(name)}.out").read_text().split("\n")[:-1]
     return [(text, list(map(int, line.split()))) for text, line in zip(texts, lines, strict=True)]
 
@@ -44,6 +45,7 @@ def keys(path: Path) -> dict[str, Any]:
         for _ in range(struct.unpack("<16xQ", file.read(24))[0]):
             key = read_value(file, gguf.GGUFValueType.STRING)
             found[key] = read_value(file, read_value(file, gguf.GGUFValueType.UINT32))
+    found.get("tokenizer.chat_templates", []).sort()  # the converter lists them in a set's order
     return {key: value for key, value in found.items() if key.startswith("tokenizer.") or key == "general.name"}
 
 

@@ -11,6 +11,8 @@ import (
 	"modelfs/formats/internal/hfconfig"
 )
 
+const legacyName = "added_tokens.json"
+
 // An addedToken is matched in the text before that is split.
 type addedToken struct {
 	ID         int    `json:"id"`
@@ -19,13 +21,13 @@ type addedToken struct {
 	SingleWord bool   `json:"single_word"`
 	LeftStrip  bool   `json:"lstrip"`
 	RightStrip bool   `json:"rstrip"`
+	// file is the one that it was taken from.
+	file string
 }
 
-// addedTokens returns those of added_tokens.json, tokenizer_config.json and tokenizer.json by id,
-// and the subset that the converter reads beside a tokenizer.model.
-func (t *original) addedTokens(files *folder) (all, configured map[int]addedToken) {
-	const legacyName = "added_tokens.json"
-	all, configured = map[int]addedToken{}, map[int]addedToken{}
+// addedTokens returns those of added_tokens.json, tokenizer_config.json and tokenizer.json.
+func (t *original) addedTokens(files *folder) map[int]addedToken {
+	all := map[int]addedToken{}
 	decoder := t.config.Object("added_tokens_decoder")
 	if t.hasOwnScores || decoder == nil {
 		legacy := files.settings(legacyName)
@@ -34,8 +36,11 @@ func (t *original) addedTokens(files *folder) (all, configured map[int]addedToke
 			if !ok {
 				files.fail(legacyName, fmt.Errorf("token %.100q has no valid id", text))
 			}
-			all[id] = addedToken{ID: id, Content: text}
+			all[id] = addedToken{ID: id, Content: text, file: legacyName}
 		}
+	}
+	for _, token := range t.listed {
+		all[token.ID] = token
 	}
 	for _, key := range slices.Sorted(maps.Keys(decoder)) {
 		id, err := strconv.Atoi(key)
@@ -43,21 +48,17 @@ func (t *original) addedTokens(files *folder) (all, configured map[int]addedToke
 			files.fail(configName, fmt.Errorf("an added token has %.100q for an id", key))
 		}
 		fields := decoder.Object(key)
-		configured[id] = addedToken{
-			ID: id, Content: fields.String("content"), Special: fields["special"] == true,
-			SingleWord: fields["single_word"] == true,
-			LeftStrip:  fields["lstrip"] == true, RightStrip: fields["rstrip"] == true,
-		}
-	}
-	for _, token := range t.listed {
-		if other, ok := configured[token.ID]; ok && other.Content != token.Content {
+		if other := all[id]; other.file == jsonName && other.Content != fields.String("content") {
 			files.fail(configName, fmt.Errorf("token %d is %.100q, but %.100q in %s",
-				token.ID, other.Content, token.Content, jsonName))
+				id, fields.String("content"), other.Content, jsonName))
 		}
-		all[token.ID] = token
+		all[id] = addedToken{
+			ID: id, Content: fields.String("content"), Special: fields["special"] == true,
+			SingleWord: fields["single_word"] == true, file: configName,
+			LeftStrip: fields["lstrip"] == true, RightStrip: fields["rstrip"] == true,
+		}
 	}
-	maps.Copy(all, configured)
-	return all, configured
+	return all
 }
 
 func wholeNumber(value any) (int, bool) {
@@ -118,35 +119,28 @@ var gemma4Visible = []string{
 
 // addTokens puts the added tokens into the vocabulary.
 func (t *original) addTokens(files *folder, style Style) error {
-	all, configured := t.addedTokens(files)
+	all := t.addedTokens(files)
 	for id := len(t.texts); id < len(t.texts)+t.reserved; id++ {
 		text := cmp.Or(all[id].Content, fmt.Sprintf("<|reserved_token_%d|>", id))
 		all[id] = addedToken{ID: id, Content: text, Special: true}
 	}
-	for _, id := range slices.Sorted(maps.Keys(all)) {
-		token := all[id]
-		if err := t.checkAdded(token, style); err != nil {
+	ids := slices.Sorted(maps.Keys(all))
+	for _, id := range ids {
+		if err := t.checkAdded(all[id], style); err != nil {
 			return err
 		}
-		_, isConfigured := configured[id]
-		isKept := t.hasOwnScores && t.has(id) && isAdded(t.kinds[id]) && t.texts[id] == token.Content
-		if isKept && !isConfigured && style != Phi3 {
-			continue
+		if t.has(id) && t.texts[id] != all[id].Content { // a piece is renamed, and its name may move to another
+			delete(t.ids, t.texts[id])
+			t.texts[id] = ""
 		}
-		goesByLook := t.model == byteLevelModel || style == Gemma || isConfigured && t.hasOwnScores && style != Phi3
-		text, k := token.Content, controlToken
-		if !token.Special && (!goesByLook || !looksSpecial(text)) {
-			k = userToken
-			if style != Phi3 || t.model == byteLevelModel {
-				text = strings.ReplaceAll(text, spaceMark, " ") // llama.cpp matches it before it marks spaces
-			}
-		}
-		if err := t.put(id, text, k, addedScore); err != nil {
+	}
+	for _, id := range ids {
+		if err := t.addToken(all[id], style); err != nil {
 			return err
 		}
 	}
 	for _, text := range t.namedTokens(files) {
-		if err := t.addNamed(text, configured); err != nil {
+		if err := t.addNamed(text, all); err != nil {
 			return err
 		}
 	}
@@ -157,6 +151,25 @@ func (t *original) addTokens(files *folder, style Style) error {
 	}
 	return nil
 }
+
+func (t *original) addToken(token addedToken, style Style) error {
+	isPiece := t.hasOwnScores && t.has(token.ID) && isAdded(t.kinds[token.ID])
+	if isPiece && token.file != configName && style != Phi3 {
+		return nil
+	}
+	goesByLook := t.model == byteLevelModel || style == Gemma ||
+		t.hasOwnScores && token.file == configName && style != Phi3
+	switch {
+	case token.Special || goesByLook && looksSpecial(token.Content):
+		return t.put(token.ID, token.Content, controlToken, addedScore)
+	case style == Phi3 && t.model != byteLevelModel:
+		return t.put(token.ID, token.Content, userToken, addedScore)
+	}
+	return t.put(token.ID, unmarkSpaces(token.Content), userToken, addedScore)
+}
+
+// unmarkSpaces spells a user's token for llama.cpp, which matches it before it marks spaces.
+func unmarkSpaces(text string) string { return strings.ReplaceAll(text, spaceMark, " ") }
 
 func (t *original) checkAdded(token addedToken, style Style) error {
 	strips := (token.LeftStrip || token.RightStrip) && style != Phi3 // llama.cpp strips for Phi-3 by its name
@@ -172,15 +185,16 @@ func (t *original) checkAdded(token addedToken, style Style) error {
 }
 
 // addNamed makes a token special. Like transformers, it gives a new one the next id.
-func (t *original) addNamed(text string, configured map[int]addedToken) error {
+func (t *original) addNamed(text string, added map[int]addedToken) error {
 	id, exists := t.ids[text]
 	if !exists {
-		return t.put(len(t.texts), text, controlToken, addedScore)
+		id, exists = t.ids[unmarkSpaces(text)]
+		exists = exists && t.kinds[id] == userToken
 	}
-	_, isConfigured := configured[int(id)]
-	isPlainUser := t.kinds[id] == userToken && !t.hasOwnScores && !isConfigured &&
-		!slices.ContainsFunc(t.listed, func(token addedToken) bool { return token.ID == int(id) })
-	if t.kinds[id] == normalToken || isPlainUser {
+	switch {
+	case !exists:
+		return t.put(len(t.texts), text, controlToken, addedScore)
+	case t.kinds[id] == normalToken || added[int(id)].file == legacyName && !t.hasOwnScores:
 		t.kinds[id] = controlToken
 	}
 	return nil

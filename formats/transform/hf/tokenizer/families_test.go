@@ -1,6 +1,7 @@
 package tokenizer_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,9 +25,9 @@ func must[T any](value T, err error) T {
 
 func folderAt(t testing.TB, path string) source.Memory {
 	files := source.Memory{}
-	for _, entry := range must(os.ReadDir(path)) {
-		if !entry.IsDir() {
-			files[entry.Name()] = modeltest.ReadFile(t, filepath.Join(path, entry.Name()))
+	for _, pattern := range []string{"*.*", "*/*.*"} {
+		for _, name := range must(fs.Glob(os.DirFS(path), pattern)) {
+			files[name] = modeltest.ReadFile(t, filepath.Join(path, name))
 		}
 	}
 	return files

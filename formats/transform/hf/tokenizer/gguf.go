@@ -173,8 +173,8 @@ func (t *original) spacePrefix(style Style) (prefixes, isWritten bool) {
 	case t.model == byteLevelModel:
 		return false, isConfigured && style == Llama
 	case style == Gemma || style == Gemma4:
-		return false, true
-	case !isConfigured:
+		return t.stages != nil && t.prefixesSpace, true
+	case !isConfigured || t.isAsSaved():
 		prefixes = t.prefixesSpace
 	}
 	return prefixes, !prefixes || isConfigured && style == Llama

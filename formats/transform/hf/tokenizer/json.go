@@ -131,7 +131,7 @@ func (t *original) readTokenizerJSON(r *jsonReader) error {
 }
 
 func (t *original) readAddedToken(r *jsonReader) error {
-	token := addedToken{ID: -1}
+	token := addedToken{ID: -1, file: jsonName}
 	if err := r.small(&token); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"modelfs/formats/meta"
@@ -27,6 +28,9 @@ func (l *textList) at(i int) []byte { return l.text[l.start(i):l.ends[i]] }
 // endItem makes an item of what has been appended to the text since the last one.
 func (l *textList) endItem() error {
 	l.ends = append(l.ends, uint32(len(l.text)))
+	if cap(l.text)-len(l.text) < maxTokenBytes { // by doubling, as in extend
+		l.text, l.ends = slices.Grow(l.text, len(l.text)+maxTokenBytes), slices.Grow(l.ends, l.len())
+	}
 	return checkLimits(l.len(), len(l.at(l.len()-1)), len(l.text))
 }
 

@@ -44,6 +44,11 @@ type original struct {
 func (t *original) read(files *folder, style Style) {
 	t.config = files.settings(configName)
 	t.modelConfig = files.settings(hfconfig.Name)
+	for _, key := range []string{"split_special_tokens", "do_lower_case"} {
+		if t.config[key] == true {
+			files.fail(configName, fmt.Errorf("GGUF has no key for its %s", key))
+		}
+	}
 	switch {
 	case files.streamJSON(jsonName, t.readTokenizerJSON):
 		files.fail(jsonName, t.readStages(style))
@@ -111,7 +116,7 @@ func (t *original) readSentencePiece(files *folder) bool {
 		case t.stages != nil: // which lists the tokens that are matched whole
 			t.kinds[id] = normalToken
 		default:
-			t.texts[id] = strings.ReplaceAll(t.texts[id], spaceMark, " ")
+			t.texts[id] = unmarkSpaces(t.texts[id])
 		}
 	}
 	return true
@@ -142,6 +147,11 @@ func (t *original) class() string {
 		return "Qwen2Tokenizer"
 	}
 	return ""
+}
+
+// isAsSaved reports whether transformers takes tokenizer.json as it is, whatever the settings say.
+func (t *original) isAsSaved() bool {
+	return t.stages != nil && (t.class() == "PreTrainedTokenizer" || t.class() == "TokenizersBackend")
 }
 
 // readVocabularyAndMerges reads GPT-2's two files, with which only the class says how text is split.

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"modelfs/formats/meta"
@@ -32,7 +33,7 @@ func (t *original) readSpecial(style Style) (special, error) {
 	for _, name := range []string{"bos", "eos", "unk", "sep", "pad", "mask"} {
 		texts[name] = contentOf(t.config[name+"_token"])
 		if adds, ok := t.config["add_"+name+"_token"].(bool); ok {
-			s.adds[name] = adds
+			s.adds[name] = adds && !t.isAsSaved()
 		}
 	}
 	if t.stages != nil {
@@ -53,7 +54,26 @@ func (t *original) readSpecial(style Style) (special, error) {
 			s.ids[name] = int(id)
 		}
 	}
-	return s, nil
+	return s, t.checkAdds(s)
+}
+
+// checkAdds makes sure that llama.cpp puts the very tokens around a text that transformers does.
+func (t *original) checkAdds(s special) error {
+	for _, end := range []struct{ name, text string }{{"bos", t.frame.first}, {"eos", t.frame.last}} {
+		id, isSet := s.ids[end.name]
+		if !isSet && t.model == sentencePieceModel {
+			id, isSet = sentencePieceIDs[end.name], true
+		}
+		ids := t.frame.tokens.Object(end.text)["ids"]
+		switch {
+		case end.text != "" && (!isSet || !reflect.DeepEqual(ids, []any{float64(id)})):
+			return fmt.Errorf("%s adds %.100q to a text as %.100s, which is not that token's id",
+				jsonName, end.text, describe(ids))
+		case s.adds[end.name] && !isSet:
+			s.adds[end.name] = false
+		}
+	}
+	return nil
 }
 
 // styleRoles are what the converter fills in for some models.

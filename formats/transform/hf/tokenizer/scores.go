@@ -85,7 +85,7 @@ func (v *vocabulary) mergesByScore() ([]merge, error) {
 			cmp.Compare(a.id, b.id),
 		)
 	})
-	if n := len(merges); n > 0 && v.scores[merges[0].id] == addedScore && v.scores[merges[n-1].id] == addedScore {
+	if n := len(merges); n > 1 && v.scores[merges[0].id] == v.scores[merges[n-1].id] {
 		return nil, errUndetermined // the converter had no tokenizer.model, and lost the order
 	}
 	return merges, nil

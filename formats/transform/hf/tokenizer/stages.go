@@ -123,6 +123,8 @@ type frame struct {
 	first, last string
 	// between are those that it puts between the two texts of a pair.
 	between []string
+	// tokens has the ids of each.
+	tokens hfconfig.Settings
 	// isByteLevel is set by a post-processor of that name, from which the converter infers an empty frame.
 	isByteLevel bool
 }
@@ -151,6 +153,7 @@ func (f *frame) readTemplate(template hfconfig.Settings) bool {
 	}
 	f.first = strings.Join(single[:text], "")
 	f.last = strings.Join(single[text+1:], "")
+	f.tokens = template.Object("special_tokens")
 	pair := templateTokens(template["pair"])
 	if a := slices.Index(pair, ""); a >= 0 {
 		f.between = pair[a+1:][:max(slices.Index(pair[a+1:], ""), 0)]

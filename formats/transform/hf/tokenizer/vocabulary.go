@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -23,6 +24,10 @@ type vocabulary struct {
 
 // extend makes room for ids below size.
 func (v *vocabulary) extend(size int) {
+	if size > cap(v.texts) { // by doubling, since append would copy a large vocabulary five times over
+		more := min(2*size, maxTokens) - len(v.texts)
+		v.texts, v.kinds, v.scores = slices.Grow(v.texts, more), slices.Grow(v.kinds, more), slices.Grow(v.scores, more)
+	}
 	for len(v.texts) < size {
 		v.texts = append(v.texts, "")
 		v.kinds = append(v.kinds, unusedToken)
@@ -57,10 +62,11 @@ func (v *vocabulary) put(id int, text string, k kind, score float32) error {
 
 // note refuses a text that has two ids, on which llama.cpp would abort.
 func (v *vocabulary) note(id int, text string) error {
-	if other, isTaken := v.ids[text]; isTaken {
-		return fmt.Errorf("tokens %d and %d are both %.100q", other, id, text)
-	}
+	before := len(v.ids)
 	v.ids[text] = int32(id)
+	if len(v.ids) == before {
+		return fmt.Errorf("tokens %d and %d are both %.100q", slices.Index(v.texts, text), id, text)
+	}
 	return nil
 }
 
@@ -81,7 +87,7 @@ func (v *vocabulary) index() error {
 func (v *vocabulary) fit(size int) (*textList, error) {
 	v.extend(size)
 	v.texts, v.kinds, v.scores = v.texts[:size], v.kinds[:size], v.scores[:size]
-	list := &textList{text: make([]byte, 0, v.textBytes), ends: make([]uint32, 0, size)}
+	list := &textList{text: make([]byte, 0, v.textBytes+2*maxTokenBytes), ends: make([]uint32, 0, size)}
 	for id, text := range v.texts {
 		if text == "" {
 			text = paddingText(id)
