@@ -229,6 +229,17 @@ func TestWhatTheConverterLoses(t *testing.T) {
 	}
 }
 
+func TestMistralsPatternIsFixedOnRequest(t *testing.T) {
+	files, _ := family(t, "llama3")
+	setting("config.json", "model_type", `"mistral3"`)(files)
+	for request, want := range map[string]string{"false": "llama-bpe", "true": "tekken"} {
+		setting(configFile, "fix_mistral_regex", request)(files)
+		if got := must(tokenizer.ToGGUF(files, tokenizer.Model{})).Text(prefix + "pre"); got != want {
+			t.Errorf("%s: got %s, want %s", request, got, want)
+		}
+	}
+}
+
 func TestPiecesMaySwapNames(t *testing.T) {
 	swap := setting(configFile, "added_tokens_decoder", `{"1": {"content": "</s>"}, "2": {"content": "<s>"}}`)
 	tokens := plain(t, must(tokenizer.ToGGUF(changed(t, "added_pieces", swap), formsModel)))[prefix+"tokens"].([]any)

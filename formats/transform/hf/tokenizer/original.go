@@ -75,7 +75,13 @@ func (t *original) readStages(style Style) (err error) {
 	}
 	if t.stages.isByteLevel() {
 		t.model = byteLevelModel
-		return t.readByteLevel(t.stages)
+		err := t.readByteLevel(t.stages)
+		// Some of Mistral's files have Llama 3's pattern by mistake, which this has transformers replace.
+		isMistral := strings.HasPrefix(t.modelConfig.String("model_type"), "mistral")
+		if t.config["fix_mistral_regex"] == true && isMistral && slices.Equal(t.splits, llama3Splits) {
+			t.splits = tekkenSplits
+		}
+		return err
 	}
 	if err := t.readSpaceMarks(t.stages); err != nil {
 		return err
