@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/internal/archive"
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/naming"
 	"modelfs/formats/internal/pickle"
@@ -18,6 +19,7 @@ const loneKey = "value"
 // contents is a container under construction.
 type contents struct {
 	tensor.Container
+	options
 	names, keys naming.Space
 	fileBytes   int64
 	// repeated counts the values that expanded tensors have beyond their storage.
@@ -28,18 +30,51 @@ type contents struct {
 	arrayBytes int64
 	// withAttributes asks for the Python attributes of tensors and of subclasses of dict.
 	withAttributes bool
+	// spreads holds what each stand-in among the tensors stands for, where keepsPieces is set.
+	spreads map[*tensor.Tensor]*spread
+	// pieces counts those of all the spreads.
+	pieces int64
 	// locate returns the storage of a key, for the pickle that is being added.
 	locate func(key string) (*storage, error)
+}
+
+// options say how to read a file that is a part of something larger. The zero value reads a checkpoint.
+type options struct {
+	// under is the path of the file's top, as in a [leaf].
+	under string
+	// keepsPieces asks for a stand-in in place of each DTensor and ShardedTensor, rather than its attributes.
+	keepsPieces bool
+	// isEarly says that the file is in the tar form.
+	isEarly bool
+	// visit, if set, is given the top of the pickle, to take from it what it wants.
+	visit func(c *contents, top any) error
+}
+
+// read reads what one call of torch.save wrote.
+func (o options) read(file blob.Blob) (*contents, error) {
+	head, err := blob.ReadUpTo(file, 0, legacyHeadBytes)
+	if err != nil {
+		return nil, err
+	}
+	if isLegacy(head) {
+		return o.readLegacy(file)
+	}
+	zip, err := archive.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	return o.readZip(file, zip)
 }
 
 // A filler adds a file's pickles, and returns the size of the storages of which it showed nothing.
 type filler func(to *contents) (unshownBytes int64, err error)
 
 // readContents shows the attributes of tensors and dicts only where they hold most of the file.
-func readContents(file blob.Blob, oddities []string, fill filler) (*tensor.Container, error) {
+func (o options) readContents(file blob.Blob, oddities []string, fill filler) (*contents, error) {
 	for withAttributes := false; ; withAttributes = true {
 		c := &contents{
 			Container:      tensor.Container{Format: Name, Oddities: oddities},
+			options:        o,
 			fileBytes:      file.Size(),
 			names:          naming.Space{},
 			keys:           naming.Space{},
@@ -50,8 +85,8 @@ func readContents(file blob.Blob, oddities []string, fill filler) (*tensor.Conta
 		if err != nil {
 			return nil, err
 		}
-		if !diagnose.IsMost(unshownBytes, file.Size()) {
-			return tensor.NewContainer(c.Container)
+		if o.visit != nil || !diagnose.IsMost(unshownBytes, file.Size()) {
+			return c, nil
 		}
 		if withAttributes {
 			return nil, diagnose.ErrMost(unshownBytes, "belong to no tensor that the pickle names")
@@ -59,9 +94,19 @@ func readContents(file blob.Blob, oddities []string, fill filler) (*tensor.Conta
 	}
 }
 
+func containerOf(c *contents, err error) (*tensor.Container, error) {
+	if err != nil {
+		return nil, err
+	}
+	return tensor.NewContainer(c.Container)
+}
+
 // add turns a pickle into tensors and metadata. under is the path of its top, as in a [leaf].
 func (c *contents) add(p *pickle.Pickle, under string) error {
-	leaves, err := tree{p, c, under}.leaves()
+	if c.visit != nil {
+		return c.visit(c, p.Value)
+	}
+	leaves, err := tree{p, c, c.under + under}.leaves()
 	if err != nil {
 		return err
 	}
@@ -70,7 +115,7 @@ func (c *contents) add(p *pickle.Pickle, under string) error {
 			name := c.names.Claim(l.name(numpy.LoneName))
 			t, err := c.tensorOf(l.value)
 			if err != nil {
-				return fmt.Errorf("tensor %.100q: %w", name, err)
+				return inTensor(name, err)
 			}
 			t.Name = name
 			c.Tensors = append(c.Tensors, t)

@@ -11,7 +11,6 @@ import (
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/internal/scan"
-	"modelfs/formats/tensor"
 )
 
 const (
@@ -19,6 +18,8 @@ const (
 	legacyMagic        = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 	legacyMagicDecimal = "L119547037146038801333356L\n"
 	legacyVersion      = 1001
+	// legacyHeadBytes is enough for [isLegacy].
+	legacyHeadBytes = 32
 )
 
 func isLegacy(head []byte) bool {
@@ -27,7 +28,7 @@ func isLegacy(head []byte) bool {
 		bytes.HasPrefix(head, []byte(legacyMagicDecimal))
 }
 
-func openLegacy(file blob.Blob) (*tensor.Container, error) {
+func (o options) readLegacy(file blob.Blob) (*contents, error) {
 	c := scan.NewCursor(file, 0)
 	var magic, version, system, object, keys *pickle.Pickle
 	for _, next := range []**pickle.Pickle{&magic, &version, &system, &object, &keys} {
@@ -48,7 +49,12 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readContents(file, oddities, func(to *contents) (unshownBytes int64, err error) {
+	return o.readContents(file, oddities, fillerOf(object, storages))
+}
+
+// fillerOf adds a pickle whose storages have been found.
+func fillerOf(object *pickle.Pickle, storages map[string]blob.Blob) filler {
+	return func(to *contents) (unshownBytes int64, err error) {
 		unshown := maps.Clone(storages)
 		to.locate = func(key string) (*storage, error) {
 			data, ok := storages[key]
@@ -63,7 +69,7 @@ func openLegacy(file blob.Blob) (*tensor.Container, error) {
 			unshownBytes += data.Size()
 		}
 		return unshownBytes, err
-	})
+	}
 }
 
 // checkRest judges what follows the last storage.

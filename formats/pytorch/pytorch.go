@@ -1,4 +1,5 @@
-// Package pytorch reads what torch.save and torch.jit.save write, in the zip and the legacy form.
+// Package pytorch reads what torch.save, torch.jit.save and torch.export.save write, and the
+// checkpoints that the ranks of a training run write together.
 //
 // The pickle is data: nothing that it names is imported or called. The calls that rebuild tensors
 // and NumPy arrays are recognised, and any other is shown as it was recorded. Opening reads the
@@ -24,27 +25,21 @@ import (
 const Name = "pytorch"
 
 // Extensions returns those that promise a checkpoint. Anything may be called .bin.
-func Extensions() []string { return []string{".pt", ".pth", ".ckpt"} }
+func Extensions() []string { return []string{".pt", ".pth", ".ckpt", ".pt2", nemoExtension} }
 
-// pieceExtension marks what one rank wrote of a distributed checkpoint: a zip for each piece of a tensor.
-const pieceExtension = ".distcp"
-
-var (
-	errDistributed = errors.New("it is one rank's part of a torch.distributed.checkpoint (DCP), several archives " +
-		"end to end; join the folder with python -m torch.distributed.checkpoint.format_utils dcp_to_torch DIR OUT")
-	errTar = errors.New("the tar form of PyTorch 0.1 is not supported; load it with torch.load and save it again")
-)
+var errDistributed = errors.New("it is one rank's part of a torch.distributed.checkpoint, " +
+	"which means nothing without the others; leave out --one-shard")
 
 // Sniff reports whether a file is a PyTorch checkpoint.
 func Sniff(in source.Input, head []byte) (bool, error) {
 	extension := strings.ToLower(path.Ext(in.Name))
-	if extension == pieceExtension {
+	if extension == pieceExtension || isDCPIndex(in.Name, head) {
 		return true, nil
 	}
 	if isZip, first, extra := archive.Sniff(head); isZip {
 		return sniffZip(in, extension, first, extra)
 	}
-	if isLegacy(head) || isTar(head) {
+	if isLegacy(head) || isEarlyTar(head) || isNemo(in.Name, head) {
 		return true, nil
 	}
 	if extension == ".pth" && diagnose.IsText(head) && head[0] != '{' {
@@ -78,16 +73,13 @@ func sniffZip(in source.Input, extension, first string, extra []byte) (bool, err
 		r := records{zip: zip, top: tops[0]}
 		return named || extension == ".bin" || r.has("version") || r.has(".data/version"), nil
 	}
+	if _, isExport := exportTop(zip); isExport {
+		return true, nil
+	}
 	if other := otherArchive(zip); other != nil && !named {
 		return false, fmt.Errorf("%w that modelfs reads: %w", tensor.ErrNotModel, other)
 	}
 	return named && !strings.HasSuffix(first, ".npy"), nil
-}
-
-// isTar recognises the form of the earliest releases, whose first member may follow a pax header.
-func isTar(head []byte) bool {
-	const afterPaxHeader, first = 1024, "sys_info\x00"
-	return diagnose.IsTar(head) && (diagnose.HasAt(head, 0, first) || diagnose.HasAt(head, afterPaxHeader, first))
 }
 
 // Parse reads a checkpoint without running anything in it.
@@ -96,12 +88,23 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case isDCPIndex(in.Name, head):
+		return readDCP(folder{named: in})
 	case strings.EqualFold(path.Ext(in.Name), pieceExtension):
 		return nil, errDistributed
 	case isLegacy(head):
-		return openLegacy(in.Blob)
-	case isTar(head):
-		return nil, errTar
+		return containerOf(options{}.readLegacy(in.Blob))
+	case isEarlyTar(head):
+		return containerOf(readEarlyTar(in.Blob))
+	case isNemo(in.Name, head):
+		return readNemo(in.Blob)
 	}
-	return openZip(in.Blob)
+	zip, err := archive.Open(in.Blob)
+	if err != nil {
+		return nil, err
+	}
+	if top, ok := exportTop(zip); ok {
+		return readExport(in.Blob, &records{zip: zip, top: top})
+	}
+	return containerOf(options{}.readZip(in.Blob, zip))
 }

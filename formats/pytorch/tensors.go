@@ -26,7 +26,7 @@ const (
 // array, or what the walk made of a subclass.
 func isTensor(value any) bool {
 	switch value := value.(type) {
-	case *tensor.Tensor, *codes:
+	case *tensor.Tensor, *codes, *distributed:
 		return true
 	case *pickle.Reference:
 		return tupleOf(value.ID).at(0) == "storage"
@@ -81,6 +81,8 @@ func (c *contents) tensorOf(value any) (*tensor.Tensor, error) {
 	switch value := value.(type) {
 	case *tensor.Tensor:
 		return value, nil
+	case *distributed:
+		return c.standIn(value)
 	case *codes:
 		t, err := c.tensorOf(value.stored)
 		if err != nil {

@@ -90,6 +90,27 @@ func lookup(pairs []any, key string) any {
 	return nil
 }
 
+// attribute returns an object's attribute, or nil.
+func attribute(value any, name string) any {
+	if object, ok := value.(*pickle.Object); ok {
+		return stateField(object.State, name)
+	}
+	return nil
+}
+
+// stateField is [attribute] for the state alone. No class of interest has many, so a crowd is not searched.
+func stateField(state any, name string) any {
+	const mostFields = 64
+	if slotted := tupleOf(state); isSlotted(slotted) {
+		if value := stateField(slotted[1], name); value != nil {
+			return value
+		}
+		state = slotted[0]
+	}
+	pairs := pairsOf(state)
+	return lookup(pairs[:min(len(pairs), 2*mostFields)], name)
+}
+
 const (
 	rebuildParameterWithState = "torch._utils._rebuild_parameter_with_state"
 	rebuildFromType           = "torch._tensor._rebuild_from_type"

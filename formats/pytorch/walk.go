@@ -223,6 +223,14 @@ func (w *walker) keyName(key any, position int) string {
 }
 
 func (w *walker) walkObject(o *pickle.Object) {
+	if d := distributedOf(o); d != nil && w.keepsPieces {
+		w.emit(d)
+		return
+	}
+	if data, ok := earlyVariable(o); ok && w.isEarly {
+		w.walk(data)
+		return
+	}
 	if inner, ok := unwrapped(o); ok {
 		w.walkTensor(inner, tensorAttributes(o))
 		return

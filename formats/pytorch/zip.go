@@ -10,7 +10,6 @@ import (
 	"modelfs/formats/internal/archive"
 	"modelfs/formats/internal/pickle"
 	"modelfs/formats/internal/scan"
-	"modelfs/formats/tensor"
 )
 
 const (
@@ -50,22 +49,13 @@ func foldersWith(zip *archive.Archive, name string) (tops []string) {
 
 // otherArchive says what a zip without a data.pkl is, if it is another of PyTorch's.
 func otherArchive(zip *archive.Archive) error {
-	has := func(name string) bool { return len(foldersWith(zip, name)) > 0 }
-	switch {
-	case has(".data/extern_modules"):
+	if len(foldersWith(zip, ".data/extern_modules")) > 0 {
 		return errors.New("it is a torch.package archive; load it with PackageImporter and save its state_dict")
-	case has("archive_format"), has("serialized_exported_program.json"):
-		return errors.New("it is a .pt2 archive of torch.export; " +
-			"load it with torch.export.load and save its state_dict")
 	}
 	return nil
 }
 
-func openZip(file blob.Blob) (*tensor.Container, error) {
-	zip, err := archive.Open(file)
-	if err != nil {
-		return nil, err
-	}
+func (o options) readZip(file blob.Blob, zip *archive.Archive) (*contents, error) {
 	tops := foldersWith(zip, pickleRecord)
 	if len(tops) == 0 {
 		return nil, cmp.Or(otherArchive(zip), errNoPickle)
@@ -78,7 +68,7 @@ func openZip(file blob.Blob) (*tensor.Container, error) {
 	if err := r.readByteOrder(); err != nil {
 		return nil, err
 	}
-	return readContents(file, zip.Oddities, r.addAll)
+	return o.readContents(file, zip.Oddities, r.addAll)
 }
 
 func (r *records) has(name string) bool {

@@ -1,0 +1,330 @@
+package pytorch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/internal/archive"
+	"modelfs/formats/internal/jsonheader"
+	"modelfs/formats/internal/mosaic"
+	"modelfs/formats/internal/naming"
+	"modelfs/formats/internal/pickle"
+	"modelfs/formats/internal/scan"
+	"modelfs/formats/internal/strided"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	"modelfs/internal/once"
+	"modelfs/internal/parallel"
+)
+
+// torch.distributed.checkpoint (DCP) writes an index, and files of records end to end. A record is
+// what torch.save makes of a piece of a tensor, or of any other value. The index says where each
+// piece lies in its tensor and in its file, so a piece's record is not opened until it is read.
+
+const (
+	dcpIndexName   = ".metadata"
+	pieceExtension = ".distcp"
+)
+
+var errDCPIndex = errors.New("it is not the index of a torch.distributed.checkpoint, or it is damaged")
+
+func isDCPIndex(name string, head []byte) bool {
+	return name == dcpIndexName && head[0] == 0x80 && bytes.Contains(head, []byte("checkpoint.metadata"))
+}
+
+// A dcp is a checkpoint whose index is being read.
+type dcp struct {
+	files []*dcpFile
+	// records are by [appendRecordKey].
+	records map[string]record
+}
+
+type dcpFile struct {
+	name string
+	blob.Blob
+	// end is where its last record ends.
+	end int64
+	// pieces serves the form in which a file ends with one safetensors file of all its pieces.
+	pieces once.Value[*pieceFile]
+}
+
+type record struct {
+	file           *dcpFile
+	offset, length int64
+}
+
+func (r record) contents() blob.Blob { return blob.Slice(r.file.Blob, r.offset, r.length) }
+
+func appendRecordKey(key []byte, name string, offsets []int64) []byte {
+	key = append(binary.AppendUvarint(key, uint64(len(name))), name...)
+	for _, offset := range offsets {
+		key = binary.AppendUvarint(key, uint64(offset))
+	}
+	return key
+}
+
+func readDCP(f folder) (*tensor.Container, error) {
+	in, err := f.open(dcpIndexName)
+	if errors.As(err, new(missingError)) {
+		return nil, fmt.Errorf("it is one rank's part of a torch.distributed.checkpoint, whose index %s is missing; "+
+			"the save was cut short, or a copy left out that hidden file", dcpIndexName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if in.Name == f.named.Name { // the name alone promises nothing
+		head, err := blob.ReadUpTo(in, 0, tensor.HeadBytes)
+		if err == nil && len(head) > 0 && head[0] != 0x80 && head[0] != 0 {
+			return nil, fmt.Errorf("%w: %w", tensor.ErrNotModel, errDCPIndex)
+		}
+	}
+	p, err := pickle.Load(scan.NewCursor(in, 0), in.Size())
+	if err != nil {
+		return nil, fmt.Errorf("the index %s: %w", dcpIndexName, err)
+	}
+	entries, places := attribute(p.Value, "state_dict_metadata"), attribute(p.Value, "storage_data")
+	if !isDict(entries) || !isDict(places) {
+		return nil, errDCPIndex
+	}
+	var d dcp
+	if err := d.locateRecords(pairsOf(places)); err != nil {
+		return nil, err
+	}
+	if err := d.openFiles(f); err != nil {
+		return nil, err
+	}
+	return d.container(pairsOf(entries), p.Opcodes)
+}
+
+func (d *dcp) locateRecords(places []any) error {
+	d.records = make(map[string]record, len(places)/2)
+	files := map[string]*dcpFile{}
+	var key []byte
+	for pair := range slices.Chunk(places, 2) {
+		name, _ := attribute(pair[0], "fqn").(string)
+		offsets, _ := dimensions(attribute(pair[0], "offset")) // a value that is no tensor has none
+		path, _ := attribute(pair[1], "relative_path").(string)
+		extent := tuple{attribute(pair[1], "offset"), attribute(pair[1], "length")}
+		r := record{files[path], extent.natural(0), extent.natural(1)}
+		if path == "" || r.offset < 0 || r.length < 0 || r.offset+r.length < 0 {
+			return errDCPIndex
+		}
+		if transform, ok := tupleOf(attribute(pair[1], "transform_descriptors")).at(0).(string); ok {
+			return fmt.Errorf("%.200s is encoded with the extension %.40q; save the checkpoint without it", path, transform)
+		}
+		if r.file == nil {
+			r.file = &dcpFile{name: path}
+			files[path], d.files = r.file, append(d.files, r.file)
+		}
+		r.file.end = max(r.file.end, r.offset+r.length)
+		key = appendRecordKey(key[:0], name, offsets)
+		d.records[string(key)] = r
+	}
+	return nil
+}
+
+func (d *dcp) openFiles(f folder) error {
+	f.count = len(d.files)
+	isNamed := func(file *dcpFile) bool { return file.name == f.named.Name }
+	if f.named.Name != dcpIndexName && f.named.Size() > 0 && !slices.ContainsFunc(d.files, isNamed) {
+		return fmt.Errorf("the index %s does not list it, so it is left from another save", dcpIndexName)
+	}
+	return parallel.Each(len(d.files), parallelFiles, func(i int) error {
+		file := d.files[i]
+		in, err := f.open(file.name)
+		if err == nil && in.Size() < file.end {
+			err = inFile(file.name, blob.Truncated("its last piece", file.end, in.Size()))
+		}
+		file.Blob = in.Blob
+		return err
+	})
+}
+
+// container takes the index's names and entries in turn. Entries may share what they are made of,
+// so the work is held to the index's opcodes.
+func (d *dcp) container(entries []any, opcodes int) (*tensor.Container, error) {
+	seen := make(map[string]bool, len(entries)/2)
+	for pair := range slices.Chunk(entries, 2) {
+		name, ok := pair[0].(string)
+		opcodes -= len(tupleOf(attribute(pair[1], "chunks")))
+		if !ok || seen[name] || opcodes < 0 {
+			return nil, errDCPIndex
+		}
+		seen[name] = true
+	}
+	parts := make([]tensor.Container, len(entries)/2)
+	err := parallel.Each(len(parts), parallelFiles, func(i int) (err error) {
+		name, entry := entries[2*i].(string), entries[2*i+1]
+		if class, _ := callOf(entry); lastName(class) == "BytesStorageMetadata" {
+			parts[i], err = d.value(name)
+			return err
+		}
+		t, err := d.tensor(name, entry)
+		parts[i].Tensors = []*tensor.Tensor{t}
+		return inTensor(name, err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return merged(parts)
+}
+
+// merged returns the tensors and metadata of all the parts.
+func merged(parts []tensor.Container) (*tensor.Container, error) {
+	c := tensor.Container{Format: Name}
+	names, keys := naming.Space{}, naming.Space{}
+	for _, part := range parts {
+		for _, t := range part.Tensors {
+			t.Name = names.Claim(t.Name)
+			c.Tensors = append(c.Tensors, t)
+		}
+		for key, value := range part.Metadata.All() {
+			c.Metadata.Set(keys.Claim(key), value)
+		}
+		c.Oddities = append(c.Oddities, part.Oddities...)
+	}
+	return tensor.NewContainer(c)
+}
+
+// value reads an entry that is no tensor.
+func (d *dcp) value(name string) (tensor.Container, error) {
+	r, ok := d.records[string(appendRecordKey(nil, name, nil))]
+	if !ok {
+		return tensor.Container{}, fmt.Errorf("the index has no place for the value %.100q", name)
+	}
+	c, err := options{under: "." + name}.read(r.contents())
+	if err != nil {
+		return tensor.Container{}, fmt.Errorf("%.200s: the value %.100q: %w", r.file.name, name, err)
+	}
+	return c.Container, nil
+}
+
+func (d *dcp) tensor(name string, entry any) (*tensor.Tensor, error) {
+	properties := attribute(entry, "properties")
+	dtype := attribute(properties, "dtype")
+	if object, ok := properties.(*pickle.Object); ok && dtype == nil {
+		dtype = tupleOf(object.State).at(0)
+	}
+	typ, err := pieceType(dtype)
+	if err != nil {
+		return nil, err
+	}
+	shape, ok := dimensions(attribute(entry, "size"))
+	if !ok {
+		return nil, errDCPIndex
+	}
+	chunks := tupleOf(attribute(entry, "chunks"))
+	pieces := make([]mosaic.Piece, 0, len(chunks))
+	// sizesIn holds the pieces so far, since one that several ranks have may be listed for each.
+	sizesIn := make(map[record][]int64, len(chunks))
+	var key []byte
+	for _, chunk := range chunks {
+		offsets, hasOffsets := dimensions(attribute(chunk, "offsets"))
+		sizes, hasSizes := dimensions(attribute(chunk, "sizes"))
+		elements, err := tensor.CheckShape(sizes)
+		if !hasOffsets || !hasSizes || err != nil {
+			return nil, errDCPIndex
+		}
+		key = appendRecordKey(key[:0], name, offsets)
+		r, isStored := d.records[string(key)]
+		if earlier, met := sizesIn[r]; elements == 0 || met && slices.Equal(earlier, sizes) {
+			continue
+		}
+		if !isStored {
+			return nil, fmt.Errorf("the index has no place for its piece at %v", offsets)
+		}
+		size := elements * int64(typ.BlockBytes)
+		if size > r.length {
+			return nil, fmt.Errorf("its piece in %.200s has only %d bytes for the shape %v", r.file.name, r.length, sizes)
+		}
+		sizesIn[r] = sizes
+		values := blob.Deferred(size, func() (blob.Blob, error) {
+			values, err := r.piece(name, typ, offsets, sizes)
+			return values, inFile(r.file.name, inTensor(name, err))
+		})
+		pieces = append(pieces, mosaic.Piece{Offsets: offsets, Sizes: sizes, Values: values, File: r.file.name})
+	}
+	return joined(name, typ, shape, pieces)
+}
+
+// piece opens a record, and returns its values if it is the piece that the index promises.
+func (r record) piece(name string, typ *codec.Type, offsets, sizes []int64) (blob.Blob, error) {
+	const enoughToTell = 64
+	head, err := blob.ReadUpTo(r.file, r.offset, enoughToTell)
+	if err != nil {
+		return nil, err
+	}
+	var t *tensor.Tensor
+	if isZip, _, _ := archive.Sniff(head); !isZip && jsonheader.Starts(head) {
+		t, err = r.safetensorsPiece(name, offsets)
+	} else {
+		t, err = loneTensor(r.contents())
+	}
+	if err != nil {
+		return nil, err
+	}
+	data, err := t.Data()
+	if err != nil {
+		return nil, err
+	}
+	return data.Blob, checkPiece(t, typ, sizes)
+}
+
+func checkPiece(t *tensor.Tensor, typ *codec.Type, sizes []int64) error {
+	if want := wholeTensor("", typ, sizes, t.Raw); t.DType != want.DType || !slices.Equal(t.Shape, want.Shape) {
+		return fmt.Errorf("its piece is %s %v, but is described as %s %v", t.DType, t.Shape, want.DType, want.Shape)
+	}
+	return nil
+}
+
+func loneTensor(saved blob.Blob) (*tensor.Tensor, error) {
+	c, err := options{}.read(saved)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Tensors) != 1 {
+		return nil, errors.New("something other than its piece is where the index says; the files are of different saves")
+	}
+	return c.Tensors[0], nil
+}
+
+func (r record) safetensorsPiece(name string, offsets []int64) (*tensor.Tensor, error) {
+	file, err := r.file.pieces.Get(func() (*pieceFile, error) {
+		return readPieceFile(source.Input{Blob: blob.Slice(r.file.Blob, r.offset, r.file.Size()-r.offset)})
+	})
+	if err != nil {
+		return nil, err
+	}
+	t, ok := file.Tensor(name)
+	if !ok || !slices.Equal(file.offsetsOf(t), offsets) {
+		return nil, fmt.Errorf("the file lacks its piece at %v", offsets)
+	}
+	return t, nil
+}
+
+// pieceType takes the dtype of a tensor that is in pieces.
+func pieceType(dtype any) (*codec.Type, error) {
+	elem := elemTypeOf(dtype)
+	if elem.typ == nil {
+		return nil, fmt.Errorf("modelfs cannot join pieces of the PyTorch type %.40q", elem.name)
+	}
+	return elem.typ, nil
+}
+
+// joined returns the tensor that pieces make. Shapes count blocks of typ, as PyTorch's do.
+func joined(name string, typ *codec.Type, shape []int64, pieces []mosaic.Piece) (*tensor.Tensor, error) {
+	values, err := mosaic.Join(shape, int64(typ.BlockBytes), pieces)
+	if err != nil {
+		return nil, err
+	}
+	return wholeTensor(name, typ, shape, values), nil
+}
+
+func wholeTensor(name string, typ *codec.Type, shape []int64, values blob.Blob) *tensor.Tensor {
+	return strided.Array{Type: typ, Shape: shape, Strides: strided.RowMajor(shape), Raw: values}.Tensor(name)
+}
