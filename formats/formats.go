@@ -15,6 +15,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/shards"
+	"modelfs/formats/pytorch"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -77,12 +78,20 @@ func Read(in source.Input) (*tensor.Container, error) {
 	if in.Siblings == nil {
 		in.Siblings = source.Memory(nil)
 	}
-	c, err := shards.Whole(in, parse)
+	c, err := parseWhole(in)
 	if err != nil {
 		return nil, err
 	}
 	c.File = in.Name
 	return Group(c)
+}
+
+// parseWhole parses a file and the rest of its model, if it is a part of one.
+func parseWhole(in source.Input) (*tensor.Container, error) {
+	if pytorch.IsRankFile(in.Name) {
+		return pytorch.ParseRanks(in)
+	}
+	return shards.Whole(in, parse)
 }
 
 func readShard(in source.Input) (*tensor.Container, error) {

@@ -110,7 +110,7 @@ func init() {
 		},
 		{
 			Name: pytorch.Name, Extensions: pytorch.Extensions(), Runtime: Transformers,
-			Sniff: pytorch.Sniff, Parse: pytorch.Parse, Group: grouped.Group,
+			Sniff: pytorch.Sniff, Parse: pytorch.Parse, Group: groupPyTorch,
 		},
 		{
 			Name: numpy.NPZName, Extensions: []string{".npz"},
@@ -134,6 +134,14 @@ func init() {
 			Sniff: onnx.Sniff, Parse: onnx.Parse,
 		},
 	}
+}
+
+func groupPyTorch(c *tensor.Container) (*tensor.Container, error) {
+	c, err := pytorch.Group(c)
+	if err != nil {
+		return nil, err
+	}
+	return grouped.Group(c)
 }
 
 // Of returns the row of a container's format, or an empty row if it has none.

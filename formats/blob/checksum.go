@@ -53,6 +53,21 @@ func HasCRC(b Blob) bool {
 	return ok
 }
 
+// SameCRC reports, without reading, whether two blobs are the same part of two from [WithCRC] that
+// have the same size and CRC.
+func SameCRC(a, b Blob) bool {
+	start := func(b Blob) int64 {
+		if s, ok := b.(*slice); ok {
+			return s.off
+		}
+		return 0
+	}
+	left, hasLeft := summedUnder(a)
+	right, hasRight := summedUnder(b)
+	return hasLeft && hasRight && left.want == right.want && left.Size() == right.Size() &&
+		start(a) == start(b) && a.Size() == b.Size()
+}
+
 func summedUnder(b Blob) (*summed, bool) {
 	if s, ok := b.(*slice); ok { // there are no slices of slices
 		b = s.whole

@@ -16,6 +16,15 @@ type deferred struct {
 
 func (d *deferred) Size() int64 { return d.size }
 
+// Lend lends nothing after a failure, so that the caller reads, and is told why.
+func (d *deferred) Lend(off int64, n int) ([]byte, Loan) {
+	contents, err := d.built.Get(d.build)
+	if err != nil {
+		return nil, nil
+	}
+	return lend(contents, off, n)
+}
+
 func (d *deferred) ReadAt(p []byte, off int64) (int, error) {
 	contents, err := d.built.Get(d.build)
 	if err != nil {

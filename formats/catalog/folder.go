@@ -181,7 +181,7 @@ func (f *storedFolder) subfolder(l *listing, name, resolved string) Entry {
 	if f.catalog.isCopyOfMount(child.path) {
 		return Entry{Name: name, Model: directoryModel(child.path, child.place)}
 	}
-	return Entry{Name: name, Folder: storeOrFolder{child}}
+	return child.entryOf(name)
 }
 
 // relativeTo returns the path below a folder, if it is that folder or lies in it.

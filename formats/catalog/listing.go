@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"modelfs/formats/internal/shards"
+	"modelfs/formats/pytorch"
 	"modelfs/formats/source"
 )
 
@@ -22,6 +23,8 @@ type listing struct {
 	shardsOf map[string][]string
 	// shardsBelow holds the paths of the shards that its indexes have in subfolders.
 	shardsBelow map[string]bool
+	// checkpoint is the name that stands for the weights of a training run, if one does.
+	checkpoint string
 	// isOutline says that names and types hold only what matters to the other files.
 	isOutline bool
 	// lacksGGUFs says that an outline has only those GGUF files that are named like projectors.
@@ -126,6 +129,7 @@ func (f *storedFolder) newListing(entries []fs.DirEntry) *listing {
 			l.types[entry.Name()] = entry.Type()
 		}
 	}
+	l.checkpoint = pytorch.MainCheckpoint(l.names)
 	leaders := f.leaders(l.names)
 	for shard := range leaders {
 		if strings.Contains(shard, "/") {

@@ -118,6 +118,9 @@ func (c *Catalog) contenders(folder Folder) (models []*Model, passedOver bool, e
 		return nil, false, err
 	}
 	main, err := c.described(folder.Path(), entries)
+	if main == nil {
+		main = trained(folder, entries)
+	}
 	if main != nil || err != nil {
 		return []*Model{main}, len(entries) > 1, err
 	}

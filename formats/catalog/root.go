@@ -75,7 +75,7 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 			}
 		}
 		folder := &storedFolder{catalog: c, path: path, resolved: resolved, place: place}
-		return Entry{Folder: storeOrFolder{folder}}, nil
+		return folder.entryOf(""), nil
 	}
 	if !stamp.IsRegular() {
 		files := c.NewSet()

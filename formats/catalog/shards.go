@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/gguf"
 	"modelfs/formats/internal/shards"
+	"modelfs/formats/pytorch"
 	"modelfs/formats/source"
 )
 
@@ -21,6 +22,7 @@ func (f *storedFolder) leaders(names []string) map[string]string {
 		split.Number = 0
 		return split, ok
 	}))
+	maps.Copy(leaders, pytorch.Leaders(names))
 	return leaders
 }
 
@@ -43,6 +45,9 @@ func (c *Catalog) shardsOf(path string) (names []string) {
 			names = append(names, split.Name(i+1))
 		}
 		return names
+	}
+	if pytorch.IsRankFile(name) {
+		return c.rankFilesOf(folder, name)
 	}
 	if shards.IsIndex(name) {
 		return c.indexedBy(path)

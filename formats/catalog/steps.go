@@ -22,6 +22,10 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 	if err != nil {
 		return nil, err
 	}
+	container, err = withConfig(container, model, "", files)
+	if err != nil {
+		return nil, editError{err}
+	}
 	steps.Take, err = c.openDonors(steps.Take, files)
 	steps.Imatrix = cmp.Or(steps.Imatrix, model.imatrix)
 	if err == nil && steps.Imatrix.Path != "" {

@@ -40,6 +40,8 @@ type contents struct {
 
 // options say how to read a file that is a part of something larger. The zero value reads a checkpoint.
 type options struct {
+	// file is its name, for the errors of later reads.
+	file string
 	// under is the path of the file's top, as in a [leaf].
 	under string
 	// keepsPieces asks for a stand-in in place of each DTensor and ShardedTensor, rather than its attributes.

@@ -263,7 +263,7 @@ func (r record) piece(name string, typ *codec.Type, offsets, sizes []int64) (blo
 	if isZip, _, _ := archive.Sniff(head); !isZip && jsonheader.Starts(head) {
 		t, err = r.safetensorsPiece(name, offsets)
 	} else {
-		t, err = loneTensor(r.contents())
+		t, err = r.loneTensor()
 	}
 	if err != nil {
 		return nil, err
@@ -282,8 +282,8 @@ func checkPiece(t *tensor.Tensor, typ *codec.Type, sizes []int64) error {
 	return nil
 }
 
-func loneTensor(saved blob.Blob) (*tensor.Tensor, error) {
-	c, err := options{}.read(saved)
+func (r record) loneTensor() (*tensor.Tensor, error) {
+	c, err := options{file: r.file.name}.read(r.contents())
 	if err != nil {
 		return nil, err
 	}

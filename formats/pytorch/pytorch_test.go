@@ -262,7 +262,7 @@ func TestSniffing(t *testing.T) {
 	}
 	wantRefusal(t, "failed.pt", modeltest.Zip(zip.Store, "m/version", "3"), "no data.pkl")
 	tar := "sys_info" + strings.Repeat("\x00", 249) + "ustar"
-	if _, err := modeltest.Read("old.bin", []byte(tar), nil); !says(err, "tar form") {
+	if _, err := modeltest.Read("old.bin", []byte(tar), nil); !says(err, "tar archive is truncated") {
 		t.Errorf("a tar: got %v", err)
 	}
 }

@@ -53,7 +53,7 @@ func readRankFiles(f folder, s series) (*tensor.Container, error) {
 		if err != nil {
 			return err
 		}
-		c, err := options{keepsPieces: true}.read(in.Blob)
+		c, err := options{file: s.name(rank), keepsPieces: true}.read(in.Blob)
 		if err == nil { // the rest refers to the pickle
 			files[rank] = &contents{Container: c.Container, spreads: c.spreads}
 		}

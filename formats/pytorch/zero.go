@@ -109,7 +109,7 @@ func (f folder) visit(name string, visit func(c *contents, top any) error) error
 	if err != nil {
 		return err
 	}
-	_, err = options{visit: visit}.read(in.Blob)
+	_, err = options{file: name, visit: visit}.read(in.Blob)
 	return inFile(name, err)
 }
 

@@ -30,7 +30,7 @@ var errNoPickle = errors.New("the zip archive has no data.pkl, so saving it fail
 // records are the members of a zip under its one top folder.
 type records struct {
 	zip       *archive.Archive
-	top       string
+	file, top string
 	bigEndian bool
 	// storages holds those that were opened, by the member's name. Tensors that share a storage must
 	// share its blob too, or it would be inflated and checked for each.
@@ -64,7 +64,7 @@ func (o options) readZip(file blob.Blob, zip *archive.Archive) (*contents, error
 		return nil, fmt.Errorf("the zip archive holds several checkpoints, in %.100q and %.100q; "+
 			"zip each folder by itself", tops[0], tops[1])
 	}
-	r := &records{zip: zip, top: tops[0]}
+	r := &records{zip: zip, file: o.file, top: tops[0]}
 	if err := r.readByteOrder(); err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (r *records) open(name string) (blob.Blob, archive.Member, error) {
 	if !ok {
 		return nil, member, fmt.Errorf("the member %.100q is missing from the archive", r.top+name)
 	}
-	contents, err := member.Contents()
+	contents, err := member.In(r.file).Contents()
 	return contents, member, err
 }
 

@@ -63,6 +63,8 @@ type Archive struct {
 type Member struct {
 	entry *zip.File
 	file  blob.Blob
+	// fileName is that of the archive, where errors need it.
+	fileName string
 }
 
 // Open reads the directory of a file that is one archive.
@@ -105,7 +107,7 @@ func readDirectory(file blob.Blob) (*Archive, error) {
 		if _, taken := a.byName[entry.Name]; taken {
 			return nil, fmt.Errorf("the zip archive has a duplicate member %.100q", entry.Name)
 		}
-		a.Members[i] = Member{entry, file}
+		a.Members[i] = Member{entry: entry, file: file}
 		a.byName[entry.Name] = a.Members[i]
 	}
 	return a, nil
@@ -142,6 +144,14 @@ func (a *Archive) Member(name string) (Member, bool) {
 // Name returns the member's path in the archive.
 func (m Member) Name() string { return m.entry.Name }
 
+// In returns the member of an archive that is one of many, whose name a wrong CRC is reported under.
+func (m Member) In(file string) Member {
+	if file != "" {
+		m.fileName = file + ":"
+	}
+	return m
+}
+
 // StoredBytes returns the room that the member's data takes in the file.
 func (m Member) StoredBytes() int64 { return int64(m.entry.CompressedSize64) }
 
@@ -160,7 +170,7 @@ func (m Member) Contents() (blob.Blob, error) {
 	if m.entry.CRC32 == 0 { // what a writer that computes none leaves
 		return contents, nil
 	}
-	contents = blob.WithCRC(contents, m.Name(), m.entry.CRC32)
+	contents = blob.WithCRC(contents, m.fileName+m.Name(), m.entry.CRC32)
 	if m.Compressed() && contents.Size() <= trailBytes {
 		blob.CheckAfter(contents, 0)
 	}
