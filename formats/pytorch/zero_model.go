@@ -1,8 +1,10 @@
 package pytorch
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
@@ -22,9 +24,10 @@ type zeroModel struct {
 	fragments map[string]*tensor.Tensor
 	// shared pairs each further name of a parameter with its first.
 	shared [][2]string
-	// stateNames are the tensors of the module's state_dict.
-	stateNames []string
-	metadata   meta.Map
+	// state is the other tensors of the module's state_dict. In stage 3 they are empty.
+	state    []*tensor.Tensor
+	isStage3 bool
+	metadata meta.Map
 }
 
 type parameter struct {
@@ -56,7 +59,7 @@ func parametersOf(shapes any) (parameters []parameter, _ error) {
 }
 
 func readZeroModel(f folder, isStage3 bool, rank int) (*zeroModel, error) {
-	m := &zeroModel{file: zeroModelName, fragments: map[string]*tensor.Tensor{}}
+	m := &zeroModel{file: zeroModelName, isStage3: isStage3, fragments: map[string]*tensor.Tensor{}}
 	if isStage3 {
 		m.file = fmt.Sprintf("zero_pp_rank_%d_%s", rank, zeroModelName)
 	}
@@ -126,15 +129,15 @@ func (m *zeroModel) readModule(c *contents, state []any) error {
 	}
 	for pair := range slices.Chunk(pairsOf(lookup(state, "module")), 2) {
 		name, _ := pair[0].(string)
-		if _, isParameter := unwrapped(pair[1]); isParameter || isTensor(pair[1]) {
-			m.stateNames = append(m.stateNames, name)
-		}
-		if isBuffer[name] {
-			t, err := c.widened(pair[1])
-			if err != nil {
-				return inTensor(name, err)
-			}
+		t, err := c.widened(pair[1])
+		switch {
+		case errors.Is(err, errNotZero) && !isBuffer[name]: // a layer's extra state may be anything
+		case err != nil:
+			return inTensor(name, err)
+		case isBuffer[name]:
 			m.buffers = append(m.buffers, t.Renamed(name))
+		default:
+			m.state = append(m.state, t.Renamed(name))
 		}
 	}
 	return nil
@@ -187,7 +190,7 @@ func (m *zeroModel) frozenFrom(files []*zeroModel) (tensors []*tensor.Tensor, _ 
 
 // frozenTensors opens the other ranks' model files only if they hold something.
 func (m *zeroModel) frozenTensors(f folder, ranks []*zeroRank) ([]*tensor.Tensor, error) {
-	if !ranks[0].isStage3 || len(m.frozen) == 0 {
+	if !m.isStage3 || len(m.frozen) == 0 {
 		return m.frozenFrom([]*zeroModel{m})
 	}
 	files := make([]*zeroModel, len(ranks))
@@ -202,7 +205,8 @@ func (m *zeroModel) frozenTensors(f folder, ranks []*zeroRank) ([]*tensor.Tensor
 	return m.frozenFrom(files)
 }
 
-// container adds the further names of shared parameters.
+// container adds the further names of shared parameters, and what only the module has: stage 1
+// saves its frozen parameters nowhere else.
 func (m *zeroModel) container(tensors []*tensor.Tensor) (*tensor.Container, error) {
 	c := tensor.Container{Format: Name, Metadata: m.metadata}
 	at := make(map[string]int, len(tensors))
@@ -222,10 +226,13 @@ func (m *zeroModel) container(tensors []*tensor.Tensor) (*tensor.Container, erro
 			set(c.Tensors[i].Renamed(pair[0]))
 		}
 	}
-	for _, name := range m.stateNames {
-		if _, isKnown := at[name]; !isKnown {
-			c.Oddities = append(c.Oddities, fmt.Sprintf("the module's tensor %.100q is left out: "+
-				"%s lists it as no parameter or buffer", name, m.file))
+	for _, t := range m.state {
+		switch _, isKnown := at[t.Name]; {
+		case isKnown:
+		case m.isStage3 && t.Elements() == 0 && !strings.HasSuffix(t.Name, "_extra_state"):
+			return nil, fmt.Errorf("%s names the tensor %.100q, but no file holds its values", m.file, t.Name)
+		default:
+			set(t)
 		}
 	}
 	return tensor.NewContainer(c)
