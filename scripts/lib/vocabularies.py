@@ -1,6 +1,7 @@
 """Tokenizers in GGUF files, and those that come with llama.cpp's source."""
 
 import json
+import shutil
 import struct
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,7 +11,7 @@ import numpy as np
 from sentencepiece import sentencepiece_model_pb2
 
 from scripts.lib import llamacpp
-from scripts.lib.tools import run
+from scripts.lib.tools import mounted, run
 
 PREFIX = "tokenizer.ggml."
 SEPARATOR = "\n__ggml_vocab_test__\n"
@@ -73,9 +74,23 @@ def write_model(path: Path, vocabulary: dict[str, Any]) -> None:
     writer.close()
 
 
+def export(model: Path, folder: Path) -> Path:
+    """Copies the tokenizer's files out of hf/."""
+    with mounted(model) as point:
+        ignored = shutil.ignore_patterns("model.safetensors", "config.json")
+        shutil.copytree(point / "hf", folder, ignore=ignored, copy_function=shutil.copyfile)
+    folder.chmod(0o755)
+    return folder
+
+
+def export_keys(vocabulary: dict[str, Any], folder: Path) -> Path:
+    write_model(folder.with_name("source.gguf"), vocabulary)
+    return export(folder.with_name("source.gguf"), folder)
+
+
 def as_sentencepiece(vocabulary: dict[str, Any]) -> bytes:
     """The tokenizer.model that a GGUF like Llama 2's was made from."""
-    model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
+    model = sentencepiece_model_pb2.ModelProto()
     columns = (vocabulary[PREFIX + name] for name in ("tokens", "scores", "token_type"))
     for piece, score, kind in zip(*columns, strict=True):
         model.pieces.add(piece=piece, score=score, type=kind)

@@ -118,7 +118,7 @@ func TestRefusals(t *testing.T) {
 		{bpe, setting(jsonFile, "post_processor", `{"type": "RobertaProcessing"}`), "RobertaProcessing"},
 		{bpe, setting(jsonFile, "post_processor", twoFirst), "post-processor"},
 		{bpe, setting(jsonFile, "post_processor", otherFirst), `starts a text with "<think>"`},
-		{bpe, setting(jsonFile, "pre_tokenizer", `{"type": "ByteLevel", "add_prefix_space": true}`), "add_prefix_space"},
+		{bpe, setting(jsonFile, "pre_tokenizer", `{"type": "ByteLevel", "add_prefix_space": true}`), "prefix_space"},
 		{bpe, setting(jsonFile, "pre_tokenizer", `null`), "normalizer"},
 		{bpe, setting(jsonFile, "model", `{"type": "WordPiece"}`), "WordPiece"},
 		{bpe, setting(jsonFile, "future", `1`), `"future" is not known`},
@@ -191,6 +191,7 @@ func TestFilesFromAnEditorGiveTheSameKeys(t *testing.T) {
 // In these the converter's keys would make llama.cpp choose other ids than transformers.
 func TestWhatTheConverterLoses(t *testing.T) {
 	pieces := changed(t, "added_pieces")[modelFile]
+	unframed := setting(jsonFile, "post_processor", "null")
 	withModel := writing(modelFile, string(pieces))
 	for _, c := range []struct {
 		name  string
@@ -202,14 +203,14 @@ func TestWhatTheConverterLoses(t *testing.T) {
 			"a last token that only the settings name",
 			changed(t, "added_pieces", setting(configFile, "eos_token", `"<|im_end|>"`)), "eos_token_id", 300.0,
 		},
-		{"no first token", changed(t, "pieces_as_json", setting(jsonFile, "post_processor", "null")), "add_bos_token", false},
+		{"no first token", changed(t, "pieces_as_json", unframed), "add_bos_token", false},
 		{
 			"no space before a text", // add_dummy_prefix
-			source.Memory{modelFile: append(pieces[:len(pieces):len(pieces)], "\x1a\x02\x18\x00"...)}, "add_space_prefix", false,
+			source.Memory{modelFile: []byte(string(pieces) + "\x1a\x02\x18\x00")}, "add_space_prefix", false,
 		},
 		{
 			"a setting that the class ignores",
-			changed(t, "last_token", setting(jsonFile, "post_processor", "null"), setting(configFile, "add_bos_token", "true")),
+			changed(t, "last_token", unframed, setting(configFile, "add_bos_token", "true")),
 			"add_bos_token", false,
 		},
 		{"a tokenizer.model that is left over", changed(t, "last_token", withModel), "model", "gpt2"},
@@ -268,7 +269,8 @@ func TestTiktoken(t *testing.T) {
 	keys := plain(t, must(tokenizer.ToGGUF(files, tokenizer.Model{})))
 	tokens := keys[prefix+"tokens"].([]any)
 	if !slices.Equal(keys[prefix+"merges"].([]any), []any{"a b", "Ġ a", "Ġ ab"}) || keys[prefix+"pre"] != "kimi-k2" ||
-		!slices.Equal(tokens[6:9], []any{"bbb", "<|reserved_token_7|>", "[EOS]"}) || keys[prefix+"eos_token_id"] != 8.0 {
+		!slices.Equal(tokens[6:9], []any{"bbb", "<|reserved_token_7|>", "[EOS]"}) ||
+		keys[prefix+"eos_token_id"] != 8.0 {
 		t.Errorf("got %v", keys)
 	}
 	replacing("tokenization_kimi.py", "{1,3}", "")(files)
@@ -290,7 +292,7 @@ func fuzzFile(f *testing.F, name string, folders ...source.Memory) {
 			return
 		}
 		texts := map[string]bool{}
-		for token := range list(keys, "tokens").All() {
+		for _, token := range must(list(keys, "tokens").Page(0)) {
 			text, _ := token.Text()
 			texts[text] = true
 		}

@@ -146,10 +146,10 @@ func (t *original) class() string {
 			return strings.TrimSuffix(name, "Fast")
 		}
 	}
-	switch modelType := t.modelConfig.String("model_type"); {
-	case modelType == "gpt2":
+	switch t.modelConfig.String("model_type") {
+	case "gpt2":
 		return "GPT2Tokenizer"
-	case modelType == "qwen2" || modelType == "qwen3":
+	case "qwen2", "qwen3":
 		return "Qwen2Tokenizer"
 	}
 	return ""
@@ -173,7 +173,7 @@ func (t *original) readVocabularyAndMerges(files *folder) bool {
 	case "Qwen2Tokenizer":
 		t.splits, t.composes = qwen2Splits, true
 	default:
-		files.fail(vocabularyName, fmt.Errorf("how the class %.100q splits text is not known without %s", class, jsonName))
+		files.fail(vocabularyName, fmt.Errorf("how the class %.100q splits text is not known", class))
 	}
 	found := files.streamLines(mergesName, func(line []byte) error {
 		if t.merges.len() == 0 && bytes.HasPrefix(line, []byte("#version")) {

@@ -111,7 +111,8 @@ func pipelineNamed(name string) (pipeline, bool) {
 
 // pipelinesLike returns the pipelines that tokenize in this way, of which there is at least one.
 func pipelinesLike(splits []string, ignoresMerges bool) ([]pipeline, error) {
-	alike := slices.DeleteFunc(slices.Clone(pipelines), func(p pipeline) bool { return !slices.Equal(p.splits, splits) })
+	splitsOtherwise := func(p pipeline) bool { return !slices.Equal(p.splits, splits) }
+	alike := slices.DeleteFunc(slices.Clone(pipelines), splitsOtherwise)
 	if len(alike) == 0 {
 		return nil, fmt.Errorf("no known pre-tokenizer of llama.cpp splits text by %.300s", fmt.Sprintf("%#q", splits))
 	}

@@ -95,7 +95,8 @@ func (f frame) apply(texts map[string]string, adds map[string]bool) error {
 	if f.first != "" {
 		texts["bos"], adds["bos"] = cmp.Or(texts["bos"], f.first), true
 		if texts["bos"] != f.first {
-			return fmt.Errorf("%s starts a text with %.100q, but the bos_token is %.100q", jsonName, f.first, texts["bos"])
+			return fmt.Errorf("%s starts a text with %.100q, but the bos_token is %.100q",
+				jsonName, f.first, texts["bos"])
 		}
 	}
 	if f.last != "" {

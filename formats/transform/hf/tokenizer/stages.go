@@ -99,10 +99,12 @@ func (t *original) readSpaceMarks(s *stages) error {
 	}
 	for _, step := range stepsOf(s.splitter, "pretokenizers") {
 		scheme := step.String("prepend_scheme")
+		isAtSpaces := step.Object("pattern").String("String") == " " && step["invert"] == false
+		onlyMarks := step.String("replacement") == spaceMark && step["split"] == false
 		switch name := step.String("type"); {
-		case name == "Split" && step.Object("pattern").String("String") == " " && step["invert"] == false && marksSpaces:
+		case name == "Split" && isAtSpaces && marksSpaces:
 			// Gemma's: no space is left to split at.
-		case name == "Metaspace" && step.String("replacement") == spaceMark && step["split"] == false && isScheme(scheme):
+		case name == "Metaspace" && onlyMarks && isScheme(scheme):
 			marksSpaces = true
 			t.prependScheme = scheme
 			t.prefixesSpace = t.prefixesSpace || scheme != "never"
