@@ -131,7 +131,7 @@ func init() {
 		},
 		{
 			Name: onnx.Name, Extensions: []string{onnx.Extension},
-			Sniff: onnx.Sniff, Parse: onnx.Parse,
+			Sniff: onnx.Sniff, Parse: onnx.Parse, Group: grouped.GroupONNX,
 		},
 	}
 }

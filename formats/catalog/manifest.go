@@ -25,6 +25,9 @@ const (
 	// draftLayer is a small model that only speeds the main one up.
 	draftLayer   = layerPrefix + "draft"
 	adapterLayer = layerPrefix + "adapter"
+	tensorLayer  = layerPrefix + "tensor"
+	// fileLayer is a file of a checkpoint, such as its config.json.
+	fileLayer = layerPrefix + "json"
 	// A name in the older tree lists its manifests as layers, so that earlier releases do not prune them.
 	manifestLayer     = "application/vnd.docker.distribution.manifest.v2+json"
 	manifestListLayer = "application/vnd.ollama.manifest.list.v2+json"
@@ -53,6 +56,7 @@ type blobReference struct {
 	MediaType string `json:"mediaType"`
 	Digest    string `json:"digest"`
 	Runner    string `json:"runner"`
+	Name      string `json:"name"`
 	// Layers are set where a list holds a runner's manifest itself.
 	Layers []blobReference `json:"layers"`
 }
@@ -123,6 +127,7 @@ func (m *manifest) checkLayers(store string) error {
 	for _, layer := range m.Layers {
 		switch {
 		case slices.Contains(accountedLayers, strings.TrimPrefix(layer.MediaType, layerPrefix)):
+		case len(base) == 0 && (layer.MediaType == tensorLayer || layer.MediaType == fileLayer):
 		case len(base) == 0:
 			return fmt.Errorf("modelfs does not read layers of type %.100q", layer.MediaType)
 		case layer.MediaType == adapterLayer:
@@ -151,6 +156,9 @@ func loadLayers(files *source.Set, path, store, mediaType string) (*tensor.Conta
 	}
 	if err != nil {
 		return nil, err
+	}
+	if mediaType == modelLayer && len(m.blobsOf(tensorLayer)) > 0 {
+		return joinTensorLayers(files.Folder(store), m)
 	}
 	split := &splitLayers{Store: files.Folder(store), files: m.blobsOf(mediaType)}
 	if len(split.files) == 0 {

@@ -143,7 +143,11 @@ func (f *storedFolder) ollamaModel(path, place string) *Model {
 // when it is loaded, so that it follows the tag.
 func (f *storedFolder) ollamaLayers(path, mediaType string, known *manifest) *Model {
 	model := &Model{Path: path, Variant: mediaType}
-	for _, name := range known.blobsOf(mediaType) {
+	blobs := known.blobsOf(mediaType)
+	if mediaType == modelLayer {
+		blobs = append(blobs, known.blobsOf(tensorLayer)...)
+	}
+	for _, name := range blobs {
 		model.others = append(model.others, f.pathOf(name))
 	}
 	model.load = func(files *source.Set) (*tensor.Container, error) {

@@ -1,12 +1,18 @@
 package catalog_test
 
 import (
+	"bytes"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
 	"modelfs/formats/catalog"
+	"modelfs/formats/meta"
+	"modelfs/formats/safetensors"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	mt "modelfs/internal/modeltest"
 )
 
 // manifest lists layers that are given as TYPE:BLOB.
@@ -104,7 +110,9 @@ func TestOllamaManifests(t *testing.T) {
 		{"two models", manifest("model:a", "model:b"), "not the shards of one model"},
 		{"an adapter", manifest("model:a", "adapter:b"), "/blobs/sha256-a, or the adapter, "},
 		{"an unknown layer", manifest("model:a", "controlvector:b"), `controlvector" may change the weights`},
-		{"a blob for each tensor", manifest("tensor:a"), "does not read layers of type"},
+		{"only unknown layers", manifest("controlvector:a"), "does not read layers of type"},
+		{"tensors beside a model", manifest("model:a", "tensor:b"), `tensor" may change the weights`},
+		{"a missing tensor", manifest("tensor:absent"), "blobs/sha256-absent: no such file"},
 		{"a cloud model", manifest(), "a cloud model"},
 		{"a missing blob", manifest("model:absent"), "blobs/sha256-absent: no such file"},
 		{"a digest that is a path", manifest("model:x/../../blobs/sha256-a"), "no such file"},
@@ -133,5 +141,63 @@ func TestOllamaManifests(t *testing.T) {
 				t.Errorf("got model %q, want %s", c.Metadata.Text("general.name"), test.want)
 			}
 		})
+	}
+}
+
+// blobOf returns a safetensors file of some of a model's tensors.
+func blobOf(t *testing.T, c *tensor.Container, described map[string]string, tensors ...*tensor.Tensor) []byte {
+	var metadata meta.Map
+	for key, value := range described {
+		metadata.Set(key, meta.Of(value))
+	}
+	part, err := c.With(metadata, tensors)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := safetensors.Write(part)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return mt.Contents(t, file)
+}
+
+func TestAnOllamaModelWithABlobForEachTensor(t *testing.T) {
+	fixture := mt.Fixtures(t, "../transform/grouped/testdata/ollama")[0]
+	whole := mt.Open(t, fixture.Source)
+	store := files{"blobs/sha256-config": []byte(`{"model_type": "llama"}`)}
+	const layer = `{"mediaType": "application/vnd.ollama.image.%s", "digest": "sha256:%s", "name": %q}`
+	layers := []string{fmt.Sprintf(layer, "json", "config", "config.json")}
+	for i, weight := range whole.Tensors {
+		kind, _, _ := strings.Cut(weight.Name, ".")
+		groupSize := map[string]string{"int4": "32", "int8": "64", "nvfp4": "16", "mxfp8": "32"}[kind]
+		described := map[string]string{"quant_type": kind, "group_size": groupSize}
+		members := weight.Members
+		if !weight.IsGrouped() {
+			members = []*tensor.Tensor{weight.Renamed("data")}
+		}
+		store[fmt.Sprint("blobs/sha256-", i)] = blobOf(t, whole, described, members...)
+		layers = append(layers, fmt.Sprintf(layer, "tensor", strconv.Itoa(i), "te/"+weight.Name))
+	}
+	store["manifests/h/n/m/t"] = []byte(`{"layers": [` + strings.Join(layers, ",") + `]}`)
+
+	set := source.NewSet()
+	defer set.Close()
+	c, err := all(t, store)[0].Load(set)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range fixture.Tensors {
+		weight, ok := c.Tensor("te/" + name)
+		if !ok {
+			t.Fatalf("%s is missing", name)
+		}
+		if values, err := weight.Values(); err != nil || mt.Digest(mt.Contents(t, values)) != want.SHA256 {
+			t.Errorf("%s has other values (error: %v)", name, err)
+		}
+	}
+	names, _ := source.Names(c.Siblings)
+	wantWords(t, names, "config.json")
+	if in, err := c.Siblings.Open("config.json"); err != nil || !bytes.Contains(mt.Contents(t, in), []byte("llama")) {
+		t.Errorf("config.json is not the layer of that name (error: %v)", err)
 	}
 }

@@ -25,6 +25,7 @@ const (
 	graphInitializer       = 5
 	graphSparseInitializer = 15
 
+	nodeInput     = 1
 	nodeOutput    = 2
 	nodeName      = 3
 	nodeOpType    = 4

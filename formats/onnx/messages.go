@@ -93,12 +93,15 @@ func (r *reader) entry(message field) (key, text string, number int64) {
 	return key, text, number
 }
 
-// A graph keeps only the nodes that hold something to show.
+// A graph keeps only the nodes that hold something to show, and the places of those that may
+// belong to a quantized weight.
 type graph struct {
 	name         string
 	initializers []*tensorProto
 	sparse       []*sparseTensor
 	nodes        []node
+	linkFields   []field
+	isQuantized  bool
 }
 
 func (r *reader) graph(g *graph, message field, depth int) *graph {
@@ -115,9 +118,11 @@ func (r *reader) graph(g *graph, message field, depth int) *graph {
 		case graphSparseInitializer:
 			g.sparse = append(g.sparse, r.sparse(new(sparseTensor), f))
 		case graphNode:
-			if n := r.node(f, depth); len(n.attributes) > 0 {
+			n := r.node(f, depth)
+			if len(n.attributes) > 0 {
 				g.nodes = append(g.nodes, n)
 			}
+			r.noteLink(g, n, f)
 		}
 	}
 	return g

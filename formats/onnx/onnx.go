@@ -2,7 +2,7 @@
 //
 // Opening walks the protobuf and notes where data lies without reading it. Fields may come in any
 // order, so a model is first parsed into the few messages that matter, and then named. Tensors are
-// shown as they are stored: the graph, which applies any scales, is not run.
+// returned as they are stored. Codes know, as their [Quantization], how the graph scales them.
 package onnx
 
 import (
@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/naming"
 	"modelfs/formats/internal/scan"
@@ -42,6 +43,7 @@ func Parse(in source.Input) (*tensor.Container, error) {
 		Container: tensor.Container{Format: Name, Siblings: in.Siblings},
 		names:     naming.Space{},
 		keys:      naming.Space{},
+		file:      in.Blob,
 	}
 	top := r.model(&c)
 	switch err := r.Err(); {
@@ -60,7 +62,7 @@ func Parse(in source.Input) (*tensor.Container, error) {
 	if top.name != "" {
 		c.addValue("graph.name", meta.Of(top.name))
 	}
-	c.addGraph("", top)
+	c.addGraph("", top, nil)
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -74,6 +76,7 @@ func Parse(in source.Input) (*tensor.Container, error) {
 // contents is a container under construction. The first failure sticks.
 type contents struct {
 	tensor.Container
+	file          blob.Blob
 	names, keys   naming.Space
 	nameBytes     int
 	externalBytes int64
@@ -94,9 +97,10 @@ func (c *contents) join(prefix, name string) string {
 
 func (c *contents) addValue(key string, value meta.Value) { c.Metadata.Set(c.keys.Claim(key), value) }
 
-func (c *contents) addGraph(prefix string, g *graph) {
+func (c *contents) addGraph(prefix string, g *graph, outer *scope) {
+	constants := &scope{outer: outer, tensors: map[string]*tensor.Tensor{}}
 	for _, t := range g.initializers {
-		c.addTensor(c.join(prefix, t.name), t)
+		constants.tensors[t.name] = c.addTensor(c.join(prefix, t.name), t)
 	}
 	for _, s := range g.sparse {
 		c.addSparse(c.join(prefix, s.values.name), s)
@@ -104,34 +108,39 @@ func (c *contents) addGraph(prefix string, g *graph) {
 	for _, n := range g.nodes {
 		for _, a := range n.attributes {
 			if n.isConstant() {
-				c.addConstant(c.join(prefix, n.output), a)
+				constants.tensors[n.output] = c.addConstant(c.join(prefix, n.output), a)
 			}
 			if a.graph != nil {
-				c.addGraph(c.join(prefix, n.label()+"."+a.name+"."), a.graph)
+				c.addGraph(c.join(prefix, n.label()+"."+a.name+"."), a.graph, constants)
 			}
 			for i := 0; i < len(a.graphs) && c.err == nil; i++ {
-				c.addGraph(c.join(prefix, n.label()+"."+a.name+"."+strconv.Itoa(i)+"."), a.graphs[i])
+				c.addGraph(c.join(prefix, n.label()+"."+a.name+"."+strconv.Itoa(i)+"."), a.graphs[i], constants)
 			}
 			if c.err != nil {
 				return
 			}
 		}
 	}
+	if g.isQuantized && c.err == nil {
+		c.err = markCodes(c.file, g, constants)
+	}
 }
 
-func (c *contents) addConstant(name string, a *attribute) {
+// addConstant, like addTensor, returns nil unless the result is one tensor.
+func (c *contents) addConstant(name string, a *attribute) *tensor.Tensor {
 	switch {
 	case a.name == "value" && a.tensor != nil:
-		c.addTensor(name, a.tensor)
+		return c.addTensor(name, a.tensor)
 	case a.name == "sparse_value" && a.sparse != nil:
 		c.addSparse(name, a.sparse)
 	case a.name == "value_string":
 		c.addValue(name, meta.Of(a.text))
 	default:
 		if t := a.listedValues(); t != nil {
-			c.addTensor(name, t)
+			return c.addTensor(name, t)
 		}
 	}
+	return nil
 }
 
 func (c *contents) addSparse(name string, s *sparseTensor) {
@@ -140,7 +149,7 @@ func (c *contents) addSparse(name string, s *sparseTensor) {
 	c.addValue(name+".dims", meta.SliceOf(s.dims))
 }
 
-func (c *contents) addTensor(name string, p *tensorProto) {
+func (c *contents) addTensor(name string, p *tensorProto) *tensor.Tensor {
 	switch {
 	case c.err != nil:
 	case p.dataType == typeString:
@@ -149,11 +158,13 @@ func (c *contents) addTensor(name string, p *tensorProto) {
 		t, err := p.tensor(c.names.Claim(name), c.Siblings)
 		if err != nil {
 			c.err = fmt.Errorf("tensor %.100q: %w", name, err)
-			return
+			return nil
 		}
 		if p.external {
 			c.externalBytes += t.Raw.Size()
 		}
 		c.Tensors = append(c.Tensors, t)
+		return t
 	}
+	return nil
 }

@@ -43,7 +43,9 @@ def load(folder: Path, name: str = "", **options: Any) -> Any:
 
 
 def logits(model: Any) -> Any:
-    ids = torch.randint(min(model.config.get_text_config().vocab_size, 276), (2, 48), generator=torch.Generator().manual_seed(0))
+    ids = torch.randint(
+        min(model.config.get_text_config().vocab_size, 276), (2, 48), generator=torch.Generator().manual_seed(0)
+    )
     with torch.no_grad():
         return model(ids).logits
 

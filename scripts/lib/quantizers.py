@@ -4,11 +4,14 @@ The libraries compute in the type of the scales, so dequantize widens those to g
 """
 
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -262,11 +265,57 @@ def modelopt_nvfp4() -> Scheme:
         return {"weight": codes._quantized_data, "weight_scale": scale, "weight_scale_2": second}
 
     def dequantize(m: Members) -> Any:
-        rows, pairs = m["weight"].shape
-        codes = NVFP4QTensor(torch.Size((rows, 2 * pairs)), torch.float32, m["weight"])
+        *rows, pairs = m["weight"].shape
+        codes = NVFP4QTensor(torch.Size((*rows, 2 * pairs)), torch.float32, m["weight"])
         return codes.dequantize(scale=m["weight_scale"], double_scale=m["weight_scale_2"], block_sizes={-1: 16})
 
     return Scheme("nvidia-modelopt", settings(quant_method="modelopt", quant_algo="NVFP4"), quantize, dequantize)
+
+
+def modelopt_fp8_blocks(side: int) -> Scheme:
+    import torch
+    from modelopt.torch.quantization.qtensor import FP8QTensor
+
+    blocks = {-1: side, -2: side}
+
+    def quantize(weight: Any) -> Members:
+        codes, scale = FP8QTensor.quantize(weight.float(), block_sizes=blocks)
+        return {"weight": codes._quantized_data, "weight_scale": scale[:, None, :, None]}  # as its export has them
+
+    def dequantize(m: Members) -> Any:
+        codes = FP8QTensor(m["weight"].shape, torch.float32, m["weight"])
+        return codes.dequantize(scale=m["weight_scale"][:, 0, :, 0], block_sizes=blocks)
+
+    config = settings(quant_method="modelopt", quant_algo="FP8_PB_WO", group_size=side)
+    return Scheme("nvidia-modelopt", config, quantize, dequantize)
+
+
+def auto_round(bits: int, group_size: int, packing_format: str) -> Scheme:
+    import torch
+
+    # AutoRound imports a data set library, which its packing code does not need.
+    sys.modules.setdefault("datasets", mock.MagicMock(__spec__=ModuleSpec("datasets", None)))
+    from auto_round_extension.torch import qlinear_torch, qlinear_torch_zp
+
+    module = qlinear_torch_zp if packing_format == "auto_round:auto_gptq" else qlinear_torch
+    made = []
+
+    def quantize(weight: Any) -> Members:
+        outputs, inputs = weight.shape
+        scales, zeros = rounding_grid(weight, bits, group_index(inputs, group_size, False), False)
+        made.append(module.QuantLinear(bits, group_size, inputs, outputs, False))
+        # The highest zero point is one that GPT-QModel would read as 0.
+        zeros = zeros.index_fill(0, torch.tensor([0]), 2**bits if module is qlinear_torch_zp else 0)
+        made[-1].device = "cpu"
+        made[-1].pack(linear(weight.float()), scales.float(), zeros, device="cpu")
+        return dict(made[-1].state_dict())
+
+    def dequantize(m: Members) -> Any:
+        made[-1].scales = m["scales"].float()
+        return made[-1](torch.eye(made[-1].infeatures)).T
+
+    config = settings(quant_method="auto-round", packing_format=packing_format, bits=bits, group_size=group_size)
+    return Scheme("auto-round", config, quantize, dequantize)
 
 
 def mlx(bits: int, group_size: int, mode: str = "affine") -> Scheme:

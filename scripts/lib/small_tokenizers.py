@@ -29,7 +29,9 @@ PATTERNS = {
     "glm4": [LLAMA3],
     "qwen35": ["|".join((CONTRACTIONS, LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", SPACES))],
     "tekken": ["|".join((*CASED_WORDS, r"\p{N}", PUNCTUATION_AND_SLASHES, SPACES))],
-    "gpt-4o": ["|".join((*(f"{w}{CONTRACTIONS}?" for w in CASED_WORDS), r"\p{N}{1,3}", PUNCTUATION_AND_SLASHES, SPACES))],
+    "gpt-4o": [
+        "|".join((*(f"{w}{CONTRACTIONS}?" for w in CASED_WORDS), r"\p{N}{1,3}", PUNCTUATION_AND_SLASHES, SPACES))
+    ],
     "deepseek-v3": [
         r"\p{N}{1,3}",
         "[一-龥\u3040-ゟ゠-ヿ]+",

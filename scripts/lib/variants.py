@@ -395,7 +395,9 @@ MORE_VARIANTS = {
     "gemma4-text": gemma4(GEMMA4_SMALL | {"attention_k_eq_v": True}, outer=None, published=False),
     "gptoss-bf16": Variant("gpt_oss", "gpt-4o", GPT_OSS),
     "deepseek2": published("deepseek_v2", "deepseek-v3", DEEPSEEK2),
-    "deepseek2-lite": published("deepseek_v2", "deepseek-v3", DEEPSEEK2 | {"q_lora_rank": None, "num_hidden_layers": 27}),
+    "deepseek2-lite": published(
+        "deepseek_v2", "deepseek-v3", DEEPSEEK2 | {"q_lora_rank": None, "num_hidden_layers": 27}
+    ),
     "deepseek3-saved": Variant("deepseek_v3", "deepseek-v3", LATENT),
     "glm-flash": published("glm4_moe_lite", "glm4", GLM_FLASH, edit=with_draft_layer),
 }

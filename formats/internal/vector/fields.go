@@ -16,6 +16,7 @@ type groupKernels struct {
 	lookUpStream func(dst []float32, src []byte, bits, flip uint32, levels []float32)
 	unpackWords  func(dst []float32, low, high []byte, bits, shift, offset uint32)
 	scaleRuns    func(values []float32, groupLen int, scales, zeros, biases []float32, zeroStride, biasStride int)
+	scaleEach    func(values, scales, zeros []float32)
 
 	scaleIndexed, scaleIndexedOneZero func(values []float32, index []byte, scales, zeros []float32)
 }

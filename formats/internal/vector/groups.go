@@ -29,6 +29,10 @@ var neutral = [2]float32{0, math.Float32frombits(x86float.SignBit)}
 // Apply scales values in place. Each group has groupLen of them, except that the first skip
 // of the first group lie before values, and that the last may be cut short.
 func (g Groups) Apply(values []float32, groupLen, skip int64) {
+	if groupLen == 1 && g.Biases == nil {
+		g.applyEach(values)
+		return
+	}
 	kernels := groupKernelsAt[cpulevel.Current()]
 	for group := 0; len(values) > 0; skip = 0 {
 		n, count := int(min(groupLen-skip, int64(len(values)))), 1
@@ -46,6 +50,29 @@ func (g Groups) Apply(values []float32, groupLen, skip int64) {
 		}
 		scaleRun(values[done:n*count], zeros[0], scales[0], biases[0])
 		values, group = values[n*count:], group+count
+	}
+}
+
+// noZeros stands in for the zeros of groups that have none.
+var noZeros [cachedLen]float32
+
+// applyEach has a group for every value, as a row has when the scales are for columns.
+func (g Groups) applyEach(values []float32) {
+	kernels := groupKernelsAt[cpulevel.Current()]
+	for at := 0; at < len(values); at += cachedLen {
+		run := values[at:min(at+cachedLen, len(values))]
+		scales, zeros := g.Scales[at:][:len(run)], noZeros[:len(run)]
+		if g.Zeros != nil {
+			zeros = g.Zeros[at:][:len(run)]
+		}
+		done := 0
+		if kernels != nil && len(run) >= groupStep {
+			done = len(run) &^ (groupStep - 1)
+			kernels.scaleEach(recast.Unescaped(run[:done]), recast.Unescaped(scales), recast.Unescaped(zeros))
+		}
+		for i := done; i < len(run); i++ {
+			run[i] = x86float.Product(x86float.Difference(run[i], zeros[i]), scales[i])
+		}
 	}
 }
 

@@ -15,6 +15,9 @@ func unpackWordsAVX2(dst []float32, low []byte, high []byte, bits uint32, shift 
 func scaleRunsAVX2(values []float32, groupLen int, scales []float32, zeros []float32, biases []float32, zeroStride int, biasStride int)
 
 //go:noescape
+func scaleEachAVX2(values []float32, scales []float32, zeros []float32)
+
+//go:noescape
 func scaleIndexedAVX2(values []float32, index []byte, scales []float32, zeros []float32)
 
 //go:noescape
@@ -31,6 +34,9 @@ func unpackWordsAVX512(dst []float32, low []byte, high []byte, bits uint32, shif
 
 //go:noescape
 func scaleRunsAVX512(values []float32, groupLen int, scales []float32, zeros []float32, biases []float32, zeroStride int, biasStride int)
+
+//go:noescape
+func scaleEachAVX512(values []float32, scales []float32, zeros []float32)
 
 //go:noescape
 func scaleIndexedAVX512(values []float32, index []byte, scales []float32, zeros []float32)

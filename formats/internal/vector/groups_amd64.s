@@ -196,6 +196,26 @@ vector:
 	VZEROUPPER
 	RET
 
+// func scaleEachAVX2(values []float32, scales []float32, zeros []float32)
+// Requires: AVX
+TEXT ·scaleEachAVX2(SB), NOSPLIT, $0-72
+	MOVQ values_base+0(FP), AX
+	MOVQ scales_base+24(FP), CX
+	MOVQ zeros_base+48(FP), DX
+	MOVQ values_len+8(FP), BX
+	XORQ SI, SI
+
+vector:
+	VMOVUPS (AX)(SI*4), Y0
+	VSUBPS  (DX)(SI*4), Y0, Y0
+	VMULPS  (CX)(SI*4), Y0, Y0
+	VMOVUPS Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JLT     vector
+	VZEROUPPER
+	RET
+
 // func scaleIndexedAVX2(values []float32, index []byte, scales []float32, zeros []float32)
 // Requires: AVX, AVX2
 TEXT ·scaleIndexedAVX2(SB), NOSPLIT, $0-96
@@ -439,6 +459,26 @@ vector:
 	LEAQ    (AX)(DX*4), AX
 	SUBQ    DX, CX
 	JGT     group
+	VZEROUPPER
+	RET
+
+// func scaleEachAVX512(values []float32, scales []float32, zeros []float32)
+// Requires: AVX, AVX512F
+TEXT ·scaleEachAVX512(SB), NOSPLIT, $0-72
+	MOVQ values_base+0(FP), AX
+	MOVQ scales_base+24(FP), CX
+	MOVQ zeros_base+48(FP), DX
+	MOVQ values_len+8(FP), BX
+	XORQ SI, SI
+
+vector:
+	VMOVUPS (AX)(SI*4), Z0
+	VSUBPS  (DX)(SI*4), Z0, Z0
+	VMULPS  (CX)(SI*4), Z0, Z0
+	VMOVUPS Z0, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, BX
+	JLT     vector
 	VZEROUPPER
 	RET
 

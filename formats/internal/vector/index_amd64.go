@@ -9,11 +9,11 @@ func init() {
 	groupKernelsAt = cpulevel.Table[*groupKernels]{
 		cpulevel.AVX2: {
 			unpackStreamAVX2, lookUpStreamAVX2, unpackWordsAVX2,
-			scaleRunsAVX2, scaleIndexedAVX2, scaleIndexedOneZeroAVX2,
+			scaleRunsAVX2, scaleEachAVX2, scaleIndexedAVX2, scaleIndexedOneZeroAVX2,
 		},
 		cpulevel.AVX512: {
 			unpackStreamAVX512, lookUpStreamAVX512, unpackWordsAVX512,
-			scaleRunsAVX512, scaleIndexedAVX512, scaleIndexedOneZeroAVX512,
+			scaleRunsAVX512, scaleEachAVX512, scaleIndexedAVX512, scaleIndexedOneZeroAVX512,
 		},
 	}
 }

@@ -3,6 +3,7 @@ package grouped_test
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +46,8 @@ type checkpoint struct {
 	tensors []*tensor.Tensor
 	// config is the text of config.json, and embedded that of the metadata's settings. Either may be empty.
 	config, embedded string
+	// keys are the other keys of the metadata, each followed by its value.
+	keys []string
 }
 
 func withConfig(config string, tensors ...*tensor.Tensor) checkpoint {
@@ -57,6 +60,11 @@ func quantized(settings string, tensors ...*tensor.Tensor) checkpoint {
 
 func bare(tensors ...*tensor.Tensor) checkpoint { return checkpoint{tensors: tensors} }
 
+func (c checkpoint) described(keys ...string) checkpoint {
+	c.keys = keys
+	return c
+}
+
 func (c checkpoint) group(t testing.TB) *tensor.Container {
 	t.Helper()
 	folder := source.Memory{}
@@ -64,6 +72,9 @@ func (c checkpoint) group(t testing.TB) *tensor.Container {
 		folder["config.json"] = []byte(c.config)
 	}
 	var metadata meta.Map
+	for pair := range slices.Chunk(c.keys, 2) {
+		metadata.Set(pair[0], meta.Of(pair[1]))
+	}
 	if c.embedded != "" {
 		metadata.Set("quantization_config", meta.Of(c.embedded))
 	}

@@ -18,6 +18,7 @@ type settings = hfconfig.Settings
 
 // The values of quant_method that some scheme here reads. MLX writes none.
 const (
+	methodAutoRound         = "auto-round"
 	methodAWQ               = "awq"
 	methodBitsandbytes      = "bitsandbytes"
 	methodCompressedTensors = "compressed-tensors"
@@ -31,7 +32,7 @@ const (
 )
 
 var knownMethods = []string{
-	methodAWQ, methodBitsandbytes, methodCompressedTensors, methodFbgemm, methodFP8,
+	methodAutoRound, methodAWQ, methodBitsandbytes, methodCompressedTensors, methodFbgemm, methodFP8,
 	methodGPTQ, methodMLX, methodModelOpt, methodMXFP4, methodMXFP8,
 }
 
@@ -82,6 +83,8 @@ func readConfig(model *tensor.Container) *config {
 	switch c.method {
 	case methodGPTQ, methodAWQ:
 		c.packings = packingsOf(c.settings)
+	case methodAutoRound:
+		c.packings = autoRoundPackings(c.settings)
 	case methodCompressedTensors:
 		c.ctWeights = ctWeightsOf(c.settings)
 	}

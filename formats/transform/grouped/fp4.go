@@ -33,7 +33,7 @@ func (l layer) fp4Grid(block int64, scale *tensor.Tensor, dtypes []string) ([]in
 func (l layer) readMXFP4(name string, scale *tensor.Tensor) *weight {
 	shape, g := l.fp4Grid(mxBlock, scale, powersOfTwo)
 	return &weight{
-		name: name, dtype: DTypeMXFP4, shape: shape, layout: layoutMXFP4, others: []*tensor.Tensor{scale},
+		name: name, dtype: dtypeMXFP4, shape: shape, layout: layoutMXFP4, others: []*tensor.Tensor{scale},
 		values: scaled(fp4Levels(l.main), g, scaling{scales: factors(scale)}),
 	}
 }
@@ -51,36 +51,70 @@ func readBlocks(l layer) *weight {
 	expectType(l.main, octets)
 	expect(scale, powersOfTwo, blocks...)
 	return &weight{
-		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: DTypeMXFP4,
+		name: l.main.Name[:len(l.main.Name)-len("_blocks")], dtype: dtypeMXFP4,
 		shape: withLast(blocks, mxBlock*last(blocks)), layout: layoutMXFP4, others: []*tensor.Tensor{scale},
 		values: DecodeMXFP4(stored(l.main), stored(scale)),
 	}
 }
 
 // DecodeMXFP4 returns the F32 values of any number of blocks. A block is 32 values, and has 16 bytes
-// of codes and one of scales. These are the two members of a weight of type [DTypeMXFP4].
+// of codes and one of scales. These are the two members of a weight of type [dtypeMXFP4].
 func DecodeMXFP4(codes, scales blob.Blob) blob.Blob {
 	by := scaling{scales: widened(codec.F8E8M0, scales)}
 	return scaled(widened(codec.F4, codes), runsOf(2*codes.Size(), mxBlock), by)
 }
+
+// modelOptLevels, unlike those of the other libraries, have no negative zero.
+var modelOptLevels = [16]float32{0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6}
 
 func isModelOptFP4(l layer) bool { return l.is("U8") && l.has(l.role+"_scale_2") }
 
 // readModelOptFP4 reads NVFP4 whose scales are multiplied by a second one.
 func readModelOptFP4(l layer) *weight {
 	l.config().allow(methodModelOpt)
-	scale, second := l.need(l.role+"_scale"), l.need(l.role+"_scale_2")
+	return l.modelOptAlongRows(l.need(l.role+"_scale"), l.need(l.role+"_scale_2"))
+}
+
+func (l layer) modelOptAlongRows(scale, second *tensor.Tensor) *weight {
 	l.expectScalesInOrder(scale)
 	shape, g := l.fp4Grid(nvBlock, scale, nvScaleTypes)
-	ofScales := leadingGrid(scale.Shape, second, wideFloats)
-
-	// Unlike the other libraries, ModelOpt has no negative zero.
-	levels := constant(0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6)
+	levels := constant(modelOptLevels[:]...)
 	codes := alongRows(stored(l.main), g.matrices*g.rows, g.columns, vector.Fields{Bits: 4}, levels)
 	return &weight{
 		name: l.main.Name, dtype: dtypeNVFP4, shape: shape,
 		layout: layoutModelOptFP4, others: []*tensor.Tensor{scale, second},
-		values: scaled(codes, g, scaling{scales: scaled(numbers(scale), ofScales, scaling{scales: numbers(second)})}),
+		values: scaled(codes, g, scaling{scales: timesSecond(numbers(scale), scale.Shape, second)}),
+	}
+}
+
+// timesSecond multiplies values of that shape by a scale for all of them, for each expert or for each row.
+func timesSecond(values blob.Blob, shape []int64, second *tensor.Tensor) blob.Blob {
+	return scaled(values, leadingGrid(shape, second, wideFloats), scaling{scales: numbers(second)})
+}
+
+func isStackedFP4(l layer) bool { return l.is("U8") && l.has(l.role+"_weight_scale_2") }
+
+// readStackedFP4 reads ModelOpt's stacked experts, whose axes are in the order of the float model.
+// In Llama 4 and gpt-oss that is [experts, inputs, outputs], so pairs of codes and blocks run down the columns.
+func readStackedFP4(l layer) *weight {
+	l.config().allow(methodModelOpt)
+	scale, second := l.need(l.role+"_weight_scale"), l.need(l.role+"_weight_scale_2")
+	expectMatrices(l.main, octets)
+	if len(scale.Shape) == 0 || last(scale.Shape) != last(l.main.Shape) {
+		return l.modelOptAlongRows(scale, second)
+	}
+	shape := slices.Clone(l.main.Shape)
+	shape[len(shape)-2] *= 2
+	g := blocksOf(shape, nvBlock, 1)
+	expect(scale, nvScaleTypes, g.scaleShape(shape)...)
+	if second.Elements() > shape[0] || len(shape) < 3 && second.Elements() > 1 {
+		refuse("%q has shape %v, which is not a scale for the tensor or each expert", second.Name, second.Shape)
+	}
+	codes := nibblesDownColumns(stored(l.main), g.matrices*g.rows, g.columns, &modelOptLevels)
+	return &weight{
+		name: l.main.Name, dtype: dtypeNVFP4, shape: shape,
+		layout: layoutStackedFP4, others: []*tensor.Tensor{scale, second},
+		values: scaled(codes, g, scaling{scales: timesSecond(numbers(scale), scale.Shape, second)}),
 	}
 }
 

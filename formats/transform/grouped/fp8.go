@@ -2,6 +2,7 @@ package grouped
 
 import (
 	"slices"
+	"strings"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/tensor"
@@ -48,18 +49,20 @@ func readScaledFloats(l layer) *weight {
 // not follow from the shapes, unless the format fixes it.
 func (l layer) gridOfFloats(scale *tensor.Tensor) grid {
 	cfg, shape := l.config(), l.main.Shape
-	block := cfg.Pair("weight_block_size")
-	if _, stated := cfg.settings["weight_block_size"]; !stated && cfg.method == methodFP8 {
-		block = [2]int64{128, 128} // transformers' default
-	}
-	if block[0] > 0 && len(shape) >= 2 {
-		if g := blocksOf(shape, block[0], block[1]); slices.Equal(scale.Shape, g.scaleShape(shape)) {
+	if block := l.blockOfFloats(); block[0] > 0 && len(shape) >= 2 {
+		g := blocksOf(shape, block[0], block[1])
+		isSpacedOut := len(shape) == 2 && slices.Equal(scale.Shape, []int64{g.down(), 1, g.across(), 1}) // by ModelOpt
+		if isSpacedOut || slices.Equal(scale.Shape, g.scaleShape(shape)) {
 			expectType(scale, blockScaleTypes)
 			return g
 		}
 	}
 	if leads(scale, shape) && !l.mayBeTransposed(scale) {
 		return leadingGrid(shape, scale, scaleTypes)
+	}
+	if isForRowBlocks(scale, shape) {
+		expectType(scale, wideFloats)
+		return blocksOf(shape, 1, shape[1]/scale.Shape[1])
 	}
 	l.expectNotFromComfyUI()
 	if len(shape) >= 2 && last(shape)%mxBlock == 0 && slices.Contains(powersOfTwo, scale.DType) {
@@ -75,6 +78,33 @@ func (l layer) gridOfFloats(scale *tensor.Tensor) grid {
 	}
 	refuse("%q has shape %v, which fits neither the tensor, its rows nor weight_block_size", scale.Name, scale.Shape)
 	return grid{}
+}
+
+// blockOfFloats returns the size of a block that the settings give, or zeros.
+func (l layer) blockOfFloats() [2]int64 {
+	const usualSide = 128
+	cfg := l.config()
+	if _, stated := cfg.settings["weight_block_size"]; !stated && cfg.method == methodFP8 {
+		return [2]int64{usualSide, usualSide}
+	}
+	own := cfg.Object("quantized_layers").Object(strings.TrimSuffix(l.prefix, "."))
+	if own == nil {
+		own = cfg.settings
+	}
+	if algorithm := own.Word("quant_algo"); algorithm == "fp8_pb_wo" || algorithm == "fp8_block_scales" { // ModelOpt's
+		side := own.Integer(usualSide, "group_size")
+		return [2]int64{side, side}
+	}
+	return cfg.Pair("weight_block_size")
+}
+
+// isForRowBlocks knows the scales that ComfyUI broadcasts over equal parts of each row: [rows, parts, 1].
+func isForRowBlocks(scale *tensor.Tensor, shape []int64) bool {
+	if len(shape) != 2 || len(scale.Shape) != 3 {
+		return false
+	}
+	parts := scale.Shape[1]
+	return parts > 0 && shape[1]%parts == 0 && slices.Equal(scale.Shape, []int64{shape[0], parts, 1})
 }
 
 // mayBeTransposed reports whether a scale that fits the rows of stacked experts may be for their

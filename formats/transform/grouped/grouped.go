@@ -26,6 +26,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 	m := &model{
 		Container:   c,
 		adjustments: sync.OnceValue(func() adjustments { return findAdjustments(c) }),
+		comfyLayers: sync.OnceValues(func() (settings, error) { return attempt(comfyLayersOf, c) }),
 		taken:       map[string]bool{},
 		layouts:     map[string]string{},
 		partsOf:     partsIn(c.Format, c.Version),
@@ -70,6 +71,7 @@ type model struct {
 	*tensor.Container
 	config      func() *config
 	adjustments func() adjustments
+	comfyLayers func() (settings, error)
 	// taken holds the names of the weights so far, and of their members.
 	taken map[string]bool
 	// layouts and partsOf are shared by the weights, of which there may be a hundred thousand.
@@ -106,14 +108,19 @@ func (l layer) join(s scheme) *tensor.Tensor {
 	}
 	w := s.read(l)
 	l.checkAlone(w)
-	joined := tensor.New(w.name, codec.F32, w.shape, w.values)
-	joined.DType, joined.Raw, joined.Attrs = w.dtype, l.main.Raw, l.main.Attrs
-	joined.Members = append([]*tensor.Tensor{l.main}, w.others...)
-	layout := layoutOf(w.layout, joined.Members)
-	if _, known := l.layouts[layout]; !known {
-		l.layouts[layout] = layout
+	joined := w.tensor(l.main)
+	if _, known := l.layouts[joined.Layout]; !known {
+		l.layouts[joined.Layout] = joined.Layout
 	}
-	joined.Layout, joined.PartsOf = l.layouts[layout], l.partsOf
+	joined.Layout, joined.PartsOf, joined.Attrs = l.layouts[joined.Layout], l.partsOf, l.main.Attrs
+	return joined
+}
+
+func (w *weight) tensor(main *tensor.Tensor) *tensor.Tensor {
+	joined := tensor.New(w.name, codec.F32, w.shape, w.values)
+	joined.DType, joined.Raw = w.dtype, main.Raw
+	joined.Members = append([]*tensor.Tensor{main}, w.others...)
+	joined.Layout = layoutOf(w.layout, joined.Members)
 	for i, member := range joined.Members {
 		if i > 0 {
 			joined.Extra = append(joined.Extra, member.Raw)

@@ -74,6 +74,19 @@ func syntheticGPTQ(name string, bits, group int64, shuffled, symmetric bool) syn
 	}}
 }
 
+// fp4Level decodes the lowest four bits.
+func fp4Level(code int) float32 {
+	return float32(math.Copysign([]float64{0, .5, 1, 1.5, 2, 3, 4, 6}[code&7], float64(7-code&15)))
+}
+
+// rotation is ComfyUI's usual group, where that fits a row.
+func rotation(inputs int64) int64 {
+	if inputs%256 == 0 {
+		return 256
+	}
+	return 16
+}
+
 var synthetics = []synthetic{
 	{"FP8", func(out, in int64) checkpoint {
 		return quantized(`"quant_method": "fp8", "weight_block_size": [128, 128]`,
@@ -122,9 +135,47 @@ var synthetics = []synthetic{
 		return bare(member("l.weight_packed", "U8", out, in/2), member("l.weight_scale", "F8_E4M3", out, in/16),
 			member("l.weight_global_scale", "F32", 1))
 	}, func(m []array, out, in int64) float32 {
-		code := int(m[0].at(out, in/2)) >> (in % 2 * 4) & 15
-		level := math.Copysign([]float64{0, .5, 1, 1.5, 2, 3, 4, 6}[code&7], float64(7-code))
-		return float32(level) * (m[1].at(out, in/16) / m[2].values[0])
+		return fp4Level(int(m[0].at(out, in/2))>>(in%2*4)) * (m[1].at(out, in/16) / m[2].values[0])
+	}},
+
+	{"NVFP4-down-columns", func(out, in int64) checkpoint {
+		return bare(member("e.up", "U8", out/2, in), member("e.up_weight_scale", "F8_E4M3", out/16, in),
+			member("e.up_weight_scale_2", "F32", 1))
+	}, func(m []array, out, in int64) float32 {
+		level := fp4Level(int(m[0].at(out/2, in)) >> (out % 2 * 4))
+		if level == 0 {
+			level = 0 // not -0
+		}
+		return level * (m[1].at(out/16, in) * m[2].values[0])
+	}},
+
+	{"NVFP4-swizzled", func(out, in int64) checkpoint {
+		return bare(member("l.weight", "U8", out, in/2),
+			member("l.weight_scale", "F8_E4M3", (out+127)/128*128, (in+63)/64*4), member("l.weight_scale_2", "F32", 1),
+			holding("l.comfy_quant", codec.U8, []byte(`{"format": "nvfp4"}`)...))
+	}, func(m []array, out, in int64) float32 {
+		tile := out/128*m[1].columns/4 + in/64
+		scale := m[1].values[tile*512+out%32*16+out%128/32*4+in/16%4]
+		return fp4Level(int(m[0].at(out, in/2))>>(4-in%2*4)) * (scale * m[2].values[0])
+	}},
+
+	{"ConvRot", func(out, in int64) checkpoint {
+		mark := fmt.Appendf(nil, `{"format": "int8_tensorwise", "convrot": true, "convrot_groupsize": %d}`,
+			rotation(in))
+		return bare(member("l.weight", "I8", out, in), member("l.weight_scale", "F32", out, 1),
+			holding("l.comfy_quant", codec.U8, mark...))
+	}, func(m []array, out, in int64) float32 {
+		group, sum := rotation(m[0].columns), float32(0)
+		for other := range group {
+			term := m[0].at(out, in-in%group+other)
+			for place := int64(1); place < group; place *= 4 {
+				if in/place%4+other/place%4 == 3 {
+					term = -term
+				}
+			}
+			sum += term
+		}
+		return sum / float32(math.Sqrt(float64(group))) * m[1].values[out]
 	}},
 
 	{"MLX-6", func(out, in int64) checkpoint {

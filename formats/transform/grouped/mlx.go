@@ -19,7 +19,7 @@ type mlxMode struct {
 }
 
 var mlxFloatModes = []mlxMode{
-	{"mxfp4", DTypeMXFP4, 4, mxBlock, codec.F4, codec.F8E8M0},
+	{"mxfp4", dtypeMXFP4, 4, mxBlock, codec.F4, codec.F8E8M0},
 	{"nvfp4", dtypeNVFP4, 4, nvBlock, codec.F4, codec.F8E4M3},
 	{"mxfp8", dtypeMXFP8, 8, mxBlock, codec.F8E4M3, codec.F8E8M0},
 }
@@ -44,10 +44,13 @@ func (l layer) mlxSettings() settings {
 func readMLX(l layer) *weight {
 	l.config().require(methodMLX)
 	expectMatrices(l.main, words)
-	s := l.mlxSettings()
+	return l.readMLXMode(l.mlxSettings(), "scales", "biases")
+}
+
+func (l layer) readMLXMode(s settings, scalesRole, biasesRole string) *weight {
 	name := cmp.Or(s.Word("mode"), "affine")
 	if name == "affine" {
-		return l.readMLXAffine(s.Integer(4, "bits"), s.Integer(64, "group_size"))
+		return l.readMLXAffine(s.Integer(4, "bits"), s.Integer(64, "group_size"), scalesRole, biasesRole)
 	}
 
 	at := slices.IndexFunc(mlxFloatModes, func(m mlxMode) bool {
@@ -56,18 +59,18 @@ func readMLX(l layer) *weight {
 	if at < 0 {
 		refuse("MLX's mode %.40q is not supported with these settings", name)
 	}
-	mode, scales := mlxFloatModes[at], l.need("scales")
+	mode, scales := mlxFloatModes[at], l.need(scalesRole)
 	w, g := l.mlxWeight(name, mode.bits, mode.group, octets, scales)
 	w.dtype = mode.dtype
 	w.values = scaled(widened(mode.codes, stored(l.main)), g, scaling{scales: widened(mode.scales, stored(scales))})
 	return w
 }
 
-func (l layer) readMLXAffine(bits, group int64) *weight {
+func (l layer) readMLXAffine(bits, group int64, scalesRole, biasesRole string) *weight {
 	if !slices.Contains([]int64{2, 3, 4, 5, 6, 8}, bits) || group <= 0 {
 		refuse("MLX is not supported with %d bits in groups of %d", bits, group)
 	}
-	scales, biases := l.need("scales"), l.need("biases")
+	scales, biases := l.need(scalesRole), l.need(biasesRole)
 	w, g := l.mlxWeight("affine", bits, group, wideFloats, scales, biases)
 	levels := alongRows(stored(l.main), g.matrices*g.rows, g.columns, vector.Fields{Bits: int(bits)}, nil)
 	w.dtype = fmt.Sprint(dtypeMLX, bits)

@@ -60,19 +60,27 @@ func isQweight(l layer) bool { return l.role == "qweight" && !l.is(wideFloats...
 
 func readQweight(l layer) *weight {
 	cfg := l.config()
-	cfg.require(methodGPTQ, methodAWQ)
-	read, formats := l.readGPTQ, []string{"gptq", "gptq_v2"}
-	if cfg.method == methodAWQ {
-		read, formats = l.readAWQ, []string{"gemm"}
+	cfg.require(methodGPTQ, methodAWQ, methodAutoRound)
+	var format string
+	switch cfg.method {
+	case methodGPTQ:
+		format = formatOf(cfg, formatGPTQ, formatGPTQv2)
+	case methodAWQ:
+		format = formatOf(cfg, formatGEMM)
+	default:
+		format = autoRoundFormat(cfg.settings)
 	}
-	format := formatOf(cfg, formats)
+	read := l.readGPTQ
+	if format == formatGEMM {
+		read = l.readAWQ
+	}
 	qzeros, scales := l.need("qzeros"), l.need("scales")
 	expectMatrix(l.main, words)
 	return onlyFit(cfg.packings, func(p packing) *weight { return read(p, format, qzeros, scales) })
 }
 
 // formatOf returns the layout that the settings name, under any of its keys. The first is the default.
-func formatOf(cfg *config, supported []string) string {
+func formatOf(cfg *config, supported ...string) string {
 	named := []string{cfg.Word("checkpoint_format"), cfg.Word("format")}
 	if cfg.method == methodAWQ {
 		named = append(named, cfg.Word("version"))
@@ -95,7 +103,8 @@ func formatOf(cfg *config, supported []string) string {
 }
 
 func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor) *weight {
-	if !slices.Contains([]int64{2, 3, 4, 8}, p.bits) {
+	isOwnWidth := l.config().method == methodAutoRound && 5 <= p.bits && p.bits <= 7
+	if !slices.Contains([]int64{2, 3, 4, 8}, p.bits) && !isOwnWidth {
 		refuse("GPTQ is supported with 2, 3, 4 or 8 bits, not %d", p.bits)
 	}
 	outputs, inputs := l.main.Shape[1], l.main.Shape[0]*wordBits/p.bits
@@ -122,10 +131,14 @@ func (l layer) readGPTQ(p packing, format string, qzeros, scales *tensor.Tensor)
 
 // gptqZeros undoes the first format's habit of storing each zero less one. GPT-QModel subtracts
 // from whole words, so a zero of 0 borrows from its neighbour; only with 3 bits does it wrap alone.
+// AutoRound adds the one to each zero by itself.
 func gptqZeros(qzeros *tensor.Tensor, outputs int64, fields vector.Fields, format string) blob.Blob {
 	unpack := func(packed blob.Blob) blob.Blob { return downColumns(packed, outputs, qzeros.Shape[0], fields, nil) }
 	switch {
-	case format == "gptq_v2":
+	case format == formatGPTQv2:
+		return unpack(transposed(qzeros))
+	case format == formatAutoRound:
+		fields.Offset = -1
 		return unpack(transposed(qzeros))
 	case fields.Bits == 3:
 		return blob.Changed(unpack(transposed(qzeros)), f32Bytes, func(data []byte) {

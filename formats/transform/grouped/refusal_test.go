@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	gptq4  = `"quant_method": "gptq", "bits": 4, "group_size": 32`
-	awq4   = `"quant_method": "awq", "bits": 4, "group_size": 32`
-	blocks = `"quant_method": "fp8", "weight_block_size": [16, 16]`
+	gptq4     = `"quant_method": "gptq", "bits": 4, "group_size": 32`
+	autoRound = gptq4 + `, "quant_method": "auto-round"`
+	awq4      = `"quant_method": "awq", "bits": 4, "group_size": 32`
+	blocks    = `"quant_method": "fp8", "weight_block_size": [16, 16]`
 )
 
 func ct(weights ...string) string {
@@ -140,11 +141,11 @@ func TestRefusalsOfFP8(t *testing.T) {
 				member("e.up_zero_point", "F32", 2)),
 			"up_zero_point",
 		},
-		"ComfyUI's MXFP8": {
-			bare(fp8Codes, member("l.weight_scale", "U8", 32, 2), member("l.comfy_quant", "U8", 9)),
-			"ComfyUI",
+		"FP8 in uneven parts of a row": {bare(fp8Codes, member("l.weight_scale", "F32", 32, 3, 1)), "shape [32 3 1]"},
+		"ModelOpt's blocks of another size": {
+			quantized(`"quant_algo": "FP8_PB_WO"`, fp8Codes, member("l.weight_scale", "F32", 2, 1, 4, 1)),
+			"shape [2 1 4 1]",
 		},
-		"ComfyUI's NVFP4": {bare(and(nvfp4Layer, member("l.comfy_quant", "U8", 9))...), "ComfyUI"},
 	})
 }
 
@@ -175,11 +176,16 @@ func TestRefusalsOfGPTQAndAWQ(t *testing.T) {
 			quantized(gptq4, and(gptqLayer, member("l.weight", "F16", 32, 64))...),
 			"like another tensor",
 		},
-		"GPTQ called AWQ": {quantized(awq4, gptqLayer...), "shape"},
-		"AWQ called GPTQ": {quantized(gptq4, awqLayer...), "shape"},
-		"AWQ gemv":        {quantized(awq4+`, "version": "GEMV"`, awqLayer...), "gemv"},
-		"AWQ of llm-awq":  {quantized(awq4+`, "backend": "llm-awq"`, awqLayer...), "llm-awq"},
-		"AutoRound":       {quantized(gptq4+`, "quant_method": "auto-round"`, gptqLayer...), "auto-round"},
+		"GPTQ called AWQ":     {quantized(awq4, gptqLayer...), "shape"},
+		"AWQ called GPTQ":     {quantized(gptq4, awqLayer...), "shape"},
+		"AWQ gemv":            {quantized(awq4+`, "version": "GEMV"`, awqLayer...), "gemv"},
+		"AWQ of llm-awq":      {quantized(awq4+`, "backend": "llm-awq"`, awqLayer...), "llm-awq"},
+		"AutoRound for MLX":   {quantized(autoRound+`, "packing_format": "mlx"`, gptqLayer...), `"mlx"`},
+		"AutoRound of floats": {quantized(autoRound+`, "data_type": "mx_fp"`, gptqLayer...), "no settings"},
+		"AutoRound of an old backend": {
+			quantized(autoRound+`, "backend": "auto_round:exllamav2"`, gptqLayer...),
+			"no packing_format",
+		},
 	})
 }
 
@@ -322,6 +328,56 @@ func TestRefusalsOfMLX(t *testing.T) {
 		"MLX of an unknown mode": {withConfig(mlx+`"mode": "nf4"}}`, mlxLayer...), `"nf4"`},
 		"MLX of another group":   {withConfig(mlx+`"l": {"bits": 4, "group_size": 64}}}`, mlxLayer...), "shape"},
 	})
+}
+
+func TestRefusalsOfOllama(t *testing.T) {
+	layer := list(mlxLayer[0], mlxLayer[1].Renamed("l.weight.scale"), mlxLayer[2].Renamed("l.weight.bias"))
+	floats := list(layer[0], member("l.weight.scale", "U8", 32, 4), layer[2])
+	expectRefusals(t, map[string]refusal{
+		"without settings":     {bare(layer...), "quant_type"},
+		"without a group size": {bare(layer...).described("quant_type", "int4"), "group_size"},
+		"of other bits":        {bare(layer...).described("quant_type", "int8", "group_size", "32"), "shape"},
+		"of an unknown type":   {bare(layer...).described("quant_type", "nf4"), `"nf4"`},
+		"FP4 with a bias":      {bare(floats...).described("quant_type", "nvfp4"), "l.weight.bias"},
+	})
+}
+
+func TestRefusalsOfComfyUI(t *testing.T) {
+	marked := func(mark string, members ...*tensor.Tensor) checkpoint {
+		return bare(and(members, holding("l.comfy_quant", codec.U8, []byte(mark)...))...)
+	}
+	const tensorwise = `{"format": "int8_tensorwise"`
+	ints := list(int8Layer[0], fp8Rows[1])
+	expectRefusals(t, map[string]refusal{
+		"a damaged mark":          {marked("{", ints...), "cannot be read"},
+		"a long mark":             {marked(strings.Repeat(" ", 5000), ints...), "limit"},
+		"no format":               {marked(`{"convrot": true, "per_row": true}`, ints...), `format ""`},
+		"another format":          {marked(`{"format": "convrot_w4a4"}`, ints...), "convrot_w4a4"},
+		"an unknown setting":      {marked(tensorwise+`, "params": {"smooth": 1}}`, ints...), "smooth"},
+		"convrot as a number":     {marked(tensorwise+`, "convrot": 1}`, ints...), "neither true nor false"},
+		"rotation of long groups": {marked(tensorwise+`, "convrot": true}`, ints...), "groups of 256"},
+		"rotation of no power of 4": {
+			marked(tensorwise+`, "convrot": true, "convrot_groupsize": 32}`, ints...),
+			"groups of 32",
+		},
+		"rotated FP8":            {marked(`{"format": "float8_e4m3fn", "convrot": true}`, fp8Rows...), "convrot"},
+		"more than was stored":   {marked(tensorwise+`, "orig_shape": [32, 65]}`, ints...), "orig_shape"},
+		"blocks of another size": {marked(`{"format": "float8_e4m3fn_blockwise"}`, fp8Blocks...), "whole blocks"},
+		"NVFP4 not in tiles":     {marked(`{"format": "nvfp4"}`, nvfp4Layer...), "not [128 4]"},
+		"NVFP4 with smoothing": {
+			marked(`{"format": "nvfp4"}`, and(tiledNVFP4, member("l.pre_quant_scale", "F16", 64))...),
+			"pre_quant_scale",
+		},
+		"a layer that is not listed": {
+			bare(nvfp4Layer...).described("_quantization_metadata", `{"layers": {"k": {"format": "nvfp4"}}}`),
+			"does not list its layer",
+		},
+	})
+}
+
+func TestMistralsUnknownFormatsAreRefused(t *testing.T) {
+	folder := source.Memory{"params.json": []byte(`{"quantization": {"qformat_weight": "fp8_other"}}`)}
+	expectUndecoded(t, group(t, folder, fp8Rows), fp8Codes, "fp8_other")
 }
 
 func TestRefusalsOfOtherSchemes(t *testing.T) {

@@ -16,6 +16,7 @@ type scheme struct {
 
 // schemes are tried in order.
 var schemes = []scheme{
+	{isComfyUI, readComfyUI},
 	{isBitsandbytes4, readBitsandbytes4},
 	{isBitsandbytes8, readBitsandbytes8},
 	{isQweight, readQweight},
@@ -23,7 +24,9 @@ var schemes = []scheme{
 	{isPackedFP4, readPackedFP4},
 	{isBlocks, readBlocks},
 	{isModelOptFP4, readModelOptFP4},
+	{isStackedFP4, readStackedFP4},
 	{isMLX, readMLX},
+	{isOllama, readOllama},
 	{isForeign, refuseForeign},
 	{isScaledFloats, readScaledFloats},
 	{isScaledInts, readScaledInts},

@@ -28,6 +28,9 @@ var (
 func readSettings(model *tensor.Container) settings {
 	whole, exists := readFile(model.Siblings, hfconfig.Name)
 	found := withMetadata(withSideFile(quantizationIn(whole), model.Siblings), model)
+	if len(found) == 0 {
+		found = mistralSettings(model.Siblings)
+	}
 	switch {
 	case len(found) > 0:
 	case exists:
@@ -48,7 +51,7 @@ func readFile(folder source.Store, name string) (_ settings, exists bool) {
 
 // quantizationIn finds the settings in a model's configuration, or in that of its language model.
 func quantizationIn(whole settings) settings {
-	for _, part := range []settings{whole, whole.Object("text_config")} {
+	for _, part := range []settings{whole, whole.Object("text_config"), whole.Object("llm_config")} {
 		for _, key := range hfconfig.QuantizationKeys() {
 			found, byMLX := part.Object(key), key == "quantization"
 			if byMLX && found.Has("bits") && found.Has("group_size") {

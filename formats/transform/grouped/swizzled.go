@@ -1,7 +1,10 @@
 package grouped
 
 import (
+	"modelfs/formats/blob"
+	"modelfs/formats/internal/strided"
 	"modelfs/formats/tensor"
+	"modelfs/internal/whole"
 )
 
 // ComfyUI, and ModelOpt when it exports a file for it, store NVFP4 and MXFP8 under the usual names
@@ -11,9 +14,21 @@ import (
 // The size of a tile. A swizzled scale is padded to whole ones.
 const tileRows, tileColumns = 128, 4
 
+// unswizzled returns the bytes of a grid's scales in order. A tile is stored as 32 lines, each of
+// which has the four scales of every 32nd row.
+func unswizzled(scale *tensor.Tensor, g grid, dtypes []string) blob.Blob {
+	const lines = 32
+	down, across := whole.DivideUp(g.down(), tileRows), whole.DivideUp(g.across(), tileColumns)
+	expect(scale, dtypes, down*tileRows, across*tileColumns)
+	lengths := []int64{down, tileRows / lines, lines, across}
+	strides := []int64{across * tileRows, 1, tileRows / lines, tileRows}
+	padded := strided.Gather(stored(scale), tileColumns, lengths, strides)
+	return cropped(padded, 1, across*tileColumns, g.down(), g.across())
+}
+
 func (l layer) expectNotFromComfyUI() {
-	if _, described := l.Metadata.Lookup("_quantization_metadata"); described || l.has("comfy_quant") {
-		refuse("ComfyUI's layout of block scales is not supported")
+	if _, described := l.Metadata.Lookup(comfyKey); described {
+		refuse("its scales may be in ComfyUI's layout, but %s does not list its layer", comfyKey)
 	}
 }
 

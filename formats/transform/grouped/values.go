@@ -81,8 +81,12 @@ func widened(typ *codec.Type, data blob.Blob) blob.Blob {
 // transposed turns the columns of a member into rows. The type stays the same.
 func transposed(t *tensor.Tensor) blob.Blob {
 	data, _ := t.Data()
-	shape := []int64{t.Shape[1], t.Shape[0]}
-	return strided.Gather(data.Blob, data.Type.BlockBytes, shape, strided.ColumnMajor(shape))
+	return transposedMatrix(data.Blob, data.Type.BlockBytes, t.Shape[0], t.Shape[1])
+}
+
+func transposedMatrix(b blob.Blob, elemBytes int, rows, columns int64) blob.Blob {
+	shape := []int64{columns, rows}
+	return strided.Gather(b, elemBytes, shape, strided.ColumnMajor(shape))
 }
 
 // alongRows unpacks codes of which each row is a stream of bits, perhaps with padding at its end.
@@ -130,4 +134,27 @@ func downColumns(packed blob.Blob, rows, columns int64, fields vector.Fields, or
 		}
 		return err
 	})
+}
+
+// nibblesDownColumns unpacks 4-bit codes of which a byte holds two rows', the first in its low half.
+func nibblesDownColumns(packed blob.Blob, rows, columns int64, levels *[16]float32) blob.Blob {
+	return matrix(rows, columns, func(w window, in *blob.Loans) error {
+		byteOf := func(row, column int64) int64 { return row/2*columns + column }
+		from := byteOf(w.top, w.left)
+		src, err := in.Get(packed, from, int(byteOf(w.bottom, w.right+1)-from))
+		if err == nil {
+			w.eachRow(func(run []float32, row, column int64) {
+				shift := row & 1 * 4
+				for i, pair := range src[byteOf(row, column)-from:][:len(run)] {
+					run[i] = levels[pair>>shift&15]
+				}
+			})
+		}
+		return err
+	})
+}
+
+// cropped returns the top left corner of a matrix that has so many columns.
+func cropped(b blob.Blob, elemBytes int, columns int64, corner ...int64) blob.Blob {
+	return strided.Gather(b, elemBytes, corner, []int64{columns, 1})
 }

@@ -22,6 +22,7 @@ func main() {
 		k.lookUpStream()
 		k.unpackWords()
 		k.scaleRuns()
+		k.scaleEach()
 		k.scaleIndexed("scaleIndexed", false)
 		k.scaleIndexed("scaleIndexedOneZero", true)
 	}

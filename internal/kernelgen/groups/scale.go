@@ -32,6 +32,16 @@ func (k kernel) scaleRuns() {
 	simd.Return()
 }
 
+// scaleEach has a group for every value.
+func (k kernel) scaleEach() {
+	k.Begin("scaleEach", "func(values, scales, zeros []float32)")
+	values, scales, zeros := base("values"), base("scales"), base("zeros")
+	k.loop(length("values"), func(at func(reg.Register) Mem) {
+		VMOVUPS(k.op(VMULPS, at(scales), k.op(VSUBPS, at(zeros), k.op(VMOVUPS, at(values)))), at(values))
+	})
+	simd.Return()
+}
+
 // A lookup emits the code that finds each lane's entry of a table.
 type lookup func(groups vec) Op
 

@@ -21,11 +21,12 @@ const harmlessSettings = `
 	dataset tokenizer batch_size model_seqlen max_input_length pad_token_id cache_block_outputs
 	block_name_to_quantize module_name_preceding_first_block modules_in_block_to_quantize
 	use_exllama disable_exllama use_cuda_fp16 exllama_config hyb_act mse pack_impl activation
-` + /* what AutoRound adds when it writes for GPTQ or AWQ */ `
+` + /* AutoRound, also when it writes for GPTQ or AWQ */ `
 	autoround_version provider data_type iters lr minmax_lr nsamples seqlen gradient_accumulate_steps amp
 	enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input low_gpu_mem_usage scale_dtype
 	to_quant_block_names quant_block_list enable_full_range sampler seed nblocks not_use_best_mse dynamic_max_gap
 	act_bits act_data_type act_dynamic act_group_size act_sym
+	packing_format extra_config super_bits super_group_size enable_alg_ext
 	static_kv_dtype static_kv_granularity static_attention_dtype static_attention_granularity
 ` + /* AWQ */ `
 	zero_point w_bit q_group_size do_fuse fuse_max_seq_len modules_to_fuse
