@@ -12,6 +12,7 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/report"
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
 	"modelfs/internal/text"
@@ -118,6 +119,7 @@ func analyseTensors[R any](
 	if err != nil {
 		return nil, err
 	}
+	model.Files.Advise(source.Advice{Whole: len(tensors) == len(model.Tensors)})
 	progress := term.StartProgress(cmd.ErrOrStderr(), cmd.Name(), pieces.TotalBytes(tensors))
 	defer progress.Stop()
 	return analyse(progress, tensors), nil

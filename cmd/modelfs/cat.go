@@ -67,6 +67,7 @@ func cat(cmd *cobra.Command, flags *treeFlags, source string, names []string) er
 	if toTerminal {
 		return term.CopyText(out, blob.Reader(contents))
 	}
+	defer showFetching(source).Stop()
 	return blob.Copy(cmd.Context(), out, contents)
 }
 
@@ -74,7 +75,7 @@ func isTextFile(name string) bool { return path.Ext(name) == ".json" || path.Ext
 
 // catTree returns the tree of a folder if name leads into it, else that of the one model in source.
 func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
-	root, err := flags.models.Root(source)
+	root, err := flags.root(source)
 	if err != nil {
 		return tree.FS{}, err
 	}

@@ -37,7 +37,7 @@ with the cause, and makes the exit status 1.`,
 		if areGlobs(p, paths[1:]) {
 			return listChosen(cmd.OutOrStdout(), p, paths[0], paths[1:], *asJSON)
 		}
-		root, err := p.models.Root(paths...)
+		root, err := p.root(paths...)
 		if err != nil {
 			return err
 		}

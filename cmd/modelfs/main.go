@@ -59,7 +59,8 @@ func newRootCommand() *cobra.Command {
 		Short: "Show model containers as directories of plain tensor files",
 		Long: `modelfs shows a model as a directory: a metadata.json and one file for each tensor,
 decoded on demand. It reads GGUF, safetensors, PyTorch, NumPy, ONNX, fermion, NCT and
-llm.c files. Only mount and umount need FUSE.
+llm.c files. A model may be a path, or a URL: hf://OWNER/NAME, https:// or s3://.
+Only mount and umount need FUSE.
 
 Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 		Example: `  modelfs mount model.gguf /mnt/m
@@ -78,6 +79,7 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 			return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
 		},
 		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		PersistentPreRun:           locateURLs,
 		SuggestionsMinimumDistance: 2,
 	}
 	root.SetFlagErrorFunc(usageError)
@@ -85,7 +87,7 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 		newMountCommand(), newUmountCommand(),
 		newLsCommand(), newInfoCommand(), newCatCommand(),
 		newStatsCommand(), newVerifyCommand(), newDiffCommand(), newHashCommand(),
-		newPackCommand(),
+		newPackCommand(), newCacheCommand(),
 	)
 	root.AddCommand(toolCommands...)
 	return root

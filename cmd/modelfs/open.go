@@ -69,6 +69,12 @@ func (p *pipeline) find(path string) (*catalog.Model, error) {
 	return model, err
 }
 
+// root is [catalog.Catalog.Root].
+func (p *pipeline) root(paths ...string) (catalog.Entry, error) {
+	defer showFetching(paths...).Stop()
+	return p.models.Root(paths...)
+}
+
 // say writes a line that is no complaint to standard error.
 func say(line string) { warn(errors.New(line)) }
 
@@ -84,7 +90,9 @@ func (p *pipeline) loadUnedited(model *catalog.Model) (*openedModel, error) {
 
 func (p *pipeline) loadWith(model *catalog.Model, steps edit.Edits) (*openedModel, error) {
 	files := p.models.NewSet()
+	progress := showFetching(model.Path)
 	c, err := p.models.Load(model, files, steps)
+	progress.Stop()
 	if err != nil {
 		files.Close()
 		return nil, err

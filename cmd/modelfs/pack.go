@@ -54,6 +54,9 @@ OUT appears only when it is whole and on the disk.`,
 }
 
 func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
+	if source.IsURL(out) {
+		return fmt.Errorf("%s: pack writes local files only; upload the file afterwards", out)
+	}
 	output, err := f.output(out)
 	if err != nil {
 		return err
@@ -80,6 +83,7 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 	report.addNeededSettings(model.Container, output, out)
 	report.say()
 	warnOfOddities(from, model.Oddities)
+	model.Files.Advise(source.Advice{Whole: !f.edits.changeFlags.any(), Once: true})
 	return f.save(cmd, out, contents, model.Files)
 }
 
@@ -137,11 +141,17 @@ func (f *packFlags) save(cmd *cobra.Command, out string, contents blob.Blob, sou
 	endings := slices.DeleteFunc([]os.Signal{syscall.SIGINT, syscall.SIGHUP}, signal.Ignored)
 	ctx, stop := signal.NotifyContext(cmd.Context(), append(endings, syscall.SIGTERM)...)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends even a read that hangs
+	context.AfterFunc(ctx, func() {
+		stop()          // a second signal ends even a read that hangs
+		sources.Close() // and this a wait for the network
+	})
 	progress := term.StartProgress(cmd.ErrOrStderr(), filepath.Base(out), contents.Size())
 	defer progress.Stop()
 	options := formats.SaveOptions{Replace: f.force, Sources: sources, Progress: progress.Add}
 	err := formats.Save(ctx, out, contents, options)
+	if errors.Is(err, fs.ErrClosed) && ctx.Err() != nil {
+		return fmt.Errorf("cannot write %s: %w", out, context.Cause(ctx))
+	}
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists; add --force to replace it", out)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
 	"modelfs/formats/layout"
 	"modelfs/fusefs/tree"
@@ -61,7 +62,12 @@ func (f *treeFlags) newTree(root catalog.Entry, options tree.Options) (*tree.Tre
 		f.steps.Report = report.add
 	}
 	options.Views, options.Steps = f.views, f.steps
+	progress := new(term.Progress)
+	if root.Model != nil {
+		progress = showFetching(root.Model.Path)
+	}
 	shown, err := tree.New(&f.models, root, options)
+	progress.Stop()
 	if err == nil {
 		report.say()
 	}

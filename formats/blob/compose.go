@@ -29,7 +29,7 @@ func (s *slice) ReadAt(p []byte, off int64) (int, error) {
 	if len(p) == 0 {
 		return 0, end
 	}
-	if err := Fill(s.whole, p, s.off+off); err != nil {
+	if err := FillFromPart(s.whole, p, s.off+off, Part{s.off, s.off + s.size}); err != nil {
 		return 0, err
 	}
 	return len(p), end

@@ -16,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"path"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,10 +27,10 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// A Catalog finds the models in one storage. The zero value looks at the local disk.
+// A Catalog finds the models in one storage. The zero value looks at the local disk and at URLs.
 // It is safe for concurrent use.
 type Catalog struct {
-	// Disk is where the sources are, unless Storage is set.
+	// Disk is where the local sources are, unless Storage is set.
 	Disk    source.Disk
 	Storage source.Storage
 	// OneShard makes each shard a model of its own, in place of the whole that it belongs to.
@@ -54,7 +53,7 @@ func (c *Catalog) NewSet() *source.Set { return source.NewSetOn(c.storage()) }
 
 func (c *Catalog) storage() source.Storage {
 	if c.Storage == nil {
-		return &c.Disk
+		return source.Anywhere{Disk: &c.Disk}
 	}
 	return c.Storage
 }
@@ -66,12 +65,26 @@ func (c *Catalog) exists(path string) bool {
 
 // resolve describes a file, and returns its path without links. Only the disk has those.
 func (c *Catalog) resolve(file string) (string, source.Stamp, error) {
-	if disk, ok := c.storage().(*source.Disk); ok {
-		return disk.Resolve(file)
+	if linked, ok := c.storage().(interface {
+		Resolve(path string) (string, source.Stamp, error)
+	}); ok {
+		return linked.Resolve(file)
 	}
 	stamp, err := c.Storage.Stat(file)
-	return path.Clean(file), stamp, err
+	return source.Clean(file), stamp, err
 }
+
+// isOnDisk reports whether a path is one of the local file system.
+func (c *Catalog) isOnDisk(path string) bool {
+	switch c.storage().(type) {
+	case *source.Disk, source.Anywhere:
+		return !source.IsURL(path)
+	}
+	return false
+}
+
+// locate is [source.Set.Locate].
+func (c *Catalog) locate(typed string) string { return c.NewSet().Locate(typed) }
 
 // An Entry is a name in a folder. Exactly one of Folder and Model is set.
 type Entry struct {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -22,5 +23,9 @@ func (c *Catalog) Access(paths ...string) source.Access {
 	private := source.OwnAccess()
 	private.Group, private.Others = false, false
 	q := question{topic: "access", path: strings.Join(paths, "\x00")}
-	return withTimeout(c, q, private, func() source.Access { return c.Disk.Access(paths...) })
+	storage := source.Anywhere{Disk: &c.Disk}
+	if c.Storage != nil && slices.ContainsFunc(paths, source.IsURL) { // they are not the network's
+		return private
+	}
+	return withTimeout(c, q, private, func() source.Access { return storage.Access(paths...) })
 }

@@ -54,7 +54,7 @@ func (c *Catalog) mounted(path, resolved, place string) (Entry, bool, error) {
 // liveDirectoryAt returns nil for a path that stands for itself. It follows the mounts behind this
 // one too, up to depth of them, so that a circle is refused before a model is loaded through it.
 func (c *Catalog) liveDirectoryAt(resolved string, depth int) (*liveDirectory, error) {
-	if _, local := c.storage().(*source.Disk); !local {
+	if !c.isOnDisk(resolved) {
 		return nil, nil
 	}
 	device, _ := mounttable.DeviceOf(resolved) // no mount has the device 0

@@ -29,6 +29,8 @@ type origin struct {
 	Steps    edit.Edits
 	// Namespace is the daemon's, in which the paths have their meaning.
 	Namespace string
+	// Pinned are the paths of Steps, with the commits that those on the Hub have in the daemon.
+	Pinned []string
 }
 
 // Origin returns the contents of [OriginName] for the entry that is at place in a mount of the
@@ -45,13 +47,22 @@ func (c *Catalog) Origin(entry Entry, place string, sources []string, steps edit
 		return json.Marshal(strconv.Quote(path))
 	})
 	return json.Marshal(origin{
-		Sources:   sources,
+		Sources:   pinned(sources),
+		Pinned:    pinned(steps.Paths()),
 		Place:     place,
 		IsModel:   entry.Model != nil,
 		OneShard:  c.OneShard,
 		Steps:     steps,
 		Namespace: ownNamespace(),
 	}, json.WithMarshalers(quote))
+}
+
+func pinned(paths []string) []string {
+	paths = slices.Clone(paths)
+	for i, path := range paths {
+		paths[i] = source.Pin(path)
+	}
+	return paths
 }
 
 // parseOrigin refuses an origin that could lead this process to another model than the mount's.
@@ -85,6 +96,9 @@ var processPath = sync.OnceValue(func() *regexp.Regexp {
 func (o *origin) checkPaths() error {
 	if o.Namespace != ownNamespace() {
 		return errors.New("it was mounted in another mount namespace or root, where its source may be another file")
+	}
+	if !slices.Equal(pinned(o.Steps.Paths()), o.Pinned) {
+		return errors.New("a revision that its edits name has moved on, or cannot be looked up")
 	}
 	if i := slices.IndexFunc(o.paths(), processPath().MatchString); i >= 0 {
 		return fmt.Errorf("only its daemon can open %s", o.paths()[i])

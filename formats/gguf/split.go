@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"sync/atomic"
 
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/internal/parallel"
 )
 
 // The keys that llama-gguf-split gives every shard.
@@ -16,6 +18,9 @@ const (
 	splitCountKey   = "split.count"
 	splitTensorsKey = "split.tensors.count"
 )
+
+// parallelShards hides the latency of network storage.
+const parallelShards = 16
 
 // A Shard is a file name of the form PREFIX-00002-of-00003.gguf.
 type Shard struct {
@@ -69,30 +74,32 @@ func gatherShards(named *header) ([]*header, error) {
 		return nil, fmt.Errorf("it is one shard of %d, but the others are missing or cannot be found: "+
 			"the names must end like %s", count, Shard{Count: int(count)}.Name(1))
 	}
-	var shards []*header
-	tensors := 0
-	for number := 1; number <= split.Count; number++ {
-		shard := named
-		if number != split.Number {
-			var err error
-			shard, err = readShard(named, split.Name(number))
-			if err != nil {
-				return nil, err
-			}
+	shards := make([]*header, split.Count)
+	shards[split.Number-1] = named
+	var total atomic.Int64
+	err := parallel.Each(split.Count, parallelShards, func(i int) (err error) {
+		if shards[i] == nil {
+			shards[i], err = readShard(named, split.Name(i+1))
 		}
-		index, _ := shard.metadata.Get(splitNumberKey).Int()
-		if of, _ := shard.metadata.Get(splitCountKey).Int(); index+1 != int64(number) || of != count {
-			return nil, fmt.Errorf("%s says that it is shard %d of %d, which its name contradicts",
-				shard.in.Name, index+1, of)
+		if err != nil {
+			return err
 		}
-		tensors += len(shard.table)
-		if tensors > tensor.MaxTensors {
-			return nil, fmt.Errorf("the shards hold more than the limit of %d tensors", tensor.MaxTensors)
+		index, _ := shards[i].metadata.Get(splitNumberKey).Int()
+		if of, _ := shards[i].metadata.Get(splitCountKey).Int(); index != int64(i) || of != count {
+			return fmt.Errorf("%s says that it is shard %d of %d, which its name contradicts",
+				shards[i].in.Name, index+1, of)
 		}
-		shards = append(shards, shard)
+		if total.Add(int64(len(shards[i].table))) > tensor.MaxTensors {
+			return fmt.Errorf("the shards hold more than the limit of %d tensors", tensor.MaxTensors)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	tensors := total.Load()
 	for _, shard := range shards {
-		if declared, ok := shard.metadata.Get(splitTensorsKey).Int(); ok && declared != int64(tensors) {
+		if declared, ok := shard.metadata.Get(splitTensorsKey).Int(); ok && declared != tensors {
 			return nil, fmt.Errorf("the shards hold %d tensors, but %s expects %d: they are not of one model",
 				tensors, shard.in.Name, declared)
 		}

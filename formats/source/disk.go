@@ -24,8 +24,8 @@ type Disk struct {
 	fence fence
 }
 
-// NewSet returns an empty set of files on a disk without a fence.
-func NewSet() *Set { return NewSetOn(new(Disk)) }
+// NewSet returns an empty set of files at URLs, or on a disk without a fence.
+func NewSet() *Set { return NewSetOn(Anywhere{new(Disk)}) }
 
 // A status is what stat(2) says of a file. It is the Version of the disk's stamps.
 type status struct {
@@ -144,8 +144,8 @@ func Absolute(path string) (string, error) {
 	switch {
 	case path == "":
 		return "", errors.New("a path is empty; write . for the working directory")
-	case filepath.IsAbs(path):
-		return path, nil
+	case filepath.IsAbs(path), IsURL(path):
+		return Locate(path), nil
 	}
 	cwd, err := unix.Getwd()
 	if err != nil {

@@ -15,19 +15,22 @@ import (
 func (d *Disk) Access(paths ...string) Access { return d.access(paths, nil) }
 
 // Access returns who can read main and all the other files of the set, as [Disk.Access] does.
-// Files that are not on the disk are private.
+// Files of any storage but a [Disk] or [Anywhere] are private.
 func (s *Set) Access(main string) Access {
-	disk, ok := s.storage.(*Disk)
-	if !ok {
+	storage, ok := s.storage.(Anywhere)
+	if disk, isDisk := s.storage.(*Disk); isDisk {
+		storage.Disk = disk
+	} else if !ok {
 		return privateAccess()
 	}
+	disk := storage.Disk
 	paths, seen := []string{main}, s.stamps()
 	for path, stamp := range seen {
 		if stamp.Version != nil {
 			paths = append(paths, path)
 		}
 	}
-	access := disk.access(paths, seen)
+	access := storage.access(paths, seen)
 	for _, origin := range s.included() {
 		access = access.and(origin.Access)
 		// It may have been closed since. A file that has taken its place says nothing about its text.

@@ -49,7 +49,7 @@ func (d *Disk) Open(path string, version Stamp) (File, error) {
 	}
 	f.handle, f.local = h, isLocal(h.fd)
 	f.awaitWrites()
-	return f, nil
+	return withReadAhead(f), nil
 }
 
 func (f *diskFile) openHandle() (*handle, status, error) {

@@ -11,10 +11,15 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/internal/once"
+	"modelfs/internal/parallel"
 )
 
-// openAttempts bounds the tries to open a file while one replacement follows another.
-const openAttempts = 100
+const (
+	// openAttempts bounds the tries to open a file while one replacement follows another.
+	openAttempts = 100
+	// parallelStats hides the latency of a server.
+	parallelStats = 32
+)
 
 var (
 	errIsFolder   = errors.New("is a folder, not a file")
@@ -54,10 +59,18 @@ func NewSetOn(storage Storage) *Set { return &Set{storage: storage, seen: map[st
 
 // Open opens the file at path. Its siblings are looked for beside path as it is written, not
 // beside the target of a link. An unfinished download is refused.
-func (s *Set) Open(path string) (Input, error) { return s.finishedInput(path, path) }
+func (s *Set) Open(path string) (Input, error) {
+	path = s.Locate(path)
+	return s.finishedInput(path, path)
+}
 
 // Folder returns the store of the files below path.
-func (s *Set) Folder(path string) Store { return folder{s, path + "/"} }
+func (s *Set) Folder(path string) Store {
+	if !IsURL(path) && IsURL(path+"/") { // a local folder such as http:/
+		return folder{s, path}
+	}
+	return folder{s, s.Locate(path) + "/"}
+}
 
 // Stat describes path without opening it. A change there makes the set stale, and the path counts
 // for [Set.Access], but not for the tally.
@@ -95,7 +108,8 @@ func (s *Set) open(path string) (outcome, error) {
 	s.remember(path, stamp)
 	switch {
 	case err == nil:
-		return outcome{file: &guarded{file, path}}, s.adopt(path, stamp, file)
+		version, _ := stamp.Version.(urlVersion)
+		return outcome{file: &guarded{file, path, version.contents}}, s.adopt(path, stamp, file)
 	case errors.Is(err, fs.ErrNotExist), stamp.Type != 0: // absent, or no regular file
 		return outcome{err: err}, nil
 	}
@@ -165,12 +179,23 @@ func (s *Set) stamps() map[string]Stamp {
 
 // Stale reports whether any path now leads to something else than it did. It works after Close.
 func (s *Set) Stale() bool {
-	for path, was := range s.stamps() {
-		if now, _ := s.storage.Stat(path); now.Version != was.Version {
+	seen := s.stamps()
+	compare := func(path string) error {
+		if now, _ := s.storage.Stat(path); now.Version != seen[path].Version {
+			return blob.ErrChanged
+		}
+		return nil
+	}
+	var urls []string
+	for path := range seen {
+		if IsURL(path) {
+			urls = append(urls, path)
+		} else if compare(path) != nil {
 			return true
 		}
 	}
-	return s.revised() || s.hasLateSign()
+	err := parallel.Each(len(urls), parallelStats, func(i int) error { return compare(urls[i]) })
+	return err != nil || s.revised() || s.hasLateSign()
 }
 
 // Tally sums up the files found so far.

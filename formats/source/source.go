@@ -22,6 +22,11 @@ type Input struct {
 	Siblings Store
 }
 
+// FillFromPart implements [blob.PartReader].
+func (in Input) FillFromPart(p []byte, off int64, part blob.Part) error {
+	return blob.FillFromPart(in.Blob, p, off, part)
+}
+
 // OpenUnheld is [Store.Open] for a model of more files than a process can keep open or mapped.
 // The file has a descriptor only during each read, so once it is replaced or deleted, reads fail.
 func OpenUnheld(store Store, name string) (Input, error) {

@@ -103,6 +103,8 @@ func Guard(b blob.Blob) blob.Blob {
 type guarded struct {
 	blob.Blob
 	path string
+	// contents is the [blob.ContentID].
+	contents string
 }
 
 func (g *guarded) ReadAt(p []byte, off int64) (int, error) {
@@ -112,6 +114,19 @@ func (g *guarded) ReadAt(p []byte, off int64) (int, error) {
 	}
 	return n, err
 }
+
+func (g *guarded) FillFromPart(p []byte, off int64, part blob.Part) error {
+	reader, ok := g.Blob.(blob.PartReader)
+	if !ok {
+		return blob.Fill(g, p, off)
+	}
+	if err := reader.FillFromPart(p, off, part); err != nil {
+		return &Error{g.path, cause(err)}
+	}
+	return nil
+}
+
+func (g *guarded) ContentID() string { return g.contents }
 
 func (g *guarded) Lend(off int64, n int) ([]byte, blob.Loan) {
 	if lender, ok := g.Blob.(blob.Lender); ok {

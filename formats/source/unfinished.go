@@ -73,6 +73,9 @@ func (s *Set) checkFinished(file string) error {
 		return fmt.Errorf("the download is unfinished, as the ending %s shows; finish it, or rename it if it is whole",
 			name[len(final):])
 	}
+	if IsURL(file) { // nobody downloads onto a server, and each look would cost a request
+		return nil
+	}
 	for _, suffix := range controlSuffixes {
 		if len(name)+len(suffix) > longestName {
 			continue

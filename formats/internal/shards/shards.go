@@ -20,7 +20,7 @@ import (
 )
 
 // parallelOpens hides the latency of network storage.
-const parallelOpens = 8
+const parallelOpens = 32
 
 // A parser reads one file of any format, alone.
 type parser = func(source.Input) (*tensor.Container, error)

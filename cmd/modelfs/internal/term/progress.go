@@ -36,8 +36,14 @@ func StartStatus(w io.Writer, describe func() string) *Progress {
 	return p
 }
 
+// Remark gives what is added to every line of progress.
+var Remark = func() string { return "" }
+
+// lineInUse leaves the line to the first of several pieces of work.
+var lineInUse atomic.Bool
+
 func (p *Progress) start(w io.Writer, describe func() string) {
-	if Width(w) > 0 {
+	if Width(w) > 0 && !lineInUse.Swap(true) {
 		p.stop = make(chan struct{})
 		go p.show(w, describe)
 	}
@@ -49,7 +55,7 @@ func (p *Progress) show(w io.Writer, describe func() string) {
 	for shown := false; ; shown = true {
 		select {
 		case <-ticks:
-			fmt.Fprint(w, eraseLine+text.Shorten(text.Printable(describe()), max(Width(w)-1, 1)))
+			fmt.Fprint(w, eraseLine+text.Shorten(text.Printable(describe()+Remark()), max(Width(w)-1, 1)))
 		case <-p.stop:
 			if shown {
 				fmt.Fprint(w, eraseLine)
@@ -68,5 +74,6 @@ func (p *Progress) Stop() {
 	if p.stop != nil {
 		p.stop <- struct{}{}
 		<-p.stop
+		lineInUse.Store(false)
 	}
 }

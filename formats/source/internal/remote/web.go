@@ -1,0 +1,109 @@
+//go:build linux || darwin
+
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"modelfs/internal/parallel"
+)
+
+// web is the service of http and https. A folder is a URL that ends in a slash.
+type web struct{}
+
+// usualNames are all that is seen in a folder, since HTTP cannot list one.
+const usualNames = `
+	model.safetensors model.safetensors.index.json pytorch_model.bin pytorch_model.bin.index.json
+	adapter_model.safetensors adapter_config.json config.json generation_config.json
+	tokenizer.json tokenizer.model tokenizer_config.json special_tokens_map.json added_tokens.json
+	vocab.json vocab.txt merges.txt spiece.model chat_template.jinja chat_template.json
+	preprocessor_config.json processor_config.json modules.json
+`
+
+var started = time.Now()
+
+func (web) stat(located string) (*Node, error) {
+	u, err := reveal(located)
+	if err != nil {
+		return nil, err
+	}
+	private := u.User != nil || u.RawQuery != ""
+	if u.Path == "/" || strings.HasSuffix(strings.TrimSuffix(located, "."), "/") {
+		return &Node{IsDir: true, Modified: started, Version: "folder", Private: private}, nil
+	}
+	c := client{timeout: defaultTimeout, origin: u}
+	if user := u.User; user != nil {
+		c.authorize = func(request *http.Request) error {
+			password, _ := user.Password()
+			request.SetBasicAuth(user.Username(), password)
+			return nil
+		}
+	}
+	refusal := func(answer *http.Response) error { return webRefusal(answer, u.Path) }
+	return object{client: c, url: u, name: unsigned(*u), private: private, refusal: refusal}.stat()
+}
+
+// unsigned leaves out of a URL what changes each time it is signed, and the password.
+func unsigned(u url.URL) string {
+	query, err := url.ParseQuery(u.RawQuery)
+	if err == nil {
+		maps.DeleteFunc(query, func(key string, _ []string) bool {
+			return strings.HasPrefix(key, "X-Amz-") || strings.HasPrefix(key, "X-Goog-") ||
+				slices.Contains([]string{"Expires", "Signature", "Policy", "Key-Pair-Id", "AWSAccessKeyId"}, key)
+		})
+		u.RawQuery = query.Encode()
+	}
+	return u.Redacted()
+}
+
+func webRefusal(answer *http.Response, path string) error {
+	status := "the server answers " + statusOf(answer)
+	switch answer.StatusCode {
+	case http.StatusNotFound, http.StatusGone:
+		return absence("no such file: " + status)
+	case http.StatusUnauthorized:
+		status += "; give a valid user and password, as in https://USER:PASSWORD@HOST/"
+	case http.StatusForbidden:
+		return forbid(path, status+": the file is absent or private, or the link has expired; get a new link")
+	}
+	return errors.New(status)
+}
+
+func (w web) list(located string) ([]Entry, error) {
+	names := strings.Fields(usualNames)
+	entries := make([]Entry, len(names))
+	err := parallel.Each(len(names), len(names), func(i int) error {
+		_, err := w.stat(located + "/" + names[i])
+		if err == nil {
+			entries[i].Name = names[i]
+		}
+		// Under a signed URL, the weights' names are refused like all others.
+		if errors.Is(err, fs.ErrNotExist) || errors.As(err, new(forbidden)) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", names[i], err)
+		}
+		return nil
+	})
+	return sortEntries(slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" })), err
+}
+
+// A forbidden file may also be absent.
+type forbidden struct{ error }
+
+// forbid returns the error for a 403 from a server that does not say whether the file is there.
+func forbid(path, message string) error {
+	if isOptional(path) {
+		return absence(message)
+	}
+	return forbidden{errors.New(message)}
+}
