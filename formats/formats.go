@@ -26,7 +26,7 @@ type Model struct {
 	files *source.Set
 }
 
-// Open opens the model file at path, with its shards and its grouped weights.
+// Open opens the model file at a path or a URL, with its shards and its grouped weights.
 // An error names the file, and wraps [tensor.ErrNotModel] if the file is something else entirely.
 func Open(path string) (*Model, error) {
 	files := source.NewSet()
@@ -52,6 +52,7 @@ func LoadShard(files *source.Set, path string) (*tensor.Container, error) {
 type reader func(source.Input) (*tensor.Container, error)
 
 func load(files *source.Set, path string, read reader) (*tensor.Container, error) {
+	path = files.Locate(path)
 	in, err := files.Open(path)
 	if err != nil {
 		return nil, err
@@ -65,6 +66,11 @@ func load(files *source.Set, path string, read reader) (*tensor.Container, error
 }
 
 func folderOf(path string) string {
+	if repository, revised, ok := strings.Cut(path, "@"); ok && strings.HasPrefix(path, "hf://") &&
+		strings.Count(repository, "/") == strings.Count("hf://OWNER/NAME", "/") {
+		_, below, _ := strings.Cut(revised, "/")
+		path = repository + "/" + below // a model's name does not depend on how its revision is written
+	}
 	if strings.Contains(path, "://") {
 		return path[:strings.LastIndexByte(path, '/')]
 	}

@@ -182,12 +182,13 @@ func TestAHarmlessSignalDoesNotEndASlowRead(t *testing.T) {
 	defer unix.Close(fd)
 
 	source.stall("read")
+	const far = 2 << 20 // from the header, which has been read
 	values, thread, ended := make([]byte, 4096), make(chan int), make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		thread <- unix.Gettid()
-		_, err := unix.Read(fd, values) // os.File would try again after EINTR
+		_, err := unix.Pread(fd, values, far) // os.File would try again after EINTR
 		ended <- err
 	}()
 	reader := <-thread
@@ -198,7 +199,7 @@ func TestAHarmlessSignalDoesNotEndASlowRead(t *testing.T) {
 	time.Sleep(time.Second) // for the daemon to look at them several times
 	source.stall()
 	noErrors(t, <-ended)
-	if stampedVersion(values, 0) != 1 {
+	if stampedVersion(values, far/4) != 1 {
 		t.Error("the read gave wrong values")
 	}
 }

@@ -88,7 +88,7 @@ func (f *storedFolder) entry(l *listing, name string) Entry {
 		}
 	}
 	// The listing alone tells this much, even of a file that does not answer.
-	found := target{filepath.Join(f.resolved, name), l.types[name].IsDir(), promisesModel(name)}
+	found := target{source.Join(f.resolved, name), l.types[name].IsDir(), promisesModel(name)}
 	if !found.isFolder {
 		found = withTimeout(f.catalog, question{topic: "target", path: path}, found, func() target {
 			found := f.catalog.follow(path, l.types[name] == fs.ModeSymlink)
@@ -107,7 +107,7 @@ func (f *storedFolder) entry(l *listing, name string) Entry {
 	}
 	model := f.model(l, name)
 	model.pair = func(metadata meta.Map) (Pairing, bool) {
-		return choose(identify(name, metadata), f.candidates(filepath.Dir(found.resolved)))
+		return choose(identify(name, metadata), f.candidates(source.Dir(found.resolved)))
 	}
 	return Entry{Name: name, Model: model}
 }
@@ -132,7 +132,7 @@ func (c *Catalog) follow(path string, isLink bool) target {
 }
 
 func (c *Catalog) isLink(path string) bool {
-	if _, onDisk := c.storage().(*source.Disk); !onDisk {
+	if !c.isOnDisk(path) {
 		return false
 	}
 	_, err := os.Readlink(path)
@@ -174,7 +174,7 @@ func (f *storedFolder) subfolder(l *listing, name, resolved string) Entry {
 			return Entry{} // a link back up would make the tree endless
 		}
 	}
-	if _, onDisk := f.catalog.storage().(*source.Disk); onDisk && entersOurMount(f.resolved, resolved) {
+	if f.catalog.isOnDisk(resolved) && entersOurMount(f.resolved, resolved) {
 		return Entry{}
 	}
 	child := &storedFolder{f.catalog, f, f.pathOf(name), resolved, f.placeOf(name), l.shardsBelow}

@@ -20,6 +20,7 @@ var configNames = []string{hfconfig.Name, "adapter_config.json"}
 // a model, and nothing counts beside or below the weights that a config.json or an
 // adapter_config.json describes. Any other folder is refused, with a list of its models.
 func (c *Catalog) One(path string) (*Model, error) {
+	path = c.locate(path)
 	root, err := c.modelOrFolder(path)
 	if err != nil || root.Model != nil {
 		return root.Model, err
@@ -46,6 +47,7 @@ func (c *Catalog) One(path string) (*Model, error) {
 // All returns every model that a path stands for, damaged ones too. If a folder below it cannot be
 // read, the models of the others come with that error.
 func (c *Catalog) All(path string) (models []*Model, err error) {
+	path = c.locate(path)
 	root, err := c.modelOrFolder(path)
 	if err != nil {
 		return nil, err

@@ -57,6 +57,7 @@ func (c *Catalog) Root(paths ...string) (Entry, error) {
 
 // named returns what one path that the user gave stands for.
 func (c *Catalog) named(path, place string) (Entry, error) {
+	path = c.locate(path)
 	if _, err := source.Absolute(path); err != nil {
 		return Entry{}, err
 	}
@@ -113,7 +114,7 @@ func (c *Catalog) distinct(paths []string) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		byAbsolute[filepath.Clean(absolute)] = path
+		byAbsolute[filepath.Clean("/"+absolute)] = c.locate(path) // a URL counts as /hf:/OWNER/NAME
 	}
 	for _, absolute := range slices.Sorted(maps.Keys(byAbsolute)) {
 		path, kept := byAbsolute[absolute]

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"modelfs/formats/gguf"
 	"modelfs/formats/internal/shards"
@@ -65,12 +66,13 @@ func (c *Catalog) standIn(path, target string) string {
 		path = target
 	}
 	folder, name := filepath.Split(path)
-	if c.OneShard || !shards.MayBeShard(name) {
+	isOnWeb := source.IsURL(path) && strings.HasPrefix(path, "http") // where no folder can be listed
+	if c.OneShard || !shards.MayBeShard(name) || isOnWeb {
 		return path
 	}
 	resolved, _, _ := c.resolve(folder + ".")
 	indexes := append(c.indexesOf(folder, name),
-		c.indexesOf(filepath.Dir(resolved)+"/", filepath.Base(resolved)+"/"+name)...)
+		c.indexesOf(source.Dir(resolved)+"/", filepath.Base(resolved)+"/"+name)...)
 	leadsTo := func(index string) bool { return slices.Equal(c.indexedBy(index), c.shardsOf(path)) }
 	if len(indexes) == 0 || slices.ContainsFunc(indexes, leadsTo) {
 		return path
