@@ -47,6 +47,11 @@ REAL = {
     "phi-3": "phi3",
     "gemma-4": "gemma4",
 }
+DIFFERING = {
+    "llama-spm": ("scores",),  # the converter has none without a tokenizer.model
+    "qwen35": ("pre",),  # this is Qwen2's vocabulary, which the converter goes by, with another pattern
+    "mpt": ("pre",),  # gpt-2, which llama.cpp treats alike
+}
 
 
 def varied_texts() -> list[str]:
@@ -86,14 +91,13 @@ def pack_as(family: str, folder: Path, size: int) -> Path:
     return pack(folder)
 
 
-def same_keys(claim: str, ours: Path, folder: Path, corrected: tuple[str, ...] = ()) -> None:
-    """corrected are the keys with which the converter makes llama.cpp choose wrong ids."""
+def same_keys(claim: str, ours: Path, folder: Path, but: tuple[str, ...] = ()) -> None:
     theirs = ours.with_name("converter.gguf")
     converter = llamacpp.source(llamacpp.NEWER_SOURCE) / "convert_hf_to_gguf.py"
     run(sys.executable, converter, folder, "--vocab-only", "--outfile", theirs)
     got, want = vocabularies.keys(ours), vocabularies.keys(theirs)
     differing = {key.removeprefix(PREFIX) for key in got | want if got.get(key) != want.get(key)} - {"general.name"}
-    expect(differing == set(corrected), f"{claim}: the keys are the converter's but for {sorted(differing)}")
+    expect(differing == set(but), f"{claim}: the keys are the converter's but for {sorted(differing)}")
 
 
 def real_vocabulary(name: str, work: Path) -> None:
@@ -112,7 +116,7 @@ def real_vocabulary(name: str, work: Path) -> None:
     ours = pack_as(REAL[name], folder, len(keys[PREFIX + "tokens"]))
     same_ids(f"{name}, GGUF", ours, folder)
     if name != "phi-3":  # the converter needs its tokenizer.model
-        same_keys(name, ours, folder, ("scores",) if name == "llama-spm" else ())
+        same_keys(name, ours, folder, DIFFERING.get(name, ()))
 
 
 def tokenizer_model(work: Path) -> None:

@@ -33,7 +33,10 @@ func Files(metadata meta.Map, positions int64) (map[string]blob.Blob, error) {
 	case err != nil:
 		return nil, err
 	default:
-		settings := t.settings()
+		settings, err := t.settings()
+		if err != nil {
+			return nil, err
+		}
 		settings["model_max_length"] = positions
 		if len(named) > 0 {
 			settings["chat_template"] = named
@@ -141,7 +144,7 @@ func (t *stored) findSpecial(metadata meta.Map) error {
 }
 
 // settings returns tokenizer_config.json.
-func (t *stored) settings() object {
+func (t *stored) settings() (object, error) {
 	c := object{
 		"tokenizer_class":   cmp.Or(t.class, "PreTrainedTokenizerFast"),
 		"model_input_names": []string{"input_ids", "attention_mask"}, "clean_up_tokenization_spaces": false,
@@ -155,7 +158,24 @@ func (t *stored) settings() object {
 			c[r.name+"_token"] = each.text
 		}
 	}
-	return c
+	if t.model != gemma4Model {
+		return c, nil
+	}
+	// Converting again, llama.cpp's converter would take Gemma 4's other control tokens for ordinary ones.
+	controls := []string{}
+	for number := range t.tokens.Pages() {
+		page, err := t.page(number)
+		if err != nil {
+			return nil, err
+		}
+		for _, each := range page {
+			if each.kind == controlToken {
+				controls = append(controls, each.text)
+			}
+		}
+	}
+	c["additional_special_tokens"] = controls
+	return c, nil
 }
 
 // stages returns the fields of tokenizer.json that do not grow with the vocabulary.

@@ -193,6 +193,10 @@ func TestGemma4KeepsItsMerges(t *testing.T) {
 	if got, want := mergesIn(t, files), mergesIn(t, original); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+	listed := parse(t, files["tokenizer_config.json"])["additional_special_tokens"].([]any)
+	if !slices.Contains(listed, "<|turn>") {
+		t.Errorf("the special tokens are %v", listed)
+	}
 	for _, key := range []string{"normalizer", "decoder", "post_processor"} {
 		got, want := parse(t, files["tokenizer.json"])[key], parse(t, original["tokenizer.json"])[key]
 		if !reflect.DeepEqual(got, want) {

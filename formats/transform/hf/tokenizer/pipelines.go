@@ -77,7 +77,7 @@ type pipeline struct {
 var pipelines = []pipeline{
 	{name: "gpt-2", splits: gpt2Splits},
 	{name: "phi-2", splits: gpt2Splits, fingerprints: "fcace8b9cac38ce8"},
-	{name: "olmo", splits: gpt2Splits, composes: true, fingerprints: "b6dc8df998e1cfbd"},
+	{name: "olmo", splits: gpt2Splits, composes: true},
 	{name: "mpt", splits: gpt2Splits, composes: true},
 	{name: "smollm", splits: digitsSplits, class: "GPT2Tokenizer"},
 	{name: "refact", splits: digitsSplits, fingerprints: "6221ad2852e85ce9"},

@@ -4,8 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"unicode/utf8"
+
+	"modelfs/formats/meta"
+	"modelfs/internal/parallel"
+	"modelfs/internal/whole"
 )
 
 // SentencePiece joins the two neighbours that make the token with the highest score, and the
@@ -51,24 +57,19 @@ const maxPieceBytes = 512
 
 // mergesByScore returns every way to make an ordinary token of two others, in SentencePiece's order.
 func (v *vocabulary) mergesByScore() ([]merge, error) {
-	isNormal := func(text string) bool {
-		id, ok := v.ids[text]
-		return ok && v.kinds[id] == normalToken
+	pages := make([][]merge, whole.DivideUp(len(v.texts), meta.PageLen))
+	var count atomic.Int64
+	err := parallel.Each(len(pages), runtime.GOMAXPROCS(0), func(page int) (err error) {
+		pages[page], err = v.mergesOf(page*meta.PageLen, min((page+1)*meta.PageLen, len(v.texts)))
+		if count.Add(int64(len(pages[page]))) > maxTokens {
+			return errUndetermined
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	var merges []merge
-	for id, text := range v.texts {
-		if v.kinds[id] != normalToken {
-			continue
-		}
-		if len(text) > maxPieceBytes || len(merges) > maxTokens {
-			return nil, errUndetermined
-		}
-		for cut := range text {
-			if cut > 0 && isNormal(text[:cut]) && isNormal(text[cut:]) {
-				merges = append(merges, merge{int32(id), int32(cut)})
-			}
-		}
-	}
+	merges := slices.Concat(pages...)
 	// Among equal scores SentencePiece goes from left to right, so the left token keeps growing.
 	slices.SortFunc(merges, func(a, b merge) int {
 		if byScore := cmp.Compare(v.scores[b.id], v.scores[a.id]); byScore != 0 {
@@ -87,6 +88,29 @@ func (v *vocabulary) mergesByScore() ([]merge, error) {
 	})
 	if n := len(merges); n > 1 && v.scores[merges[0].id] == v.scores[merges[n-1].id] {
 		return nil, errUndetermined // the converter had no tokenizer.model, and lost the order
+	}
+	return merges, nil
+}
+
+// mergesOf returns those that make the tokens from first to before end.
+func (v *vocabulary) mergesOf(first, end int) (merges []merge, _ error) {
+	isNormal := func(text string) bool {
+		id, ok := v.ids[text]
+		return ok && v.kinds[id] == normalToken
+	}
+	for id := first; id < end; id++ {
+		text := v.texts[id]
+		if v.kinds[id] != normalToken {
+			continue
+		}
+		if len(text) > maxPieceBytes {
+			return nil, errUndetermined
+		}
+		for cut := range text {
+			if cut > 0 && isNormal(text[:cut]) && isNormal(text[cut:]) {
+				merges = append(merges, merge{int32(id), int32(cut)})
+			}
+		}
 	}
 	return merges, nil
 }
