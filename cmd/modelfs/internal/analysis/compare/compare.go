@@ -100,7 +100,12 @@ func Measure(progress pieces.Progress, pairs []*Pair) {
 			_, errA := p.A.Data()
 			_, errB := p.B.Data()
 			p.Undecodable = cmp.Or(errA, errB)
-			if bytes.Equal(a, b) && !yield(p.compareBytes(progress)) {
+			switch {
+			case !bytes.Equal(a, b):
+			case blob.KnownEqual(pieces.Stored(p.A), pieces.Stored(p.B)):
+				p.Status = Same
+				progress.Add(p.bytes())
+			case !yield(p.compareBytes(progress)):
 				return
 			}
 		}
