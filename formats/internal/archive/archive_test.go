@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/archive"
@@ -25,11 +26,16 @@ type meter struct {
 	blob.Blob
 	bytes   atomic.Int64
 	changed atomic.Bool
+	// beforeNext, if set, is called by the next read.
+	beforeNext atomic.Pointer[func()]
 }
 
 func (m *meter) ReadAt(p []byte, off int64) (int, error) {
 	if m.changed.Load() {
 		return 0, blob.ErrChanged
+	}
+	if before := m.beforeNext.Swap(nil); before != nil {
+		(*before)()
 	}
 	m.bytes.Add(int64(len(p)))
 	return m.Blob.ReadAt(p, off)
@@ -156,6 +162,28 @@ func TestReadersFarApartKeepTheirInflaters(t *testing.T) {
 	}
 	if source.bytes.Load() > 2*int64(len(s.deflated)) {
 		t.Errorf("read %d bytes of a member of %d", source.bytes.Load(), len(s.deflated))
+	}
+}
+
+func TestPartsFarApartAreInflatedAgainSideBySide(t *testing.T) {
+	s := large()
+	contents, source := open(t, s.zip(nil))
+	s.check(t, contents, 0, len(s.data))
+	source.beforeNext.Store(new(func() {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			s.check(t, contents, 9*mib, 100)
+		}()
+		select {
+		case <-done:
+		case <-time.After(30 * time.Second):
+			t.Error("one read waits for another")
+		}
+	}))
+	s.check(t, contents, 0, 100)
+	if source.beforeNext.Load() != nil {
+		t.Error("nothing was inflated again")
 	}
 }
 

@@ -18,6 +18,8 @@ const (
 	// trailBytes is how much of what is inflated on the way to a read is kept for the reads that it
 	// overtook. A member of up to this size is checked against its CRC before any of it is served.
 	trailBytes = 8 << 20
+	// regions is how many parts of a member can be inflated again side by side.
+	regions = 8
 )
 
 // A deflated member is read a page at a time. Once it is known to be damaged, every read fails.
@@ -29,12 +31,16 @@ type deflated struct {
 	owner   cache.Owner
 	damage  atomic.Pointer[error]
 
-	// mu is held while inflating, so that neighbouring reads share the work rather than repeat it.
-	mu sync.Mutex
-	// crc covers the first summed bytes, which are all that were ever inflated.
-	crc      uint32
-	summed   int64
-	restarts []restartPoint
+	// A lock is held while inflating, so that neighbouring reads share the work rather than repeat it.
+	// The front has the bytes that were never inflated, and the trail behind them.
+	regions [regions]sync.Mutex
+	front   sync.Mutex
+	// crc covers the first summed bytes, which are all that were ever inflated. Only the front moves them.
+	crc    uint32
+	summed atomic.Int64
+
+	restartsMu sync.Mutex
+	restarts   []restartPoint
 }
 
 func newDeflated(name string, stored blob.Blob, size int64, crc uint32) *deflated {
@@ -62,8 +68,9 @@ func (d *deflated) readInPage(dst []byte, off int64) error {
 	if d.damage.Load() == nil && cached() {
 		return nil
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	lock := d.lockFor(off)
+	lock.Lock()
+	defer lock.Unlock()
 	if damage := d.damage.Load(); damage != nil {
 		return *damage
 	}
@@ -79,10 +86,18 @@ func (d *deflated) readInPage(dst []byte, off int64) error {
 	return damage
 }
 
+// lockFor returns the lock for inflating the page at off.
+func (d *deflated) lockFor(off int64) *sync.Mutex {
+	if off >= d.summed.Load()-trailBytes {
+		return &d.front
+	}
+	return &d.regions[off/max(d.size/regions+1, trailBytes)]
+}
+
 // inflate fills dst from off, and goes on to the end of its page.
 func (d *deflated) inflate(dst []byte, off int64, buffer []byte) error {
 	start := off - off%pageBytes
-	f := d.inflaterFor(min(start, d.summed), buffer) // a restart point may lie past what the CRC covers
+	f := d.inflaterFor(min(start, d.summed.Load()), buffer) // a restart point may lie past what the CRC covers
 	for f.off <= off {
 		at := f.off
 		page := buffer[:min(pageBytes-at%pageBytes, d.size-at)]
@@ -109,7 +124,7 @@ func (d *deflated) advance(f *inflater, page []byte) error {
 		return fmt.Errorf("its data is %w before the %d bytes that it declares", blob.ErrTruncated, d.size)
 	}
 	f.off += int64(len(page))
-	if err != nil || f.off <= d.summed {
+	if err != nil || f.off <= d.summed.Load() {
 		return err
 	}
 	crc := crc32.Update(d.crc, crc32.IEEETable, page)
@@ -123,7 +138,8 @@ func (d *deflated) advance(f *inflater, page []byte) error {
 			return cmp.Or(err, fmt.Errorf("it holds more than the %d bytes that it declares", d.size))
 		}
 	}
-	d.crc, d.summed = crc, f.off
+	d.crc = crc
+	d.summed.Store(f.off)
 	return nil
 }
 

@@ -35,7 +35,10 @@ type restartPoint = flate.InflateCheckpoint
 func (d *deflated) inflaterFor(off int64, scratch []byte) *inflater {
 	var from restartPoint
 	window := scratch[:cache.WindowBytes]
-	for i, point := range slices.Backward(d.restarts) {
+	d.restartsMu.Lock()
+	restarts := d.restarts // it is only ever appended to
+	d.restartsMu.Unlock()
+	for i, point := range slices.Backward(restarts) {
 		if point.UncompressedOffset <= off && cache.Windows.Get(d.key(int64(i)), window, 0) {
 			from, from.Window = point, window
 			break
@@ -52,6 +55,8 @@ func (d *deflated) inflaterFor(off int64, scratch []byte) *inflater {
 
 // noteBlockEnd adds a restart point if the last is far enough behind, or renews one's window.
 func (d *deflated) noteBlockEnd(point restartPoint) {
+	d.restartsMu.Lock()
+	defer d.restartsMu.Unlock()
 	window, at := point.Window, point.UncompressedOffset
 	i := slices.IndexFunc(d.restarts, func(known restartPoint) bool { return known.UncompressedOffset == at })
 	if i < 0 {

@@ -77,7 +77,7 @@ func (a Array) Tensor(name string) *tensor.Tensor {
 		opaque.Layout = t.Layout
 		return opaque
 	}
-	values := Gather(a.Raw, a.Type.BlockBytes, a.Shape, a.Strides)
+	values := gatherFrom(a.Raw, a.Compressed, a.Type.BlockBytes, a.Shape, a.Strides)
 	if a.swapped() {
 		values = byteorder.Swap(a.Type, values)
 	}

@@ -53,13 +53,19 @@ func (v *view) bandBytes(inMemory bool) int64 {
 }
 
 // plan decides how the view is read. A band takes long enough to share out, and its reader waits
-// for it. A source that does not lend may be a stream, so that is left to one worker.
+// for it. A source that does not lend may be a stream, so that is left to one worker, unless
+// it has to be inflated again for each pair of bands.
 func (v *view) plan(inMemory bool) {
-	const maxWorkers = 4
-	v.band, v.workers = v.bandBytes(inMemory), 1
+	const maxWorkers, stepBytes = 4, 2 << 20
+	v.band, v.workers, v.steps = v.bandBytes(inMemory), 1, 1
 	v.inPairs = !inMemory && v.interleaved() > cache.BandBytes
-	if inMemory {
+	sharesLieApart := v.bySource[len(v.bySource)-1] == 0 // in the source
+	sweepsAgain := v.inflated && v.inPairs && sharesLieApart
+	if inMemory || sweepsAgain {
 		v.workers = min(runtime.GOMAXPROCS(0), maxWorkers)
+	}
+	if sweepsAgain {
+		v.steps = int(v.src.Size()/stepBytes)/v.workers + 1
 	}
 }
 
@@ -72,11 +78,7 @@ func (v *view) fill(dst []byte, off int64, in *blob.Loans) error {
 	for len(dst) > 0 {
 		start := off - off%v.band
 		part := dst[:min(int64(len(dst)), start+v.band-off)]
-		fill := v.bandAt(start)
-		if v.inPairs && start+v.band < v.size {
-			fill = v.alongWith(start+v.band, fill)
-		}
-		served, err := cache.Bands.Load(v.key(start), part, int(off-start), fill)
+		served, err := cache.Bands.Load(v.key(start), part, int(off-start), v.bandAt(start))
 		if !served && err == nil {
 			err = v.gather(part, off, wholeRows, in)
 		}
@@ -92,28 +94,44 @@ func (v *view) key(start int64) cache.Key {
 	return cache.Key{Owner: v.owner, Index: start, Bytes: min(v.band, v.size-start)}
 }
 
-// bandAt computes a band. It ends its own loans, because a band may be kept only once the source is
-// known to be unchanged.
+// A band is a buffer for the part of the result that begins at start.
+type band struct {
+	start  int64
+	buffer []byte
+}
+
+// bandAt computes a band and, where they come in pairs and there is room, the next along with it.
 func (v *view) bandAt(start int64) cache.FillFunc {
-	return func(buffer []byte) error {
-		band := buffer[:v.key(start).Bytes]
-		return parallel.Each(v.workers, v.workers, func(i int) error {
-			part := share{int64(i), int64(v.workers)}
-			return blob.Borrow(func(in *blob.Loans) error { return v.gather(band, start, part, in) })
-		})
+	return func(buffer []byte) (err error) {
+		first, next, paired := band{start, buffer}, start+v.band, false
+		if v.inPairs && next < v.size {
+			cache.Bands.Prepare(v.key(next), func(buffer []byte) error {
+				paired = true
+				err = v.compute(first, band{next, buffer})
+				return err
+			})
+		}
+		if paired {
+			return err
+		}
+		return v.compute(first)
 	}
 }
 
-// alongWith computes the band at next while fill runs, if there is room for it. The two sweep the
-// source side by side, so what one has inflated or fetched is still cached for the other.
-func (v *view) alongWith(next int64, fill cache.FillFunc) cache.FillFunc {
-	return func(buffer []byte) error {
-		return parallel.Each(2, 2, func(i int) error {
-			if i == 0 {
-				return fill(buffer)
-			}
-			cache.Bands.Prepare(v.key(next), v.bandAt(next))
-			return nil
-		})
-	}
+// compute fills bands. They sweep the source side by side and wait for each other after each step,
+// so what one has inflated or fetched is still cached for the other. It ends its own loans, because
+// a band may be kept only once the source is known to be unchanged.
+func (v *view) compute(bands ...band) error {
+	return parallel.Each(v.workers, v.workers, func(worker int) (err error) {
+		for step := 0; step < v.steps && err == nil; step++ {
+			part := share{int64(worker*v.steps + step), int64(v.workers * v.steps)}
+			err = parallel.Each(len(bands), len(bands), func(i int) error {
+				b := bands[i]
+				return blob.Borrow(func(in *blob.Loans) error {
+					return v.gather(b.buffer[:v.key(b.start).Bytes], b.start, part, in)
+				})
+			})
+		}
+		return err
+	})
 }

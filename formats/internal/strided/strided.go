@@ -21,6 +21,10 @@ import (
 // in elements and not negative; an element may be as large as a whole row. A view that is already
 // row-major gives a plain slice. Gather panics if src is shorter than the view's [Span].
 func Gather(src blob.Blob, elemBytes int, shape, strides []int64) blob.Blob {
+	return gatherFrom(src, false, elemBytes, shape, strides)
+}
+
+func gatherFrom(src blob.Blob, inflated bool, elemBytes int, shape, strides []int64) blob.Blob {
 	span, ok := Span(shape, strides)
 	if !ok {
 		panic("strided: the strides are out of range")
@@ -30,6 +34,7 @@ func Gather(src blob.Blob, elemBytes int, shape, strides []int64) blob.Blob {
 		return src
 	}
 	v := newView(src, int64(elemBytes), shape, strides)
+	v.inflated = inflated
 	return blob.Computed(v.size, 1, v.fill)
 }
 
@@ -88,6 +93,7 @@ type axis struct{ length, from, to int64 }
 // is contiguous in both the source and the result is one cell.
 type view struct {
 	src      blob.Blob
+	inflated bool // src is inflated as it is read
 	owner    cache.Owner
 	size     int64
 	cell     int64
@@ -97,6 +103,7 @@ type view struct {
 	planOnce sync.Once // at the first read, which shows whether the source lends
 	band     int64
 	workers  int
+	steps    int  // the shares that each worker takes in turn
 	inPairs  bool // two bands are computed at a time
 }
 

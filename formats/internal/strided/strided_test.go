@@ -154,6 +154,22 @@ func TestTwoBandsOfAStreamAreComputedTogether(t *testing.T) {
 	}
 }
 
+func TestAWideCompressedArrayIsGatheredInSteps(t *testing.T) {
+	for _, shape := range [][]int64{{70, 130_001}, {70, 43_001, 3}} {
+		freeBands()
+		strides := strided.ColumnMajor(shape)
+		span, _ := strided.Span(shape, strides)
+		stored := noise(8 * span)
+		src := bytes.NewReader(stored)
+		array := strided.Array{Type: codec.I64, Shape: shape, Strides: strides, Raw: src, Compressed: true}
+		data, err := array.Tensor("w").Data()
+		got := make([]byte, len(stored))
+		if err != nil || blob.Fill(data, got, 0) != nil || !bytes.Equal(got, byDefinition(nil, stored, 8, shape, strides)) {
+			t.Errorf("shape %v: wrong contents (error: %v)", shape, err)
+		}
+	}
+}
+
 // More views than there are bands, each over another view, must neither deadlock nor mix up their bands.
 func TestNestedViewsAtOnce(t *testing.T) {
 	const rows, columns = 800, 900
