@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -87,5 +88,34 @@ func TestAPackThatCannotFitIsRefusedBeforeItWrites(t *testing.T) {
 		if result.Status != 0 {
 			t.Errorf("with ulimit -f %s: %+v", limit, result)
 		}
+	}
+}
+
+func TestAPackBeyondAQuotaIsRefusedBeforeItWrites(t *testing.T) {
+	folder := publicFolder(t)
+	// Quotas are optional in a kernel, so CI may lack them too.
+	const prepare = `cd "$1"; mkdir disk; truncate -s 64M image; mkfs.ext4 -q -O quota image; command -v setquota
+		mount -o loop,usrquota,grpquota image disk; `
+	if result := mounttest.RunProgram(t, "unshare", "-m", "bash", "-ec", prepare, "bash", t.TempDir()); result.Status != 0 {
+		t.Skipf("this test needs setquota, and ext4 with quotas: %s", result.Stderr)
+	}
+	small, large, huge := zeroModel(t, 1<<20), zeroModel(t, 16<<20), zeroModel(t, 160<<20)
+	for _, model := range []string{small, large, huge} {
+		noErrors(t, os.Chmod(filepath.Dir(model), 0o755), os.Chmod(model, 0o644))
+	}
+	const script = asUser + prepare + `chmod 777 disk
+		for whose in -u -g; do
+			setquota $whose 1001 0 4096 0 0 disk
+			for model in "$4" "$5"; do
+				as 1001 1001 "$2" pack "$model" disk/m.gguf 2>&1 | grep "quota exceeded.*there is room for 4194304"
+			done
+			test "$(ls disk)" = lost+found
+			as 1001 1001 "$2" pack "$3" disk/m.gguf; cmp "$3" disk/m.gguf; rm disk/m.gguf
+			setquota $whose 1001 0 0 0 0 disk
+		done`
+	result := mounttest.RunProgram(t, "unshare", "-m", "bash", "-ec", script, "bash",
+		folder, mounttest.Binary, small, large, huge)
+	if result.Status != 0 {
+		t.Errorf("%+v", result)
 	}
 }
