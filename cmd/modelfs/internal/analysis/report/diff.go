@@ -193,7 +193,8 @@ func (o *DiffOptions) HeatMeasure() heatmap.Measure {
 }
 
 // HeatEntries returns what a heat map shows of each pair. A map of upgrades leaves out the rest.
-func (d *Diff) HeatEntries() (entries []heatmap.Entry) {
+func (d *Diff) HeatEntries() []heatmap.Entry {
+	entries := make([]heatmap.Entry, 0, len(d.Pairs))
 	for _, p := range d.Pairs {
 		f := p.Figures()
 		e := f.Weighted // which without an imatrix is the relative L2 error
