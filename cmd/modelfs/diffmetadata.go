@@ -5,16 +5,17 @@ import (
 	"fmt"
 
 	"modelfs/cmd/modelfs/internal/analysis/compare"
+	"modelfs/formats"
 	"modelfs/formats/meta"
 	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/formats/transform/hf/family"
 	"modelfs/internal/parallel"
 )
 
 // compareMetadata finds the differences besides the tensors, and says which of them count.
 func (p *openedPair) compareMetadata() error {
 	if p.Converted {
-		p.Notes = append(p.Notes, "Metadata is not compared.")
-		return nil
+		return p.compareConversion()
 	}
 	own, err := compare.Metadata(p.a.Metadata, p.b.Metadata)
 	if err != nil {
@@ -30,6 +31,30 @@ func (p *openedPair) compareMetadata() error {
 		}
 	}
 	p.addKeys(described, p.Tolerance == nil || len(p.Pairs) == 0)
+	return err
+}
+
+// compareConversion checks a GGUF's settings and vocabulary against its original's. No tolerance excuses those.
+func (p *openedPair) compareConversion() error {
+	original, result := p.paired.originalA, p.paired.originalB
+	isReversed := formats.Of(original).Runtime == formats.LlamaCpp
+	if isReversed {
+		original, result = result, original
+	}
+	found, err := family.Compare(original, result)
+	if err != nil {
+		return err
+	}
+	a, b := found.Want, found.Got
+	if isReversed {
+		a, b = b, a
+	}
+	changes, err := compare.Metadata(a, b)
+	p.addKeys(changes, true)
+	p.Notes = append(p.Notes, found.Unchecked...)
+	if len(changes)+len(found.Unchecked) == 0 {
+		p.Notes = append(p.Notes, "The settings, the vocabulary and the chat template agree.")
+	}
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/family"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -19,7 +20,9 @@ func newVerifyCommand() *cobra.Command {
 		Short: "Read whole models, and report damage, NaN and Inf",
 		Long: `Read every tensor of a model, or of every model below a folder. Report faults of
 structure such as overlaps and trailing bytes, tensors that cannot be read or fail a CRC,
-the zeros of an unfinished download, and NaN or Inf with the index of the first.
+the zeros of an unfinished download, and NaN or Inf with the index of the first. Of a known
+family, and without globs, also report what would keep it from loading: a missing layer,
+a wrong shape, embeddings that do not fit the vocabulary, a special token out of range.
 
 The exit status is 1 if there is any of these, or a model is too damaged to open.`,
 		Example: `  modelfs verify model.gguf
@@ -136,5 +139,9 @@ func (v *verifier) read(found *catalog.Model) (*report.Verdict, error) {
 		return verify.Tensors(progress, model.Container, tensors)
 	}
 	results, err := analyseTensors(v.cmd, model, v.selection, check)
-	return &report.Verdict{Oddities: model.Oddities, Tensors: results}, err
+	verdict := &report.Verdict{Oddities: model.Oddities, Tensors: results}
+	if err == nil && len(v.selection.globs) == 0 {
+		verdict.Fitness, err = family.Check(model.Container)
+	}
+	return verdict, err
 }

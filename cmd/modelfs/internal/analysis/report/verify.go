@@ -11,11 +11,13 @@ import (
 	"modelfs/cmd/modelfs/internal/analysis/reduce"
 	"modelfs/cmd/modelfs/internal/analysis/verify"
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/meta"
+	"modelfs/formats/transform/hf/family"
 	"modelfs/internal/text"
 )
 
-// maxUnwrittenLines keeps an unfinished download, all of whose tensors are alike, to a screen.
-const maxUnwrittenLines = 10
+// maxAlikeLines keeps to a screen what is wrong with many tensors alike, as in an unfinished download.
+const maxAlikeLines = 10
 
 // The statuses of a tensor, as --json spells them, the gravest first.
 const (
@@ -32,11 +34,34 @@ type Verdict struct {
 	Refusal  error
 	Oddities []string
 	Tensors  []*verify.Result
+	// Fitness is nil unless the model is of a known family.
+	Fitness *family.Fitness
+}
+
+func (v *Verdict) loadFaults() []string {
+	if v.Fitness == nil {
+		return nil
+	}
+	return v.Fitness.Faults
+}
+
+func (v *Verdict) writeFitness(out *page) {
+	faults := v.loadFaults()
+	if v.Fitness != nil && len(faults) == 0 {
+		out.line("loading: the tensors, settings and vocabulary fit the family %s", v.Fitness.Family)
+	}
+	for _, fault := range faults[:min(len(faults), maxAlikeLines)] {
+		out.line("loading: %s", fault)
+	}
+	if len(faults) > maxAlikeLines {
+		out.line("loading: … and %d more", len(faults)-maxAlikeLines)
+	}
 }
 
 // Outcome says whether anything is wrong, or could not be checked.
 func (v *Verdict) Outcome() Outcome {
-	if v.Refusal != nil || len(v.Oddities) > 0 || slices.ContainsFunc(v.Tensors, (*verify.Result).Damaged) {
+	isFaulty := v.Refusal != nil || len(v.Oddities)+len(v.loadFaults()) > 0
+	if isFaulty || slices.ContainsFunc(v.Tensors, (*verify.Result).Damaged) {
 		return Damaged
 	}
 	if slices.ContainsFunc(v.Tensors, func(r *verify.Result) bool { return r.Undecodable != nil }) {
@@ -55,6 +80,7 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	for _, oddity := range v.Oddities {
 		out.line("structure: %s", oddity)
 	}
+	v.writeFitness(out)
 	var damaged, unwritten, unchecked int
 	var values int64
 	var found []*verify.Result
@@ -72,7 +98,7 @@ func (v *Verdict) WriteText(w io.Writer) error {
 			unchecked++
 		case unwrittenTensor:
 			unwritten++
-			if unwritten > maxUnwrittenLines {
+			if unwritten > maxAlikeLines {
 				continue
 			}
 		default:
@@ -83,6 +109,9 @@ func (v *Verdict) WriteText(w io.Writer) error {
 	var faults []string
 	if len(v.Oddities) > 0 {
 		faults = append(faults, counted(len(v.Oddities), "fault")+" of structure")
+	}
+	if n := len(v.loadFaults()); n > 0 {
+		faults = append(faults, counted(n, "obstacle")+" to loading")
 	}
 	if damaged > 0 {
 		faults = append(faults, counted(damaged, "damaged tensor"))
@@ -172,6 +201,11 @@ func (v *Verdict) JSON() term.Object {
 	object := term.Object{{Name: "ok", Value: v.Outcome() != Damaged}}
 	if v.Refusal != nil {
 		object = append(object, term.Member{Name: "error", Value: v.Refusal.Error()})
+	}
+	if v.Fitness != nil {
+		object = append(object, term.Member{Name: "loading", Value: term.Object{
+			{Name: "family", Value: v.Fitness.Family}, {Name: "faults", Value: meta.SliceOf(v.Fitness.Faults)},
+		}})
 	}
 	return append(object,
 		term.Member{Name: "oddities", Value: v.Oddities},
