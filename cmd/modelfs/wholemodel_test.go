@@ -1,0 +1,108 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+// editedGGUF returns the converter's GGUF of a family, after the edits in flags.
+func editedGGUF(t *testing.T, family, flags string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "m.gguf")
+	args := append([]string{"pack", hfFamilies + family + ".gguf", out}, strings.Fields(flags)...)
+	wantOutput(t, mounttest.Run(t, args...), exitFine)
+	return out
+}
+
+// editedCheckpoint returns a copy of a family's checkpoint with one text replaced in one file.
+func editedCheckpoint(t *testing.T, family, file, old, replacement string) string {
+	t.Helper()
+	folder := t.TempDir()
+	noErrors(t, os.CopyFS(folder, os.DirFS(hfFamilies+family)))
+	contents := string(mt.ReadFile(t, folder+"/"+file))
+	if !strings.Contains(contents, old) {
+		t.Fatalf("%s of %s lacks %s", file, family, old)
+	}
+	mt.WriteFile(t, folder+"/"+file, []byte(strings.Replace(contents, old, replacement, 1)))
+	return folder
+}
+
+func TestEveryConversionOfTheConverterAgrees(t *testing.T) {
+	converted, _ := filepath.Glob(hfFamilies + "*.gguf")
+	if len(converted) == 0 {
+		t.Fatal("there are no fixtures")
+	}
+	for _, path := range converted {
+		original := strings.TrimSuffix(path, ".gguf")
+		if result := mounttest.Run(t, "diff", original, path); !strings.Contains(result.Stderr, "no tensor in common") {
+			wantOutput(t, result, exitFine, "The settings, the vocabulary and the chat template agree.")
+			wantOutput(t, mounttest.Run(t, "verify", original), exitFine)
+		}
+	}
+}
+
+func TestAConversionWithWrongSettingsFails(t *testing.T) {
+	for _, c := range []struct{ family, flags, says string }{
+		{"llama", "--set llama.rope.freq_base=12345", "→ 12345"},
+		{"llama3", "--unset llama.rope.freq_base", "llama.rope.freq_base only in A"},
+		{"llama3", "--drop rope_freqs.weight", "rope_freqs.weight only in A"},
+		{"qwen3", "--set qwen3.rope.scaling.factor:f32=7", "qwen3.rope.scaling.factor"},
+		{"qwen2", "--set qwen2.twist:u32=1", "qwen2.twist only in B: 1"},
+		{"gemma2", "--unset gemma2.attention.sliding_window", "gemma2.attention.sliding_window only in A"},
+		{"llama", "--set tokenizer.ggml.tokens[9]=wrong", `1 changed, first [9]:`},
+		{"qwen2", "--set tokenizer.ggml.eos_token_id=7", "→ 7"},
+		{"qwen2", "--set tokenizer.ggml.add_bos_token:bool=true", "tokenizer.ggml.add_bos_token"},
+		{"qwen2", "--set tokenizer.ggml.pre=gpt-2", `tokenizer.ggml.pre "qwen2" → "gpt-2"`},
+		{"qwen2", "--unset tokenizer.ggml.pre", "tokenizer.ggml.pre only in A"},
+		{"llama", "--unset tokenizer.chat_template", "tokenizer.chat_template only in A"},
+	} {
+		original, wrong := hfFamilies+c.family, editedGGUF(t, c.family, c.flags)
+		wantOutput(t, mounttest.Run(t, "diff", original, wrong, "--tolerance=0.1"), exitFound, c.says, "1 difference")
+		wantOutput(t, mounttest.Run(t, "diff", original, wrong, "*"), exitFine)
+	}
+	wantJSON(t, mounttest.Run(t, "diff", "--json", editedGGUF(t, "llama", "--set llama.context_length=5"), hfFamilies+"llama"),
+		exitFound, `{"converted": true, "metadata": {"llama.context_length": {"a": 5, "counts": true}}}`)
+
+	harmless := "--set general.name=Other --unset llama.attention.value_length --unset llama.vocab_size " +
+		"--set llama.expert_count:u32=0 --set tokenizer.ggml.add_eos_token:bool=false"
+	wantOutput(t, mounttest.Run(t, "diff", hfFamilies+"llama", editedGGUF(t, "llama", harmless)), exitFine, "agree")
+
+	unrunnable := editedCheckpoint(t, "qwen2", "config.json", `"silu"`, `"relu"`)
+	wantOutput(t, mounttest.Run(t, "diff", unrunnable, hfFamilies+"qwen2.gguf"), exitFound, "hidden_act")
+	bare := tempFile(t, "m.safetensors", mt.ReadFile(t, hfFamilies+"llama/model.safetensors"))
+	wantOutput(t, mounttest.Run(t, "diff", bare, hfFamilies+"llama.gguf"), exitFine, "not compared: there is no config.json")
+}
+
+func TestVerifySaysWhetherAModelLoads(t *testing.T) {
+	wantJSON(t, mounttest.Run(t, "verify", "--json", hfFamilies+"llama.gguf"), exitFine,
+		`{"ok": true, "loading": {"family": "llama", "faults": []}}`)
+	gguf := func(flags string) string { return editedGGUF(t, "qwen3", flags) }
+	config := func(old, replacement string) string {
+		return editedCheckpoint(t, "qwen3", "config.json", old, replacement)
+	}
+	for says, model := range map[string]string{
+		"loading: layer 1 is missing":                 gguf("--drop blk.1.*"),
+		`"blk.0.attn_q_norm.weight" is missing`:       gguf("--drop blk.0.attn_q_norm.weight"),
+		"beyond the 1 layers of qwen3.block_count":    gguf("--set qwen3.block_count=1"),
+		"the model's settings call for [25, 16]":      gguf("--set qwen3.feed_forward_length=25"),
+		"eos_token_id is 9999, but the vocabulary":    gguf("--set tokenizer.ggml.eos_token_id=9999"),
+		`the vocabulary has 1 tokens, but "token_emb`: gguf(`--set tokenizer.ggml.tokens=["a"]`),
+		"the key qwen3.context_length is missing":     gguf("--unset qwen3.context_length"),
+		"the model's settings call for [16, 25]":      config(`"intermediate_size": 24`, `"intermediate_size": 25`),
+		"config.eos_token_id has the id 9999":         config(`"eos_token_id": 2`, `"eos_token_id": [2, 9999]`),
+		"loading: layer 3 is missing": editedCheckpoint(t, "llama", "config.json",
+			`"num_hidden_layers": 2`, `"num_hidden_layers": 4`),
+		`the tokenizer has 1000 tokens, the last of them "<new>"`: editedCheckpoint(t, "qwen3", "tokenizer.json",
+			`"added_tokens": [`, `"added_tokens": [{"id":999,"content":"<new>"},`),
+	} {
+		wantOutput(t, mounttest.Run(t, "verify", model), exitFound, says, "to loading")
+		wantOutput(t, mounttest.Run(t, "verify", model, "*"), exitFine)
+	}
+	adapter := gguf("--drop blk.1.* --set general.type=adapter")
+	wantOutput(t, mounttest.Run(t, "verify", adapter), exitFine, "no damage")
+}
