@@ -20,6 +20,7 @@ import (
 	"modelfs/formats/safetensors"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/exported"
 	"modelfs/formats/transform/grouped"
 )
 
@@ -44,6 +45,8 @@ type Format struct {
 	ParseShard func(in source.Input) (*tensor.Container, error)
 	// Group, if set, joins the stored tensors that together make one weight.
 	Group func(c *tensor.Container) (*tensor.Container, error)
+	// Restore, if set, gives the weights the names and the layout of the model that was exported to the format.
+	Restore func(c *tensor.Container) (*tensor.Container, error)
 	// FromRaw, if set, makes a tensor from its stored bytes if dtype is one of the format's own types.
 	FromRaw func(name, dtype string, shape []int64, raw blob.Blob) (*tensor.Tensor, bool, error)
 	// FromParts, if set, puts a tensor of the type PartsDType together from its [tensor.Tensor.Parts].
@@ -131,7 +134,7 @@ func init() {
 		},
 		{
 			Name: onnx.Name, Extensions: []string{onnx.Extension},
-			Sniff: onnx.Sniff, Parse: onnx.Parse, Group: grouped.GroupONNX,
+			Sniff: onnx.Sniff, Parse: onnx.Parse, Group: grouped.GroupONNX, Restore: exported.Restore,
 		},
 	}
 }

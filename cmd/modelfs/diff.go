@@ -154,7 +154,7 @@ func (d *differ) openPair(models catalog.Pair) (*openedPair, error) {
 	}
 	sideA, sideB := pair.paired.a, pair.paired.b
 	pair.Pairs, pair.Converted = compare.Match(sideA.Container, sideB.Container), pair.paired.converted
-	pair.PrefixesA, pair.PrefixesB, pair.Notes = sideA.Prefixes, sideB.Prefixes, pair.paired.notes
+	pair.PrefixesA, pair.PrefixesB, pair.Notes = sideA.Prefixes, sideB.Prefixes, pair.paired.notes()
 	return pair, nil
 }
 

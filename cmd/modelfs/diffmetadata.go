@@ -17,6 +17,9 @@ func (p *openedPair) compareMetadata() error {
 	if p.Converted {
 		return p.compareConversion()
 	}
+	if p.paired.exported {
+		return nil
+	}
 	own, err := compare.Metadata(p.a.Metadata, p.b.Metadata)
 	if err != nil {
 		return err

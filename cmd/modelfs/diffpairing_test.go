@@ -158,3 +158,25 @@ func TestStatsSortsAndLimits(t *testing.T) {
 	wantRefusal(t, mounttest.Run(t, "stats", model, "--sort=size"), "max_abs")
 	wantRefusal(t, mounttest.Run(t, "stats", model, "--top=-1"), "0 or more")
 }
+
+func TestDiffPairsAnExportWithItsOriginal(t *testing.T) {
+	const fixtures = "../../formats/transform/exported/testdata/"
+	for _, exporter := range []string{"script", "dynamo"} {
+		original, export := fixtures+exporter+".safetensors", fixtures+exporter+".onnx"
+		wantOutput(t, mounttest.Run(t, "diff", original, export), exitFine, "20 tensors: 20 same.")
+		wantOutput(t, mounttest.Run(t, "diff", export, original), exitFine, "20 tensors: 20 same.")
+		wantOutput(t, mounttest.Run(t, "diff", original, export, "--rename", "*=module.*"), exitFine, "20 same.")
+		for _, drop := range []string{"--stored", "--drop=pooler.bias"} {
+			packed := filepath.Join(t.TempDir(), "packed.safetensors")
+			wantOutput(t, mounttest.Run(t, "pack", export, packed, drop), exitFine)
+			if out := mounttest.Run(t, "diff", export, packed).Stdout; strings.Contains(out, "only in B") {
+				t.Errorf("what was packed from the export does not pair with it:\n%s", out)
+			}
+		}
+		swapped := mounttest.Run(t, "diff", original, export, "--names", "--rename", "layers.0.key.weight=layers.0.was",
+			"--rename", "layers.1.key.weight=layers.0.key.weight")
+		if swapped.Status != exitFound || swapped.Stdout != "layers.0.key.weight\n" {
+			t.Errorf("a weight in a wrong place gives %+v", swapped)
+		}
+	}
+}

@@ -31,6 +31,7 @@ const (
 	nodeOpType    = 4
 	nodeAttribute = 5
 	nodeDomain    = 7
+	nodeProperty  = 9
 
 	attributeName    = 1
 	attributeFloat   = 2

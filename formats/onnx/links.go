@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"cmp"
+
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/scan"
 )
@@ -8,11 +10,13 @@ import (
 // maxLinkInputs and maxLinkAttributes are more than any operator in [operators] has.
 const maxLinkInputs, maxLinkAttributes = 16, 16
 
-// A link is a node as a step between values. Links are read in a second pass, and only in a graph
-// that has a quantized operator.
+// A link is a node as a step between values. Links are read in a second pass: in a graph that has
+// a quantized operator, and for [ReadProvenance].
 type link struct {
 	opType, output string
 	inputs         []string
+	// name and scopes, the value of [scopesKey], are read only with the nested graphs.
+	name, scopes string
 	// integers are its attributes, of which those of any other type are 0.
 	integers map[string]int64
 }
@@ -44,12 +48,13 @@ func readLinks(file blob.Blob, places []field) ([]*link, error) {
 	links := make([]*link, len(places))
 	for i, place := range places {
 		r.Skip(place.start - r.Offset())
-		links[i] = r.link(place)
+		links[i] = r.link(place, nil)
 	}
 	return links, r.Err()
 }
 
-func (r *reader) link(message field) *link {
+// link has nested, unless that is nil, read each graph in the node's attributes.
+func (r *reader) link(message field, nested func(graph field)) *link {
 	l := new(link)
 	name := func(f field) string {
 		r.hold(f.end - f.start)
@@ -64,13 +69,30 @@ func (r *reader) link(message field) *link {
 		case f.number == nodeOpType:
 			l.opType = name(f)
 		case f.number == nodeAttribute && len(l.integers) < maxLinkAttributes:
-			r.integerAttribute(l, f)
+			r.linkAttribute(l, f, nested)
+		case f.number == nodeName && nested != nil:
+			l.name = name(f)
+		case f.number == nodeProperty && nested != nil:
+			l.scopes = cmp.Or(l.scopes, r.scopes(f))
 		}
 	}
 	return l
 }
 
-func (r *reader) integerAttribute(l *link, message field) {
+// scopes returns "" for any other property, such as a long stack trace, without reading it.
+func (r *reader) scopes(property field) (scopes string) {
+	isScopes := false
+	for f := range r.fields(property) {
+		if f.number == entryKey {
+			isScopes = r.name(f) == scopesKey
+		} else if f.number == entryValue && isScopes {
+			scopes = r.text(f)
+		}
+	}
+	return scopes
+}
+
+func (r *reader) linkAttribute(l *link, message field, nested func(graph field)) {
 	var name string
 	var value int64
 	for f := range r.fields(message) {
@@ -80,6 +102,10 @@ func (r *reader) integerAttribute(l *link, message field) {
 			name = r.name(f)
 		case attributeInt:
 			value = int64(f.bits)
+		case attributeGraph, attributeGraphs:
+			if nested != nil {
+				nested(f)
+			}
 		}
 	}
 	if l.integers == nil {

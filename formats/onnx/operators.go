@@ -63,12 +63,7 @@ type wiring struct {
 	consumers map[string][]*link
 }
 
-// markCodes gives its [Quantization] to each constant that the graph scales by constants.
-func markCodes(file blob.Blob, g *graph, constants *scope) error {
-	links, err := readLinks(file, g.linkFields)
-	if err != nil {
-		return err
-	}
+func newWiring(constants *scope, links []*link) wiring {
 	w := wiring{constants, map[string]*link{}, map[string][]*link{}}
 	for _, l := range links {
 		w.producer[l.output] = l
@@ -76,6 +71,16 @@ func markCodes(file blob.Blob, g *graph, constants *scope) error {
 			w.consumers[input] = append(w.consumers[input], l)
 		}
 	}
+	return w
+}
+
+// markCodes gives its [Quantization] to each constant that the graph scales by constants.
+func markCodes(file blob.Blob, g *graph, constants *scope) error {
+	links, err := readLinks(file, g.linkFields)
+	if err != nil {
+		return err
+	}
+	w := newWiring(constants, links)
 	for _, l := range links {
 		for _, op := range operators[l.opType] {
 			w.mark(l, op)

@@ -1,0 +1,47 @@
+package compare
+
+import (
+	"slices"
+	"strings"
+
+	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
+)
+
+// embeddingNames end the names of the embeddings that transformers ties a head to.
+var embeddingNames = []string{"embed_tokens.weight", "wte.weight", "word_embeddings.weight", "shared.weight"}
+
+// AlignExport allows for what an exporter adds and drops by design, in two models whose weights
+// have the same names already: the constants of a graph, buffers, and a second copy of a tied head.
+func AlignExport(original, export *tensor.Container) (alignedOriginal, alignedExport *tensor.Container, err error) {
+	isAlone := func(t *tensor.Tensor, other *tensor.Container) bool {
+		_, hasPartner := other.Tensor(t.Name)
+		return !hasPartner
+	}
+	kept := slices.DeleteFunc(slices.Clone(original.Tensors), func(t *tensor.Tensor) bool {
+		return isAlone(t, export) && (checkpoint.IsBuffer(t.Name) || strings.HasSuffix(t.Name, ".num_batches_tracked"))
+	})
+	weights := slices.DeleteFunc(slices.Clone(export.Tensors), func(t *tensor.Tensor) bool {
+		return isAlone(t, original) && (checkpoint.IsBuffer(t.Name) || isGraphConstant(t))
+	})
+	embedding := slices.IndexFunc(kept, func(t *tensor.Tensor) bool {
+		return slices.ContainsFunc(embeddingNames, func(name string) bool { return strings.HasSuffix(t.Name, name) })
+	})
+	for _, t := range weights {
+		if embedding >= 0 && strings.HasSuffix(t.Name, "lm_head.weight") && isAlone(t, original) {
+			kept = append(kept, kept[embedding].Renamed(t.Name))
+		}
+	}
+	alignedOriginal, err = original.With(original.Metadata, kept)
+	if err != nil {
+		return nil, nil, err
+	}
+	alignedExport, err = export.With(export.Metadata, weights)
+	return alignedOriginal, alignedExport, err
+}
+
+// isGraphConstant reports whether t is a single number, or integers such as a shape.
+func isGraphConstant(t *tensor.Tensor) bool {
+	data, err := t.Data()
+	return err == nil && (t.Elements() <= 1 || !data.IsFloat() && t.Elements() <= tensor.MaxRank)
+}
