@@ -17,6 +17,7 @@ import (
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/formats/transform/hf/family"
 	"modelfs/internal/text"
 )
 
@@ -49,6 +50,7 @@ func newInfoCommand() *cobra.Command {
 			return writeKey(out, model, args[0], *key, *asJSON)
 		}
 		s := summarise(model.Container, model.Files)
+		s.conversion = describeConversion(model.Container)
 		metadata, err := withDescription(model.Container)
 		if source.IsTransient(err) {
 			return err
@@ -118,8 +120,9 @@ func writeInfoJSON(out io.Writer, s *summary, version int, metadata meta.Map) er
 		Version  int          `json:"version,omitzero"`
 		DTypes   []dtypeShare `json:"dtypes"`
 		NoHF     string       `json:"no_hf,omitempty"`
+		GGUF     string       `json:"model_gguf,omitempty"`
 		Metadata term.Rows    `json:"metadata"`
-	}{summary: s, Version: version, DTypes: s.shares}
+	}{summary: s, GGUF: s.conversion, Version: version, DTypes: s.shares}
 	if err := s.hf.Check(); err != nil {
 		info.NoHF = err.Error()
 	}
@@ -131,6 +134,19 @@ func writeInfoJSON(out io.Writer, s *summary, version int, metadata meta.Map) er
 		}
 	}
 	return term.WriteJSON(out, info)
+}
+
+// describeConversion says what becomes of a transformers checkpoint as GGUF. It is "" for another model.
+func describeConversion(c *tensor.Container) string {
+	if is, _ := checkpoint.IsOfTransformers(c); !is { // hf/ reports a config.json that cannot be read
+		return ""
+	}
+	lines := []string{"converted for llama.cpp"}
+	_, err := family.ToGGUF(c, family.Options{Report: func(line string) { lines = append(lines, line) }})
+	if err != nil {
+		return "none: " + err.Error()
+	}
+	return strings.Join(lines, "; ")
 }
 
 func summaryTable(s *summary, version int) *term.Table {
@@ -149,6 +165,7 @@ func summaryTable(s *summary, version int) *term.Table {
 		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(s.Parameters), s.Tensors)},
 		{"size", term.Size(s.Bytes)},
 		{"hf/", huggingFace},
+		{"model.gguf", s.conversion},
 	} {
 		if row[1] != "" {
 			table.Add(row...)

@@ -28,6 +28,8 @@ type summary struct {
 
 	shares []dtypeShare
 	hf     hf.Inspection
+	// conversion is set only by info, since it takes reading the tokenizer.
+	conversion string
 }
 
 func summarise(c *tensor.Container, files *source.Set) *summary {

@@ -43,7 +43,9 @@ type family struct {
 
 	// alwaysTied is set where llama.cpp cannot load a head of its own.
 	alwaysTied bool
-	// trimsVocabulary is set where the converter drops the embeddings that no token uses.
+	// tiedInWrapper is set if a multimodal model that holds this one ties its head by default.
+	tiedInWrapper bool
+	// trimsVocabulary is set where the converter may drop the embeddings that no token uses.
 	trimsVocabulary bool
 }
 

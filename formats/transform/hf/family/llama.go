@@ -59,7 +59,7 @@ func mixtral() *family {
 func mistral3() *family {
 	f := mistral()
 	f.classes = []string{"MistralForCausalLM", "Mistral3ForConditionalGeneration"}
-	f.architecture, f.claims = "mistral3", nil
+	f.architecture, f.claims, f.tiedInWrapper = "mistral3", nil, true
 	f.settings = f.settings.with(rotary{writesDimensions: true, readsBetas: true}.setting())
 	return f
 }

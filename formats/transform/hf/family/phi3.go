@@ -10,9 +10,12 @@ import (
 func phi3() *family {
 	gateAndUp := func(a at) int64 { return 2 * hidden(a) }
 	window := windowOfAllLayers
-	window.toGGUF = func(c *config, k *keys) { // llama.cpp tells Phi-4 by a window of 0
-		windowOfAllLayers.toGGUF(c, k)
-		k.setCount(windowKey, c.countOr(0, "sliding_window"))
+	window.toGGUF = func(c *config, k *keys) {
+		tokens := c.countOr(0, "sliding_window") // llama.cpp tells Phi-4 by the 0
+		k.setCount(windowKey, tokens)
+		if 0 < tokens && tokens < positions(k.whole()) {
+			k.note("llama.cpp has Phi-3's sliding window turned off, so its results differ beyond %d tokens", tokens)
+		}
 	}
 	return &family{
 		classes: []string{"Phi3ForCausalLM"}, modelTypes: []string{"phi3"},

@@ -141,7 +141,8 @@ func (f *family) newConversion(c *tensor.Container, opened *checkpoint.Checkpoin
 }
 
 func (v *conversion) isTied() bool {
-	return v.config.flag(tieField) || v.config.whole[tieField] == true
+	outer, isGiven := v.config.whole[tieField]
+	return v.config.flag(tieField) || outer == true || !isGiven && v.tiedInWrapper && v.config.whole.Has(textConfig)
 }
 
 // mayHave reports whether the settings allow for a place.

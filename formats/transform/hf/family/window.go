@@ -22,14 +22,16 @@ func layerTypes(a at, period int64) []string {
 	return types
 }
 
-// windowOfAllLayers is Mistral's. The converter loses it.
+// windowOfAllLayers is Mistral's, which the converter loses. llama.cpp has a key for it but applies no
+// window in this family, so the context ends where the results would begin to differ.
 var windowOfAllLayers = setting{
 	toGGUF: func(c *config, k *keys) {
 		context := positions(k.whole())
 		if window := c.countOr(context, "sliding_window"); window < context {
 			k.setCount(windowKey, window)
-			k.note("llama.cpp does not apply this family's sliding window, so beyond %d tokens its results "+
-				"differ from the checkpoint's", window)
+			k.setCount("context_length", window)
+			k.note("%scontext_length is %d, not %d: llama.cpp does not apply the model's sliding window",
+				k.prefix, window, context)
 		}
 	},
 	toHF: func(k *keys, out fields) {
