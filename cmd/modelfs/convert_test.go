@@ -17,20 +17,12 @@ func copyOfFamily(t *testing.T, family string) string {
 	return folder
 }
 
-// packOK lets pack report its edits.
-func packOK(t *testing.T, args ...string) {
-	t.Helper()
-	if result := mounttest.Run(t, append([]string{"pack"}, args...)...); result.Status != 0 {
-		t.Fatalf("pack %q: %+v", args, result)
-	}
-}
-
 func TestConvertGivesOneFileEverywhere(t *testing.T) {
 	folder, out := hfFamilies+"phi3", t.TempDir()
 	m := mounttest.Start(t, folder)
-	packOK(t, folder, out+"/model.gguf")
+	packs(t, folder, out+"/model.gguf")
 	mounttest.Output(t, "diff", out+"/model.gguf", folder+".gguf", "*")
-	packOK(t, folder, out+"/model.Q4_K_M.gguf", "--type", "Q4_K_M")
+	packs(t, folder, out+"/model.Q4_K_M.gguf", "--type", "Q4_K_M")
 	for _, name := range []string{"model.gguf", "model.Q4_K_M.gguf"} {
 		want := string(modeltest.ReadFile(t, out+"/"+name))
 		if string(modeltest.ReadFile(t, m.Path(name))) != want || mounttest.Output(t, "cat", folder, name) != want {
@@ -47,9 +39,9 @@ func TestConvertShards(t *testing.T) {
 	folder, out := copyOfFamily(t, "llama"), t.TempDir()+"/out.gguf"
 	whole := hfFamilies + "llama/model.safetensors"
 	noErrors(t, os.Remove(folder+"/model.safetensors"))
-	packOK(t, whole, folder+"/model-00001-of-00002.safetensors", "--drop", "model.layers.*")
-	packOK(t, whole, folder+"/model-00002-of-00002.safetensors", "--drop", "{lm_head,model.[en]}*")
-	packOK(t, folder, out)
+	packs(t, whole, folder+"/model-00001-of-00002.safetensors", "--drop", "model.layers.*")
+	packs(t, whole, folder+"/model-00002-of-00002.safetensors", "--drop", "{lm_head,model.[en]}*")
+	packs(t, folder, out)
 	mounttest.Output(t, "diff", out, hfFamilies+"llama.gguf", "*")
 	wantRefusal(t, mounttest.Run(t, "cat", "--one-shard", folder+"/model-00001-of-00002.safetensors", "model.gguf"),
 		"one shard was opened alone")
@@ -61,7 +53,7 @@ func TestConvertSeesEditsOnBothSides(t *testing.T) {
 		"--drop", "model.layers.1.*", "--set", "num_hidden_layers=1", "--set", "chat_template=new",
 		"--set", "general.name=Mine", "--set", "llama.context_length=32", "--unset", "format", "--type", "f16",
 	}
-	packOK(t, append([]string{hfFamilies + "llama", out}, edits...)...)
+	packs(t, append([]string{hfFamilies + "llama", out}, edits...)...)
 	for key, want := range map[string]string{
 		"llama.block_count": "1", "tokenizer.chat_template": "new", "general.name": "Mine",
 		"llama.context_length": "32", "general.file_type": "1",
@@ -78,7 +70,7 @@ func TestConvertSeesEditsOnBothSides(t *testing.T) {
 
 func TestConvertRoundsNothingTwice(t *testing.T) {
 	out := t.TempDir() + "/out.gguf"
-	packOK(t, hfFamilies+"llama", out, "--type", "f16", "--type", "{token_embd,output}.weight=f32")
+	packs(t, hfFamilies+"llama", out, "--type", "f16", "--type", "{token_embd,output}.weight=f32")
 	mounttest.Output(t, "diff", out, hfFamilies+"llama", "token_embd.weight", "output.weight", "--tolerance", "0")
 }
 
@@ -94,12 +86,12 @@ func TestConvertRefusesAnUnknownSetting(t *testing.T) {
 	if _, err := os.Stat(mounttest.Start(t, folder).Path("model.gguf")); !os.IsNotExist(err) {
 		t.Errorf("the mount: %v", err)
 	}
-	packOK(t, folder, out, "--unset", "mystery")
+	packs(t, folder, out, "--unset", "mystery")
 }
 
 func TestConvertKeepsNames(t *testing.T) {
 	folder, out := copyOfFamily(t, "llama"), t.TempDir()
-	packOK(t, folder, out+"/asked.gguf", "--keep-names")
+	packs(t, folder, out+"/asked.gguf", "--keep-names")
 	kept := string(modeltest.ReadFile(t, out+"/asked.gguf"))
 	if !strings.Contains(kept, "model.embed_tokens.weight") || strings.Contains(kept, "general.") {
 		t.Error("the checkpoint was converted")

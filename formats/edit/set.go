@@ -86,7 +86,7 @@ func (k *keyEditor) unset(key string) (outcome string, err error) {
 		}
 		if ok {
 			k.Siblings = folder
-			return "removed from the files of hf/", nil
+			return "removed from the checkpoint's settings", nil
 		}
 	}
 	present, err := k.presentKeys()
@@ -125,7 +125,7 @@ func (k *keyEditor) set(s Setting) (outcome string, err error) {
 		}
 		if ok || err != nil {
 			k.Siblings = folder
-			return "now " + text.Shorten(s.Value, previewLen) + " in the files of hf/", err
+			return "now " + text.Shorten(s.Value, previewLen) + " in the checkpoint's settings", err
 		}
 	}
 	if err := k.checkIsMeant(key); err != nil {

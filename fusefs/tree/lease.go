@@ -95,7 +95,7 @@ func (l *lease) find(path string) (item, error) {
 // own files only, so that looking at one makes neither the tensors stale nor another such view.
 func (l *lease) sourcesOf(path string) source.Tally {
 	name, _, _ := strings.Cut(path, "/")
-	if !opensMoreFiles(name) {
+	if !isOfWholeCheckpoint(name) {
 		return l.loaded
 	}
 	tally, _ := l.later.LoadOrStore(name, l.files.Tally())

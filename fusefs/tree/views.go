@@ -120,8 +120,9 @@ func (d *containerDirectory) ggufView(name string) (_ item, ok bool, err error) 
 	return file, true, err
 }
 
-// opensMoreFiles reports whether the view of that name may read files that parsing did not, such as a tokenizer.
-func opensMoreFiles(name string) bool {
+// isOfWholeCheckpoint reports whether the view of that name may also read the files beside the weights,
+// such as a tokenizer.
+func isOfWholeCheckpoint(name string) bool {
 	_, isGGUF := mixOf(name)
 	return isGGUF || folderViews[name] != nil
 }
