@@ -68,6 +68,11 @@ func replayTranscript(t *testing.T, want string) {
 	mt.WriteFile(t, folder+"/model.gguf", mt.ReadFile(t, tinyLlama))
 	mt.WriteFile(t, folder+"/base.gguf", recipesModel("base", 0))
 	mt.WriteFile(t, folder+"/tuned.gguf", recipesModel("tuned", 0.5))
+	for blob, name := range map[string]string{"model": "library/tiny/1b", "tuned": "someone/tuned/latest"} {
+		layer := `{"mediaType": "application/vnd.ollama.image.model", "digest": "sha256:` + blob + `"}`
+		mt.WriteFile(t, folder+"/ollama/manifests/registry.ollama.ai/"+name, []byte(`{"layers": [`+layer+`]}`))
+		mt.WriteFile(t, folder+"/ollama/blobs/sha256-"+blob, mt.ReadFile(t, folder+"/"+blob+".gguf"))
+	}
 	t.Cleanup(func() { // in case a command fails before the page unmounts
 		mounttest.Run(t, "umount", "--lazy", folder+"/m", folder+"/base", folder+"/tuned")
 	})
