@@ -1,0 +1,90 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	mt "modelfs/internal/modeltest"
+	"modelfs/internal/mounttest"
+)
+
+// copyOfTraining copies a folder of formats/pytorch/testdata to a path.
+func copyOfTraining(t *testing.T, name, to string) string {
+	t.Helper()
+	noErrors(t, os.CopyFS(to, os.DirFS(mt.ModuleRoot(t)+"/formats/pytorch/testdata/"+name)))
+	return to
+}
+
+func TestATrainingFolderIsTheModel(t *testing.T) {
+	root := t.TempDir()
+	tensors := map[string]string{"dcp": "rows", "dcp-hf": "rows", "dtensors": "rows", "zero3": "mix.bias"}
+	for name := range tensors {
+		copyOfTraining(t, name, root+"/"+name)
+	}
+	side := mt.ReadFile(t, root+"/dtensors/model_world_size_4_rank_0.pt")
+	mt.WriteFile(t, root+"/dtensors/extra_state_world_size_1_rank_0.pt", side[:100])
+	all := mounttest.Start(t, root)
+	for name, tensor := range tensors {
+		folder, packed := root+"/"+name, t.TempDir()+"/m.safetensors"
+		mounttest.Output(t, "pack", folder, packed)
+		mounttest.Output(t, "verify", folder)
+		mounttest.Output(t, "diff", folder, packed, "*")
+		want, m := mounttest.Output(t, "cat", packed, tensor+".f32"), mounttest.Start(t, folder)
+		for _, path := range []string{m.Path(tensor + ".f32"), all.Path(name + "/" + tensor + ".f32")} {
+			if string(mt.ReadFile(t, path)) != want {
+				t.Errorf("%s differs from the packed model's", path)
+			}
+		}
+		mounttest.Output(t, "diff", m.Dir, packed, "*")
+	}
+	if result := mounttest.Run(t, "verify", root); result.Status == 0 || !strings.Contains(result.Stdout, "extra_state") {
+		t.Errorf("verify of the folder above overlooks the damaged side state: %+v", result)
+	}
+}
+
+func TestOtherModelsBesideATrainingCheckpointStayVisible(t *testing.T) {
+	folder := copyOfTraining(t, "dcp", t.TempDir())
+	mounttest.Output(t, "pack", folder, folder+"/m.safetensors")
+	names := mounttest.Output(t, "ls", folder)
+	if !strings.Contains(names, ".metadata") || !strings.Contains(names, "m.safetensors") || strings.Contains(names, "distcp") {
+		t.Errorf("ls gives %s", names)
+	}
+	wantRefusal(t, mounttest.Run(t, "hash", folder), "2 models")
+}
+
+func TestLatestChoosesAmongSteps(t *testing.T) {
+	run := copyOfTraining(t, "zero3", t.TempDir())
+	earlier := copyOfTraining(t, "zero2/global_step1", run+"/global_step0")
+	want := mounttest.Output(t, "hash", run+"/global_step1")
+	if got := mounttest.Output(t, "hash", run); got != want || got == mounttest.Output(t, "hash", earlier) {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if _, err := os.Stat(mounttest.Start(t, run).Path("global_step0/mix.bias.f32")); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAConfigThatLiesElsewhere(t *testing.T) {
+	const config = `{"model_type": "elsewhere"}`
+	knowsConfig := func(args ...string) bool {
+		return strings.Contains(mounttest.Output(t, append([]string{"info"}, args...)...), "elsewhere")
+	}
+	folder, other := copyOfTraining(t, "dtensors", t.TempDir()), t.TempDir()
+	mt.WriteFile(t, other+"/config.json", []byte(config))
+	renamed := mt.WriteFile(t, t.TempDir()+"/8b.json", []byte(config))
+	if knowsConfig(folder) || !knowsConfig(folder, "--config", other) || !knowsConfig(folder, "--config", renamed) {
+		t.Error("--config is not what decides")
+	}
+	if !knowsConfig(mounttest.Start(t, "--config", other, folder).Dir) {
+		t.Error("a mount forgets its --config")
+	}
+	wantRefusal(t, mounttest.Run(t, "info", folder, "--config", t.TempDir()), "config.json")
+
+	run := copyOfTraining(t, "zero2", t.TempDir())
+	mt.WriteFile(t, run+"/config.json", []byte(config))
+	mt.WriteFile(t, folder+"/huggingface/config.json", []byte(config))
+	if !knowsConfig(folder) || !knowsConfig(run) || !knowsConfig(run+"/global_step1") {
+		t.Error("the trainer's own config.json is not found")
+	}
+}
