@@ -14,7 +14,6 @@ import (
 	"modelfs/formats/internal/mosaic"
 	"modelfs/formats/internal/naming"
 	"modelfs/formats/internal/pickle"
-	"modelfs/formats/internal/scan"
 	"modelfs/formats/internal/strided"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -69,23 +68,17 @@ func appendRecordKey(key []byte, name string, offsets []int64) []byte {
 }
 
 func readDCP(f folder) (*tensor.Container, error) {
-	in, err := f.open(dcpIndexName)
+	var p *pickle.Pickle
+	err := f.parse(dcpIndexName, func(in source.Input) (err error) {
+		p, err = pickle.LoadCondensed(in.Blob, condense)
+		return err
+	})
 	if errors.As(err, new(missingError)) {
 		return nil, fmt.Errorf("it is one rank's part of a torch.distributed.checkpoint, whose index %s is missing; "+
 			"the save was cut short, or a copy left out that hidden file", dcpIndexName)
 	}
 	if err != nil {
 		return nil, err
-	}
-	if in.Name == f.named.Name { // the name alone promises nothing
-		head, err := blob.ReadUpTo(in, 0, tensor.HeadBytes)
-		if err == nil && len(head) > 0 && head[0] != 0x80 && head[0] != 0 {
-			return nil, fmt.Errorf("%w: %w", tensor.ErrNotModel, errDCPIndex)
-		}
-	}
-	p, err := pickle.Load(scan.NewCursor(in, 0), in.Size())
-	if err != nil {
-		return nil, fmt.Errorf("the index %s: %w", dcpIndexName, err)
 	}
 	entries, places := attribute(p.Value, "state_dict_metadata"), attribute(p.Value, "storage_data")
 	if !isDict(entries) || !isDict(places) {
@@ -106,23 +99,22 @@ func (d *dcp) locateRecords(places []any) error {
 	files := map[string]*dcpFile{}
 	var key []byte
 	for pair := range slices.Chunk(places, 2) {
-		name, _ := attribute(pair[0], "fqn").(string)
-		offsets, _ := dimensions(attribute(pair[0], "offset")) // a value that is no tensor has none
-		path, _ := attribute(pair[1], "relative_path").(string)
-		extent := tuple{attribute(pair[1], "offset"), attribute(pair[1], "length")}
-		r := record{files[path], extent.natural(0), extent.natural(1)}
-		if path == "" || r.offset < 0 || r.length < 0 || r.offset+r.length < 0 {
+		of, isKey := condensed[dcpKey](pair[0])
+		place, isPlace := condensed[dcpPlace](pair[1])
+		if !isKey || !isPlace {
 			return errDCPIndex
 		}
-		if transform, ok := tupleOf(attribute(pair[1], "transform_descriptors")).at(0).(string); ok {
-			return fmt.Errorf("%.200s is encoded with the extension %.40q; save the checkpoint without it", path, transform)
+		if place.transform != "" {
+			return fmt.Errorf("%.200s is encoded with the extension %.40q; save the checkpoint without it",
+				place.path, place.transform)
 		}
+		r := record{files[place.path], place.offset, place.length}
 		if r.file == nil {
-			r.file = &dcpFile{name: path}
-			files[path], d.files = r.file, append(d.files, r.file)
+			r.file = &dcpFile{name: place.path}
+			files[place.path], d.files = r.file, append(d.files, r.file)
 		}
 		r.file.end = max(r.file.end, r.offset+r.length)
-		key = appendRecordKey(key[:0], name, offsets)
+		key = appendRecordKey(key[:0], of.name, of.offsets)
 		d.records[string(key)] = r
 	}
 	return nil
@@ -136,12 +128,13 @@ func (d *dcp) openFiles(f folder) error {
 	}
 	return parallel.Each(len(d.files), parallelFiles, func(i int) error {
 		file := d.files[i]
-		in, err := f.open(file.name)
-		if err == nil && in.Size() < file.end {
-			err = inFile(file.name, blob.Truncated("its last piece", file.end, in.Size()))
-		}
-		file.Blob = in.Blob
-		return err
+		return f.parse(file.name, func(in source.Input) error {
+			file.Blob = in.Blob
+			if in.Size() < file.end {
+				return blob.Truncated("its last piece", file.end, in.Size())
+			}
+			return nil
+		})
 	})
 }
 
@@ -223,12 +216,15 @@ func (d *dcp) tensor(name string, entry any) (*tensor.Tensor, error) {
 	// sizesIn holds the pieces so far, since one that several ranks have may be listed for each.
 	sizesIn := make(map[record][]int64, len(chunks))
 	var key []byte
-	for _, chunk := range chunks {
-		offsets, hasOffsets := dimensions(attribute(chunk, "offsets"))
-		sizes, hasSizes := dimensions(attribute(chunk, "sizes"))
-		elements, err := tensor.CheckShape(sizes)
-		if !hasOffsets || !hasSizes || err != nil {
+	for _, item := range chunks {
+		chunk, ok := condensed[dcpChunk](item)
+		if !ok {
 			return nil, errDCPIndex
+		}
+		offsets, sizes := chunk.offsets, chunk.sizes
+		elements, err := tensor.CheckShape(sizes)
+		if err != nil {
+			return nil, err
 		}
 		key = appendRecordKey(key[:0], name, offsets)
 		r, isStored := d.records[string(key)]

@@ -64,12 +64,10 @@ func readDCPSafetensors(f folder) (*tensor.Container, error) {
 	f.count = len(names)
 	files := make([]*pieceFile, len(names))
 	err = parallel.Each(len(names), parallelFiles, func(i int) error {
-		in, err := f.open(names[i])
-		if err != nil {
+		return f.parse(names[i], func(in source.Input) (err error) {
+			files[i], err = readPieceFile(in)
 			return err
-		}
-		files[i], err = readPieceFile(in)
-		return inFile(names[i], err)
+		})
 	})
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/mosaic"
 	"modelfs/formats/meta"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/internal/parallel"
 )
@@ -49,15 +50,13 @@ func readRankFiles(f folder, s series) (*tensor.Container, error) {
 	f.count = s.ranks
 	files := make([]*contents, s.ranks)
 	err := parallel.Each(s.ranks, parallelFiles, func(rank int) error {
-		in, err := f.open(s.name(rank))
-		if err != nil {
+		return f.parse(s.name(rank), func(in source.Input) error {
+			c, err := options{file: in.Name, keepsPieces: true}.read(in.Blob)
+			if err == nil { // the rest refers to the pickle
+				files[rank] = &contents{Container: c.Container, spreads: c.spreads}
+			}
 			return err
-		}
-		c, err := options{file: s.name(rank), keepsPieces: true}.read(in.Blob)
-		if err == nil { // the rest refers to the pickle
-			files[rank] = &contents{Container: c.Container, spreads: c.spreads}
-		}
-		return inFile(s.name(rank), err)
+		})
 	})
 	if err != nil {
 		return nil, err

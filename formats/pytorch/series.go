@@ -150,19 +150,23 @@ type folder struct {
 	count int
 }
 
-func (f folder) open(name string) (in source.Input, err error) {
-	switch {
-	case name == f.named.Name:
-		return f.named, nil
-	case f.count > maxHeldFiles:
-		in, err = source.OpenUnheld(f.named.Siblings, name)
-	default:
-		in, err = f.named.Siblings.Open(name)
+// parse opens a file for a look at its headers, and names it in any error.
+func (f folder) parse(name string, look func(source.Input) error) error {
+	if name == f.named.Name {
+		return inFile(name, look(f.named))
 	}
+	in, err := f.named.Siblings.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return in, missingError(name)
+		return missingError(name)
 	}
-	return in, err
+	if err != nil {
+		return err
+	}
+	err = inFile(name, look(in))
+	if f.count > maxHeldFiles {
+		_, _ = source.OpenUnheld(f.named.Siblings, name) // it is the same file, which now lets go of its descriptor
+	}
+	return err
 }
 
 // A missingError is the name of an absent file.

@@ -105,12 +105,10 @@ func (r *zeroRank) isLike(other *zeroRank) bool {
 
 // visit reads one of a checkpoint's files, and names it in any error.
 func (f folder) visit(name string, visit func(c *contents, top any) error) error {
-	in, err := f.open(name)
-	if err != nil {
+	return f.parse(name, func(in source.Input) error {
+		_, err := options{file: name, visit: visit}.read(in.Blob)
 		return err
-	}
-	_, err = options{file: name, visit: visit}.read(in.Blob)
-	return inFile(name, err)
+	})
 }
 
 func readZeroRank(f folder, name string) (*zeroRank, error) {

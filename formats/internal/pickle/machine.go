@@ -76,7 +76,8 @@ type machine struct {
 	at         int64 // where the current opcode is
 	stack      []any
 	marks      []int
-	memo       []any
+	memo       memo
+	condense   func(*Object) any
 	references []*Reference
 	heldBytes  int
 }
@@ -106,7 +107,7 @@ func (m *machine) step(opcode byte) {
 	case opLongBinPut:
 		m.remember(m.Uint(4))
 	case opMemoize:
-		m.remember(uint64(len(m.memo)))
+		m.remember(m.memo.length)
 	case opAppend:
 		m.appendItems(m.popN(1))
 	case opAppends, opAddItems:
@@ -120,8 +121,7 @@ func (m *machine) step(opcode byte) {
 		m.push(&Dict{})
 		m.setItems(pairs)
 	case opBuild:
-		state := m.pop()
-		as[*Object](m, m.top(), &Object{}).State = state
+		m.build()
 	default:
 		m.push(m.value(opcode))
 	}
@@ -179,12 +179,12 @@ func (m *machine) value(opcode byte) any {
 	case opGlobal:
 		return m.global(m.line(), m.line())
 	case opStackGlobal:
-		name := as(m, m.pop(), "")
-		return m.global(as(m, m.pop(), ""), name)
+		name := m.popText()
+		return m.global(m.popText(), name)
 	case opReduce, opNewObj:
 		return m.call(nil)
 	case opNewObjEx:
-		return m.call(as(m, m.pop(), &Dict{}))
+		return m.call(pointerTo[Dict](m, m.pop()))
 	case opObj:
 		items := slices.Clone(m.popMark())
 		if len(items) > 0 {
@@ -205,11 +205,21 @@ func (m *machine) damaged(how string) {
 	m.Failf("the opcode at byte %d %s; the file is damaged", m.at, how)
 }
 
-// as returns an operand of type T, or else fails and returns the stand-in.
-func as[T any](m *machine, operand any, standIn T) T {
-	if value, ok := operand.(T); ok {
+const wrongOperand = "has an operand of the wrong type"
+
+// pointerTo returns an operand of that type, or else fails and returns a stand-in.
+func pointerTo[T any](m *machine, operand any) *T {
+	if value, ok := operand.(*T); ok {
 		return value
 	}
-	m.damaged("has an operand of the wrong type")
-	return standIn
+	m.damaged(wrongOperand)
+	return new(T)
+}
+
+func (m *machine) popText() string {
+	text, ok := m.pop().(string)
+	if !ok {
+		m.damaged(wrongOperand)
+	}
+	return text
 }

@@ -14,6 +14,8 @@ import (
 const (
 	// maxOpcodes bounds a pickle. A tensor takes about thirty, and an entry in a history of losses up to ten.
 	maxOpcodes = 1 << 24
+	// maxCondensedOpcodes is that bound for [LoadCondensed].
+	maxCondensedOpcodes = 1 << 27
 	// maxDenseOpcodes bounds a pickle of under 1.5 bytes for each, which would take much memory for its size.
 	maxDenseOpcodes = 1 << 22
 	// maxOpcodesPerByte bounds a compressed pickle by the bytes it is stored in, past its first freeOpcodes.
@@ -77,9 +79,30 @@ type Pickle struct {
 // Load reads the pickle at the cursor, and leaves the cursor just after it. storedBytes is the
 // most room that the pickle takes in its file.
 func Load(c *scan.Cursor, storedBytes int64) (*Pickle, error) {
-	dense := min(freeOpcodes+maxOpcodesPerByte*min(storedBytes, maxOpcodes), maxDenseOpcodes)
-	limit := int(max(dense, min(storedBytes/3*2, maxOpcodes)))
-	m, start := machine{Cursor: c}, c.Offset()
+	m := machine{Cursor: c}
+	return m.run(opcodeLimit(storedBytes, maxOpcodes), storedBytes)
+}
+
+// LoadCondensed reads a file that is one pickle of very many small objects. Once an object has its
+// state, what condense makes of it takes its place, and what it was made of is freed. A later
+// reference to the same object still gives the [Object].
+func LoadCondensed(file blob.Blob, condense func(*Object) any) (*Pickle, error) {
+	limit := opcodeLimit(file.Size(), maxCondensedOpcodes)
+	wanted, err := recalledIn(file, min(limit, int(file.Size())))
+	if err != nil {
+		return nil, err
+	}
+	m := machine{Cursor: scan.NewCursor(file, 0), memo: memo{wanted: wanted}, condense: condense}
+	return m.run(limit, file.Size())
+}
+
+func opcodeLimit(storedBytes, most int64) int {
+	dense := min(freeOpcodes+maxOpcodesPerByte*min(storedBytes, most), maxDenseOpcodes)
+	return int(max(dense, min(storedBytes/3*2, most)))
+}
+
+func (m *machine) run(limit int, storedBytes int64) (*Pickle, error) {
+	c, start := m.Cursor, m.Offset()
 	for opcodes := 1; c.Err() == nil; opcodes++ {
 		if opcodes > limit {
 			c.Failf("it has more than the limit of %d opcodes for its %d stored bytes", limit, storedBytes)

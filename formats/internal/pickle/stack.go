@@ -1,11 +1,5 @@
 package pickle
 
-// maxMemoGap is how far past the end of the memo an entry may be put. Python 2 starts at 1.
-const maxMemoGap = 1
-
-// unset marks a gap in the memo.
-type unset struct{}
-
 func (m *machine) push(value any) {
 	if len(m.stack) == maxStack {
 		m.Failf("it stacks up more than the limit of %d values", maxStack)
@@ -62,25 +56,6 @@ func (m *machine) popMark() []any {
 	return popped
 }
 
-func (m *machine) remember(index uint64) {
-	if index > uint64(len(m.memo)+maxMemoGap) {
-		m.damaged("skips ahead in the memo")
-		return
-	}
-	for uint64(len(m.memo)) <= index {
-		m.memo = grown(m.memo, unset{})
-	}
-	m.memo[index] = m.top()
-}
-
-func (m *machine) recall(index uint64) any {
-	if index >= uint64(len(m.memo)) || m.memo[index] == (unset{}) {
-		m.damaged("refers to nothing in the memo")
-		return nil
-	}
-	return m.memo[index]
-}
-
 func (m *machine) appendItems(items []any) {
 	target := m.top()
 	switch holder := target.(type) {
@@ -89,7 +64,7 @@ func (m *machine) appendItems(items []any) {
 	case *Object:
 		target = &holder.List
 	}
-	list := as(m, target, &List{})
+	list := pointerTo[List](m, target)
 	list.Items = append(list.Items, items...)
 }
 
@@ -98,7 +73,7 @@ func (m *machine) setItems(pairs []any) {
 	if object, ok := target.(*Object); ok {
 		target = &object.Dict
 	}
-	dict := as(m, target, &Dict{})
+	dict := pointerTo[Dict](m, target)
 	dict.Pairs = append(dict.Pairs, pairs...)
 	if len(pairs)%2 != 0 {
 		m.damaged("has a key without a value")
@@ -106,6 +81,20 @@ func (m *machine) setItems(pairs []any) {
 }
 
 func (m *machine) call(keywords *Dict) *Object {
-	args := as(m, m.pop(), &List{}).Items
+	args := pointerTo[List](m, m.pop()).Items
 	return &Object{Class: m.pop(), Args: args, Keywords: keywords}
+}
+
+// build gives the object on top of the stack its state.
+func (m *machine) build() {
+	state := m.pop()
+	object, ok := m.top().(*Object)
+	if !ok {
+		m.damaged(wrongOperand)
+		return
+	}
+	object.State = state
+	if m.condense != nil {
+		m.stack[len(m.stack)-1] = m.condense(object)
+	}
 }

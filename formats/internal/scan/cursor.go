@@ -164,7 +164,15 @@ func (c *Cursor) Uint(size int) uint64 {
 }
 
 // U8 reads a byte.
-func (c *Cursor) U8() uint8 { return uint8(c.Uint(1)) }
+func (c *Cursor) U8() uint8 {
+	if len(c.ahead) == 0 {
+		return uint8(c.Uint(1))
+	}
+	b := c.ahead[0]
+	c.ahead = c.ahead[1:]
+	c.off++
+	return b
+}
 
 // U16 reads a 16-bit integer.
 func (c *Cursor) U16() uint16 { return uint16(c.Uint(2)) }
