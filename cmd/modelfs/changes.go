@@ -14,11 +14,13 @@ import (
 
 // changeFlags are the edits that every command which reads a model takes, as they were typed.
 type changeFlags struct {
+	config string
 	rename, layers, take, drop []string
 }
 
 func (f *changeFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
+	flags.StringVar(&f.config, "config", "", "take a checkpoint's config.json, and the files beside it, from this `PATH`")
 	// These are arrays, not slices, so that a comma is part of the value.
 	flags.StringArrayVar(&f.rename, "rename", nil, "rename tensors: `OLD=NEW`, where each * carries over")
 	flags.StringArrayVar(&f.layers, "layers", nil, "keep, repeat and renumber layers: a `LIST` such as 0-19,15-29")
@@ -42,6 +44,9 @@ func (f *changeFlags) addTo(steps *edit.Edits) (err error) {
 	}
 	if err == nil {
 		steps.Drop, err = readPatterns(f.drop)
+	}
+	if err == nil && f.config != "" {
+		steps.Config, err = source.Absolute(expandHome(f.config))
 	}
 	return err
 }

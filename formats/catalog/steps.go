@@ -22,7 +22,7 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 	if err != nil {
 		return nil, err
 	}
-	container, err = withConfig(container, model, "", files)
+	container, err = withConfig(container, model, steps.Config, files)
 	if err != nil {
 		return nil, editError{err}
 	}

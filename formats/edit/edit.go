@@ -13,6 +13,8 @@ import (
 // Edits are the steps between a model as it is read and as a command or a view gets it. They apply
 // in the order of the fields, and those of one kind in their own order.
 type Edits struct {
+	// Config is the path of a checkpoint's config.json, or of its folder, if that lies elsewhere. A catalog opens it.
+	Config string
 	// Rename changes the names of tensors. The later steps know them by the new ones.
 	Rename []Rename
 	// Layers, if not empty, makes a model whose layer i is layer Layers[i] of the source.

@@ -11,6 +11,9 @@ import (
 
 // Paths returns the files and folders that the edits name, which a catalog opens.
 func (e Edits) Paths() (paths []string) {
+	if e.Config != "" {
+		paths = append(paths, e.Config)
+	}
 	if e.Imatrix.Path != "" {
 		paths = append(paths, e.Imatrix.Path)
 	}

@@ -24,7 +24,7 @@ type kind struct {
 }
 
 var kinds = []kind{
-	{IsTar, "a tar archive, as .nemo files are too", unpack},
+	{IsTar, "a tar archive", unpack},
 	{magic(0, "\x1f\x8b\x08"), "compressed with gzip", decompress},
 	{magic(0, "\x28\xb5\x2f\xfd"), "compressed with zstd", decompress},
 	{magic(0, "\xfd7zXZ\x00"), "compressed with xz", decompress},
