@@ -14,7 +14,7 @@ import (
 
 // changeFlags are the edits that every command which reads a model takes, as they were typed.
 type changeFlags struct {
-	config string
+	config                     string
 	rename, layers, take, drop []string
 }
 

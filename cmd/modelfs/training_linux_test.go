@@ -55,10 +55,11 @@ func TestOtherModelsBesideATrainingCheckpointStayVisible(t *testing.T) {
 
 func TestLatestChoosesAmongSteps(t *testing.T) {
 	run := copyOfTraining(t, "zero3", t.TempDir())
-	earlier := copyOfTraining(t, "zero2/global_step1", run+"/global_step0")
+	copyOfTraining(t, "zero2/global_step1", run+"/global_step0")
 	want := mounttest.Output(t, "hash", run+"/global_step1")
-	if got := mounttest.Output(t, "hash", run); got != want || got == mounttest.Output(t, "hash", earlier) {
-		t.Errorf("got %s, want %s", got, want)
+	got := mounttest.Run(t, "hash", run)
+	if got.Stdout != want || !strings.Contains(got.Stderr, "using global_step1") {
+		t.Errorf("got %+v, want %s", got, want)
 	}
 	if _, err := os.Stat(mounttest.Start(t, run).Path("global_step0/mix.bias.f32")); err != nil {
 		t.Error(err)
