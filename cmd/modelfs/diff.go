@@ -85,7 +85,9 @@ func (d *differ) run(pathA, pathB string, asJSON bool) error {
 	defer pair.close()
 	diff := pair.Diff
 	diff.PathA, diff.PathB = pathA, pathB
-	d.plot.add("", diff.HeatEntries())
+	if d.plot.path != "" {
+		d.plot.add("", diff.HeatEntries())
+	}
 	if d.namesOnly {
 		err = diff.WriteNames(d.cmd.OutOrStdout())
 		warnIfUnweighted(diff)

@@ -169,7 +169,7 @@ func TestDiffPairsAnExportWithItsOriginal(t *testing.T) {
 		for _, drop := range []string{"--stored", "--drop=pooler.bias"} {
 			packed := filepath.Join(t.TempDir(), "packed.safetensors")
 			wantOutput(t, mounttest.Run(t, "pack", export, packed, drop), exitFine)
-			if out := mounttest.Run(t, "diff", export, packed).Stdout; strings.Contains(out, "only in B") {
+			if out := mounttest.Run(t, "diff", export, packed, "*").Stdout; strings.Contains(out, "only in B") {
 				t.Errorf("what was packed from the export does not pair with it:\n%s", out)
 			}
 		}
