@@ -19,6 +19,9 @@ type groupKernels struct {
 	scaleEach    func(values, scales, zeros []float32)
 
 	scaleIndexed, scaleIndexedOneZero func(values []float32, index []byte, scales, zeros []float32)
+
+	hadamardNear                 func(values []float32, norm float32)
+	hadamardByFours, hadamardFar func(values []float32, step int)
 }
 
 const (

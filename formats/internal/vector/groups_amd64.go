@@ -18,6 +18,15 @@ func scaleRunsAVX2(values []float32, groupLen int, scales []float32, zeros []flo
 func scaleEachAVX2(values []float32, scales []float32, zeros []float32)
 
 //go:noescape
+func hadamardNearAVX2(values []float32, norm float32)
+
+//go:noescape
+func hadamardByFoursAVX2(values []float32, step int)
+
+//go:noescape
+func hadamardFarAVX2(values []float32, step int)
+
+//go:noescape
 func scaleIndexedAVX2(values []float32, index []byte, scales []float32, zeros []float32)
 
 //go:noescape
@@ -37,6 +46,15 @@ func scaleRunsAVX512(values []float32, groupLen int, scales []float32, zeros []f
 
 //go:noescape
 func scaleEachAVX512(values []float32, scales []float32, zeros []float32)
+
+//go:noescape
+func hadamardNearAVX512(values []float32, norm float32)
+
+//go:noescape
+func hadamardByFoursAVX512(values []float32, step int)
+
+//go:noescape
+func hadamardFarAVX512(values []float32, step int)
 
 //go:noescape
 func scaleIndexedAVX512(values []float32, index []byte, scales []float32, zeros []float32)

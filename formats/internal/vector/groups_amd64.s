@@ -216,6 +216,117 @@ vector:
 	VZEROUPPER
 	RET
 
+// func hadamardNearAVX2(values []float32, norm float32)
+// Requires: AVX, AVX2, SSE
+TEXT ·hadamardNearAVX2(SB), NOSPLIT, $0-28
+	MOVQ         values_base+0(FP), AX
+	MOVSS        norm+24(FP), X0
+	VBROADCASTSS X0, Y0
+	MOVQ         values_len+8(FP), CX
+	XORQ         DX, DX
+
+vector:
+	VMULPS    (AX)(DX*4), Y0, Y1
+	VPERMILPS $0xb1, Y1, Y2
+	VADDPS    Y1, Y2, Y2
+	VPERMILPS $0x4e, Y2, Y3
+	VADDPS    Y2, Y3, Y2
+	VPERMILPS $0x1b, Y1, Y1
+	VADDPS    Y1, Y1, Y1
+	VSUBPS    Y1, Y2, Y1
+	VMOVUPS   Y1, (AX)(DX*4)
+	ADDQ      $0x08, DX
+	CMPQ      DX, CX
+	JLT       vector
+	VZEROUPPER
+	RET
+
+// func hadamardByFoursAVX2(values []float32, step int)
+// Requires: AVX
+TEXT ·hadamardByFoursAVX2(SB), NOSPLIT, $0-32
+	MOVQ values_base+0(FP), AX
+	MOVQ values_len+8(FP), CX
+	MOVQ step+24(FP), DX
+
+block:
+	LEAQ (AX)(DX*4), BX
+	LEAQ (BX)(DX*4), SI
+	LEAQ (SI)(DX*4), DI
+	XORQ R8, R8
+
+vector:
+	VMOVUPS (AX)(R8*4), X0
+	VMOVUPS (BX)(R8*4), X1
+	VMOVUPS (SI)(R8*4), X2
+	VMOVUPS (DI)(R8*4), X3
+	VADDPS  X0, X1, X4
+	VADDPS  X2, X3, X5
+	VADDPS  X4, X5, X4
+	VADDPS  X3, X3, X3
+	VSUBPS  X3, X4, X3
+	VMOVUPS X3, (AX)(R8*4)
+	VADDPS  X2, X2, X2
+	VSUBPS  X2, X4, X2
+	VMOVUPS X2, (BX)(R8*4)
+	VADDPS  X1, X1, X1
+	VSUBPS  X1, X4, X1
+	VMOVUPS X1, (SI)(R8*4)
+	VADDPS  X0, X0, X0
+	VSUBPS  X0, X4, X0
+	VMOVUPS X0, (DI)(R8*4)
+	ADDQ    $0x04, R8
+	CMPQ    R8, DX
+	JLT     vector
+	LEAQ    (DI)(DX*4), AX
+	SHLQ    $0x02, R8
+	SUBQ    R8, CX
+	JGT     block
+	VZEROUPPER
+	RET
+
+// func hadamardFarAVX2(values []float32, step int)
+// Requires: AVX
+TEXT ·hadamardFarAVX2(SB), NOSPLIT, $0-32
+	MOVQ values_base+0(FP), AX
+	MOVQ values_len+8(FP), CX
+	MOVQ step+24(FP), DX
+
+block:
+	LEAQ (AX)(DX*4), BX
+	LEAQ (BX)(DX*4), SI
+	LEAQ (SI)(DX*4), DI
+	XORQ R8, R8
+
+vector:
+	VMOVUPS (AX)(R8*4), Y0
+	VMOVUPS (BX)(R8*4), Y1
+	VMOVUPS (SI)(R8*4), Y2
+	VMOVUPS (DI)(R8*4), Y3
+	VADDPS  Y0, Y1, Y4
+	VADDPS  Y2, Y3, Y5
+	VADDPS  Y4, Y5, Y4
+	VADDPS  Y3, Y3, Y3
+	VSUBPS  Y3, Y4, Y3
+	VMOVUPS Y3, (AX)(R8*4)
+	VADDPS  Y2, Y2, Y2
+	VSUBPS  Y2, Y4, Y2
+	VMOVUPS Y2, (BX)(R8*4)
+	VADDPS  Y1, Y1, Y1
+	VSUBPS  Y1, Y4, Y1
+	VMOVUPS Y1, (SI)(R8*4)
+	VADDPS  Y0, Y0, Y0
+	VSUBPS  Y0, Y4, Y0
+	VMOVUPS Y0, (DI)(R8*4)
+	ADDQ    $0x08, R8
+	CMPQ    R8, DX
+	JLT     vector
+	LEAQ    (DI)(DX*4), AX
+	SHLQ    $0x02, R8
+	SUBQ    R8, CX
+	JGT     block
+	VZEROUPPER
+	RET
+
 // func scaleIndexedAVX2(values []float32, index []byte, scales []float32, zeros []float32)
 // Requires: AVX, AVX2
 TEXT ·scaleIndexedAVX2(SB), NOSPLIT, $0-96
@@ -479,6 +590,117 @@ vector:
 	ADDQ    $0x10, SI
 	CMPQ    SI, BX
 	JLT     vector
+	VZEROUPPER
+	RET
+
+// func hadamardNearAVX512(values []float32, norm float32)
+// Requires: AVX, AVX512F, SSE
+TEXT ·hadamardNearAVX512(SB), NOSPLIT, $0-28
+	MOVQ         values_base+0(FP), AX
+	MOVSS        norm+24(FP), X0
+	VBROADCASTSS X0, Z0
+	MOVQ         values_len+8(FP), CX
+	XORQ         DX, DX
+
+vector:
+	VMULPS    (AX)(DX*4), Z0, Z1
+	VPERMILPS $0xb1, Z1, Z2
+	VADDPS    Z1, Z2, Z2
+	VPERMILPS $0x4e, Z2, Z3
+	VADDPS    Z2, Z3, Z2
+	VPERMILPS $0x1b, Z1, Z1
+	VADDPS    Z1, Z1, Z1
+	VSUBPS    Z1, Z2, Z1
+	VMOVUPS   Z1, (AX)(DX*4)
+	ADDQ      $0x10, DX
+	CMPQ      DX, CX
+	JLT       vector
+	VZEROUPPER
+	RET
+
+// func hadamardByFoursAVX512(values []float32, step int)
+// Requires: AVX
+TEXT ·hadamardByFoursAVX512(SB), NOSPLIT, $0-32
+	MOVQ values_base+0(FP), AX
+	MOVQ values_len+8(FP), CX
+	MOVQ step+24(FP), DX
+
+block:
+	LEAQ (AX)(DX*4), BX
+	LEAQ (BX)(DX*4), SI
+	LEAQ (SI)(DX*4), DI
+	XORQ R8, R8
+
+vector:
+	VMOVUPS (AX)(R8*4), X0
+	VMOVUPS (BX)(R8*4), X1
+	VMOVUPS (SI)(R8*4), X2
+	VMOVUPS (DI)(R8*4), X3
+	VADDPS  X0, X1, X4
+	VADDPS  X2, X3, X5
+	VADDPS  X4, X5, X4
+	VADDPS  X3, X3, X3
+	VSUBPS  X3, X4, X3
+	VMOVUPS X3, (AX)(R8*4)
+	VADDPS  X2, X2, X2
+	VSUBPS  X2, X4, X2
+	VMOVUPS X2, (BX)(R8*4)
+	VADDPS  X1, X1, X1
+	VSUBPS  X1, X4, X1
+	VMOVUPS X1, (SI)(R8*4)
+	VADDPS  X0, X0, X0
+	VSUBPS  X0, X4, X0
+	VMOVUPS X0, (DI)(R8*4)
+	ADDQ    $0x04, R8
+	CMPQ    R8, DX
+	JLT     vector
+	LEAQ    (DI)(DX*4), AX
+	SHLQ    $0x02, R8
+	SUBQ    R8, CX
+	JGT     block
+	VZEROUPPER
+	RET
+
+// func hadamardFarAVX512(values []float32, step int)
+// Requires: AVX, AVX512F
+TEXT ·hadamardFarAVX512(SB), NOSPLIT, $0-32
+	MOVQ values_base+0(FP), AX
+	MOVQ values_len+8(FP), CX
+	MOVQ step+24(FP), DX
+
+block:
+	LEAQ (AX)(DX*4), BX
+	LEAQ (BX)(DX*4), SI
+	LEAQ (SI)(DX*4), DI
+	XORQ R8, R8
+
+vector:
+	VMOVUPS (AX)(R8*4), Z0
+	VMOVUPS (BX)(R8*4), Z1
+	VMOVUPS (SI)(R8*4), Z2
+	VMOVUPS (DI)(R8*4), Z3
+	VADDPS  Z0, Z1, Z4
+	VADDPS  Z2, Z3, Z5
+	VADDPS  Z4, Z5, Z4
+	VADDPS  Z3, Z3, Z3
+	VSUBPS  Z3, Z4, Z3
+	VMOVUPS Z3, (AX)(R8*4)
+	VADDPS  Z2, Z2, Z2
+	VSUBPS  Z2, Z4, Z2
+	VMOVUPS Z2, (BX)(R8*4)
+	VADDPS  Z1, Z1, Z1
+	VSUBPS  Z1, Z4, Z1
+	VMOVUPS Z1, (SI)(R8*4)
+	VADDPS  Z0, Z0, Z0
+	VSUBPS  Z0, Z4, Z0
+	VMOVUPS Z0, (DI)(R8*4)
+	ADDQ    $0x10, R8
+	CMPQ    R8, DX
+	JLT     vector
+	LEAQ    (DI)(DX*4), AX
+	SHLQ    $0x02, R8
+	SUBQ    R8, CX
+	JGT     block
 	VZEROUPPER
 	RET
 

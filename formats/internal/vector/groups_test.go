@@ -162,3 +162,18 @@ func TestDivideGivesTheSameNaNEverywhere(t *testing.T) {
 		t.Errorf("0/0 is %#x and 1/0 is %v", got, values[1])
 	}
 }
+
+func TestHadamardIsItsOwnInverse(t *testing.T) {
+	eachGroupCase(t, func(c groupCase) {
+		group := 4 << (2 * c.IntN(6))
+		levels := make([]float32, group*(1+c.IntN(12)))
+		for i := range levels {
+			levels[i] = float32(c.IntN(256) - 128)
+		}
+		rotate := func(values []float32) { vector.Hadamard(values, group) }
+		once := c.atEachLevel(levels, rotate)
+		if slices.Equal(once, levels) && group > 4 || !slices.Equal(c.atEachLevel(once, rotate), levels) {
+			c.Fatalf("groups of %d are not rotated there and back", group)
+		}
+	})
+}

@@ -10,10 +10,12 @@ func init() {
 		cpulevel.AVX2: {
 			unpackStreamAVX2, lookUpStreamAVX2, unpackWordsAVX2,
 			scaleRunsAVX2, scaleEachAVX2, scaleIndexedAVX2, scaleIndexedOneZeroAVX2,
+			hadamardNearAVX2, hadamardByFoursAVX2, hadamardFarAVX2,
 		},
 		cpulevel.AVX512: {
 			unpackStreamAVX512, lookUpStreamAVX512, unpackWordsAVX512,
 			scaleRunsAVX512, scaleEachAVX512, scaleIndexedAVX512, scaleIndexedOneZeroAVX512,
+			hadamardNearAVX512, hadamardByFoursAVX512, hadamardFarAVX512,
 		},
 	}
 }

@@ -23,6 +23,9 @@ func main() {
 		k.unpackWords()
 		k.scaleRuns()
 		k.scaleEach()
+		k.hadamardNear()
+		k.hadamardFar("hadamardByFours", 4, func() vec { return XMM() })
+		k.hadamardFar("hadamardFar", k.Lanes(), k.Vec)
 		k.scaleIndexed("scaleIndexed", false)
 		k.scaleIndexed("scaleIndexedOneZero", true)
 	}
