@@ -403,3 +403,11 @@ func FuzzConfig(f *testing.F) {
 		}
 	})
 }
+
+func TestModelOptsStackedExpertsKeepTheirOrder(t *testing.T) {
+	stacked := modeltest.Open(t, "../grouped/testdata/modelopt-stacked/model.safetensors")
+	experts := get(stacked, "experts.gate_up_proj")
+	if got := get(writtenOnce(t, withType(t, "llama4", experts)), experts.Name); !sameValues(got, experts) {
+		t.Errorf("they have shape %v, or other values", got.Shape)
+	}
+}

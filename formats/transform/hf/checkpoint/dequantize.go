@@ -136,7 +136,8 @@ func (d dequantizer) oriented(t *tensor.Tensor) (*tensor.Tensor, error) {
 		isAlike := t.IsGrouped() == d.quantizedLayers[strings.TrimSuffix(t.Name, "c_proj.weight")+"c_attn"]
 		isKnown = isAlike || !t.IsGrouped() && !d.hasLinearConv1D
 	case isStack && t.IsGrouped():
-		isKnown = slices.Equal(t.Members[0].Shape, t.Shape) // packed codes are in the order of some kernel
+		// Packed codes are in the order of some kernel, but for ModelOpt's.
+		isKnown = slices.Equal(t.Members[0].Shape, t.Shape) || t.Members[1].Name == t.Name+"_weight_scale"
 	}
 	if !isKnown {
 		return nil, fmt.Errorf("it is not known in which order a float model has the axes of tensor %.100q", t.Name)
