@@ -24,7 +24,7 @@ func (a *Adapter) mergeIntoCheckpoint(base *tensor.Container, strength float64) 
 		return Result{}, err
 	}
 	modelType := file.String("model_type")
-	if modelType == "gpt2" || modelType == "gpt_oss" {
+	if modelType == "gpt2" || modelType == "gpt_oss" && slices.ContainsFunc(a.modules, (*module).hasExperts) {
 		if base, err = inFloatOrder(base); err != nil {
 			return Result{}, err
 		}

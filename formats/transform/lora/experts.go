@@ -53,7 +53,7 @@ func (p product) ofStackedExpert(expert, experts int64) (_ product, err error) {
 		if shape := (*factor).Shape; len(shape) != 3 || shape[0] != experts {
 			return p, fmt.Errorf("shape %v is not that of %d experts", shape, experts)
 		}
-		if *factor, err = ops.Index(*factor, fmt.Sprint(expert)); err != nil {
+		if *factor, err = ops.Index(*factor, fmt.Sprintf("[%d]", expert)); err != nil {
 			return p, err
 		}
 	}
@@ -70,7 +70,7 @@ func (w *merger) ofExpert(m *module, expert, experts, part, n int64) (p product,
 	p.factor, p.isRounded = float32(w.strength*m.scale), true
 	p.right, err = ops.Slice(m.parts[down], 0, expert*m.rank, (expert+1)*m.rank)
 	if err == nil {
-		p.left, err = ops.Index(m.parts[up], fmt.Sprintf("%d:%d,%d::%d", part*rows, (part+1)*rows, expert, experts))
+		p.left, err = ops.Index(m.parts[up], fmt.Sprintf("[%d:%d,%d::%d]", part*rows, (part+1)*rows, expert, experts))
 	}
 	return p, err
 }

@@ -130,7 +130,7 @@ func TestPEFTAdaptersMergeToItsBits(t *testing.T) {
 func TestPEFTAdaptersMergeIntoGGUF(t *testing.T) {
 	refusals := map[string]string{
 		"llama-grown":     "has shape [283 16], but the base's has [280 16]",
-		"llama3-untied":   "start from the checkpoint",
+		"qwen2-untied":   "start from the checkpoint",
 		"mistral3-towers": "vision_tower",
 	}
 	for _, name := range peftCases(t) {
@@ -172,8 +172,8 @@ func TestSingleFilesMergeAsInDiffusers(t *testing.T) {
 func TestConfigFollowsTheVocabulary(t *testing.T) {
 	for name, want := range map[string]hfconfig.Settings{
 		"llama-grown":       {"vocab_size": 283.0, "tie_word_embeddings": false},
-		"llama3-untied":     {"vocab_size": 280.0, "tie_word_embeddings": false},
-		"llama3-still-tied": {"vocab_size": 280.0, "tie_word_embeddings": true},
+		"qwen2-untied":     {"vocab_size": 280.0, "tie_word_embeddings": false},
+		"qwen2-still-tied": {"vocab_size": 280.0, "tie_word_embeddings": true},
 	} {
 		merged := mustMerge(t, name, mt.Open(t, baseOf(name)+"/model.safetensors"), 1)
 		got, _ := hfconfig.Read(merged.Siblings, hfconfig.Name)

@@ -86,7 +86,11 @@ func (a *Adapter) configure(m *module) (err error) {
 // for each of them, the first innermost, and does not record which is which.
 func (a *Adapter) findParameter(m *module) error {
 	path, isInner := strings.CutSuffix(m.path, wrapped)
-	targets := slices.DeleteFunc([]string{"weight", gateAndUp, downProjection}, func(parameter string) bool {
+	targets := []string{"weight"}
+	if hasEnding(path, "experts") {
+		targets = []string{gateAndUp, downProjection}
+	}
+	targets = slices.DeleteFunc(targets, func(parameter string) bool {
 		return !a.peft.lists("target_parameters", path+"."+parameter)
 	})
 	switch {
