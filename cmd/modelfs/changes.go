@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,8 +15,8 @@ import (
 
 // changeFlags are the edits that every command which reads a model takes, as they were typed.
 type changeFlags struct {
-	config                     string
-	rename, layers, take, drop []string
+	config                           string
+	rename, lora, layers, take, drop []string
 }
 
 func (f *changeFlags) register(cmd *cobra.Command) {
@@ -23,6 +24,7 @@ func (f *changeFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.config, "config", "", "take a checkpoint's config.json, and the files beside it, from this `PATH`")
 	// These are arrays, not slices, so that a comma is part of the value.
 	flags.StringArrayVar(&f.rename, "rename", nil, "rename tensors: `OLD=NEW`, where each * carries over")
+	flags.StringArrayVar(&f.lora, "lora", nil, "merge a LoRA adapter: `PATH`, or PATH:SCALE")
 	flags.StringArrayVar(&f.layers, "layers", nil, "keep, repeat and renumber layers: a `LIST` such as 0-19,15-29")
 	flags.StringArrayVar(&f.take, "take", nil,
 		"replace tensors by those of another model, a folder of arrays or one .npy file: `GLOB=MODEL`")
@@ -30,12 +32,15 @@ func (f *changeFlags) register(cmd *cobra.Command) {
 }
 
 func (f *changeFlags) any() bool {
-	return len(f.rename)+len(f.layers)+len(f.take)+len(f.drop) > 0
+	return len(f.rename)+len(f.lora)+len(f.layers)+len(f.take)+len(f.drop) > 0
 }
 
 // addTo makes paths absolute, so that the steps still work in a daemon that has left the working directory.
 func (f *changeFlags) addTo(steps *edit.Edits) (err error) {
 	steps.Rename, err = parseEach("--rename", f.rename, parseRename)
+	if err == nil {
+		steps.Adapters, err = parseEach("--lora", f.lora, parseAdapter)
+	}
 	if err == nil {
 		steps.Layers, err = parseLayers(f.layers)
 	}
@@ -68,6 +73,20 @@ func parseRename(arg string) (edit.Rename, error) {
 		return edit.Rename{}, errors.New("write OLD=NEW, as in 'module.*=*'")
 	}
 	return edit.Rename{From: from, To: to}, nil
+}
+
+// parseAdapter takes what follows the last colon for the scale if it is a number.
+func parseAdapter(arg string) (adapter edit.Adapter, err error) {
+	if colon := strings.LastIndexByte(arg, ':'); colon >= 0 {
+		if scale, err := strconv.ParseFloat(arg[colon+1:], 64); err == nil {
+			arg, adapter.Scale = arg[:colon], &scale
+		}
+	}
+	if arg == "" {
+		return adapter, errors.New("name an adapter's file or folder")
+	}
+	adapter.Name, err = source.Absolute(expandHome(arg))
+	return adapter, err
 }
 
 func parseLayers(lists []string) ([]int, error) {

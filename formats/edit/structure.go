@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -17,6 +18,9 @@ func (e Edits) Paths() (paths []string) {
 	if e.Imatrix.Path != "" {
 		paths = append(paths, e.Imatrix.Path)
 	}
+	for _, adapter := range e.Adapters {
+		paths = append(paths, adapter.Name)
+	}
 	for _, take := range e.Take {
 		paths = append(paths, take.Name)
 	}
@@ -30,6 +34,12 @@ func (e *Edits) editModel(c *tensor.Container) (_ *tensor.Container, err error) 
 		c, err = e.rename(c, r)
 		if err != nil {
 			return nil, fmt.Errorf("cannot rename %.100q: %w", r.From, err)
+		}
+	}
+	for _, adapter := range e.Adapters {
+		c, err = e.merge(c, adapter)
+		if err != nil {
+			return nil, fmt.Errorf("cannot merge %s: %w", cmp.Or(adapter.Name, "the adapter"), err)
 		}
 	}
 	if len(e.Layers) > 0 {

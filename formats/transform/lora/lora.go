@@ -110,6 +110,23 @@ func (a *Adapter) Ranks() []int64 { return distinct(a, func(m *module) int64 { r
 // Scales is [Adapter.Ranks] for the numbers by which their products are multiplied.
 func (a *Adapter) Scales() []float64 { return distinct(a, func(m *module) float64 { return m.scale }) }
 
+// Describe says in a line what kind of adapter it is, with its rank and its scale times strength.
+func (a *Adapter) Describe(strength float64) string {
+	ranks, scales := a.Ranks(), a.Scales()
+	if len(ranks) == 0 {
+		return a.Kind
+	}
+	rank := span(float64(ranks[0]), float64(ranks[len(ranks)-1]))
+	return fmt.Sprintf("%s, rank %s, scale %s", a.Kind, rank, span(strength*scales[0], strength*scales[len(scales)-1]))
+}
+
+func span(a, b float64) string {
+	if a == b {
+		return fmt.Sprintf("%.6g", a)
+	}
+	return fmt.Sprintf("%.6g to %.6g", min(a, b), max(a, b))
+}
+
 func distinct[T int64 | float64](a *Adapter, of func(*module) T) (values []T) {
 	for _, m := range a.modules {
 		if m.parts[down] != nil {

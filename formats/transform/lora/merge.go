@@ -127,10 +127,11 @@ func (w *merger) run(a *Adapter) error {
 			return err
 		}
 	}
-	for _, m := range a.modules {
-		if w.repeatsEmbedding(a, m) {
-			continue
-		}
+	modules, err := w.distinctModules(a)
+	if err != nil {
+		return err
+	}
+	for _, m := range modules {
 		if err := w.apply(a, m); err != nil {
 			return err
 		}

@@ -1,11 +1,15 @@
 package lora
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/ops"
 )
 
 const (
@@ -67,19 +71,42 @@ func (w *merger) resolve(name string) string {
 	return w.head
 }
 
-// repeatsEmbedding reports whether m is the head's copy of the embeddings' module, which
-// ensure_weight_tying saves. The one weight was trained with that product once.
-func (w *merger) repeatsEmbedding(a *Adapter, m *module) bool {
-	if !w.isTied || m.parts[down] == nil || w.resolve(m.path+".weight") != w.embedding {
-		return false
+// distinctModules leaves out the head's module if it is the embeddings' own, transposed, as
+// ensure_weight_tying saves it. The one weight was trained with that product once, though
+// merge_and_unload adds it twice.
+func (w *merger) distinctModules(a *Adapter) ([]*module, error) {
+	var tied []*module
+	for _, m := range a.modules {
+		if w.isTied && m.parts[down] != nil && w.resolve(m.path+".weight") == w.embedding {
+			tied = append(tied, m)
+		}
 	}
-	isEmbedding := func(other *module) bool { return other.layout == peftEmbedding }
-	if a.peft.isSet("ensure_weight_tying") && slices.ContainsFunc(a.modules, isEmbedding) {
-		return !isEmbedding(m)
+	if len(tied) == 2 && a.peft.isSet("ensure_weight_tying") {
+		slices.SortFunc(tied, func(a, b *module) int { return cmp.Compare(a.layout, b.layout) })
+		head, embedding := tied[0], tied[1]
+		same, err := isTranspose(head.parts[down], embedding.parts[up])
+		if same || err != nil {
+			return slices.DeleteFunc(slices.Clone(a.modules), func(m *module) bool { return m == head }), err
+		}
 	}
-	w.notes = append(w.notes, fmt.Sprintf("the embeddings and the head are one weight, so as in PEFT both change with %.100q; "+
-		"they did not in training", m.path))
-	return false
+	for _, m := range tied {
+		w.notes = append(w.notes, fmt.Sprintf("the embeddings and the head are one weight, so as in PEFT "+
+			"both change with %.100q; in training only one did", m.path))
+	}
+	return a.modules, nil
+}
+
+func isTranspose(a, b *tensor.Tensor) (bool, error) {
+	b, err := ops.Transpose(b)
+	if err != nil || !slices.Equal(a.Shape, b.Shape) {
+		return false, err
+	}
+	left, errLeft := a.As(codec.F32)
+	right, errRight := b.As(codec.F32)
+	if err := cmp.Or(errLeft, errRight); err != nil {
+		return false, err
+	}
+	return blob.Equal(left, right)
 }
 
 func (w *merger) mayResize(old, t *tensor.Tensor) bool {
