@@ -13,7 +13,7 @@ import (
 )
 
 // Load parses a model and takes it through some steps. The models that these take tensors from are
-// found in c. They and the imatrix are opened through files too. An error names the file.
+// found in c. They, the adapters and the imatrix are opened through files too. An error names the file.
 func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tensor.Container, error) {
 	for _, setting := range steps.Set {
 		files.Include(setting.Origin)
@@ -27,6 +27,9 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 		return nil, editError{err}
 	}
 	steps.Take, err = c.openDonors(steps.Take, files)
+	if err == nil {
+		steps.Adapters, err = c.openAdapters(steps.Adapters, files)
+	}
 	steps.Imatrix = cmp.Or(steps.Imatrix, model.imatrix)
 	if err == nil && steps.Imatrix.Path != "" {
 		steps.Imatrix.Matrix, err = imatrix.Load(files, steps.Imatrix.Path)

@@ -1,9 +1,6 @@
 package edit
 
 import (
-	"fmt"
-	"math"
-
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/lora"
 )
@@ -21,9 +18,6 @@ func (e Edits) merge(c *tensor.Container, adapter Adapter) (*tensor.Container, e
 	scale := 1.0
 	if adapter.Scale != nil {
 		scale = *adapter.Scale
-	}
-	if !(math.Abs(scale) <= math.MaxFloat32) {
-		return nil, fmt.Errorf("%g is no scale", scale)
 	}
 	read, err := lora.Read(adapter.From)
 	if err != nil {

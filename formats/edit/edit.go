@@ -17,6 +17,8 @@ type Edits struct {
 	Config string
 	// Rename changes the names of tensors. The later steps know them by the new ones.
 	Rename []Rename
+	// Adapters are merged into the weights.
+	Adapters []Adapter
 	// Layers, if not empty, makes a model whose layer i is layer Layers[i] of the source.
 	Layers []int
 	// Take replaces tensors by those of other models.

@@ -1,7 +1,6 @@
 package lora_test
 
 import (
-	"bytes"
 	"cmp"
 	"math"
 	"os"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
@@ -70,7 +70,11 @@ func floats(t *testing.T, of *tensor.Tensor) []float32 {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return codec.Floats(mt.Contents(t, values))
+	contents, err := blob.ReadAll(values)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return codec.Floats(contents)
 }
 
 // wantValues allows an error of that share of the tensor's largest value.
@@ -98,9 +102,8 @@ func wantMerged(t *testing.T, name string, base *tensor.Container, got lora.Resu
 			t.Fatalf("%s is missing", want.Name)
 		}
 		wantValues(t, merged, want, tolerance)
-		isExact := tolerance == 0 && merged.DType == want.DType
-		if isExact && !bytes.Equal(mt.Contents(t, merged.Raw), mt.Contents(t, want.Raw)) {
-			t.Errorf("%s differs in the sign of a zero", want.Name)
+		if same, _ := blob.Equal(merged.Raw, want.Raw); tolerance == 0 && !same {
+			t.Errorf("%s is %s, and differs in its type or the sign of a zero", want.Name, merged.DType)
 		}
 	}
 	for _, merged := range got.Tensors {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"modelfs/formats"
@@ -29,7 +30,10 @@ type Result struct {
 func (a *Adapter) Merge(base *tensor.Container, strength float64) (Result, error) {
 	isGGUF := formats.Of(base).Runtime == formats.LlamaCpp && llamacpp.IsModel(base.Metadata)
 	architecture := base.Metadata.Text("general.architecture")
+	overflows := func(m *module) bool { return !(math.Abs(strength)*max(math.Abs(m.scale), 1) <= math.MaxFloat32) }
 	switch {
+	case slices.ContainsFunc(a.modules, overflows):
+		return Result{}, errors.New("its scale is too large, or not a number")
 	case a.architecture != "" && !isGGUF:
 		return Result{}, errors.New("it is for llama.cpp, so the base must be a GGUF model; use the PEFT adapter instead")
 	case a.architecture != "" && a.architecture != architecture:

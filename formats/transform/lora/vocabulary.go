@@ -75,25 +75,27 @@ func (w *merger) resolve(name string) string {
 // ensure_weight_tying saves it. The one weight was trained with that product once, though
 // merge_and_unload adds it twice.
 func (w *merger) distinctModules(a *Adapter) ([]*module, error) {
+	modules := slices.Clone(a.modules)
+	// PEFT comes to the embeddings before the head.
+	slices.SortStableFunc(modules, func(a, b *module) int { return cmp.Compare(b.layout, a.layout) })
 	var tied []*module
-	for _, m := range a.modules {
+	for _, m := range modules {
 		if w.isTied && m.parts[down] != nil && w.resolve(m.path+".weight") == w.embedding {
 			tied = append(tied, m)
 		}
 	}
 	if len(tied) == 2 && a.peft.isSet("ensure_weight_tying") {
-		slices.SortFunc(tied, func(a, b *module) int { return cmp.Compare(a.layout, b.layout) })
-		head, embedding := tied[0], tied[1]
+		embedding, head := tied[0], tied[1]
 		same, err := isTranspose(head.parts[down], embedding.parts[up])
 		if same || err != nil {
-			return slices.DeleteFunc(slices.Clone(a.modules), func(m *module) bool { return m == head }), err
+			return slices.DeleteFunc(modules, func(m *module) bool { return m == head }), err
 		}
 	}
 	for _, m := range tied {
 		w.notes = append(w.notes, fmt.Sprintf("the embeddings and the head are one weight, so as in PEFT "+
 			"both change with %.100q; in training only one did", m.path))
 	}
-	return a.modules, nil
+	return modules, nil
 }
 
 func isTranspose(a, b *tensor.Tensor) (bool, error) {

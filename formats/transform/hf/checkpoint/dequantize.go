@@ -93,10 +93,15 @@ func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor
 		}
 		weights = append(weights, t)
 	}
-	if !c.hasGroupedWeights() {
+	if !c.hasGroupedWeights() && !slices.ContainsFunc(weights, replacesCodes) {
 		return nil, errors.New("the model's settings say that it is quantized, but no weight is decoded")
 	}
 	return weights, nil
+}
+
+// replacesCodes reports whether an edit, such as a merge, has put t in the place of a quantized weight.
+func replacesCodes(t *tensor.Tensor) bool {
+	return !slices.Contains([]string{"", codec.F16.Name, codec.BF16.Name, codec.F32.Name}, t.Replaces)
 }
 
 // checkUnquantized refuses what is left of a scheme that was not understood: codes, or a tensor
