@@ -25,6 +25,8 @@ type summary struct {
 	DType string `json:"dtype"`
 	// Bytes is the size of the model's files.
 	Bytes int64 `json:"size"`
+	// Adapter is set by info alone.
+	Adapter *adapterInfo `json:"adapter,omitempty"`
 
 	shares []dtypeShare
 	hf     hf.Inspection

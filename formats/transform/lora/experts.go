@@ -91,7 +91,9 @@ func (w *merger) applyToExperts(a *Adapter, m *module) error {
 			})
 		})
 	}
-	nameOf := func(expert int64, matrix string) string { return fmt.Sprintf("%s.%d.%s.weight", m.path, expert, matrix) }
+	nameOf := func(expert int64, matrix string) string {
+		return fmt.Sprintf("%s.%d.%s.weight", m.path, expert, matrix)
+	}
 	matrices := expertMatrices[m.parameter][0]
 	if w.find(nameOf(0, matrices[0])) == "" {
 		matrices = expertMatrices[m.parameter][1]

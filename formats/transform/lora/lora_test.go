@@ -14,6 +14,7 @@ import (
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
+	"modelfs/formats/transform/hf/family"
 	"modelfs/formats/transform/lora"
 	"modelfs/internal/cpulevel"
 	mt "modelfs/internal/modeltest"
@@ -133,12 +134,16 @@ func TestPEFTAdaptersMergeToItsBits(t *testing.T) {
 func TestPEFTAdaptersMergeIntoGGUF(t *testing.T) {
 	refusals := map[string]string{
 		"llama-grown":     "has shape [283 16], but the base's has [280 16]",
-		"qwen2-untied":   "start from the checkpoint",
+		"qwen2-untied":    "start from the checkpoint",
 		"mistral3-towers": "vision_tower",
 	}
 	for _, name := range peftCases(t) {
 		t.Run(name, func(t *testing.T) {
-			got, err := merge(openAdapter(t, name), mt.Open(t, baseOf(name)+".gguf"), 1)
+			base := mt.Open(t, baseOf(name)+".gguf")
+			if _, unknown := family.Weights(base); unknown != nil {
+				refusals[name] = "cannot be found in this GGUF"
+			}
+			got, err := merge(openAdapter(t, name), base, 1)
 			if refusal, ok := refusals[name]; ok || err != nil {
 				wantError(t, err, cmp.Or(refusal, "no error"))
 				return
@@ -174,7 +179,7 @@ func TestSingleFilesMergeAsInDiffusers(t *testing.T) {
 
 func TestConfigFollowsTheVocabulary(t *testing.T) {
 	for name, want := range map[string]hfconfig.Settings{
-		"llama-grown":       {"vocab_size": 283.0, "tie_word_embeddings": false},
+		"llama-grown":      {"vocab_size": 283.0, "tie_word_embeddings": false},
 		"qwen2-untied":     {"vocab_size": 280.0, "tie_word_embeddings": false},
 		"qwen2-still-tied": {"vocab_size": 280.0, "tie_word_embeddings": true},
 	} {

@@ -1,12 +1,14 @@
 package lora_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -14,11 +16,16 @@ import (
 	mt "modelfs/internal/modeltest"
 )
 
-// withSettings adds keys to the end of adapter_config.json, where they overrule the others.
+// withSettings changes or adds keys of adapter_config.json.
 func withSettings(t testing.TB, name, settings string) *tensor.Container {
 	adapter := *openAdapter(t, name)
-	saved := strings.TrimSuffix(strings.TrimSpace(string(mt.ReadFile(t, cases+name+"/adapter_config.json"))), "}")
-	adapter.Siblings = source.Memory{"adapter_config.json": []byte(saved + "," + settings + "}")}
+	fields, _ := hfconfig.Fields(mt.ReadFile(t, cases+name+"/adapter_config.json"))
+	for _, field := range fields {
+		if !strings.Contains(settings, `"`+field.Name+`":`) {
+			settings += fmt.Sprintf(",%q: %s", field.Name, field.Value)
+		}
+	}
+	adapter.Siblings = source.Memory{"adapter_config.json": []byte("{" + settings + "}")}
 	return &adapter
 }
 
