@@ -51,6 +51,7 @@ func newInfoCommand() *cobra.Command {
 		}
 		s := summarise(model.Container, model.Files)
 		s.conversion = describeConversion(model.Container)
+		s.Adapter = adapterOf(model.Container)
 		metadata, err := withDescription(model.Container)
 		if source.IsTransient(err) {
 			return err
@@ -158,7 +159,7 @@ func summaryTable(s *summary, version int) *term.Table {
 		huggingFace = "none: " + err.Error()
 	}
 	table := term.NewTable("", "")
-	for _, row := range [][]string{
+	for _, row := range append([][]string{
 		{"format", format},
 		{"name", text.Shorten(s.Name, maxInfoValue)},
 		{"architecture", text.Shorten(s.Architecture, maxInfoValue)},
@@ -166,7 +167,7 @@ func summaryTable(s *summary, version int) *term.Table {
 		{"size", term.Size(s.Bytes)},
 		{"hf/", huggingFace},
 		{"model.gguf", s.conversion},
-	} {
+	}, s.Adapter.rows()...) {
 		if row[1] != "" {
 			table.Add(row...)
 		}
