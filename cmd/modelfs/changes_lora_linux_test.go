@@ -19,16 +19,26 @@ func adapterCase(t *testing.T, name string) (base, adapter, merged string) {
 	return transform + "hf/testdata/families/llama", adapter, adapter + "/merged.safetensors"
 }
 
+// succeed is [mounttest.Output] for a command that says what it does.
+func succeed(t *testing.T, args ...string) string {
+	t.Helper()
+	result := mounttest.Run(t, args...)
+	if result.Status != 0 {
+		t.Fatalf("%q: %+v", args, result)
+	}
+	return result.Stdout
+}
+
 func TestPackMergesAnAdapter(t *testing.T) {
 	base, adapter, merged := adapterCase(t, "llama-plain")
 	t.Chdir(t.TempDir())
-	mounttest.Output(t, "pack", base, "ours.gguf", "--lora", adapter)
-	mounttest.Output(t, "pack", base, "theirs.gguf", "--take", "*="+merged)
+	succeed(t, "pack", base, "ours.gguf", "--lora", adapter)
+	succeed(t, "pack", base, "theirs.gguf", "--take", "*="+merged)
 	if !bytes.Equal(mt.ReadFile(t, "ours.gguf"), mt.ReadFile(t, "theirs.gguf")) {
 		t.Error("the file is not that of PEFT's merge")
 	}
-	mounttest.Output(t, "diff", base+".gguf", "theirs.gguf", "*", "--lora", adapter)
-	mounttest.Output(t, "diff", base, base, "--lora", adapter+":0")
+	succeed(t, "diff", base+".gguf", "theirs.gguf", "*", "--lora", adapter)
+	succeed(t, "diff", base, base, "--lora", adapter+":0")
 	if got := mounttest.Run(t, "diff", base, base, "--lora", adapter); got.Status != 1 {
 		t.Errorf("diff finds no change: %+v", got)
 	}
@@ -53,7 +63,7 @@ func TestAMountFollowsItsAdapter(t *testing.T) {
 			return string(got) == want
 		})
 	}
-	if got, want := mounttest.Output(t, "hash", m.Dir), mounttest.Output(t, "hash", base, "--lora", run); got != want {
+	if got, want := succeed(t, "hash", m.Dir), succeed(t, "hash", base, "--lora", run); got != want {
 		t.Error("a command that is given the mount does not merge its adapter")
 	}
 }
@@ -64,7 +74,7 @@ func TestInfoDescribesAnAdapter(t *testing.T) {
 		"--all":  {"PEFT LoRA, rank 3, scale 2.33333", "base", "tiny/llama"},
 		"--json": {`"adapter"`, `"ranks"`, "2.3333333333333335"},
 	} {
-		got := mounttest.Output(t, "info", adapter, flag)
+		got := succeed(t, "info", adapter, flag)
 		for _, text := range want {
 			if !strings.Contains(got, text) {
 				t.Errorf("%q is not in %s", text, got)
