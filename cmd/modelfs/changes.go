@@ -60,7 +60,7 @@ func parseEach[T any](flag string, args []string, parse func(string) (T, error))
 	for _, arg := range args {
 		value, err := parse(arg)
 		if err != nil {
-			return nil, fmt.Errorf("%s %.100q: %w", flag, arg, err)
+			return nil, fmt.Errorf("%s: %w", flag, err) // arg may be a URL with a secret
 		}
 		parsed = append(parsed, value)
 	}

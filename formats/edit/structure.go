@@ -36,6 +36,11 @@ func (e *Edits) editModel(c *tensor.Container) (_ *tensor.Container, err error) 
 			return nil, fmt.Errorf("cannot rename %.100q: %w", r.From, err)
 		}
 	}
+	if len(e.Adapters)+len(e.Layers) > 0 { // either may leave some tensors unread
+		for _, t := range c.Tensors {
+			checkAlone(t)
+		}
+	}
 	for _, adapter := range e.Adapters {
 		c, err = e.merge(c, adapter)
 		if err != nil {
