@@ -40,12 +40,18 @@ type keys struct {
 	// stored has the tensors of a GGUF that is read, and madeUp those that stand for settings in a new one.
 	stored *pool
 	madeUp []*tensor.Tensor
+	// sources has the tensors of a checkpoint that is read.
+	sources *pool
+	// lists are the decoded values of the keys that have one for each layer.
+	lists map[*meta.List][]meta.Value
 	// notes are what the user should know of a conversion.
 	notes []string
 }
 
 func newKeys(architecture string) *keys {
-	return &keys{failure: new(failure), prefix: architecture + ".", asked: map[string]bool{}}
+	return &keys{
+		failure: new(failure), prefix: architecture + ".", asked: map[string]bool{}, lists: map[*meta.List][]meta.Value{},
+	}
 }
 
 // keysOf returns the keys of a GGUF file.

@@ -115,6 +115,7 @@ type conversion struct {
 func (f *family) translate(opened *checkpoint.Checkpoint, weights []*tensor.Tensor) (*conversion, error) {
 	k := newKeys(f.architecture)
 	v := &conversion{family: f, keys: k, sources: newPool(weights, f.bare)}
+	k.sources = v.sources
 	v.config = newConfig(opened.Settings(), f.defaults, k.failure)
 	k.vocabularySize = v.config.count("vocab_size")
 	f.settings.toGGUF(v.config, k)

@@ -1,0 +1,315 @@
+package family
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"modelfs/formats/meta"
+	"modelfs/formats/transform/hf/tokenizer"
+)
+
+// In Gemma 4 the layers with a window and those without have heads of their own size and number.
+// The last layers may use the keys and values of earlier ones.
+
+const (
+	keyHeadsKey     = "attention.head_count_kv"
+	sharingKey      = "attention.shared_kv_layers"
+	layerInputKey   = "embedding_length_per_layer_input"
+	hiddenKey       = "feed_forward_length"
+	keysAreValues   = "attention_k_eq_v"
+	unrotatedFactor = 1e30
+)
+
+func isSliding(a at) bool {
+	slides, ok := a.own(windowPatternKey).Bool()
+	if !ok {
+		a.refuse(windowPatternKey, "not true or false for each layer")
+	}
+	return slides
+}
+
+func slidingHeadSize(a at) int64 { return a.count("attention.key_length_swa", 0) }
+
+func ownHeadSize(a at) int64 { return either(isSliding, slidingHeadSize(a), headSize(a))(a) }
+func ownQueryRows(a at) int64   { return heads(a) * ownHeadSize(a) }
+func ownKeyRows(a at) int64     { return a.ownCount(keyHeadsKey) * ownHeadSize(a) }
+func ownHidden(a at) int64      { return a.ownCount(hiddenKey) }
+func firstSharing(a at) int64   { return layers(a) - a.optionalCount(sharingKey) }
+func sharesKeys(a at) bool      { return a.layer >= firstSharing(a) }
+func layerInput(a at) int64     { return a.optionalCount(layerInputKey) }
+func hasLayerInputs(a at) bool  { return layerInput(a) > 0 }
+func allLayerInputs(a at) int64 { return layers(a) * layerInput(a) }
+func hasExperts(a at) bool      { return a.isSet("expert_count") }
+
+// lastWithKeys is the last layer with keys of its own, which has no window.
+func lastWithKeys(k *keys) at { return at{k, max(firstSharing(k.whole())-1, 0)} }
+
+// hasValues is false where the layers without a window use their keys as values. No key says so.
+func hasValues(a at) bool {
+	return isSliding(a) || lastWithKeys(a.keys).holds("attn_v.weight", "self_attn.v_proj.weight")
+}
+
+func gemma4() *family {
+	return &family{
+		classes: []string{"Gemma4ForCausalLM", "Gemma4ForConditionalGeneration"}, modelTypes: []string{"gemma4_text"},
+		architecture: "gemma4", tokenizer: tokenizer.Gemma4,
+		outer: slices.Concat(outer, where(hasLayerInputs,
+			row("per_layer_token_embd.weight", "embed_tokens_per_layer.weight", vocabulary, allLayerInputs),
+			row("per_layer_model_proj.weight", "per_layer_model_projection.weight", allLayerInputs, width),
+			row("per_layer_proj_norm.weight", "per_layer_projection_norm.weight", layerInput))),
+		block: gemma4Block(),
+		settings: decoder.with(fixed("hidden_activation", "gelu_pytorch_tanh"),
+			setting{name: hiddenKey}, setting{name: keyHeadsKey}, setting{name: "attention.key_length"},
+			assumed("use_bidirectional_attention", "vision"), // which is about images alone
+			numberOrNull("final_logit_softcapping", "final_logit_softcapping"),
+			count(windowKey, "sliding_window"), zeroOrCount(sharingKey, "num_kv_shared_layers"),
+			zeroOrCount(layerInputKey, "hidden_size_per_layer_input"), layerInputVocabulary,
+			listedWindows, gemma4Heads, widerSharingLayers, gemma4Experts, proportionalRope),
+		defaults: fields{
+			"num_key_value_heads": 4, "head_dim": 256, "global_head_dim": 512, "max_position_embeddings": 131072,
+			"rms_norm_eps": 1e-6, "sliding_window": 512, "hidden_size_per_layer_input": 256,
+			"vocab_size_per_layer_input": 262144, tieField: true,
+		},
+	}
+}
+
+// gemma4Unified has the same text model, without inputs for each layer. Its GGUF becomes a Gemma 4.
+func gemma4Unified() *family {
+	f := gemma4()
+	f.classes = []string{"Gemma4UnifiedForCausalLM", "Gemma4UnifiedForConditionalGeneration"}
+	f.modelTypes = []string{"gemma4_unified_text"}
+	f.leftOut = []part{under("the vision tower", "vision_embedder.")}
+	f.defaults = f.defaults.with(fields{
+		"max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0,
+	})
+	return f
+}
+
+func gemma4Block() []role {
+	keysAndValues := slices.Concat([]role{
+		row("attn_k.weight", "self_attn.k_proj.weight", ownKeyRows, width),
+		row("attn_k_norm.weight", "self_attn.k_norm.weight", ownHeadSize),
+	}, where(hasValues, row("attn_v.weight", "self_attn.v_proj.weight", ownKeyRows, width)))
+	gateAndUp := func(a at) int64 { return 2 * expertHidden(a) }
+	return slices.Concat(attentionNorm, gemmaNorms, []role{
+		row("attn_q.weight", "self_attn.q_proj.weight", ownQueryRows, width),
+		row("attn_q_norm.weight", "self_attn.q_norm.weight", ownHeadSize),
+		row("attn_output.weight", "self_attn.o_proj.weight", width, ownQueryRows),
+		row("ffn_gate.weight", "mlp.gate_proj.weight", ownHidden, width),
+		row("ffn_up.weight", "mlp.up_proj.weight", ownHidden, width),
+		row("ffn_down.weight", "mlp.down_proj.weight", width, ownHidden),
+		row("layer_output_scale.weight", "layer_scalar", one),
+	},
+		where(not(sharesKeys), keysAndValues...),
+		where(sharesKeys, spare(keysAndValues...)...), // unused, but in the published files
+		where(hasLayerInputs,
+			row("inp_gate.weight", "per_layer_input_gate.weight", layerInput, width),
+			row("proj.weight", "per_layer_projection.weight", width, layerInput),
+			row("post_norm.weight", "post_per_layer_input_norm.weight", width)),
+		where(hasExperts,
+			row("ffn_gate_inp.weight", "router.proj.weight", experts, width),
+			row("ffn_gate_inp.scale", "router.scale", width),
+			row("ffn_down_exps.scale", "router.per_expert_scale", experts),
+			row("ffn_gate_up_exps.weight", "experts.gate_up_proj", experts, gateAndUp, width),
+			row("ffn_down_exps.weight", "experts.down_proj", experts, width, expertHidden),
+			row("pre_ffw_norm_2.weight", "pre_feedforward_layernorm_2.weight", width),
+			row("post_ffw_norm_1.weight", "post_feedforward_layernorm_1.weight", width),
+			row("post_ffw_norm_2.weight", "post_feedforward_layernorm_2.weight", width)))
+}
+
+var layerInputVocabulary = setting{
+	toGGUF: func(c *config, k *keys) {
+		if c.has("vocab_size_per_layer_input") && hasLayerInputs(k.whole()) {
+			c.only("vocab_size_per_layer_input", k.vocabularySize)
+		}
+	},
+	toHF: func(k *keys, out fields) { out["vocab_size_per_layer_input"] = k.vocabularySize },
+}
+
+// listedWindows says of each layer whether it has a window.
+var listedWindows = setting{
+	toGGUF: func(c *config, k *keys) {
+		a, types := k.whole(), c.texts(layerTypesField)
+		if types == nil {
+			types = layerTypes(a, 6)
+		}
+		isUnknown := func(kind string) bool { return kind != slidingAttention && kind != fullAttention }
+		if int64(len(types)) != layers(a) || slices.ContainsFunc(types, isUnknown) {
+			c.refuse(layerTypesField, "not sliding or full attention for each layer")
+			return
+		}
+		slides := eachLayer(k, func(a at) bool { return types[a.layer] == slidingAttention })
+		slides[len(slides)-1] = false // as transformers forces it
+		k.set(windowPatternKey, meta.SliceOf(slides))
+		checkSharing(k)
+	},
+	toHF: func(k *keys, out fields) {
+		out[layerTypesField] = eachLayer(k, either(isSliding, slidingAttention, fullAttention))
+		checkSharing(k)
+		k.dropStored(firstSharing(k.whole()), func(name string) bool {
+			return slices.Contains([]string{"attn_k.weight", "attn_k_norm.weight", "attn_v.weight"}, name)
+		})
+	},
+}
+
+// checkSharing requires an order of layers in which llama.cpp and transformers share the same keys.
+func checkSharing(k *keys) {
+	last := lastWithKeys(k)
+	if isSliding(at{k, layers(last) - 1}) || isSliding(last) ||
+		k.isSet(sharingKey) && (last.layer == 0 || !isSliding(at{k, last.layer - 1})) {
+		k.failf("the last layer must have full attention, and the two before those that share keys sliding and then full")
+	}
+}
+
+// globalHeads returns the size and the number of the key heads in layers without a window.
+func globalHeads(c *config, k *keys, size, count int64) (globalSize, globalCount int64) {
+	const listField = "per_layer_config"
+	globalSize, globalCount = c.countOr(size, "global_head_dim"), c.countOr(count, "num_global_key_value_heads")
+	if !c.flag(keysAreValues) {
+		globalCount = count
+	}
+	if !c.has(listField) {
+		return globalSize, globalCount
+	}
+	// When transformers saves the model, it lists what each layer has of its own instead.
+	listed, own := c.object(listField), map[int64][2]int64{}
+	for _, name := range slices.Sorted(maps.Keys(listed.values)) {
+		layer, err := strconv.ParseUint(name, 10, 31)
+		if err == nil {
+			fields := listed.object(name)
+			own[int64(layer)] = [2]int64{fields.countOr(size, "head_dim"), fields.countOr(count, "num_key_value_heads")}
+		}
+	}
+	of := func(a at) [2]int64 { return cmp.Or(own[a.layer], [2]int64{size, count}) }
+	global := of(lastWithKeys(k))
+	if !slices.Equal(eachLayer(k, of), eachLayer(k, either(isSliding, [2]int64{size, count}, global))) {
+		c.refuse(listField, "but llama.cpp needs equal heads in all layers of a type")
+	}
+	return global[0], global[1]
+}
+
+var gemma4Heads = setting{
+	toGGUF: func(c *config, k *keys) {
+		size, count := c.count("head_dim"), c.count("num_key_value_heads")
+		globalSize, globalCount := globalHeads(c, k, size, count)
+		for _, key := range []string{"attention.key_length", "attention.value_length", dimensionsKey} {
+			k.setCount(key, checkRotated(k.failure, globalSize))
+			k.setCount(key+"_swa", checkRotated(k.failure, size))
+		}
+		k.setCount(keyHeadsKey, count)
+		if globalCount != count {
+			k.setCounts(keyHeadsKey, either(isSliding, count, globalCount))
+		}
+		if all := heads(k.whole()); all%count != 0 || all%globalCount != 0 {
+			c.refuse("num_attention_heads", "not a multiple of the number of key heads")
+		}
+		if c.flag(keysAreValues) == hasValues(lastWithKeys(k)) {
+			k.failf("%s in config.json is %t, which the v_proj of layer %d does not bear out",
+				keysAreValues, c.flag(keysAreValues), lastWithKeys(k).layer)
+		}
+	},
+	toHF: func(k *keys, out fields) {
+		a, last := k.whole(), lastWithKeys(k)
+		for _, key := range []string{"attention.value_length", dimensionsKey} {
+			k.only(key, float64(headSize(a)))
+			k.only(key+"_swa", float64(slidingHeadSize(a)))
+		}
+		counts := eachLayer(k, func(a at) int64 { return a.ownCount(keyHeadsKey) })
+		count, globalCount := counts[max(slices.Index(eachLayer(k, isSliding), true), 0)], counts[len(counts)-1]
+		if !slices.Equal(counts, eachLayer(k, either(isSliding, count, globalCount))) || hasValues(last) && count != globalCount {
+			k.refuse(keyHeadsKey, "which this family's model in transformers cannot follow")
+		}
+		out["head_dim"], out["num_key_value_heads"] = slidingHeadSize(a), count
+		out["global_head_dim"], out["num_global_key_value_heads"] = headSize(a), globalCount
+		out[keysAreValues] = !hasValues(last)
+	},
+}
+
+// widerSharingLayers may give twice the MLP to the layers that share keys.
+var widerSharingLayers = func() setting {
+	const field = "use_double_wide_mlp"
+	doubled := func(usual int64) size { return either(sharesKeys, 2*usual, usual) }
+	return setting{
+		toGGUF: func(c *config, k *keys) {
+			k.setCount(hiddenKey, c.count("intermediate_size"))
+			if c.flag(field) {
+				k.setCounts(hiddenKey, doubled(c.count("intermediate_size")))
+			}
+		},
+		toHF: func(k *keys, out fields) {
+			sizes := eachLayer(k, ownHidden)
+			isDoubled := slices.Max(sizes) != slices.Min(sizes)
+			if isDoubled && !slices.Equal(sizes, eachLayer(k, doubled(sizes[0]))) {
+				k.refuse(hiddenKey, "which this family's model in transformers cannot follow")
+			}
+			out["intermediate_size"], out[field] = sizes[0], isDoubled
+		},
+	}
+}()
+
+// gemma4Experts are beside the MLP, if there are any.
+var gemma4Experts = func() setting {
+	const field = "enable_moe_block"
+	sizes := settings{
+		count("expert_count", "num_experts"), count("expert_used_count", "top_k_experts"),
+		count("expert_feed_forward_length", "moe_intermediate_size", "expert_intermediate_size"),
+	}
+	return setting{
+		toGGUF: func(c *config, k *keys) {
+			c.has("num_experts", "top_k_experts", "moe_intermediate_size", "expert_intermediate_size")
+			if c.flag(field) {
+				sizes.toGGUF(c, k)
+			}
+		},
+		toHF: func(k *keys, out fields) {
+			out[field] = hasExperts(k.whole())
+			k.lookup("expert_feed_forward_length")
+			if hasExperts(k.whole()) {
+				sizes.toHF(k, out)
+			}
+		},
+	}
+}()
+
+// proportionalRope rotates only the first frequencies of the layers without a window. llama.cpp divides
+// the others by so much that they stand still.
+var proportionalRope = setting{
+	name: ropeSetting, tensors: []string{ropeFactorsName},
+	toGGUF: func(c *config, k *keys) {
+		global, local := c.rope(fullAttention), c.rope(slidingAttention)
+		if global.text("rope_type") != "proportional" {
+			global.refuse("rope_type", `but llama.cpp computes with "proportional"`)
+		}
+		global.only("factor", 1)
+		local.only("rope_type", "default")
+		local.only("partial_rotary_factor", 1)
+		k.setNumber(baseKey, global.number("rope_theta"))
+		k.setNumber(localBaseKey, local.number("rope_theta"))
+		size := headSize(k.whole())
+		rotating := int64(min(global.number("partial_rotary_factor"), 1)*float64(size)) / 2
+		k.addTensor(ropeFactorsName, slices.Concat(
+			slices.Repeat([]float64{1}, int(rotating)), slices.Repeat([]float64{unrotatedFactor}, int(size/2-rotating))))
+	},
+	toHF: func(k *keys, out fields) {
+		size := checkRotated(k.failure, headSize(k.whole()))
+		factors := k.tensor(ropeFactorsName, size/2)
+		rotating := len(factors)
+		if first := slices.Index(factors, unrotatedFactor); first >= 0 {
+			rotating = first
+		}
+		for i, factor := range factors {
+			if i < rotating && factor != 1 || i >= rotating && factor != unrotatedFactor {
+				k.failf("%s is not ones followed by %g, so transformers cannot follow it", ropeFactorsName, unrotatedFactor)
+			}
+		}
+		out["rope_parameters"] = fields{
+			slidingAttention: fields{"rope_type": "default", "rope_theta": k.number(localBaseKey, usualRopeBase)},
+			fullAttention: fields{
+				"rope_type": "proportional", "rope_theta": ropeBase(k),
+				"partial_rotary_factor": rotatedShare(k, 2*int64(rotating), size),
+			},
+		}
+	},
+}
