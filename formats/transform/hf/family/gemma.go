@@ -7,8 +7,10 @@ import (
 )
 
 var (
+	postAttentionNorm = row("post_attention_norm.weight", "post_attention_layernorm.weight", width)
+
 	gemmaNorms = []role{
-		row("post_attention_norm.weight", "post_attention_layernorm.weight", width),
+		postAttentionNorm,
 		row("ffn_norm.weight", "pre_feedforward_layernorm.weight", width),
 		row("post_ffw_norm.weight", "post_feedforward_layernorm.weight", width),
 	}

@@ -32,7 +32,7 @@ func isSliding(a at) bool {
 
 func slidingHeadSize(a at) int64 { return a.count("attention.key_length_swa", 0) }
 
-func ownHeadSize(a at) int64 { return either(isSliding, slidingHeadSize(a), headSize(a))(a) }
+func ownHeadSize(a at) int64    { return either(isSliding, slidingHeadSize(a), headSize(a))(a) }
 func ownQueryRows(a at) int64   { return heads(a) * ownHeadSize(a) }
 func ownKeyRows(a at) int64     { return a.ownCount(keyHeadsKey) * ownHeadSize(a) }
 func ownHidden(a at) int64      { return a.ownCount(hiddenKey) }

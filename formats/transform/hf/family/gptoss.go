@@ -1,6 +1,7 @@
 package family
 
 import (
+	"cmp"
 	"slices"
 
 	"modelfs/formats/tensor"
@@ -69,10 +70,15 @@ func unroundedYarn() setting {
 // MXFP4 has rows already, and keeps its codes and scales.
 var rowsOfOutputs = each(
 	func(_ at, t *tensor.Tensor) (*tensor.Tensor, error) {
-		if checkpoint.IsInBlocks(t) {
-			return ops.RepackMXFP4(t, t.Members[0].Raw, t.Members[1].Raw)
+		if !checkpoint.IsInBlocks(t) {
+			return ops.Transpose(t)
 		}
-		return ops.Transpose(t)
+		codes, codesErr := t.Members[0].Data()
+		scales, scalesErr := t.Members[1].Data()
+		if err := cmp.Or(codesErr, scalesErr); err != nil {
+			return nil, err
+		}
+		return ops.RepackMXFP4(t, codes.Blob, scales.Blob)
 	},
 	transpose,
 )
