@@ -31,7 +31,8 @@ from scripts.lib.variants import MORE_VARIANTS, VARIANTS
 ALL = VARIANTS | MORE_VARIANTS
 # With this tokenizer and padding, llama.cpp cannot load what its converter writes.
 ALL["gemma3"] = dataclasses.replace(ALL["gemma3"], pre="gemma")
-ALL["gemma2"] = dataclasses.replace(ALL["gemma2"], pre="gemma")
+# In float16 the converter rounds the norms to which it adds 1.
+ALL["gemma2"] = dataclasses.replace(ALL["gemma2"], pre="gemma", dtype="bf16")
 
 # Longer than every sliding window and every original context.
 IDS = np.random.default_rng(0).integers(3, 272, 48).tolist()
@@ -40,12 +41,20 @@ IDS = np.random.default_rng(0).integers(3, 272, 48).tolist()
 SIGMOID = {"deepseek2.expert_gating_func": 2}
 RESTORED: dict[str, dict[str, Any]] = {"deepseek3-saved": SIGMOID, "glm-flash": SIGMOID}
 
+# b8646 ignores these, or assumes what they say.
+OF_NEWER_CONVERTER = [
+    f"tokenizer.ggml.{key}"
+    for key in ("normalizer.nfc", "clean_spaces", "metaspace.prepend_scheme", "add_bos_token", "add_eos_token")
+]
+
 # The largest error of a typical token's logits, as a share of their spread. Wrong models are beyond 0.03.
 EXACT = 1e-4
 TOLERANCES = {
     "gemma2-27b": 0.1,  # 46 layers of the next
     "gemma": 5e-3,  # ggml has GELU as a table of F16
     "gpt2": 5e-3,
+    "gptoss-bf16": EXACT,
+    "gptoss": 2e-2,  # for MXFP4 ggml rounds the activations to 8 bits
     "qwen35": 5e-4,  # the two add the epsilon of an L2 norm in different places
 }
 
@@ -75,6 +84,7 @@ def expect_same_gguf(name: str, reference: Path, ours: Path) -> None:
     expect(not wrong, f"{name}: the converter's {len(want)} tensors {wrong or ''}")
 
     want, got = map(settings, readers)
+    got = {key: value for key, value in got.items() if key in want or key not in OF_NEWER_CONVERTER}
     want |= {key: (value, ["UINT32"]) for key, value in RESTORED.get(name, {}).items()}
     keys = [key for key in want | got if want.get(key) != got.get(key)]
     wrong = [f"{key}: {got.get(key)!s:.80}, not {want.get(key)!s:.80}" for key in keys]

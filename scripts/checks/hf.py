@@ -38,7 +38,10 @@ SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 def load(folder: Path, name: str = "", **options: Any) -> Any:
     model, report = families.load(folder, **options)
     if name:
-        expect(not report, f"{name}: no weight is missing or unexpected {report or ''}")
+        # A layer beyond the last drafts tokens, and transformers does not run it.
+        draft = f"model.layers.{model.config.get_text_config().num_hidden_layers}."
+        wrong = [key for keys in report.values() for key in keys if not str(key).startswith(draft)]
+        expect(not wrong, f"{name}: no weight is missing or unexpected {wrong or ''}")
     return model
 
 

@@ -390,7 +390,7 @@ MORE_VARIANTS = {
     "gemma3-tower": published("gemma3_text", "gemma", GEMMA3 | {"rope_scaling": LINEAR}, outer=GEMMA3_OUTER),
     "mistral-small": published("mistral", "tekken", USUAL | {"head_dim": 8, "sliding_window": None}, outer=PIXTRAL),
     "phi3-4k": published("phi3", "phi3", PHI3),
-    "qwen35-text": Variant("qwen3_5_text", "qwen35", QWEN35 | QWEN35_EVEN_HEADS, "f16"),
+    "qwen35-text": Variant("qwen3_5_text", "qwen35", QWEN35 | QWEN35_EVEN_HEADS),
     "qwen35moe-numbered": replace(VARIANTS["qwen35moe"], fused_experts=False, published=False),
     "gemma4-text": gemma4(GEMMA4_SMALL | {"attention_k_eq_v": True}, outer=None, published=False),
     "gptoss-bf16": Variant("gpt_oss", "gpt-4o", GPT_OSS),

@@ -21,7 +21,6 @@ import (
 var familyNames = []string{
 	"llama", "llama3", "qwen2", "qwen3", "qwen3moe", "gemma2", "gemma3", "gpt2",
 	"mixtral", "mistral3", "granite", "smollm3", "phi3", "qwen3vl",
-	"qwen35", "qwen35moe", "gemma4", "gemma4moe", "gptoss", "deepseek3", "glm4moe",
 }
 
 func originalFile(family, name string) string {

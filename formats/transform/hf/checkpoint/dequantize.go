@@ -151,7 +151,9 @@ func (d dequantizer) oriented(t *tensor.Tensor) (*tensor.Tensor, error) {
 }
 
 // IsInBlocks reports whether a weight is in the MXFP4 of gpt-oss's own experts.
-func IsInBlocks(t *tensor.Tensor) bool { return t.IsGrouped() && t.Members[0].Name == t.Name+"_blocks" }
+func IsInBlocks(t *tensor.Tensor) bool {
+	return t.IsGrouped() && strings.HasSuffix(t.Members[0].Name, "_blocks")
+}
 
 // HasLinearConv1D reports whether a quantizer has put linear layers in place of GPT-2's Conv1D,
 // whose weights are their transpose. The matrices that are not square tell.

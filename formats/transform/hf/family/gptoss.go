@@ -66,6 +66,14 @@ func unroundedYarn() setting {
 	return s
 }
 
+// mxfp4FileType is the general.file_type of a model whose experts are in MXFP4.
+const mxfp4FileType = 38
+
+func isMXFP4(t *tensor.Tensor) bool {
+	data, err := t.Data()
+	return err == nil && data.Type.Name == "MXFP4"
+}
+
 // rowsOfOutputs gives each output of an expert a row. Floats have a column for each, but OpenAI's
 // MXFP4 has rows already, and keeps its codes and scales.
 var rowsOfOutputs = each(

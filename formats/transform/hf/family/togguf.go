@@ -55,6 +55,9 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(tensors, isMXFP4) {
+		metadata.Set("general.file_type", meta.Of(uint32(mxfp4FileType)))
+	}
 	if err := options.cast(tensors, metadata, floats); err != nil {
 		return nil, err
 	}
