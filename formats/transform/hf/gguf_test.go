@@ -211,7 +211,7 @@ func TestRefusals(t *testing.T) {
 		edit   edit
 		want   string
 	}{
-		{"llama", set("general.architecture", "mamba"), `architecture "mamba" is not one of gemma2, `},
+		{"llama", set("general.architecture", "mamba"), `architecture "mamba" is not one of deepseek2, gemma2, gemma3`},
 		{"llama", set("llama.expert_count", 8), "llama.expert_used_count is missing"},
 		{"llama", set("llama.attention.scale", 0.5), "llama.attention.scale is 0.5, a setting"},
 		{"qwen3", set("prism.hadamard.block_size", 128), `"prism.hadamard.block_size" is unknown`},
@@ -273,7 +273,7 @@ func TestLlama3ScalingIsRecovered(t *testing.T) {
 }
 
 func FuzzGGUF(f *testing.F) {
-	for _, family := range familyNames {
+	for _, family := range slices.Concat(familyNames, restructuredNames) {
 		f.Add(modeltest.ReadFile(f, "testdata/families/"+family+".gguf"))
 	}
 	f.Add(modeltest.ReadFile(f, "testdata/quantized/gpt2.gguf"))

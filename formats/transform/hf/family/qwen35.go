@@ -38,7 +38,7 @@ func qwen35() *family {
 		outer:        normsPlusOne(outer), block: qwen35Block(mlp),
 		leftOut: []part{under(draftPart, "mtp.")},
 		settings: decoder.with(silu, headSizeKeys(always), noExperts, withoutDrafts,
-			rotary{partial: true}.setting(), ropeSections(11, 11, 10),
+			rotary{partial: true}.setting(), ropeSections(11, 11, 10), keptSections,
 			count("ssm.conv_kernel", "linear_conv_kernel_dim"),
 			count("ssm.state_size", "linear_key_head_dim"),
 			count("ssm.group_count", "linear_num_key_heads"),
@@ -107,6 +107,31 @@ func sharedExpertGate() []role {
 		where(not(isVector), row(gguf, hf, one, width)),
 		where(isVector, row(gguf, hf, width).through(reshaped(dims{one, width}, dims{width}))))
 }
+
+// keptSections gives config.json the [ropeSections], since this family's text model has them too.
+var keptSections = setting{toHF: func(k *keys, out fields) {
+	const key, inTransformers = "rope.dimension_sections", 3
+	value, _ := k.lookup(key)
+	list, ok := value.List()
+	if !ok || list.Len() != inTransformers+1 {
+		k.refuse(key, "not four counts")
+		return
+	}
+	var sections []int64
+	for element, err := range list.All() {
+		n, isWhole := element.Int()
+		if err != nil || !isWhole || n < 0 {
+			k.refuse(key, "not four counts")
+			return
+		}
+		sections = append(sections, n)
+	}
+	scaling, ok := out["rope_scaling"].(fields)
+	if !ok {
+		scaling = fields{"rope_type": "default"}
+	}
+	out["rope_scaling"] = scaling.with(fields{"mrope_section": sections[:inTransformers], "mrope_interleaved": true})
+}}
 
 // deltaValues describes the values of the delta net, whose heads llama.cpp takes to be as large as the keys'.
 var deltaValues = setting{
