@@ -232,8 +232,8 @@ def main() -> None:
     for name in chosen:
         try:
             parts[name]()
-        except (SystemExit, RuntimeError, OSError) as failure:
-            print(f"{name}: {failure}", flush=True)
+        except (SystemExit, Exception) as failure:
+            print(f"{name}: {failure!r}", flush=True)
             failed.append(name)
     expect(chosen and not failed, f"{len(chosen) - len(failed)} of {len(chosen)} parts pass {failed or ''}")
 

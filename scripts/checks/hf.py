@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import sentencepiece
 import tokenizers
 import torch
 import transformers
@@ -74,18 +75,22 @@ def same_tokenizer(name: str, original: Path, ours: Path) -> None:
         )
 
 
-def same_model(name: str, original: Path, converted: Path, has_tokenizer: bool = True) -> None:
+def same_pieces(name: str, original: Path, ours: Path) -> None:
+    want = sentencepiece.SentencePieceProcessor(str(original / "tokenizer.model"))
+    got = tokenizers.Tokenizer.from_file(str(ours / "tokenizer.json"))
+    texts = [text for text in TEXTS if "<" not in text]  # SentencePiece knows no added tokens
+    same = all(want.encode(text) == got.encode(text, add_special_tokens=False).ids for text in texts)
+    expect(same, f"{name}: tokenizer.json gives SentencePiece's ids")
+
+
+def same_model(name: str, original: Path, converted: Path) -> None:
     want = logits(load(original, dtype=torch.float32))
     with mounted(converted) as point:
         got = logits(load(point / "hf", name))
         # Gemma 3 loses the rows that pad its vocabulary.
         expect(torch.equal(want[..., : got.shape[-1]], got), f"{name}: the logits are the original's, bit for bit")
-        expect(
-            (point / "hf/tokenizer.json").exists() == has_tokenizer,
-            f"{name}: a tokenizer is offered if it is determined",
-        )
-        if has_tokenizer:
-            same_tokenizer(name, original, point / "hf")
+        compare = same_tokenizer if (original / "tokenizer.json").exists() else same_pieces
+        compare(name, original, point / "hf")
     for pair in ((original, converted), (converted, original)):
         modelfs("diff", *pair)
     expect(True, f"{name}: diff finds no difference, in either order")
