@@ -23,6 +23,7 @@ def layer_types(usual: str, period: int, count: int) -> list[str]:
 TRAINING: Config = {"attention_dropout": 0.0, "initializer_range": 0.02, "use_cache": True}
 USUAL: Config = TRAINING | {"hidden_act": "silu", "tie_word_embeddings": False}
 TIED: Config = {"tie_word_embeddings": True}
+UNTIED: Config = {"tie_word_embeddings": False}
 TOWER: Config = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 YARN = {"rope_type": "yarn", "rope_theta": 1e6, "factor": 4.0, "original_max_position_embeddings": 16}
@@ -219,6 +220,12 @@ GEMMA4_MOE: Config = GEMMA4 | {
 }
 GEMMA4_TOWER: Config = {"num_key_value_heads": 2, "head_dim": 4, "patch_size": 2, "position_embedding_size": 4}
 GEMMA4_OUTER: Config = TIED | {"model_type": "gemma4", "audio_config": None, "vision_config": TOWER | GEMMA4_TOWER}
+GEMMA4_UNIFIED: Config = GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+GEMMA4_UNIFIED_OUTER: Config = TIED | {
+    "model_type": "gemma4_unified",
+    "audio_config": None,
+    "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "mm_posemb_size": 4, "output_proj_dims": 8},
+}
 
 
 def with_unused_keys(tensors: Tensors, _: Config) -> None:
@@ -388,16 +395,22 @@ MORE_VARIANTS = {
     "qwen3-untied": Variant("qwen3", "qwen2", {"head_dim": 8}),
     "gemma2-27b": Variant("gemma2", "gemma", GEMMA | {"num_hidden_layers": 46, "query_pre_attn_scalar": 4}),
     "gemma3-tower": published("gemma3_text", "gemma", GEMMA3 | {"rope_scaling": LINEAR}, outer=GEMMA3_OUTER),
-    "mistral-small": published("mistral", "tekken", USUAL | {"head_dim": 8, "sliding_window": None}, outer=PIXTRAL),
+    "mistral-small": published(
+        "mistral", "tekken", USUAL | {"head_dim": 8, "sliding_window": None}, outer=PIXTRAL | UNTIED
+    ),
     "phi3-4k": published("phi3", "phi3", PHI3),
     "qwen35-text": Variant("qwen3_5_text", "qwen35", QWEN35 | QWEN35_EVEN_HEADS),
     "qwen35moe-numbered": replace(VARIANTS["qwen35moe"], fused_experts=False, published=False),
     "gemma4-text": gemma4(GEMMA4_SMALL | {"attention_k_eq_v": True}, outer=None, published=False),
     "gptoss-bf16": Variant("gpt_oss", "gpt-4o", GPT_OSS),
+    "gemma4-unified": published(
+        "gemma4_unified_text", "gemma4", GEMMA4_UNIFIED, outer=GEMMA4_UNIFIED_OUTER, padding=0, newer=True
+    ),
     "deepseek2": published("deepseek_v2", "deepseek-v3", DEEPSEEK2),
     "deepseek2-lite": published(
         "deepseek_v2", "deepseek-v3", DEEPSEEK2 | {"q_lora_rank": None, "num_hidden_layers": 27}
     ),
+    "deepseek3-no-rank": published("deepseek_v3", "deepseek-v3", DEEPSEEK3 | {"q_lora_rank": None}),
     "deepseek3-saved": Variant("deepseek_v3", "deepseek-v3", LATENT),
     "glm-flash": published("glm4_moe_lite", "glm4", GLM_FLASH, edit=with_draft_layer),
 }
