@@ -59,7 +59,7 @@ func gemma4() *family {
 			row("per_layer_token_embd.weight", "embed_tokens_per_layer.weight", vocabulary, allLayerInputs),
 			row("per_layer_model_proj.weight", "per_layer_model_projection.weight", allLayerInputs, width),
 			row("per_layer_proj_norm.weight", "per_layer_projection_norm.weight", layerInput))),
-		block: gemma4Block(),
+		block: gemma4Block(), leftOut: []part{under("the vision tower", "vision_embedder.")},
 		settings: decoder.with(fixed("hidden_activation", "gelu_pytorch_tanh"),
 			setting{name: hiddenKey}, setting{name: keyHeadsKey}, setting{name: "attention.key_length"},
 			assumed("use_bidirectional_attention", "vision"), // which is about images alone
@@ -80,7 +80,6 @@ func gemma4Unified() *family {
 	f := gemma4()
 	f.classes = []string{"Gemma4UnifiedForCausalLM", "Gemma4UnifiedForConditionalGeneration"}
 	f.modelTypes = []string{"gemma4_unified_text"}
-	f.leftOut = []part{under("the vision tower", "vision_embedder.")}
 	f.defaults = f.defaults.with(fields{
 		"max_position_embeddings": 262144, "sliding_window": 1024, "hidden_size_per_layer_input": 0,
 	})
