@@ -49,7 +49,7 @@ func (c *Checkpoint) newDequantizer() (dequantizer, error) {
 		loadsNumberedExperts: c.HasOwnCode() || c.isOfDiffusers() ||
 			numbered[c.ModelType()] || numbered[c.config.Object("text_config").String("model_type")],
 		hasLinearConv1D: c.ModelType() == "gpt2" && HasLinearConv1D(c.stored),
-		hasBlocks:       c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, IsInBlocks),
+		hasBlocks:       c.ModelType() == "gpt_oss" && slices.ContainsFunc(c.stored.Tensors, isInBlocks),
 	}
 	for _, t := range c.stored.Tensors {
 		if _, err := t.Data(); err != nil {
@@ -130,7 +130,7 @@ func (d dequantizer) oriented(t *tensor.Tensor) (*tensor.Tensor, error) {
 	isStack := len(t.Shape) > 2 && !strings.HasSuffix(t.Name, ".weight")
 	isKnown := true
 	switch {
-	case d.hasBlocks && IsInBlocks(t):
+	case d.hasBlocks && isInBlocks(t):
 		return transposeBlocks(t)
 	case d.hasBlocks && hasSuffix(t.Name, ".experts.gate_up_proj", ".experts.down_proj"):
 		isKnown = false // an edit may have put it in the place of blocks, and so in their order
@@ -150,10 +150,8 @@ func (d dequantizer) oriented(t *tensor.Tensor) (*tensor.Tensor, error) {
 	return t, nil
 }
 
-// IsInBlocks reports whether a weight is in the MXFP4 of gpt-oss's own experts.
-func IsInBlocks(t *tensor.Tensor) bool {
-	return t.IsGrouped() && strings.HasSuffix(t.Members[0].Name, "_blocks")
-}
+// isInBlocks reports whether a weight is in the MXFP4 of gpt-oss's own experts.
+func isInBlocks(t *tensor.Tensor) bool { return t.IsGrouped() && t.Members[0].Name == t.Name+"_blocks" }
 
 // HasLinearConv1D reports whether a quantizer has put linear layers in place of GPT-2's Conv1D,
 // whose weights are their transpose. The matrices that are not square tell.
@@ -165,7 +163,7 @@ func HasLinearConv1D(c *tensor.Container) bool {
 	})
 }
 
-// transposeBlocks swaps the last two axes of a weight that [IsInBlocks].
+// transposeBlocks swaps the last two axes of a weight that [isInBlocks].
 func transposeBlocks(t *tensor.Tensor) (*tensor.Tensor, error) {
 	const blockLen = 32
 	return ops.TransposeBlocks(t, blockLen, func(reorder func(blob.Blob) blob.Blob) (tensor.Data, error) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"modelfs/formats/tensor"
-	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/formats/transform/grouped"
 	"modelfs/formats/transform/ops"
 )
 
@@ -78,7 +78,7 @@ func isMXFP4(t *tensor.Tensor) bool {
 // MXFP4 has rows already, and keeps its codes and scales.
 var rowsOfOutputs = each(
 	func(_ at, t *tensor.Tensor) (*tensor.Tensor, error) {
-		if !checkpoint.IsInBlocks(t) {
+		if !t.IsGrouped() || t.DType != grouped.DTypeMXFP4 {
 			return ops.Transpose(t)
 		}
 		codes, codesErr := t.Members[0].Data()
