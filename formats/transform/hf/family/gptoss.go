@@ -3,9 +3,9 @@ package family
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"modelfs/formats/tensor"
-	"modelfs/formats/transform/grouped"
 	"modelfs/formats/transform/ops"
 )
 
@@ -78,7 +78,7 @@ func isMXFP4(t *tensor.Tensor) bool {
 // MXFP4 has rows already, and keeps its codes and scales.
 var rowsOfOutputs = each(
 	func(_ at, t *tensor.Tensor) (*tensor.Tensor, error) {
-		if !t.IsGrouped() || t.DType != grouped.DTypeMXFP4 {
+		if !t.IsGrouped() || !strings.HasSuffix(t.Members[0].Name, "_blocks") {
 			return ops.Transpose(t)
 		}
 		codes, codesErr := t.Members[0].Data()
