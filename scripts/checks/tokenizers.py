@@ -66,7 +66,9 @@ def varied_texts() -> list[str]:
 TEXTS = varied_texts()
 
 
-def same_ids(claim: str, model: Path, folder: Path, loader: Any = transformers.AutoTokenizer, lower: bool = False) -> None:
+def same_ids(
+    claim: str, model: Path, folder: Path, loader: Any = transformers.AutoTokenizer, lower: bool = False
+) -> None:
     """Tokenizes all texts at once, with the last token between them."""
     tokenizer = loader.from_pretrained(folder)
     text = (tokenizer.eos_token or "<|endoftext|>").join(each.lower() if lower else each for each in TEXTS)
