@@ -88,6 +88,7 @@ func TestDiffComparesACheckpointsSettings(t *testing.T) {
 	wantOutput(t, mounttest.Run(t, "diff", base, savedAgain), exitFine, "1 tensor: 1 same.")
 	bare := describedCheckpoint(t, map[string]string{"config.json": ""})
 	wantOutput(t, mounttest.Run(t, "diff", bare, base), exitFine, "Only B has a checkpoint's settings")
-	wantJSON(t, mounttest.Run(t, "diff", "--json", base, describedCheckpoint(t, changed("config.json", "10000.0", "1.5"))),
+	other := describedCheckpoint(t, changed("config.json", "10000.0", "1.5"))
+	wantJSON(t, mounttest.Run(t, "diff", "--json", base, other),
 		exitFound, `{"differs": true, "metadata": {"config.rope_theta": {"a": 10000, "b": 1.5, "counts": true}}}`)
 }

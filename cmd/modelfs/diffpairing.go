@@ -69,7 +69,8 @@ func pairAcrossPrefixes(a, b *tensor.Container, exported bool) (*pairing, error)
 // restored returns c with its original's names if it may be an export of the other model, and else nil.
 func restored(c, other *tensor.Container) (*tensor.Container, error) {
 	restore := formats.Of(c).Restore
-	if restore == nil || formats.Of(other).Runtime != formats.Transformers || compare.Shared(c, other) == len(c.Tensors) {
+	mayBeExport := restore != nil && formats.Of(other).Runtime == formats.Transformers
+	if !mayBeExport || compare.Shared(c, other) == len(c.Tensors) {
 		return nil, nil
 	}
 	original, err := restore(c)
@@ -111,7 +112,7 @@ func (p *pairing) notes() []string {
 	case p.converted:
 		return []string{"Paired as llama.cpp's converter names and arranges tensors."}
 	case p.exported:
-		return []string{"Paired as PyTorch names and arranges the weights; the graph and its constants are not compared."}
+		return []string{"Paired as PyTorch names and arranges weights; the graph and its constants are not compared."}
 	}
 	return nil
 }

@@ -52,9 +52,11 @@ func TestDiffIgnoresAPrefixOfOneSide(t *testing.T) {
 func TestDiffComparesTheRowsThatAResizedTensorKept(t *testing.T) {
 	f32 := mt.F32Tensor
 	a := tempGGUF(t, "m",
-		shaped(f32("embed", 1, 2, 3, 4), 2, 2), shaped(f32("head", 0, 0, 3, 4, 9, 9), 3, 2), shaped(f32("wider", 1, 2), 2, 1))
+		shaped(f32("embed", 1, 2, 3, 4), 2, 2), shaped(f32("head", 0, 0, 3, 4, 9, 9), 3, 2),
+		shaped(f32("wider", 1, 2), 2, 1))
 	b := tempGGUF(t, "m",
-		shaped(f32("embed", 1, 2, 3, 4, 5, 6), 3, 2), shaped(f32("head", 0, 0, 3, 0), 2, 2), shaped(f32("wider", 1, 2), 1, 2))
+		shaped(f32("embed", 1, 2, 3, 4, 5, 6), 3, 2), shaped(f32("head", 0, 0, 3, 0), 2, 2),
+		shaped(f32("wider", 1, 2), 1, 2))
 	wantOutput(t, mounttest.Run(t, "diff", a, b, "--tolerance=1"), exitFound,
 		"F32 [2, 2] → F32 [3, 2]; 2 shared rows: same", "2 shared rows: rel L2 0.800, max abs 4.00, 25.0% changed",
 		"F32 [2, 1] → F32 [1, 2] 3 tensors: 3 of another shape.")
@@ -72,12 +74,14 @@ func TestDiffNamesTheEntriesThatChanged(t *testing.T) {
 		after[(at[0]*rows+at[1])*columns+at[2]] = 1
 	}
 	model := func(values []float32, id int64) string {
-		ids := mt.GGUFTensor{Name: "ids", Shape: []uint64{2}, TypeID: idI64, Data: mt.LittleEndian([]int64{1 << 60, id})}
+		ids := mt.GGUFTensor{Name: "ids", Shape: []uint64{2}, TypeID: idI64}
+		ids.Data = mt.LittleEndian([]int64{1 << 60, id})
 		return tempGGUF(t, "m", shaped(mt.F32Tensor("exps", values...), experts, rows, columns), ids)
 	}
 	a, b := model(before, 1<<60), model(after, 1<<60+1)
 	for axis, want := range map[string]string{
-		"0": "exps 4 12 2-4, 10 ids 1 2 1 2 tensors", "1": "exps 3 7 0, 3, 6 2 tensors", "-1": "exps 3 5,003 0, 17, 5002 ids",
+		"0": "exps 4 12 2-4, 10 ids 1 2 1 2 tensors", "1": "exps 3 7 0, 3, 6 2 tensors",
+		"-1": "exps 3 5,003 0, 17, 5002 ids",
 	} {
 		wantOutput(t, mounttest.Run(t, "diff", a, b, "--axis="+axis), exitFound, want)
 	}
@@ -86,7 +90,8 @@ func TestDiffNamesTheEntriesThatChanged(t *testing.T) {
 }
 
 func TestTablesCountAsPeopleDo(t *testing.T) {
-	a, b := namedModel(t, "blk.10.u blk.2.u"), tempGGUF(t, "m", mt.F32Tensor("blk.10.u", nan32), mt.F32Tensor("blk.2.u", nan32))
+	a := namedModel(t, "blk.10.u blk.2.u")
+	b := tempGGUF(t, "m", mt.F32Tensor("blk.10.u", nan32), mt.F32Tensor("blk.2.u", nan32))
 	run := folderOf(t, map[string][]byte{"blk.10/m.gguf": ggufOf(1), "blk.2/m.gguf": ggufOf(1)})
 	for _, args := range [][]string{
 		{"ls", a}, {"stats", a}, {"diff", a, b}, {"diff", a, b, "--by=layer"}, {"diff", a, b, "--json", "--sort=name"},
@@ -98,7 +103,8 @@ func TestTablesCountAsPeopleDo(t *testing.T) {
 		}
 	}
 	for _, command := range []string{"ls", "stats", "hash"} {
-		if out := mounttest.Output(t, command, "--json", a); strings.Index(out, "blk.2") < strings.Index(out, "blk.10") {
+		out := mounttest.Output(t, command, "--json", a)
+		if strings.Index(out, "blk.2") < strings.Index(out, "blk.10") {
 			t.Errorf("the JSON of %s has changed its order:\n%s", command, out)
 		}
 	}

@@ -25,7 +25,8 @@ cover the finite values.`,
 	}
 	asJSON, p := addJSONFlag(cmd), addPipelineFlags(cmd)
 	var shown report.Stats
-	cmd.Flags().IntVar(&shown.Top, "top", 0, "show only `N` tensors: those with the largest values, or the first by --sort")
+	cmd.Flags().IntVar(&shown.Top, "top", 0,
+		"show only `N` tensors: those with the largest values, or the first by --sort")
 	cmd.Flags().Var(&shown.Order, "sort", "order tensors by "+strings.Join(stats.Orders, ", "))
 	completeFrom(cmd, "sort", stats.Orders...)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -39,10 +39,8 @@ func TestEveryConversionOfTheConverterAgrees(t *testing.T) {
 	}
 	for _, path := range converted {
 		original := strings.TrimSuffix(path, ".gguf")
-		if result := mounttest.Run(t, "diff", original, path); !strings.Contains(result.Stderr, "no tensor in common") {
-			wantOutput(t, result, exitFine, "The settings, the vocabulary and the chat template agree.")
-			wantOutput(t, mounttest.Run(t, "verify", original), exitFine)
-		}
+		wantOutput(t, mounttest.Run(t, "diff", original, path, "--tolerance=1e-6"), exitFine, "the chat template agree.")
+		wantOutput(t, mounttest.Run(t, "verify", original), exitFine)
 	}
 }
 
@@ -65,7 +63,8 @@ func TestAConversionWithWrongSettingsFails(t *testing.T) {
 		wantOutput(t, mounttest.Run(t, "diff", original, wrong, "--tolerance=0.1"), exitFound, c.says, "1 difference")
 		wantOutput(t, mounttest.Run(t, "diff", original, wrong, "*"), exitFine)
 	}
-	wantJSON(t, mounttest.Run(t, "diff", "--json", editedGGUF(t, "llama", "--set llama.context_length=5"), hfFamilies+"llama"),
+	shortened := editedGGUF(t, "llama", "--set llama.context_length=5")
+	wantJSON(t, mounttest.Run(t, "diff", "--json", shortened, hfFamilies+"llama"),
 		exitFound, `{"converted": true, "metadata": {"llama.context_length": {"a": 5, "counts": true}}}`)
 
 	harmless := "--set general.name=Other --unset llama.attention.value_length --unset llama.vocab_size " +
@@ -75,7 +74,8 @@ func TestAConversionWithWrongSettingsFails(t *testing.T) {
 	unrunnable := editedCheckpoint(t, "qwen2", "config.json", `"silu"`, `"relu"`)
 	wantOutput(t, mounttest.Run(t, "diff", unrunnable, hfFamilies+"qwen2.gguf"), exitFound, "hidden_act")
 	bare := tempFile(t, "m.safetensors", mt.ReadFile(t, hfFamilies+"llama/model.safetensors"))
-	wantOutput(t, mounttest.Run(t, "diff", bare, hfFamilies+"llama.gguf"), exitFine, "not compared: there is no config.json")
+	wantOutput(t, mounttest.Run(t, "diff", bare, hfFamilies+"llama.gguf"), exitFine,
+		"not compared: there is no config.json")
 }
 
 func TestVerifySaysWhetherAModelLoads(t *testing.T) {

@@ -99,7 +99,8 @@ func (w wiring) moduleOf(l *link) (prefix string, ok bool) {
 		return strings.TrimPrefix(module+".", "."), true
 	}
 	for _, added := range w.onlyConsumer(l.output, "Add").inputs {
-		if prefix, isBias := strings.CutSuffix(added, "bias"); isBias && (prefix == "" || strings.HasSuffix(prefix, ".")) {
+		prefix, isBias := strings.CutSuffix(added, "bias")
+		if isBias && (prefix == "" || strings.HasSuffix(prefix, ".")) {
 			return prefix, true
 		}
 	}

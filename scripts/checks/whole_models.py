@@ -86,7 +86,11 @@ def check_resized(folder: Path) -> None:
     result = diff(original, tuned, "--axis", "0")
     ranges = result["tensors"]["model.embed_tokens.weight"]["shared_rows"]["along_axis"]["ranges"]
     expect([row for ends in ranges for row in range(*ends)] == rows, "the changed rows of its embeddings are named")
-    keys = {key for key in result["metadata"] if key.startswith("config.") and result["metadata"][key]["status"] == "changed"}
+    keys = {
+        key
+        for key in result["metadata"]
+        if key.startswith("config.") and result["metadata"][key]["status"] == "changed"
+    }
     expect(keys == {"config.vocab_size"}, f"of config.json, saved by a later transformers, only {keys} has changed")
     expect("added from [49152]" in result["metadata"]["tokenizer.tokens"]["summary"], "the new token is shown")
     shutil.rmtree(tuned)
@@ -96,7 +100,10 @@ def check_loading(folder: Path) -> None:
     path = folder / "edited.gguf"
     for edit in BROKEN + SOUND:
         modelfs("pack", models.real_gguf(models.SMOLLM, "Q4_K_M"), path, "--force", *edit)
-        loads = subprocess.run([LLAMA / "bin/llama-simple", "-m", path, "-n", "1", "a"], capture_output=True).returncode == 0
+        loads = (
+            subprocess.run([LLAMA / "bin/llama-simple", "-m", path, "-n", "1", "a"], capture_output=True).returncode
+            == 0
+        )
         passes = json.loads(modelfs("verify", "--json", path, statuses=(0, 1)))["ok"]
         expect(passes == loads == (edit in SOUND), f"verify and llama.cpp agree after {' '.join(edit)}")
 

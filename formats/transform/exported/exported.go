@@ -45,7 +45,8 @@ func Restore(c *tensor.Container) (*tensor.Container, error) {
 // isAnonymous reports whether an exporter or an optimizer made a name up. A parameter's has its module's.
 func isAnonymous(name string) bool {
 	isOfRoot := name == "weight" || name == "bias"
-	return !strings.Contains(name, ".") && !isOfRoot || strings.HasPrefix(name, "/") || strings.HasSuffix(name, "_transposed")
+	isComputed := strings.HasPrefix(name, "/") || strings.HasSuffix(name, "_transposed")
+	return isComputed || !strings.Contains(name, ".") && !isOfRoot
 }
 
 type restoration struct {

@@ -173,8 +173,9 @@ func (r *keyReader) addTokenizerSettings(_ string, contents []byte) error {
 		switch token := settings.Object(field.Name); {
 		case field.Name == templateKey && named != nil:
 			for _, entry := range named {
-				template, _ := entry.(map[string]any)
-				r.setTemplate(hfconfig.Settings(template).String("name"), hfconfig.Settings(template).String("template"))
+				object, _ := entry.(map[string]any)
+				template := hfconfig.Settings(object)
+				r.setTemplate(template.String("name"), template.String("template"))
 			}
 		case field.Name == templateKey && settings.Has(templateKey):
 			r.setTemplate(defaultTemplate, settings.String(templateKey))
@@ -241,9 +242,9 @@ func Comparable(keys meta.Map) (plain meta.Map) {
 // sortedTexts returns a list of strings in order, and for any other list the fallback.
 func sortedTexts(list *meta.List, fallback meta.Value) meta.Value {
 	var texts []string
-	for element := range list.All() {
+	for element, err := range list.All() {
 		s, ok := element.Text()
-		if !ok {
+		if !ok || err != nil {
 			return fallback
 		}
 		texts = append(texts, s)

@@ -12,7 +12,9 @@ func FuzzDescription(f *testing.F) {
 	f.Add(`{"added_tokens": [{"id": 1, "content": "x"}], "model": {"vocab": {"a": 0}, "merges": [["a", "b"], "c d"]}}`)
 	f.Add(`{"model": {"vocab": [["a", -1]]}}`)
 	f.Fuzz(func(t *testing.T, contents string) {
-		for _, name := range []string{"config.json", "tokenizer_config.json", "tokenizer.json", "vocab.json", "merges.txt"} {
+		for _, name := range []string{
+			"config.json", "tokenizer_config.json", "tokenizer.json", "vocab.json", "merges.txt",
+		} {
 			keys, err := checkpoint.Description{name: blob.Bytes(contents)}.Metadata()
 			if err != nil {
 				t.Fatalf("%s: only a failure of the storage is an error: %v", name, err)

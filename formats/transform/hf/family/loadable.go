@@ -238,8 +238,10 @@ func largest(ids meta.Value) (id int64) {
 		}
 		return id
 	}
-	for element := range list.All() {
-		id = max(id, largest(element))
+	for element, err := range list.All() {
+		if err == nil {
+			id = max(id, largest(element))
+		}
 	}
 	return id
 }

@@ -50,7 +50,8 @@ func agree(want, got meta.Map, key string) (bool, error) {
 		return meta.Equal(a, b)
 	}
 	isTemplate := key == "tokenizer.chat_template" || strings.HasPrefix(key, "tokenizer.chat_template.")
-	return !isTemplate && !(isWanted && slices.Contains(essential, name)), nil
+	isLost := isWanted && slices.Contains(essential, name)
+	return !isTemplate && !isLost, nil
 }
 
 func splitAlike(nameA, nameB string) bool {

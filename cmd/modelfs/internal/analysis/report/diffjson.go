@@ -111,7 +111,10 @@ func (d *Diff) JSON() term.Object {
 		}{counts, totals.Values, totals.Changed.Changed, newFiguresJSON(f), d.totalCostJSON(f, totals)}},
 	}...)
 	if len(d.PrefixesA)+len(d.PrefixesB) > 0 {
-		prefixes := term.Object{{Name: "a", Value: meta.SliceOf(d.PrefixesA)}, {Name: "b", Value: meta.SliceOf(d.PrefixesB)}}
+		prefixes := term.Object{
+			{Name: "a", Value: meta.SliceOf(d.PrefixesA)},
+			{Name: "b", Value: meta.SliceOf(d.PrefixesB)},
+		}
 		object = append(object, term.Member{Name: "ignored_prefixes", Value: prefixes})
 	}
 	if len(d.Notes) > 0 {

@@ -28,7 +28,8 @@ func sharedText(p *compare.Pair) string {
 	case compare.Unreadable:
 		return rows + p.Shared.Err.Error()
 	default:
-		return fmt.Sprintf("%srel L2 %s, max abs %s, %s changed", rows, digits(f.RelL2), digits(f.MaxAbs), percent(f.Share))
+		return fmt.Sprintf("%srel L2 %s, max abs %s, %s changed",
+			rows, digits(f.RelL2), digits(f.MaxAbs), percent(f.Share))
 	}
 }
 
