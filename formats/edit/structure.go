@@ -54,7 +54,8 @@ func (e *Edits) editModel(c *tensor.Container) (_ *tensor.Container, err error) 
 		}
 		c = arranged.Container
 		e.Imatrix.Matrix = e.Imatrix.Matrix.WithLayers(e.Layers, arranged.Before)
-		e.report("--layers: %d layers become %d%s", arranged.Before, len(e.Layers), e.settingsNote(c, arranged.Settings))
+		note := e.settingsNote(c, arranged.Settings)
+		e.report("--layers: %d layers become %d%s", arranged.Before, len(e.Layers), note)
 	}
 	return e.editTensors(c)
 }

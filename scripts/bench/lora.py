@@ -69,7 +69,9 @@ def run(report: Report) -> None:
         out = folder / "out"
         pack: list[Arg] = [binary(), "pack", base, out, "--format", "safetensors"]
         merge: list[Arg] = [*pack, "--lora", adapter]
-        ours, plain, theirs = race(writer(out, *merge), writer(out, *pack), lambda: peft_time(folder / "peft"), rounds=3)
+        ours, plain, theirs = race(
+            writer(out, *merge), writer(out, *pack), lambda: peft_time(folder / "peft"), rounds=3
+        )
         report.ratio("pack --lora, synced", ours, "PEFT's load, merge and save, without imports", theirs, 5)
         report.ratio("pack --lora", ours, "pack alone", plain)
 

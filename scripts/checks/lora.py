@@ -90,7 +90,9 @@ def against_llama_cpp(work: Path) -> None:
     ):
         modelfs("pack", source, work / "ours.gguf", "--force", "--lora", adapter, *flags)
         same = stored(work / "ours.gguf") == stored(work / want)
-        expect(same, f"pack of {source.suffix or 'the checkpoint'} {flags} has the tensors of PEFT and llama.cpp's tools")
+        expect(
+            same, f"pack of {source.suffix or 'the checkpoint'} {flags} has the tensors of PEFT and llama.cpp's tools"
+        )
 
     converted, quantized = work / "adapter.gguf", real_gguf(SMOLLM, "Q4_K_M")
     run(sys.executable, llamacpp.source() / "convert_lora_to_gguf.py", adapter, "--base", base, "--outfile", converted)
@@ -101,7 +103,9 @@ def against_llama_cpp(work: Path) -> None:
         pairs = [(decoded(t), decoded(exported[name])) for name, t in gguf_tensors(work / "ours.gguf").items()]
         share = sum(int((a != b).sum()) for a, b in pairs) / sum(a.size for a, _ in pairs)
         close = all(np.allclose(a, b, rtol=2e-3, atol=1e-7) for a, b in pairs)
-        expect(close and share < 1e-4, f"{each.name} on Q4_K_M: {share:.1e} of the values differ from llama-export-lora's")
+        expect(
+            close and share < 1e-4, f"{each.name} on Q4_K_M: {share:.1e} of the values differ from llama-export-lora's"
+        )
     expect(np.isfinite(llamacpp.logits(work / "ours.gguf", [1, 2, 3])).all(), "llama.cpp runs it")
 
 

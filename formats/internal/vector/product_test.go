@@ -32,7 +32,8 @@ func TestProductKernelsEqualPortableCodeAndStayInBounds(t *testing.T) {
 		floats := func(n int) []float32 { return codec.Floats(guardpage.Copy(t, draw(random, 4*n), edge)) }
 		rows, rank, columns := 1+random.IntN(9), 1+random.IntN(20), []int{1, 63, 64, 65, 128, 200}[random.IntN(6)]
 		padded, rowLen := (columns+vector.StripLen-1)&^(vector.StripLen-1), columns+random.IntN(3)
-		p := vector.Product{Left: floats(rows * rank), Rank: rank, Strips: floats(padded * rank), Columns: columns, Factor: 1.7}
+		p := vector.Product{Rank: rank, Columns: columns, Factor: 1.7}
+		p.Left, p.Strips = floats(rows*rank), floats(padded*rank)
 		values, terms := floats((rows-1)*rowLen+columns), floats(columns)
 		before := slices.Clone(values)
 		var want []byte

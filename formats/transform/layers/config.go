@@ -21,7 +21,8 @@ import (
 // The facts in this file are from transformers' classes of configuration.
 
 const (
-	layerTypes = "layer_types"
+	layerTypes    = "layer_types"
+	fullAttention = "full_attention"
 	// predictors are layers that follow those which the settings count.
 	predictors = "num_nextn_predict_layers"
 )
@@ -70,7 +71,8 @@ const (
 	// neverByLayer matches the lists that have one entry for each layer only by chance.
 	neverByLayer = `token|^architectures$|^time_step_limit$|^mrope_section$`
 	// harmless matches the settings that have "layer" in their name, but hold for each one alike.
-	harmless = `layer_?norm|norm_.*layer|layer_?drop|layer_?scale|^` + predictors + `$|^num_mtp_layers$|^mtp_`
+	harmless = `layer_?norm|norm_.*layer|layer_?drop|layer_?scale|^` + predictors + `$|^num_mtp_layers$|^mtp_` +
+		`|^vocab_size_per_layer_input$`
 )
 
 // configSettings are the config.json beside a checkpoint, or nothing.
@@ -79,6 +81,8 @@ type configSettings struct {
 	// path leads to the settings of the language model.
 	path   string
 	layers stack
+	// deepstack is how many of the first layers each get features of an image.
+	deepstack int
 }
 
 func readConfig(c *tensor.Container) (settings, error) {
@@ -93,6 +97,8 @@ func readConfig(c *tensor.Container) (settings, error) {
 	if s.Settings["is_encoder_decoder"] == true {
 		return nil, errors.New("the model has an encoder and a decoder, so it is not known which layers are meant")
 	}
+	taps, _ := s.Object("vision_config")["deepstack_visual_indexes"].([]any)
+	s.deepstack = len(taps)
 	if inner := s.Object("text_config"); inner != nil {
 		s.Settings, s.path = inner, "text_config."
 	}
@@ -109,6 +115,9 @@ func (s *configSettings) stack() stack { return s.layers }
 
 func (s *configSettings) arrange(c *tensor.Container, a arrangement) (changed []string, _ error) {
 	s.listWindows(a.count)
+	if err := s.checkEnds(a); err != nil {
+		return nil, err
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.Settings)) {
 		value, err := s.arranged(key, a)
 		if err != nil {
@@ -129,6 +138,20 @@ func (s *configSettings) arrange(c *tensor.Container, a arrangement) (changed []
 	return changed, nil
 }
 
+// checkEnds looks at what transformers expects of the first layers and of the last.
+func (s *configSettings) checkEnds(a arrangement) error {
+	if _, err := inPlace(a, s.deepstack); err != nil {
+		return fmt.Errorf("with deepstack_visual_indexes in %s, %w", hfconfig.Name, err)
+	}
+	types, _ := s.Settings[layerTypes].([]any)
+	last := a.order[len(a.order)-1]
+	if strings.HasPrefix(s.String("model_type"), "gemma4") && (len(types) != a.count || types[last] != fullAttention) {
+		return fmt.Errorf("transformers gives the last layer of Gemma 4 full attention, "+
+			"but %s does not say that layer %d has it", layerTypes, last)
+	}
+	return nil
+}
+
 // listWindows spells out the layer_types that transformers would assume, so that they can be reordered.
 func (s *configSettings) listWindows(count int) {
 	period := windowPeriods[s.String("model_type")]
@@ -138,7 +161,7 @@ func (s *configSettings) listWindows(count int) {
 	period = max(s.Integer(period, "sliding_window_pattern", "_sliding_window_pattern"), 1)
 	types := slices.Repeat([]any{"sliding_attention"}, count)
 	for layer := int(period) - 1; layer < count; layer += int(period) {
-		types[layer] = "full_attention"
+		types[layer] = fullAttention
 	}
 	s.Settings[layerTypes] = types
 }

@@ -41,7 +41,7 @@ func ggufModel(t *testing.T, architecture, keys string) *tensor.Container {
 	t.Helper()
 	c := tensor.Container{Format: "gguf"}
 	c.Metadata.Set("general.architecture", meta.Of(architecture))
-	for _, setting := range strings.Fields("block_count=6 " + keys) {
+	for setting := range strings.FieldsSeq("block_count=6 " + keys) {
 		key, text, _ := strings.Cut(setting, "=")
 		typ, _ := meta.GuessType([]byte(text))
 		value, err := typ.ParseText(text)
@@ -115,8 +115,10 @@ func TestConfigFollowsTheLayers(t *testing.T) {
 			`"layer_types": ["f","a"], "max_window_layers": 6`},
 		{`"model_type": "gemma2"`, "1,3",
 			`"model_type": "gemma2", "layer_types": ["full_attention","full_attention"]`},
-		{`"use_sliding_window": true, "max_window_layers": 3`, "2,3", `"use_sliding_window": true, "max_window_layers": 1`},
-		{`"mlp_only_layers": [4], "eos_token_id": [1,2,3,4,5,6]`, "0,4", `"mlp_only_layers": [1], "eos_token_id": [1,2,3,4,5,6]`},
+		{`"use_sliding_window": true, "max_window_layers": 3`, "2,3",
+			`"use_sliding_window": true, "max_window_layers": 1`},
+		{`"mlp_only_layers": [4], "eos_token_id": [1,2,3,4,5,6]`, "0,4",
+			`"mlp_only_layers": [1], "eos_token_id": [1,2,3,4,5,6]`},
 		{`"layer_norm_eps": 0.5, "scale_attn_by_inverse_layer_idx": false`, "3,2",
 			`"layer_norm_eps": 0.5, "scale_attn_by_inverse_layer_idx": false`},
 	} {
@@ -148,6 +150,10 @@ func TestWhatWouldNotRunAsTrainedIsRefused(t *testing.T) {
 		{ggufModel(t, "gemma4", "attention.shared_kv_layers=2"), "0-4", "shared_kv_layers"},
 		{checkpoint(t, `{"n_layer": 6, "scale_attn_by_inverse_layer_idx": true}`, "h."), "1", "inverse_layer_idx"},
 		{checkpoint(t, `{"num_layers": 6}`, "encoder.block.", "decoder.block."), "1", "not known which"},
+		{checkpoint(t, `{"num_layers": 6, "vision_config": {"deepstack_visual_indexes": [5, 9]}}`, "layers."), "0,2",
+			"layers 0 to 1 must stay"},
+		{checkpoint(t, `{"num_layers": 6, "model_type": "gemma4_text", "layer_types": ["a", "a", "a", "a", "a", "b"]}`,
+			"layers."), "5,0", "the last layer"},
 		{checkpoint(t, `{"depth": 6}`, "blocks."), "1", "has no num_hidden_layers"},
 	} {
 		if _, err := arrange(t, c.model, c.list); err == nil || !strings.Contains(err.Error(), c.want) {

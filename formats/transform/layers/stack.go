@@ -72,10 +72,10 @@ func findStack(c *tensor.Container, count, more int) (stack, error) {
 	}
 	switch {
 	case len(stacks) > 1:
-		return stack{}, fmt.Errorf("the model has layers under both %.100q and %.100q, so it is not known which are meant",
+		return stack{}, fmt.Errorf("both %.100q and %.100q have layers, and it is not known which are meant",
 			stacks[0].prefix, stacks[1].prefix)
 	case len(stacks) == 0 && count > 0:
-		return stack{}, fmt.Errorf("the settings count %d layers, but no tensors are numbered from 0 to %d", count, count-1)
+		return stack{}, fmt.Errorf("the settings count %d layers, but no tensors are numbered so", count)
 	case len(stacks) == 0:
 		return stack{}, errors.New("no tensors are numbered from 0, as layers are")
 	case count > 0:

@@ -55,7 +55,7 @@ func newConfig(settings hfconfig.Settings, fields []hfconfig.Field) (*config, er
 	}
 	start := settings["init_lora_weights"]
 	if !slices.ContainsFunc(plainStarts, func(plain any) bool { return plain == start }) {
-		return nil, fmt.Errorf("init_lora_weights is %.60q, with which PEFT may change the base as it loads the adapter; "+
+		return nil, fmt.Errorf("init_lora_weights is %.60q, with which PEFT may change the base on loading; "+
 			"save it as a plain LoRA, with path_initial_model_for_weight_conversion", fmt.Sprint(start))
 	}
 	var err error
@@ -91,7 +91,8 @@ func (c *config) patterns(fields []hfconfig.Field, key, fallback string) (patter
 		value, isNumber := c.Object(key)[entry.Name].(float64)
 		matches, err := matcher(entry.Name)
 		if !isNumber || err != nil {
-			return nil, fmt.Errorf("%.100q in %s is not a regular expression that is understood, with a number", entry.Name, key)
+			return nil, fmt.Errorf("%.100q in %s is not a regular expression that is understood, with a number",
+				entry.Name, key)
 		}
 		patterns = append(patterns, pattern{matches, value})
 	}

@@ -31,7 +31,8 @@ func forEachExpert(
 	stack *tensor.Tensor, productOf func(expert, experts int64) (product, error),
 ) (*tensor.Tensor, error) {
 	if len(stack.Shape) != 3 || stack.Shape[0] > maxExperts {
-		return nil, fmt.Errorf("tensor %.100q of shape %v is no stack of up to %d experts", stack.Name, stack.Shape, maxExperts)
+		return nil, fmt.Errorf("tensor %.100q of shape %v is no stack of up to %d experts",
+			stack.Name, stack.Shape, maxExperts)
 	}
 	matrices, err := ops.Unstack(stack)
 	for i := 0; err == nil && i < len(matrices); i++ {
@@ -141,7 +142,7 @@ func (a *Adapter) checkOrderIsKnown() error {
 	var major, minor int
 	_, err := fmt.Sscanf(strings.TrimSpace(a.peft.String("peft_version")), "%d.%d", &major, &minor)
 	if err != nil || major == 0 && minor < 22 {
-		return errors.New("the experts' matrices are square, and PEFT before 0.22 may have transposed them; merge it there")
+		return errors.New("the experts are square, and PEFT before 0.22 may have transposed them; merge it there")
 	}
 	return nil
 }

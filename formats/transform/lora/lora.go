@@ -180,7 +180,7 @@ func (m *module) checkFactors() error {
 		case factor == nil:
 			return fmt.Errorf("tensor %.100q comes without both of its layer's factors", m.name())
 		case len(factor.Shape) < 2 || factor.Elements() == 0:
-			return fmt.Errorf("tensor %.100q of shape %v is no matrix; a sharded run may have saved it without its values",
+			return fmt.Errorf("tensor %.100q of shape %v is no matrix; a sharded run may have saved it empty",
 				factor.Name, factor.Shape)
 		}
 	}

@@ -35,9 +35,10 @@ func (a *Adapter) Merge(base *tensor.Container, strength float64) (Result, error
 	case slices.ContainsFunc(a.modules, overflows):
 		return Result{}, errors.New("its scale is too large, or not a number")
 	case a.architecture != "" && !isGGUF:
-		return Result{}, errors.New("it is for llama.cpp, so the base must be a GGUF model; use the PEFT adapter instead")
+		return Result{}, errors.New("it is for llama.cpp, so the base must be a GGUF; use the PEFT adapter instead")
 	case a.architecture != "" && a.architecture != architecture:
-		return Result{}, fmt.Errorf("it is for the architecture %.60q, and the base is a %.60q", a.architecture, architecture)
+		return Result{}, fmt.Errorf("it is for the architecture %.60q, and the base is a %.60q",
+			a.architecture, architecture)
 	case a.architecture != "":
 		return a.mergeInto(base, newMerger(base.Tensors, exactFinder, strength))
 	case a.peft == nil:

@@ -150,7 +150,8 @@ func FuzzAdapter(f *testing.F) {
 	var models []*tensor.Container
 	names := []string{"llama-patterns", "qwen2-tokens", "qwen2-tied-lora", "gpt2-dora", "mixtral-experts"}
 	for i, name := range names {
-		f.Add(uint8(i), mt.ReadFile(f, cases+name+"/adapter_model.safetensors"), mt.ReadFile(f, cases+name+"/adapter_config.json"))
+		stem := cases + name + "/adapter_"
+		f.Add(uint8(i), mt.ReadFile(f, stem+"model.safetensors"), mt.ReadFile(f, stem+"config.json"))
 		models = append(models, mt.Open(f, baseOf(name)+"/model.safetensors"))
 	}
 	f.Add(uint8(len(models)), mt.ReadFile(f, cases+"unet-diffusers/adapter.safetensors"), []byte{})

@@ -113,7 +113,8 @@ func isTranspose(a, b *tensor.Tensor) (bool, error) {
 
 func (w *merger) mayResize(old, t *tensor.Tensor) bool {
 	isOfTokens := old.Name == w.embedding || old.Name == w.head || hasEnding(old.Name, headPath+".bias")
-	return w.canResize && isOfTokens && len(t.Shape) > 0 && len(old.Shape) > 0 && slices.Equal(old.Shape[1:], t.Shape[1:])
+	return w.canResize && isOfTokens && len(t.Shape) > 0 && len(old.Shape) > 0 &&
+		slices.Equal(old.Shape[1:], t.Shape[1:])
 }
 
 func (w *merger) finishVocabulary() error {

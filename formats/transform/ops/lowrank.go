@@ -65,7 +65,8 @@ func Zeros(t *tensor.Tensor) *tensor.Tensor {
 		}
 		return nil
 	}
-	return tensor.New(t.Name, codec.F32, t.Shape, blob.Computed(codec.F32.Size(t.Elements()), codec.F32.BlockBytes, fill))
+	zeros := blob.Computed(codec.F32.Size(t.Elements()), codec.F32.BlockBytes, fill)
+	return tensor.New(t.Name, codec.F32, t.Shape, zeros)
 }
 
 // AddTimes returns t + factor × terms. The product is rounded before the sum is.
