@@ -72,6 +72,8 @@ func (f *storedFolder) Lookup(name string) (Entry, error) {
 	return Entry{}, fs.ErrNotExist
 }
 
+const targetTopic = "target"
+
 // A target is what a name in a folder leads to.
 type target struct {
 	resolved          string
@@ -90,7 +92,7 @@ func (f *storedFolder) entry(l *listing, name string) Entry {
 	// The listing alone tells this much, even of a file that does not answer.
 	found := target{source.Join(f.resolved, name), l.types[name].IsDir(), promisesModel(name)}
 	if !found.isFolder {
-		found = withTimeout(f.catalog, question{topic: "target", path: path}, found, func() target {
+		found = withTimeout(f.catalog, question{topic: targetTopic, path: path}, found, func() target {
 			found := f.catalog.follow(path, l.types[name] == fs.ModeSymlink)
 			// A first shard that is still blank must not hide the others.
 			found.isModel = found.isModel || slices.ContainsFunc(l.shardsOf[name], func(shard string) bool {

@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -73,5 +74,42 @@ func TestAStalledFileDoesNotBlockItsFolder(t *testing.T) {
 		close(answered)
 		synctest.Wait()
 		wantListing(0, "sound", "stalled", "stalled.bin.index.json", "stalled.gguf")
+	})
+}
+
+// A stalledStorage does not answer a stat of a file until it is told to.
+type stalledStorage struct {
+	memoryStorage
+	answered chan struct{}
+}
+
+func (s stalledStorage) Stat(path string) (source.Stamp, error) {
+	if filepath.Ext(path) == ".gguf" {
+		<-s.answered
+	}
+	return s.memoryStorage.Stat(path)
+}
+
+func TestTheDetailsOfStalledFilesCostNoFurtherWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		storage := stalledStorage{memoryStorage{MapFS: fstest.MapFS{}}, make(chan struct{})}
+		defer close(storage.answered)
+		for i := range 10 {
+			storage.MapFS[fmt.Sprintf("f/%d.gguf", i)] = &fstest.MapFile{Data: model()}
+		}
+		models, start := &catalog.Catalog{Storage: storage, Patience: time.Second}, time.Now()
+		root, err := models.Root("f")
+		if err != nil {
+			t.Fatal(err)
+		}
+		entries, err := root.Folder.Entries()
+		for _, entry := range entries {
+			if path := entry.Model.Path; !models.Modified(path).IsZero() || models.Access(path).Others {
+				t.Errorf("%s has a time, or is public", path)
+			}
+		}
+		if took := time.Since(start); err != nil || len(entries) != 10 || took > time.Second {
+			t.Errorf("got %d entries after %v: %v", len(entries), took, err)
+		}
 	})
 }
