@@ -1,4 +1,4 @@
-"""Folders of 10,000 and 100,000 files, while a download adds to them"""
+"""Folders of 20,000 and 200,000 files, while a download adds to them"""
 
 import contextlib
 import functools
@@ -10,10 +10,10 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from scripts.lib.timing import Report, anonymous_mib, command, daemon_pid, timed
+from scripts.lib.timing import Report, anonymous_mib, command, daemon_pid, peak_anonymous_mib, timed
 from scripts.lib.tools import binary, mounted
 
-SIZES = (10_000, 100_000)
+SIZES = (20_000, 200_000)
 EMPTY_GGUF = b"GGUF" + struct.pack("<IQQ", 3, 0, 0) + bytes(8)
 # Ten times the files may cost this much more, with room for noise.
 LINEAR = 15
@@ -59,10 +59,12 @@ def run(report: Report) -> None:
                 folder = Path(name)
                 fill(folder, count, suffix, contents)
                 by_command.append(command(binary(), "ls", folder)())
+                listing = peak_anonymous_mib(binary(), "ls", folder)
                 with mounted(folder) as point, downloading_and_opening(folder, point) as opens:
                     in_mount.append(command("ls", "-l", point)())
                     memory = anonymous_mib(daemon_pid(point))
             report.limit(f"{count:,} {kind}: the longest open during `ls -l`", max(opens), "s", 0.5)
             report.limit(f"{count:,} {kind}: anonymous memory after `ls -l`", memory, "MiB", 200)
+            report.limit(f"{count:,} {kind}: `modelfs ls`, which holds its table", listing, "MiB", 400)
         for work, (small, large) in (("`ls -l`", in_mount), ("`modelfs ls`", by_command)):
             report.limit(f"{work} of ten times the {kind}", large / small, "times as long", LINEAR)

@@ -39,8 +39,8 @@ def run(report: Report) -> None:
         daemon = daemon_pid(point)
         # The limit is set on the running daemon, which therefore does not size its cache by it.
         resource.prlimit(daemon, resource.RLIMIT_NOFILE, (256, 256))
-        for work, options in (("`find`", []), ("`find -ls`", ["-ls"])):
+        for work, options, most in (("`find`", [], 48), ("`find -ls`", ["-ls"], 256)):
             found = run_program("find", point, *options)
             if found.count(".f32\n") != MODELS * 146:
                 raise RuntimeError(f"find saw {found.count('.f32')} tensors")
-            report.limit(f"anonymous memory after {work}, within 256 descriptors", anonymous_mib(daemon), "MiB", 256)
+            report.limit(f"anonymous memory after {work}, within 256 descriptors", anonymous_mib(daemon), "MiB", most)

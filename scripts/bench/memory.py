@@ -58,6 +58,8 @@ def at_the_limits(report: Report) -> None:
             report.limit(f"{name}: `info`, or a daemon with every view", peak, "MiB", LIMIT_MIB)
     peak = peak_mib("info", "--json", heavy_model("pt-string"))
     report.limit("pt-string: `info --json`", peak, "MiB", LIMIT_MIB)
+    peak = peak_mib("diff", heavy_model("gguf-tensors"), heavy_model("gguf-tensors"))
+    report.limit("gguf-tensors: `diff` of two", peak, "MiB", 2 * LIMIT_MIB)
     with scratch() as folder:
         for i in range(8):
             os.link(heavy_model("pt-string"), folder / f"{i}.pt")
@@ -86,15 +88,21 @@ def many_tensors(report: Report, layers: int, shards: int) -> None:
         report.limit(f"{layers * 1536:,} tensors {work}, against half the release", ours, "MiB", round(released / 2))
 
 
-def much_reading(report: Report) -> None:
-    with mounted(large_q4_k_m()) as point:
-        in_pieces(MIB)([point / name for name in tensor_files(point)])
-        report.limit("mapped pages after reading a whole model", status_mib(point, "RssFile"), "MiB", 128)
-        report.limit("page tables after that", status_mib(point, "VmPTE"), "MiB", 1)
+def much_reading(report: Report, copies: int) -> None:
+    with scratch() as folder:
+        for i in range(copies):
+            os.link(large_q4_k_m(), folder / f"{i}.gguf")
+        with mounted(folder) as point:
+            in_pieces(MIB)([model / name for model in point.iterdir() for name in tensor_files(model)])
+            report.limit(
+                f"mapped pages after reading {copies} x 1.2 G weights", status_mib(point, "RssFile"), "MiB", 128
+            )
+            report.limit("page tables after that", status_mib(point, "VmPTE"), "MiB", 1)
 
 
 def run(report: Report) -> None:
     at_the_limits(report)
     many_tensors(report, 60, 163)
-    many_tensors(report, 400, 815)
-    much_reading(report)
+    many_tensors(report, 400, 815)  # the release has no hf/ for ten times as many
+    much_reading(report, 1)
+    much_reading(report, 10)
