@@ -97,12 +97,12 @@ func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, o
 }
 
 // enter makes what was found at a name known to the kernel.
-func (f *fileSystem) enter(parent *node, name string, found tree.Node, timeout time.Duration, out *fuse.EntryOut) *node {
+func (f *fileSystem) enter(parent *node, name string, found tree.Node, valid time.Duration, out *fuse.EntryOut) *node {
 	info := found.Stat()
 	child := f.inodes.noteLookup(parent, name, found, info)
 	out.NodeId = child.id
-	out.SetEntryTimeout(timeout)
-	out.SetAttrTimeout(timeout)
+	out.SetEntryTimeout(valid)
+	out.SetAttrTimeout(valid)
 	setAttr(&out.Attr, child, info)
 	return child
 }

@@ -96,8 +96,9 @@ func TestAPackBeyondAQuotaIsRefusedBeforeItWrites(t *testing.T) {
 	// Quotas are optional in a kernel, so CI may lack them too.
 	const prepare = `cd "$1"; mkdir disk; truncate -s 64M image; mkfs.ext4 -q -O quota image; command -v setquota
 		mount -o loop,usrquota,grpquota image disk; `
-	if result := mounttest.RunProgram(t, "unshare", "-m", "bash", "-ec", prepare, "bash", t.TempDir()); result.Status != 0 {
-		t.Skipf("this test needs setquota, and ext4 with quotas: %s", result.Stderr)
+	trial := mounttest.RunProgram(t, "unshare", "-m", "bash", "-ec", prepare, "bash", t.TempDir())
+	if trial.Status != 0 {
+		t.Skipf("this test needs setquota, and ext4 with quotas: %s", trial.Stderr)
 	}
 	small, large, huge := zeroModel(t, 1<<20), zeroModel(t, 16<<20), zeroModel(t, 160<<20)
 	for _, model := range []string{small, large, huge} {

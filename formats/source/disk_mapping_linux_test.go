@@ -69,7 +69,13 @@ func TestScatteredRowsAreNotMapped(t *testing.T) {
 			off  int64
 			size int
 			lent bool
-		}{{5 * step, row, false}, {step, row, false}, {step + row, row, true}, {3 * step, largeLoan, true}, {step, 1, true}} {
+		}{
+			{5 * step, row, false},
+			{step, row, false},
+			{step + row, row, true},
+			{3 * step, largeLoan, true},
+			{step, 1, true},
+		} {
 			if lent := loans.InPlace(in.Blob, loan.off, loan.size) != nil; lent != loan.lent {
 				t.Errorf("%+v: lent is %v", loan, lent)
 			}

@@ -163,8 +163,8 @@ func TestAWideCompressedArrayIsGatheredInSteps(t *testing.T) {
 		src := bytes.NewReader(stored)
 		array := strided.Array{Type: codec.I64, Shape: shape, Strides: strides, Raw: src, Compressed: true}
 		data, err := array.Tensor("w").Data()
-		got := make([]byte, len(stored))
-		if err != nil || blob.Fill(data, got, 0) != nil || !bytes.Equal(got, byDefinition(nil, stored, 8, shape, strides)) {
+		got, want := make([]byte, len(stored)), byDefinition(nil, stored, 8, shape, strides)
+		if err != nil || blob.Fill(data, got, 0) != nil || !bytes.Equal(got, want) {
 			t.Errorf("shape %v: wrong contents (error: %v)", shape, err)
 		}
 	}
