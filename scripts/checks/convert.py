@@ -1,6 +1,6 @@
 """Checks checkpoints as GGUF against llama.cpp's converter, llama.cpp itself and transformers.
 
-An argument is the start of a variant's name, such as qwen35, or one of: stored, quantized, mixes, chat.
+An argument is the start of a variant's name, such as qwen35, or one of: later, stored, quantized, mixes, chat.
 """
 
 import dataclasses
@@ -37,11 +37,14 @@ ALL["gemma2"] = dataclasses.replace(ALL["gemma2"], pre="gemma", dtype="bf16")
 # Longer than every sliding window and every original context.
 IDS = np.random.default_rng(0).integers(3, 272, 48).tolist()
 
-# Settings that the converter loses, and without which llama.cpp's logits are wrong.
+# Settings that the converter loses.
 SIGMOID = {"deepseek2.expert_gating_func": 2}
+UNROUNDED = {"gpt-oss.rope.scaling.yarn_truncate": False}
 RESTORED: dict[str, dict[str, Any]] = {
     "deepseek3-saved": SIGMOID,
     "glm-flash": SIGMOID,
+    "gptoss": UNROUNDED,
+    "gptoss-bf16": UNROUNDED,
     "deepseek3-no-rank": {"deepseek2.attention.q_lora_rank": 0},
 }
 
@@ -89,7 +92,8 @@ def expect_same_gguf(name: str, reference: Path, ours: Path) -> None:
 
     want, got = map(settings, readers)
     got = {key: value for key, value in got.items() if key in want or key not in OF_NEWER_CONVERTER}
-    want |= {key: (value, ["UINT32"]) for key, value in RESTORED.get(name, {}).items()}
+    for key, value in RESTORED.get(name, {}).items():
+        want[key] = (value, ["BOOL" if isinstance(value, bool) else "UINT32"])
     keys = [key for key in want | got if want.get(key) != got.get(key)]
     wrong = [f"{key}: {got.get(key)!s:.80}, not {want.get(key)!s:.80}" for key in keys]
     expect(not wrong, f"{name}: the converter's settings and vocabulary {wrong or ''}")
@@ -127,6 +131,17 @@ def family(name: str) -> None:
         if ALL[name].dtype == "f32":  # which the converter narrows unless it is told not to
             families.convert(work / name, ALL[name], "auto")
         expect_converted(name, ALL[name], work / name, reference)
+
+
+def later() -> None:
+    """The later converter keeps draft layers, merges some matrices and writes more keys."""
+    for name in ("qwen35", "gptoss", "deepseek3", "glm-flash", "glm4moe"):
+        with scratch() as work:
+            reference = families.make(work / name, dataclasses.replace(ALL[name], newer=True))
+            with mounted(reference) as point:
+                got = hf.logits(hf.load(point / "hf", name))
+            same = torch.equal(got, hf.logits(hf.load(work / name, dtype=torch.float32)))
+            expect(same, f"{name}: hf/ of the later converter's GGUF gives the original's logits")
 
 
 def stored() -> None:
@@ -242,7 +257,7 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     parts: dict[str, Callable[[], None]] = {name: functools.partial(family, name) for name in ALL}
-    parts |= {part.__name__: part for part in (stored, quantized, mixes, chat)}
+    parts |= {part.__name__: part for part in (later, stored, quantized, mixes, chat)}
     chosen = [name for name in parts if name.startswith(tuple(sys.argv[1:]) or "")]
     failed = []
     for name in chosen:

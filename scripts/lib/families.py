@@ -85,10 +85,8 @@ def save(folder: Path, variant: Variant) -> None:
 def convert(folder: Path, variant: Variant, outtype: str = "") -> Path:
     """Returns the model's GGUF beside it, which by default narrows nothing."""
     out = folder.with_name(folder.name + ".gguf")
-    if variant.newer:
-        llamacpp.convert_with_newer(folder, out, outtype or variant.dtype)
-    else:
-        llamacpp.convert(folder, out, outtype or variant.dtype, variant.pre)
+    converter = llamacpp.convert_with_newer if variant.newer else llamacpp.convert
+    converter(folder, out, outtype or variant.dtype, variant.pre)
     return out
 
 

@@ -72,9 +72,19 @@ def convert(folder: Path, out: Path, outtype: str, pre: str = "") -> None:
     logging.disable(logging.NOTSET)
 
 
-def convert_with_newer(folder: Path, out: Path, outtype: str) -> None:
+NEWER_CONVERTER = """
+import sys
+source, pre = sys.argv.pop(1), sys.argv.pop(1)
+sys.path.insert(0, source)
+import convert_hf_to_gguf, conversion.base
+conversion.base.TextModel.get_vocab_base_pre = lambda *_: pre
+convert_hf_to_gguf.main()
+"""
+
+
+def convert_with_newer(folder: Path, out: Path, outtype: str, pre: str) -> None:
     """The later converter has a gguf package of its own, so it needs its own process."""
-    run(sys.executable, source(NEWER_SOURCE) / "convert_hf_to_gguf.py", *converter_arguments(folder, out, outtype))
+    run(sys.executable, "-c", NEWER_CONVERTER, source(NEWER_SOURCE), pre, *converter_arguments(folder, out, outtype))
 
 
 @functools.cache

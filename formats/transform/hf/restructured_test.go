@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,6 +47,14 @@ func withFields(t *testing.T, name, fields string) *tensor.Container {
 	return &c
 }
 
+// withTruncation adds the one setting that the fixtures' converter loses.
+func withTruncation(c *tensor.Container) *tensor.Container {
+	if c.Metadata.Text("general.architecture") != "gpt-oss" {
+		return c
+	}
+	return edited(c, set("gpt-oss.rope.scaling.yarn_truncate", false))
+}
+
 // isConvertersGGUF allows only for PyTorch's exponential, which may be a step off.
 func isConvertersGGUF(t *testing.T, got, want *tensor.Container) {
 	t.Helper()
@@ -54,6 +63,7 @@ func isConvertersGGUF(t *testing.T, got, want *tensor.Container) {
 			func(x, y float32) bool { return math.Nextafter32(x, y) == y })
 	}
 	tensors := slices.DeleteFunc(differingTensors(got, want), isClose)
+	want = withTruncation(want)
 	if found := slices.Concat(differingSettings(got.Metadata, want.Metadata), tensors); found != nil {
 		t.Errorf("these differ: %v", found)
 	}
@@ -147,7 +157,7 @@ func TestRestructuredFolderConvertsBack(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 			continue
 		}
-		found := differingSettings(got.Metadata, converted(t, name).Metadata)
+		found := differingSettings(got.Metadata, withTruncation(converted(t, name)).Metadata)
 		if found = slices.DeleteFunc(found, func(key string) bool { return key == "general.file_type" }); len(found) > 0 {
 			t.Errorf("%s: these differ: %v", name, found)
 		}
@@ -233,6 +243,33 @@ func TestGateOfTheSharedExpertMayBeAVector(t *testing.T) {
 	}
 	if found := differences(t, original(t, "qwen35moe"), c); found != nil {
 		t.Errorf("aligned, these differ: %v", found)
+	}
+}
+
+// Later converters merge some matrices, list the layers without attention, and keep the draft layer.
+func TestQwen35OfALaterConverter(t *testing.T) {
+	c := converted(t, "qwen35")
+	merge := func(name, upper, lower string) {
+		c = edited(c, put(must(ops.Concat(0, get(c, upper), get(c, lower))).Renamed(name)), drop(upper), drop(lower))
+	}
+	merge("blk.0.attn_qkv_gate.weight", "blk.0.attn_qkv.weight", "blk.0.attn_gate.weight")
+	merge("blk.2.ssm_beta_alpha.weight", "blk.2.ssm_beta.weight", "blk.2.ssm_alpha.weight")
+	if found := differences(t, original(t, "qwen35"), c); found != nil {
+		t.Errorf("aligned, these differ: %v", found)
+	}
+	c = edited(c, set("qwen35.block_count", 4), set("qwen35.nextn_predict_layers", 1),
+		set("qwen35.full_attention_interval", 4), put(zeros("blk.3.nextn.enorm.weight", codec.F32, 16)),
+		func(d *draft) {
+			d.metadata.Set("qwen35.attention.recurrent_layers", meta.SliceOf([]bool{true, false, true, false}))
+		})
+	want, got := folderOf(t, converted(t, "qwen35"), nil), folderOf(t, c, nil)
+	if !reflect.DeepEqual(got.object(t, "config.json"), want.object(t, "config.json")) {
+		t.Errorf("config.json is %v", got.object(t, "config.json"))
+	}
+	for _, w := range want.weights(t).Tensors {
+		if !sameValues(get(got.weights(t), w.Name), w) {
+			t.Errorf("%s differs", w.Name)
+		}
 	}
 }
 

@@ -22,14 +22,7 @@ const (
 	unrotatedFactor = 1e30
 )
 
-func isSliding(a at) bool {
-	slides, ok := a.own(windowPatternKey).Bool()
-	if !ok {
-		a.refuse(windowPatternKey, "not true or false for each layer")
-	}
-	return slides
-}
-
+func isSliding(a at) bool        { return a.ownFlag(windowPatternKey) }
 func slidingHeadSize(a at) int64 { return a.count("attention.key_length_swa", 0) }
 
 func ownHeadSize(a at) int64    { return either(isSliding, slidingHeadSize(a), headSize(a))(a) }

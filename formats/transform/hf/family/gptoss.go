@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/ops"
 )
@@ -42,17 +43,20 @@ func gptOSS() *family {
 }
 
 // unroundedYarn is YaRN whose ramp may start and end between two frequencies, as in every published
-// gpt-oss. GGUF has no key for that.
+// gpt-oss. Later converters write a key for that, which llama.cpp does not read.
 func unroundedYarn() setting {
+	const key = "rope.scaling.yarn_truncate"
 	s := rotary{}.setting()
 	usual := s
 	s.toGGUF = func(c *config, k *keys) {
 		rope := c.rope(fullAttention)
 		rope.only("rope_type", "yarn")
-		if rope.has("truncate") && !rope.flag("truncate") {
+		isRounded := !rope.has("truncate") || rope.flag("truncate")
+		if !isRounded {
 			k.note("llama.cpp rounds the ends of YaRN's ramp and this model does not, so a few rotary frequencies differ")
 		}
 		usual.toGGUF(c, k)
+		k.set(key, meta.Of(isRounded))
 	}
 	s.toHF = func(k *keys, out fields) {
 		usual.toHF(k, out)
@@ -61,7 +65,7 @@ func unroundedYarn() setting {
 			k.refuse(scalingTypeKey, "but this family has YaRN")
 			return
 		}
-		scaling["truncate"] = false
+		scaling["truncate"] = k.has(key) && k.whole().ownFlag(key)
 	}
 	return s
 }

@@ -64,6 +64,14 @@ func (a at) ownCount(key string) int64 {
 	return n
 }
 
+func (a at) ownFlag(key string) bool {
+	flag, ok := a.own(key).Bool()
+	if !ok {
+		a.refuse(key, "not true or false")
+	}
+	return flag
+}
+
 // setCounts writes a key with a number for each layer.
 func (k *keys) setCounts(key string, of size) {
 	k.set(key, meta.SliceOf(eachLayer(k, func(a at) int32 { return int32(of(a)) })))

@@ -1,6 +1,7 @@
 package family
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -14,10 +15,18 @@ import (
 
 const (
 	attentionIntervalKey = "full_attention_interval"
+	linearLayersKey      = "attention.recurrent_layers"
 	linearAttention      = "linear_attention"
 )
 
-func isLinear(a at) bool        { return (a.layer+1)%a.count(attentionIntervalKey, 4) != 0 }
+// isLinear goes by the list that later converters write, which wins in llama.cpp too.
+func isLinear(a at) bool {
+	if a.has(linearLayersKey) {
+		return a.ownFlag(linearLayersKey)
+	}
+	return (a.layer+1)%a.count(attentionIntervalKey, 4) != 0
+}
+
 func deltaHeadSize(a at) int64  { return a.count("ssm.state_size", 0) }
 func deltaKeyHeads(a at) int64  { return a.count("ssm.group_count", 0) }
 func deltaHeads(a at) int64     { return a.count("ssm.time_step_rank", 0) }
@@ -81,19 +90,52 @@ func qwen35Block(feedForward ...[]role) []role {
 	gated := []role{row("attn_q.weight", "self_attn.q_proj.weight", gatedQueryRows, width)}
 	full := normsPlusOne(gated, attention[1:], headNorms)
 	byHead := tiled(0, zero)
-	linear := []role{
+	linear := slices.Concat(apartOrMerged("attn_qkv_gate.weight",
 		row("attn_qkv.weight", "linear_attn.in_proj_qkv.weight", deltaRows, width).through(tiled(0, deltaKeyRows)),
 		row("attn_gate.weight", "linear_attn.in_proj_z.weight", deltaValueRows, width).through(byHead),
-		row("ssm_alpha.weight", "linear_attn.in_proj_a.weight", deltaHeads, width).through(byHead),
+	), apartOrMerged("ssm_beta_alpha.weight",
 		row("ssm_beta.weight", "linear_attn.in_proj_b.weight", deltaHeads, width).through(byHead),
+		row("ssm_alpha.weight", "linear_attn.in_proj_a.weight", deltaHeads, width).through(byHead),
+	), []role{
 		row("ssm_conv1d.weight", "linear_attn.conv1d.weight", deltaRows, kernelSize).
 			through(reshaped(dims{deltaRows, one, kernelSize}, dims{deltaRows, kernelSize}), tiled(0, deltaKeyRows)),
 		row("ssm_dt.bias", "linear_attn.dt_bias", deltaHeads).through(byHead),
 		row("ssm_a", "linear_attn.A_log", deltaHeads).through(byHead, decay),
 		row("ssm_norm.weight", "linear_attn.norm.weight", deltaHeadSize),
 		row("ssm_out.weight", "linear_attn.out_proj.weight", width, deltaValueRows).through(tiled(1, zero)),
-	}
+	})
 	return ownBlock(norms, where(not(isLinear), full...), where(isLinear, linear...), slices.Concat(feedForward...))
+}
+
+// apartOrMerged returns the roles of two matrices of one op each, which later converters make the upper
+// and the lower rows of one.
+func apartOrMerged(name string, upper, lower role) []role {
+	upperRows, lowerRows := upper.shapes[0][0], lower.shapes[0][0]
+	rows := func(a at) int64 { return upperRows(a) + lowerRows(a) }
+	merged := row(name, "", rows, width).through(op{
+		toGGUF: func(a at, apart []*tensor.Tensor) ([]*tensor.Tensor, error) {
+			above, aboveErr := upper.ops[0].toGGUF(a, apart[:1])
+			below, belowErr := lower.ops[0].toGGUF(a, apart[1:])
+			if err := cmp.Or(aboveErr, belowErr); err != nil {
+				return nil, err
+			}
+			both, err := ops.Concat(0, above[0], below[0])
+			return []*tensor.Tensor{both}, err
+		},
+		toHF: func(a at, both []*tensor.Tensor) ([]*tensor.Tensor, error) {
+			above, aboveErr := ops.Slice(both[0], 0, 0, upperRows(a))
+			below, belowErr := ops.Slice(both[0], 0, upperRows(a), rows(a))
+			if err := cmp.Or(aboveErr, belowErr); err != nil {
+				return nil, err
+			}
+			first, firstErr := upper.ops[0].toHF(a, []*tensor.Tensor{above})
+			second, secondErr := lower.ops[0].toHF(a, []*tensor.Tensor{below})
+			return slices.Concat(first, second), cmp.Or(firstErr, secondErr)
+		},
+	})
+	merged.hf = slices.Concat(upper.hf, lower.hf)
+	isMerged := func(a at) bool { return a.storedTensor(name) != nil }
+	return slices.Concat(where(not(isMerged), upper, lower), where(isMerged, merged))
 }
 
 // sharedExpertGate is a matrix of one row, which llama-quantize turns into a vector.
@@ -165,7 +207,10 @@ var attentionInterval = setting{
 			c.refuse(layerTypesField, "but llama.cpp needs the layers with full attention at even steps")
 		}
 	},
-	toHF: func(k *keys, out fields) { out[layerTypesField] = qwen35LayerTypes(k) },
+	toHF: func(k *keys, out fields) {
+		k.lookup(attentionIntervalKey)
+		out[layerTypesField] = qwen35LayerTypes(k)
+	},
 }
 
 // tiled reorders the heads of values, which fill an axis from start on. A checkpoint has those of

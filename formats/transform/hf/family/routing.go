@@ -104,10 +104,7 @@ func sigmoidRouter(writesNormalizing habit) setting {
 		},
 		toHF: func(k *keys, out fields) {
 			k.only(gatingKey, sigmoidGating)
-			normalizes, _ := k.whole().own(normalizesKey).Bool()
-			if !normalizes {
-				k.only(normalizesKey, 0)
-			}
+			normalizes := k.has(normalizesKey) && k.whole().ownFlag(normalizesKey)
 			groups := k.count(groupsKey, 1)
 			out["norm_topk_prob"], out["n_group"], out["topk_group"] = normalizes, groups, k.count(groupsUsedKey, groups)
 			out["scoring_func"], out["topk_method"] = "sigmoid", "noaux_tc"
