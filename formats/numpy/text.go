@@ -1,9 +1,10 @@
 package numpy
 
 import (
-	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"modelfs/formats/blob"
@@ -55,7 +56,7 @@ func cellsOf(typ *codec.Type) (width int, _ cellWriter) {
 	case codec.F32:
 		return float32Cell, writeFloat32s
 	case codec.F64:
-		return cells(float64Cell, func(text []byte, x float64) []byte { return appendFloat(text, x, 64) })
+		return float64Cell, writeFloat64s
 	case codec.C64:
 		return cells(2*float32Cell, appendComplex[float32](32))
 	case codec.C128:
@@ -102,8 +103,7 @@ type integer interface {
 }
 
 func integerCells[T integer](longest T) (int, cellWriter) {
-	var room [24]byte
-	width := len(room) - putInteger(room[:], longest) + 1
+	width := len(fmt.Sprint(longest)) + 1
 	return width, func(dst, src []byte) {
 		blank(dst)
 		for i, x := range recast.Slice[T](src) {
@@ -112,26 +112,34 @@ func integerCells[T integer](longest T) (int, cellWriter) {
 	}
 }
 
-// putInteger writes x at the end of field, and returns where it starts.
-func putInteger[T integer](field []byte, x T) (start int) {
-	magnitude := uint64(x)
+// putInteger writes x at the end of a blank field.
+func putInteger[T integer](field []byte, x T) {
+	magnitude, start := uint64(x), 0
 	if x < 0 {
 		magnitude = -magnitude
 	}
-	start = len(field) - 1
-	for ; magnitude >= 10; start, magnitude = start-1, magnitude/10 {
-		field[start] = '0' + byte(magnitude%10)
+	if magnitude < 1e8 && len(field) > 8 { // all at once, since no processor could predict their number
+		digits := spreadDigits(uint32(magnitude))
+		blanks := bits.TrailingZeros64(digits|1<<56) / 8
+		binary.LittleEndian.PutUint64(field[len(field)-8:], digits|spaces|asciiZeros<<(8*blanks))
+		start = len(field) - 8 + blanks
+	} else {
+		for start = len(field) - 1; magnitude >= 10; start, magnitude = start-1, magnitude/10 {
+			field[start] = '0' + byte(magnitude%10)
+		}
+		field[start] = '0' + byte(magnitude)
 	}
-	field[start] = '0' + byte(magnitude)
+	sign := byte(' ')
 	if x < 0 {
-		start--
-		field[start] = '-'
+		sign = '-'
 	}
-	return start
+	if start > 0 {
+		field[start-1] = sign
+	}
 }
 
-// appendFloat is Python's %.8e for a float32, and %.16e for a float64.
-func appendFloat(text []byte, x float64, bits int) []byte {
+// appendFloat is Python's %.8e for a size of 32 bits, and %.16e for 64.
+func appendFloat(text []byte, x float64, size int) []byte {
 	switch {
 	case math.IsNaN(x):
 		return append(text, "nan"...)
@@ -140,99 +148,16 @@ func appendFloat(text []byte, x float64, bits int) []byte {
 	case math.IsInf(x, -1):
 		return append(text, "-inf"...)
 	}
-	return strconv.AppendFloat(text, x, 'e', bits/4, bits)
+	return strconv.AppendFloat(text, x, 'e', size/4, size)
 }
 
 // appendComplex writes one word, as in 1.0e+00-2.0e+00j, which Python's complex() reads.
-func appendComplex[T float32 | float64](bits int) func([]byte, [2]T) []byte {
+func appendComplex[T float32 | float64](size int) func([]byte, [2]T) []byte {
 	return func(text []byte, x [2]T) []byte {
-		text = appendFloat(text, float64(x[0]), bits)
+		text = appendFloat(text, float64(x[0]), size)
 		if imaginary := float64(x[1]); !math.Signbit(imaginary) || math.IsNaN(imaginary) {
 			text = append(text, '+')
 		}
-		return append(appendFloat(text, float64(x[1]), bits), 'j')
+		return append(appendFloat(text, float64(x[1]), size), 'j')
 	}
-}
-
-// A decade is the numbers from one power of ten to the next.
-type decade struct {
-	// start is that power, and scale brings the decade to nine digits before the point.
-	start, scale float64
-	// suffix is the end of a cell, such as "e-05 ", in the last five of eight bytes.
-	suffix uint64
-	// isExact says that a float32 times scale needs no rounding: 5^12 has 28 bits.
-	isExact bool
-}
-
-// lowestDecade is the exponent of the least normal float32.
-const lowestDecade = -38
-
-var decades = func() (table [2*-lowestDecade + 2]decade) {
-	for i := range table {
-		exponent := i + lowestDecade
-		suffix := strconv.AppendFloat(nil, 5*math.Pow10(exponent), 'e', 0, 64)[1:]
-		table[i] = decade{
-			start:   math.Pow10(exponent),
-			scale:   math.Pow10(8 - exponent),
-			suffix:  binary.LittleEndian.Uint64(bytes.Join([][]byte{{0, 0, 0}, suffix, {' '}}, nil)),
-			isExact: 0 <= 8-exponent && 8-exponent <= 12,
-		}
-	}
-	return table
-}()
-
-// writeFloat32s is several times as fast as strconv, which it leaves the rare values to. It scales a
-// value to nine digits in float64, whose error matters only for a product that is nearly halfway.
-func writeFloat32s(dst, src []byte) {
-	const (
-		signBit, leastNormal, infinity = 1 << 31, 1 << 23, 0xff << 23
-		// Adding this rounds to the nearest even integer, and leaves that in the low bits.
-		rounder       = 1 << 52
-		nearlyHalfway = 0.5 - 1e-5
-		ascii         = 0x3030303030303030
-	)
-	for i, bits := range recast.Slice[uint32](src) {
-		cell := (*[float32Cell]byte)(dst[i*float32Cell:])
-		magnitude := bits &^ signBit
-		x := float64(math.Float32frombits(magnitude))
-		index := -lowestDecade
-		if magnitude != 0 {
-			index += (int(magnitude>>23) - 127) * 1233 >> 12 // times log10(2): x's decade or the one below
-		}
-		if magnitude-1 < leastNormal-1 || magnitude >= infinity {
-			putRareFloat32(cell, bits)
-			continue
-		}
-		// Without a branch, which no processor could predict.
-		index += 1 - int(math.Float64bits(x-decades[index+1].start)>>63)
-		d := &decades[index]
-		scaled := float64(x * d.scale)
-		rounded := scaled + rounder
-		digits := uint32(math.Float64bits(rounded))
-		if digits >= 1e9 || !d.isExact && math.Abs(rounded-rounder-scaled) > nearlyHalfway {
-			putRareFloat32(cell, bits)
-			continue
-		}
-		sign := ' ' + uint64(bits>>31)*('-'-' ')
-		fraction := spreadDigits(digits%1e8) | ascii
-		binary.LittleEndian.PutUint64(cell[:], sign|uint64('0'+digits/1e8)<<8|'.'<<16|fraction<<24)
-		binary.LittleEndian.PutUint64(cell[8:], fraction>>40|d.suffix)
-	}
-}
-
-func putRareFloat32(cell *[float32Cell]byte, bits uint32) {
-	var room [float32Cell]byte
-	text := appendFloat(room[:0], float64(math.Float32frombits(bits)), 32)
-	blank(cell[:])
-	copy(cell[float32Cell-1-len(text):], text)
-}
-
-// spreadDigits returns the eight decimal digits of n, the first in the lowest byte. It divides all
-// the halves at once, and then all the quarters.
-func spreadDigits(n uint32) uint64 {
-	halves := uint64(n/1e4) | uint64(n%1e4)<<32
-	hundreds := halves * 10486 >> 20 & 0x0000007f_0000007f
-	quarters := hundreds | (halves-100*hundreds)<<16
-	tens := quarters * 103 >> 10 & 0x000f_000f_000f_000f
-	return tens | (quarters-10*tens)<<8
 }

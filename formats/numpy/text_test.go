@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -88,6 +89,28 @@ func TestFloat32TextRoundsAsStrconv(t *testing.T) {
 		}
 		checkAgainstStrconv(t, values[:batch])
 	}
+}
+
+func TestFloat64AndIntegerTextIsFmts(t *testing.T) {
+	random := rand.New(rand.NewPCG(0, 0))
+	var floats []float64
+	var integers []int64
+	for i := range 1 << 17 {
+		fewBits := float64(random.Int64() >> random.IntN(64))
+		nearPower := math.Float64frombits(math.Float64bits(math.Pow10(i%90-45)) + random.Uint64N(5) - 2)
+		floats = append(floats, math.Ldexp(random.NormFloat64(), i%280-140), math.Ldexp(fewBits, -(i%40)), nearPower)
+		integers = append(integers, int64(random.Uint64())>>random.IntN(64))
+	}
+	check := func(typ *codec.Type, format string, data []byte, value func(int) any) {
+		text, _ := blob.Text(textOf(t, typ, []int64{int64(len(data) / 8)}, data))
+		for i, line := range slices.Collect(strings.Lines(text)) {
+			if want := fmt.Sprintf(format, value(i)); line != want {
+				t.Fatalf("got %q, want %q", line, want)
+			}
+		}
+	}
+	check(codec.F64, "%24.16e\n", mt.LittleEndian(floats), func(i int) any { return floats[i] })
+	check(codec.I64, "%20d\n", mt.LittleEndian(integers), func(i int) any { return integers[i] })
 }
 
 func BenchmarkText(b *testing.B) {

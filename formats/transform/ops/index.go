@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/strided"
 	"modelfs/formats/tensor"
+	"modelfs/internal/recast"
 	"modelfs/internal/whole"
 )
 
@@ -155,11 +156,28 @@ func (r reversal) copyGroups(dst []byte, from int64, groupBytes int, in *blob.Lo
 	if err != nil {
 		return err
 	}
-	size := int(r.entryBytes)
 	for ; len(dst) > 0; dst, src = dst[groupBytes:], src[groupBytes:] {
-		for at := 0; at < groupBytes; at += size {
-			copy(dst[at:at+size], src[groupBytes-size-at:])
-		}
+		copyReversed(dst[:groupBytes], src[:groupBytes], int(r.entryBytes))
 	}
 	return nil
+}
+
+func copyReversed(dst, src []byte, size int) {
+	switch size {
+	case 2:
+		copyReversedAs[[2]byte](dst, src)
+	case 4:
+		copyReversedAs[[4]byte](dst, src)
+	default:
+		for at := 0; at < len(dst); at += size {
+			copy(dst[at:at+size], src[len(src)-size-at:])
+		}
+	}
+}
+
+func copyReversedAs[T any](dst, src []byte) {
+	to := recast.Slice[T](dst)
+	for i, entry := range recast.Slice[T](src) {
+		to[len(to)-1-i] = entry
+	}
 }
