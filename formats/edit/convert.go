@@ -18,7 +18,8 @@ func (e Edits) isForLlamaCpp() bool {
 	if e.For != "" {
 		return formats.Named(e.For).Runtime == formats.LlamaCpp
 	}
-	return e.asGGUF || e.Mix != "" || slices.ContainsFunc(e.Overrides, func(o Override) bool { return o.Type.CanEncode() })
+	encodes := func(o Override) bool { return o.Type.CanEncode() }
+	return e.asGGUF || e.Mix != "" || slices.ContainsFunc(e.Overrides, encodes)
 }
 
 // convert turns a transformers checkpoint that is meant for llama.cpp into a model of its own, and
@@ -45,7 +46,8 @@ func (e Edits) convert(c *tensor.Container) (Edits, *tensor.Container, error) {
 	}
 	c, err = family.ToGGUF(c, family.Options{Floats: e.Type, KeepsTypes: e.givesFloatTypes, Report: e.Report})
 	if err != nil {
-		return e, nil, fmt.Errorf("it cannot be converted for llama.cpp: %w (--keep-names copies the tensors instead)", err)
+		return e, nil, fmt.Errorf("it cannot be converted for llama.cpp: %w "+
+			"(--keep-names copies the tensors instead)", err)
 	}
 	rest.Type = nil
 	return rest, c, nil

@@ -34,7 +34,8 @@ func original(t testing.TB, family string) *tensor.Container {
 // textModel returns an original as its text model alone would have been saved.
 func textModel(t testing.TB, family string) *tensor.Container {
 	isOfTower := func(t *tensor.Tensor) bool {
-		return strings.Contains(t.Name, "vis") || strings.Contains(t.Name, "audio") || strings.Contains(t.Name, "projector")
+		return strings.Contains(t.Name, "vis") || strings.Contains(t.Name, "audio") ||
+			strings.Contains(t.Name, "projector")
 	}
 	return edited(original(t, family),
 		func(d *draft) { d.tensors = slices.DeleteFunc(d.tensors, isOfTower) },

@@ -65,7 +65,8 @@ func TestSpellingsOfOneModelConvertAlike(t *testing.T) {
 			"low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 8192}`},
 		{"qwen2", old + `"rope_theta": 1e6, "layer_types": "(absent)", "sliding_window": 4, "use_mrope": false,
 			"rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 16}`},
-		{"qwen3moe", `"num_local_experts": "(absent)", "num_experts": 3`},
+		{"qwen3moe", `"num_local_experts": "(absent)", "num_experts": 3,
+			"qkv_bias": false, "use_qk_norm": true, "shared_expert_intermediate_size": 0`},
 		{"gemma3", old + `"rope_scaling": {"rope_type": "linear", "factor": 8}, "layer_types": "(absent)",
 			"hidden_activation": "(absent)", "tie_word_embeddings": "(absent)"`},
 		{"mixtral", `"sliding_window": 1000000`},
@@ -267,14 +268,14 @@ func FuzzToGGUF(f *testing.F) {
 		c := *originals[int(which)%len(originals)]
 		files := maps.Clone(c.Siblings.(source.Memory))
 		files["config.json"], c.Siblings = config, files
-		_, _ = family.Missing(&c)
+		_, _ = family.Check(&c)
 		result, err := family.ToGGUF(&c, family.Options{})
 		if err != nil {
 			return
 		}
 		written, err := modeltest.Read("model.gguf", must(blob.ReadAll(must(gguf.Write(result)))), nil)
-		if missing, _ := family.Missing(must(written, err)); missing != nil {
-			t.Errorf("the result lacks %v", missing)
+		if fitness := must(family.Check(must(written, err))); len(fitness.Faults) > 0 {
+			t.Errorf("the result would not load: %v", fitness.Faults)
 		}
 	})
 }

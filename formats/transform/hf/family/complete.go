@@ -1,38 +1,15 @@
 package family
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"modelfs/formats"
-	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 )
 
-// Missing returns the names of the tensors that a GGUF's or a checkpoint's own settings call for, and
-// that it lacks. It returns none for a model of no known family.
-func Missing(c *tensor.Container) ([]string, error) {
-	if formats.Of(c).Runtime == formats.LlamaCpp {
-		return missingInGGUF(c), nil
-	}
-	if is, err := checkpoint.IsOfTransformers(c); !is {
-		return nil, err
-	}
-	opened, err := checkpoint.Open(c)
-	if err != nil {
-		return nil, err
-	}
-	v := survey(opened, c.Tensors)
-	if v == nil {
-		return nil, nil
-	}
-	_, missing := v.choose()
-	return missing, nil
-}
-
+// missingInGGUF returns the names of the tensors that a GGUF's own settings call for, and that it lacks.
 func missingInGGUF(c *tensor.Container) (missing []string) {
 	f, k, err := ofGGUF(c)
 	if err != nil {
@@ -58,7 +35,8 @@ var layerFields = []string{"num_hidden_layers", "n_layer"}
 func survey(opened *checkpoint.Checkpoint, weights []*tensor.Tensor) *conversion {
 	f, unknown := ofConfig(opened.Settings())
 	if unknown != nil { // it may still be of a family's type, with another head
-		i := slices.IndexFunc(table(), func(f *family) bool { return slices.Contains(f.modelTypes, opened.ModelType()) })
+		isOfType := func(f *family) bool { return slices.Contains(f.modelTypes, opened.ModelType()) }
+		i := slices.IndexFunc(table(), isOfType)
 		if i < 0 {
 			return nil
 		}
@@ -118,22 +96,7 @@ func (v *conversion) isUnknownInLayer(t *tensor.Tensor) bool {
 	}
 	// A survey leaves out the places that it cannot be sure of, and some layers of a mixture may be dense.
 	isDoubtful := func(r role) bool { return r.exists != nil && v.keys.err != nil }
-	isOfMixture := v.keys.isSet("expert_count") && (strings.Contains(module, ".mlp.") || strings.Contains(module, "_moe."))
+	isOfMLP := strings.Contains(module, ".mlp.") || strings.Contains(module, "_moe.")
+	isOfMixture := isOfMLP && v.keys.isSet("expert_count")
 	return !isOfMixture && !slices.ContainsFunc(v.block, isDoubtful) && len(v.places) > 0
-}
-
-// Settings returns general.architecture and the keys under it that [ToGGUF] gives a checkpoint,
-// whatever its tensors.
-func Settings(c *tensor.Container) (metadata meta.Map, _ error) {
-	opened, err := checkpoint.Open(c)
-	if err != nil {
-		return metadata, err
-	}
-	f, err := ofConfig(opened.Settings())
-	if err != nil {
-		return metadata, err
-	}
-	v, err := f.translate(opened, c.Tensors)
-	v.keys.metadata.Set(architectureKey, meta.Of(f.architecture))
-	return v.keys.metadata, cmp.Or(err, v.config.finish())
 }

@@ -188,7 +188,7 @@ var (
 		encoder_no_repeat_ngram_size bad_words_ids num_return_sequences remove_invalid_values
 		exponential_decay_length_penalty suppress_tokens begin_suppress_tokens`)
 	describingPrefixes = []string{"_", "summary_", "unsloth_", "initializer_"}
-	describingSuffixes = []string{"_token_id", "_token_ids", "_token_index", "_version", "dropout", "_pdrop", "_loss_coef"}
+	describingSuffixes = strings.Fields("_token_id _token_ids _token_index _version dropout _pdrop _loss_coef")
 	// featuresOff are the fields that are harmless while they are false or empty.
 	featuresOff = []string{
 		"attention_bias", "mlp_bias", "rope_interleaved", "is_encoder_decoder", "add_cross_attention", "pruned_heads",
@@ -208,7 +208,8 @@ func isHarmless(name string, value any) bool {
 func (c *config) finish() error {
 	for _, name := range slices.Sorted(maps.Keys(c.values)) {
 		if !c.asked[name] && !isHarmless(name, c.values[name]) {
-			c.refuse(name, "a setting that is unknown and may change the results; if it does not, remove it with --unset")
+			c.refuse(name, "a setting that is unknown and may change the results; "+
+				"if it does not, remove it with --unset")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.children)) {

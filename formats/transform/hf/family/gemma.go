@@ -60,8 +60,11 @@ func gemma3() *family {
 		architecture: "gemma3", tokenizer: tokenizer.Gemma, trimsVocabulary: true,
 		outer: normsPlusOne(outer), block: normsPlusOne(attentionNorm, attention, headNorms, gemmaNorms, mlp),
 		settings: gemmaSettings.with(rotary{}.setting(), localRope,
-			numberOrNull("final_logit_softcapping", "final_logit_softcapping"), alternatingWindow(6, 0), queryScale(62)),
-		defaults: gemmaDefaults.with(fields{"vocab_size": 262208, "max_position_embeddings": 131072, "rope_theta": 1e6}),
+			numberOrNull("final_logit_softcapping", "final_logit_softcapping"),
+			alternatingWindow(6, 0), queryScale(62)),
+		defaults: gemmaDefaults.with(fields{
+			"vocab_size": 262208, "max_position_embeddings": 131072, "rope_theta": 1e6,
+		}),
 	}
 }
 

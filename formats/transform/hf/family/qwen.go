@@ -29,6 +29,7 @@ func qwen3MoE() *family {
 		settings: dense.settings.with(expertCounts("num_experts", "num_local_experts"),
 			sized("expert_feed_forward_length", expertHidden, "moe_intermediate_size"),
 			fixed("norm_topk_prob", true), assumed("decoder_sparse_step", 1), assumed("mlp_only_layers", []any{}),
+			assumed("qkv_bias", false), assumed("use_qk_norm", true),
 			assumed("shared_expert_intermediate_size", 0), unused("expert_shared_feed_forward_length", 0)),
 		defaults: qwen2().defaults.with(fields{"num_key_value_heads": 4, "norm_topk_prob": false}),
 	}

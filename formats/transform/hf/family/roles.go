@@ -87,7 +87,9 @@ func mixtureOf(module, gate, up, down string) []role {
 	}
 	suffixed := fused
 	suffixed.hf = []string{fused.hf[0] + ".weight", fused.hf[1] + ".weight"}
-	roles := append(stacks, fused, suffixed, row("ffn_gate_inp.weight", module+"gate.weight", experts, width))
+	roles := slices.Concat(stacks, []role{
+		fused, suffixed, row("ffn_gate_inp.weight", module+"gate.weight", experts, width),
+	})
 	if module != "mlp." { // the name that transformers 5 has for it
 		router := row("ffn_gate_inp.weight", "mlp.gate.weight", experts, width)
 		router.isAlternative = true
