@@ -49,43 +49,68 @@ def inputs() -> Path:
     return cached("random-650m-lora", make)
 
 
-def peft_time(out: Path) -> float:
-    """It does not sync, so it does less than pack."""
+def peft_time(out: Path, synced: bool) -> float:
+    def work() -> None:
+        merge_and_save(inputs() / "base", inputs() / "adapter", out)
+        if synced:
+            run_program("sync", out / "model.safetensors")
+
     os.sync()
-    seconds = timed(lambda: merge_and_save(inputs() / "base", inputs() / "adapter", out))
+    seconds = timed(work)
     shutil.rmtree(out)
     return seconds
 
 
+def against_peft(report: Report) -> None:
+    """pack waits until its file is on the disk. PEFT does not, and nor does cat."""
+    base, merge = inputs() / "base/model.safetensors", ("--lora", inputs() / "adapter")
+    with scratch() as folder:
+        out = folder / "out.safetensors"
+        pack: list[Arg] = [binary(), "pack", base, out]
+        cat: list[Arg] = ["sh", "-c", '"$@" > "$0"', out, binary(), "cat", base, "model.safetensors"]
+        packed, copied, unsynced, theirs, theirs_synced = race(
+            writer(out, *pack, *merge),
+            writer(out, *pack),
+            writer(out, *cat, *merge),
+            lambda: peft_time(folder / "peft", synced=False),
+            lambda: peft_time(folder / "peft", synced=True),
+            rounds=3,
+        )
+        peer = "PEFT's load, merge and save, without imports"
+        report.ratio("pack --lora, which syncs", packed, peer, theirs, 5)
+        report.ratio("pack --lora, which syncs", packed, f"{peer}, and sync", theirs_synced, 5)
+        report.ratio("cat --lora to a file", unsynced, peer, theirs, 5)
+        report.ratio("pack --lora", packed, "pack alone", copied)
+        out.unlink()
+        report.limit("anonymous memory of pack --lora", peak_anonymous_mib(*pack, *merge), "MiB", MOST_MIB)
+
+
+def against_llama_cpp(report: Report) -> None:
+    base, adapter, converted = inputs() / "base.gguf", inputs() / "adapter", inputs() / "adapter.gguf"
+    with scratch() as folder:
+        out = folder / "out.gguf"
+        pack: list[Arg] = [binary(), "pack", base, out, "--lora"]
+        export: list[Arg] = [LLAMA / "bin/llama-export-lora", "-t", str(os.cpu_count()), "-m", base, "-o", out]
+        contenders = (*pack, converted), (*pack, adapter), (*export, "--lora", converted)
+        ours, from_peft, theirs = race(*(writer(out, *argv) for argv in contenders), rounds=2)
+        report.ratio("pack of a GGUF with a GGUF adapter", ours, "llama-export-lora", theirs, 3)
+        report.ratio("pack of a GGUF with PEFT's adapter", from_peft, "llama-export-lora", theirs, 3)
+        out.unlink()
+        report.limit("anonymous memory of that", peak_anonymous_mib(*pack, adapter), "MiB", MOST_MIB)
+
+
 def mount_time(*flags: Arg) -> float:
-    with mounted(inputs() / "base", *flags) as point:
+    with mounted(inputs() / "base/model.safetensors", *flags) as point:
         return timed(lambda: in_pieces(1 << 20)([point / "hf/model.safetensors"]))
 
 
-def run(report: Report) -> None:
-    base, adapter = inputs() / "base", inputs() / "adapter"
-    base_gguf, adapter_gguf = inputs() / "base.gguf", inputs() / "adapter.gguf"
-    with scratch() as folder:
-        out = folder / "out"
-        pack: list[Arg] = [binary(), "pack", base, out, "--format", "safetensors"]
-        merge: list[Arg] = [*pack, "--lora", adapter]
-        ours, plain, theirs = race(
-            writer(out, *merge), writer(out, *pack), lambda: peft_time(folder / "peft"), rounds=3
-        )
-        report.ratio("pack --lora, synced", ours, "PEFT's load, merge and save, without imports", theirs, 5)
-        report.ratio("pack --lora", ours, "pack alone", plain)
-
-        to_gguf: list[Arg] = [binary(), "pack", base_gguf, out, "--format", "gguf", "--lora"]
-        threads = str(os.cpu_count())
-        export: list[Arg] = [LLAMA / "bin/llama-export-lora", "-t", threads, "-m", base_gguf, "--lora", adapter_gguf]
-        contenders = (*to_gguf, adapter_gguf), (*to_gguf, adapter), (*export, "-o", out)
-        ours, from_peft, theirs = race(*(writer(out, *argv) for argv in contenders), rounds=3)
-        report.ratio("pack GGUF --lora GGUF, synced", ours, "llama-export-lora", theirs, 3)
-        report.ratio("pack GGUF --lora PEFT, synced", from_peft, "llama-export-lora", theirs, 3)
-
-        for work, argv in (("a checkpoint", merge), ("a GGUF with PEFT's adapter", [*to_gguf, adapter])):
-            out.unlink()
-            report.limit(f"anonymous memory of merging {work}", peak_anonymous_mib(*argv), "MiB", MOST_MIB)
-    ours, plain = race(lambda: mount_time("--lora", adapter), mount_time, rounds=3)
-    size = (base / "model.safetensors").stat().st_size
+def through_a_mount(report: Report) -> None:
+    ours, plain = race(lambda: mount_time("--lora", inputs() / "adapter"), mount_time, rounds=3)
+    size = (inputs() / "base/model.safetensors").stat().st_size
     report.ratio("reading hf/ of mount --lora", ours, "the same without --lora", plain, size=size)
+
+
+def run(report: Report) -> None:
+    against_peft(report)
+    against_llama_cpp(report)
+    through_a_mount(report)
