@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import peft
@@ -49,54 +50,37 @@ def inputs() -> Path:
     return cached("random-650m-lora", make)
 
 
-def peft_time(out: Path, synced: bool) -> float:
-    def work() -> None:
-        merge_and_save(inputs() / "base", inputs() / "adapter", out)
-        if synced:
-            run_program("sync", out / "model.safetensors")
-
+def peft_time(out: Path) -> float:
     os.sync()
-    seconds = timed(work)
+    seconds = timed(lambda: merge_and_save(inputs() / "base", inputs() / "adapter", out))
     shutil.rmtree(out)
     return seconds
 
 
-def against_peft(report: Report) -> None:
-    """pack waits until its file is on the disk. PEFT does not, and nor does cat."""
-    base, merge = inputs() / "base/model.safetensors", ("--lora", inputs() / "adapter")
-    with scratch() as folder:
-        out = folder / "out.safetensors"
-        pack: list[Arg] = [binary(), "pack", base, out]
-        cat: list[Arg] = ["sh", "-c", '"$@" > "$0"', out, binary(), "cat", base, "model.safetensors"]
-        packed, copied, unsynced, theirs, theirs_synced = race(
-            writer(out, *pack, *merge),
-            writer(out, *pack),
-            writer(out, *cat, *merge),
-            lambda: peft_time(folder / "peft", synced=False),
-            lambda: peft_time(folder / "peft", synced=True),
-            rounds=3,
-        )
-        peer = "PEFT's load, merge and save, without imports"
-        report.ratio("pack --lora, which syncs", packed, peer, theirs, 5)
-        report.ratio("pack --lora, which syncs", packed, f"{peer}, and sync", theirs_synced, 5)
-        report.ratio("cat --lora to a file", unsynced, peer, theirs, 5)
-        report.ratio("pack --lora", packed, "pack alone", copied)
-        out.unlink()
-        report.limit("anonymous memory of pack --lora", peak_anonymous_mib(*pack, *merge), "MiB", MOST_MIB)
+def against_peft(report: Report, folder: Path, where: str) -> None:
+    out = folder / "out.safetensors"
+    copy: list[Arg] = [binary(), "pack", inputs() / "base/model.safetensors", out]
+    merge: list[Arg] = [*copy, "--lora", inputs() / "adapter"]
+    ours, copied, theirs = race(writer(out, *merge), writer(out, *copy), lambda: peft_time(folder / "peft"), rounds=2)
+    report.ratio(f"pack --lora, {where}", ours, "PEFT's load, merge and save, without imports", theirs, 5)
+    report.ratio(f"pack --lora, {where}", ours, "pack alone", copied)
+    out.unlink()
+    report.limit("anonymous memory of that", peak_anonymous_mib(*merge), "MiB", MOST_MIB)
+    out.unlink()
 
 
-def against_llama_cpp(report: Report) -> None:
+def against_llama_cpp(report: Report, folder: Path, where: str) -> None:
     base, adapter, converted = inputs() / "base.gguf", inputs() / "adapter", inputs() / "adapter.gguf"
-    with scratch() as folder:
-        out = folder / "out.gguf"
-        pack: list[Arg] = [binary(), "pack", base, out, "--lora"]
-        export: list[Arg] = [LLAMA / "bin/llama-export-lora", "-t", str(os.cpu_count()), "-m", base, "-o", out]
-        contenders = (*pack, converted), (*pack, adapter), (*export, "--lora", converted)
-        ours, from_peft, theirs = race(*(writer(out, *argv) for argv in contenders), rounds=2)
-        report.ratio("pack of a GGUF with a GGUF adapter", ours, "llama-export-lora", theirs, 3)
-        report.ratio("pack of a GGUF with PEFT's adapter", from_peft, "llama-export-lora", theirs, 3)
-        out.unlink()
-        report.limit("anonymous memory of that", peak_anonymous_mib(*pack, adapter), "MiB", MOST_MIB)
+    out = folder / "out.gguf"
+    pack: list[Arg] = [binary(), "pack", base, out, "--lora"]
+    export: list[Arg] = [LLAMA / "bin/llama-export-lora", "-t", str(os.cpu_count()), "-m", base, "-o", out]
+    contenders = (*pack, converted), (*pack, adapter), (*export, "--lora", converted)
+    ours, from_peft, theirs = race(*(writer(out, *argv) for argv in contenders), rounds=2)
+    report.ratio(f"pack of a GGUF with a GGUF adapter, {where}", ours, "llama-export-lora", theirs, 3)
+    report.ratio(f"pack of a GGUF with PEFT's adapter, {where}", from_peft, "llama-export-lora", theirs, 3)
+    out.unlink()
+    report.limit("anonymous memory of that", peak_anonymous_mib(*pack, adapter), "MiB", MOST_MIB)
+    out.unlink()
 
 
 def mount_time(*flags: Arg) -> float:
@@ -111,6 +95,9 @@ def through_a_mount(report: Report) -> None:
 
 
 def run(report: Report) -> None:
-    against_peft(report)
-    against_llama_cpp(report)
+    """pack waits until its file is on the disk, and neither peer does. In memory they do the same work."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory, scratch() as disk:
+        for folder, where in ((Path(memory), "to tmpfs"), (disk, "to the disk")):
+            against_peft(report, folder, where)
+            against_llama_cpp(report, folder, where)
     through_a_mount(report)
