@@ -48,7 +48,9 @@ func TestPackedCodesDoNotPassForAWeight(t *testing.T) {
 func TestExportsThatHoldCheckpoints(t *testing.T) {
 	saved := string(zipped(dict(text("w"), sixBytes)))
 	for want, members := range map[string][]string{
-		"w":   {"serialized_exported_program.json", "{}", "serialized_state_dict.pt", saved, "serialized_constants.pt", ""},
+		"w": {
+			"serialized_exported_program.json", "{}", "serialized_state_dict.pt", saved, "serialized_constants.pt", "",
+		},
 		"b.w": {"m/archive_format", "pt2", "m/data/weights/a.pt", saved, "m/data/weights/b.pt", saved},
 		"p.w": {
 			"m/archive_format", "pt2", "m/data/weights/weight_0", saved,

@@ -236,7 +236,7 @@ func (d *dcp) tensor(name string, entry any) (*tensor.Tensor, error) {
 		}
 		size := elements * int64(typ.BlockBytes)
 		if size > r.length {
-			return nil, fmt.Errorf("its piece in %.200s has only %d bytes for the shape %v", r.file.name, r.length, sizes)
+			return nil, fmt.Errorf("its piece in %.200s has only %d bytes for shape %v", r.file.name, r.length, sizes)
 		}
 		sizesIn[r] = sizes
 		values := blob.Deferred(size, func() (blob.Blob, error) {
@@ -284,7 +284,7 @@ func (r record) loneTensor() (*tensor.Tensor, error) {
 		return nil, err
 	}
 	if len(c.Tensors) != 1 {
-		return nil, errors.New("something other than its piece is where the index says; the files are of different saves")
+		return nil, errors.New("its piece is not where the index says; the files are of different saves")
 	}
 	return c.Tensors[0], nil
 }

@@ -41,7 +41,7 @@ func readTar(file blob.Blob) (tarFolder, error) {
 		}
 		start, _ := stream.Seek(0, io.SeekCurrent) // it cannot fail
 		if header.Size > file.Size()-start {
-			return nil, blob.Truncated(fmt.Sprintf("the tar member %.100q", header.Name), start+header.Size, file.Size())
+			return nil, blob.Truncated(fmt.Sprintf("the member %.100q", header.Name), start+header.Size, file.Size())
 		}
 		members[path.Clean(header.Name)] = blob.Slice(file, start, header.Size)
 	}

@@ -88,8 +88,10 @@ func withText(t *testing.T, file []byte, old, replacement string) []byte {
 }
 
 func TestEveryRankOpensTheWhole(t *testing.T) {
+	files := map[string]string{
+		"dcp": "__2_0.distcp", "dcp-hf": hfFile(3), "dtensors": rankFile(2), "zero3": zeroFile(1),
+	}
 	for _, fixture := range modeltest.Fixtures(t, "testdata/*") {
-		files := map[string]string{"dcp": "__2_0.distcp", "dcp-hf": hfFile(3), "dtensors": rankFile(2), "zero3": zeroFile(1)}
 		if name, ok := files[fixture.Name]; ok {
 			c, err := readIn(filesOf(t, fixture.Name), name)
 			if err != nil {
@@ -157,7 +159,9 @@ func TestWhatDoesNotFitTogetherIsRefused(t *testing.T) {
 		{"dcp", dcpIndex, "__1_0.distcp: truncated", func(f files) { f["__1_0.distcp"] = f["__1_0.distcp"][:5000] }},
 		{"dcp", "__4_0.distcp", "another save", func(f files) { f["__4_0.distcp"] = f["__1_0.distcp"] }},
 		{"dcp", dcpIndex, "truncated", func(f files) { f[dcpIndex] = f[dcpIndex][:900] }},
-		{"dcp-hf", hfFile(0), hfFile(1) + " and " + hfFile(4) + " overlap", func(f files) { f[hfFile(4)] = f[hfFile(1)] }},
+		{"dcp-hf", hfFile(0), hfFile(1) + " and " + hfFile(4) + " overlap", func(f files) {
+			f[hfFile(4)] = f[hfFile(1)]
+		}},
 		{"dcp-hf", hfFile(0), "no piece holds", func(f files) { delete(f, hfFile(3)) }},
 		{
 			"dtensors", rankFile(0), rankFile(2) + " has the same piece as " + rankFile(1),
@@ -172,7 +176,9 @@ func TestWhatDoesNotFitTogetherIsRefused(t *testing.T) {
 		}},
 		{"refused/partial", rankFile(0), `placement is "Partial"`, func(files) {}},
 		{"zero2", zeroFile(0), zeroFile(3) + " is no part", func(f files) { f[zeroFile(3)] = f[zeroFile(0)] }},
-		{"zero2", zeroFile(0), "mp_rank_01_model_states.pt shows", func(f files) { f["mp_rank_01_model_states.pt"] = nil }},
+		{"zero2", zeroFile(0), "mp_rank_01_model_states.pt shows", func(f files) {
+			f["mp_rank_01_model_states.pt"] = nil
+		}},
 		{"zero2", zeroFile(0), "different saves", func(f files) { f[zeroFile(1)] = filesOf(t, "zero3")[zeroFile(1)] }},
 		{"zero2", zeroFile(0), "take 130 values", func(f files) {
 			f[zeroModel] = withShape(t, f[zeroModel])

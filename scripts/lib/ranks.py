@@ -60,7 +60,7 @@ def zero_engine(model: Any, groups: list[dict[str, Any]], stage: int, **settings
     import torch
 
     # This extension only speeds up the ranks of one machine, and would need a compiler.
-    deepspeed.comm.torch.build_shm_op = lambda: None
+    vars(sys.modules["deepspeed.comm.torch"])["build_shm_op"] = lambda: None
     config = {
         "train_micro_batch_size_per_gpu": 1,
         "bf16": {"enabled": True},

@@ -147,7 +147,7 @@ func (j *joiner) divide(axis int, pieces []Piece) (edges []int64, slabs [][]Piec
 		last, _ := slices.BinarySearch(edges, start+p.Sizes[axis])
 		j.cutsLeft -= last - first - 1
 		if j.cutsLeft < 0 {
-			return nil, nil, fmt.Errorf("its pieces line up so badly that they need more than the limit of %d cuts each",
+			return nil, nil, fmt.Errorf("its pieces line up badly, and need more than the limit of %d cuts each",
 				maxCutsPerPiece)
 		}
 		for i := first; i < last; i++ {
