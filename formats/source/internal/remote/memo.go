@@ -12,7 +12,7 @@ import (
 )
 
 // freshTime is how long what a web server or S3 has said of a name is believed.
-var freshTime = 5 * time.Second
+const freshTime = 5 * time.Second
 
 // A memo is a server's answer, which is asked for once however many want it.
 type memo[V any] struct {
