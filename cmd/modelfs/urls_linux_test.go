@@ -46,7 +46,7 @@ func TestEveryFixtureReadsTheSameFromAURL(t *testing.T) {
 	_, err := hub.Add("o/n", "main", root, fakehub.Public)
 	noErrors(t, err)
 	for _, fixture := range mt.AllFixtures(t) {
-		path, _ := filepath.Abs(fixture.Path)
+		path, _ := filepath.Abs(fixture.Source)
 		url := "hf://o/n" + strings.TrimPrefix(path, root)
 		local, remote := mounttest.Run(t, "hash", path), mounttest.Run(t, "hash", url)
 		if local.Stdout != remote.Stdout || local.Status != remote.Status {
@@ -83,7 +83,7 @@ func TestCommandsTakeURLsAsTheyTakePaths(t *testing.T) {
 	model, err := formats.Open(site + "/gguf/testdata/tiny-llama.gguf")
 	noErrors(t, err)
 	defer model.Close()
-	mt.Fixtures(t, ggufs+"/tiny-llama.want.json")[0].Check(t, model.Container)
+	mt.Fixtures(t, ggufs+"/tiny-llama")[0].Check(t, model.Container)
 }
 
 func TestWhatIsKnownIsNotFetched(t *testing.T) {
