@@ -66,6 +66,7 @@ def seaweed(work: Path) -> contextlib.AbstractContextManager[str]:
     flags = [f"{name}={port}" for name, port in zip(names, ports, strict=True)]
     flags += [f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-master.telemetry=false", "-s3.port.iceberg=0"]
     flags += [f"-dir={work}/weed", "-s3", f"-s3.config={work}/s3.json", "-master.volumeSizeLimitMB=1024"]
+    flags += [f"-{part}.localSocket={work}/{part}.sock" for part in ("s3", "filer")]
     return server(ports[0], from_conda("seaweedfs", "weed"), "server", *flags)
 
 
