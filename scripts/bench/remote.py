@@ -149,10 +149,10 @@ def one_tensor(report: Report, hub: Hub, folder: Path) -> None:
 
 
 def fault_in(path: Path, threads: int = 8) -> None:
-    """Each thread copies its share of a mapping. NumPy lets go of the interpreter's lock meanwhile."""
+    """Each thread touches each page of its share of a mapping. NumPy lets go of the interpreter's lock meanwhile."""
     with open(path, "rb") as file, ThreadPoolExecutor(threads) as pool:
         mapping = np.frombuffer(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), np.uint8)
-        list(pool.map(np.copy, np.array_split(mapping, threads)))
+        list(pool.map(np.sum, np.array_split(mapping[:: mmap.PAGESIZE], threads)))
 
 
 def through_the_mount(report: Report, hub: Hub, folder: Path, byte_time: float) -> None:

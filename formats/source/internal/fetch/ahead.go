@@ -19,10 +19,10 @@ const (
 	// headerWindow bounds the window of a reader who names no part, until half its run is more.
 	headerWindow = 16
 	// A window is shared among so many requests, each of minRequest to maxRequest blocks.
-	connections            = 16
-	minRequest, maxRequest = 2, maxWindow / connections
+	connections            = 32
+	minRequest, maxRequest = 4, maxWindow / connections
 	// maxRequests bounds those of one file, for all its readers.
-	maxRequests = 2 * connections
+	maxRequests = connections + connections/2
 
 	// manyParts is more than one quantized weight has.
 	manyParts = 5

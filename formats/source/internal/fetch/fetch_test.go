@@ -145,7 +145,7 @@ func TestOneWeightCostsItsOwnBytes(t *testing.T) {
 	if extra := s.settle() - start; extra > BlockBytes {
 		t.Errorf("fetched %d bytes more", extra)
 	}
-	if s.requests.Load() > 80 {
+	if s.requests.Load() > 120 {
 		t.Errorf("it took %d requests", s.requests.Load())
 	}
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// reserve is never taken for reading ahead.
 	reserve = 64
-	// poolBlocks make 76 MiB.
+	// poolBlocks make 74 MiB.
 	poolBlocks = maxWindow + maxRequest + reserve
 	// keptSpent blocks stay for another read, such as of a header, before new memory is touched.
 	keptSpent = 128
