@@ -289,7 +289,7 @@ func isAsleep(m *mounttest.Mount) bool {
 	})
 }
 
-func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
+func TestASourceOnFUSEIsReadAheadToTheEndOfTheTensor(t *testing.T) {
 	t.Parallel()
 	storage := mounttest.Start(t, "--io", "direct", mt.WriteFile(t, t.TempDir()+"/m.gguf", stampedModel(2)))
 	m := mounttest.Start(t, "--io", "direct", storage.Path("model.gguf"))
@@ -302,15 +302,15 @@ func TestOnlyTheNeededRangesOfARemoteSourceAreFetched(t *testing.T) {
 		noErrors(t, err)
 		return bytes
 	}
-	const wanted, overhead = 3 << 19, 8 << 10
+	const wanted, tensor, block = 3 << 19, 4 * stampedValues, 128 << 10
 	before := served()
 	_, err = io.ReadFull(file, make([]byte, wanted))
 	noErrors(t, err)
 	mounttest.Eventually(t, "both daemons have done all that they meant to", func() bool {
 		count := served()
-		return count-before >= wanted && isAsleep(m) && isAsleep(storage) && isAsleep(m) && served() == count
+		return count-before >= tensor-block && isAsleep(m) && isAsleep(storage) && isAsleep(m) && served() == count
 	})
-	if fetched := served() - before; fetched > wanted+overhead {
+	if fetched := served() - before; fetched > tensor+block {
 		t.Errorf("%d bytes were fetched for a read of %d", fetched, wanted)
 	}
 }

@@ -21,6 +21,8 @@ import (
 	"modelfs/internal/ptytest"
 )
 
+const shardFixtures = "../../formats/internal/shards/testdata"
+
 // stampedRepository puts a version of a stamped model at a revision of o/n, and returns the commit.
 func stampedRepository(t *testing.T, hub *fakehub.Hub, revision string, version int, access fakehub.Access) string {
 	return hub.Put(t, "o/n", revision, access, map[string][]byte{"m.gguf": stampedModel(version)})
@@ -56,7 +58,7 @@ func TestEveryFixtureReadsTheSameFromAURL(t *testing.T) {
 }
 
 func TestCommandsTakeURLsAsTheyTakePaths(t *testing.T) {
-	const shards, ggufs = "../../formats/internal/shards/testdata", "../../formats/gguf/testdata"
+	const shards, ggufs = shardFixtures, "../../formats/gguf/testdata"
 	hub := fakehub.ForTest(t)
 	_, err := hub.Add("o/shards", "v1", shards, fakehub.Public)
 	noErrors(t, err)
@@ -187,7 +189,7 @@ func TestASignedURLIsShownNowhereAndAChangeGivesEIO(t *testing.T) {
 		{"cat", tinyLlama, "metadata.json", "--take", "*=" + site + "/absent.gguf?" + query},
 		{"cat", tinyLlama, "metadata.json", "--lora", site + "/absent.gguf?" + query},
 		{"cat", tinyLlama, "model.Q4_K_M.gguf", "--imatrix", site + "/absent.gguf?" + query},
-		{"ls", tinyLlama, "--config", site + "/absent.json?" + query},
+		{"ls", shardFixtures + "/model.safetensors.index.json", "--config", site + "/absent.json?" + query},
 	} {
 		result := mounttest.Run(t, args...)
 		wantRefusal(t, result, "hidden-")
@@ -227,8 +229,7 @@ func TestNothingInAModelLeadsElsewhere(t *testing.T) {
 	elsewhere := hub.Serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked: %v", r.URL) }))
 	folder := t.TempDir()
 	site := serveFolder(hub, folder, "")
-	mt.WriteFile(t, folder+"/m.safetensors", mt.ReadFile(t,
-		"../../formats/internal/shards/testdata/model-00001-of-00003.safetensors"))
+	mt.WriteFile(t, folder+"/m.safetensors", mt.ReadFile(t, shardFixtures+"/model-00001-of-00003.safetensors"))
 	noErrors(t, os.Mkdir(folder+"/d", 0o755))
 	t.Chdir(folder + "/d")
 	for _, shard := range []string{elsewhere + "/m.safetensors", "../m.safetensors", "%2e%2e/m.safetensors"} {

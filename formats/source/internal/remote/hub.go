@@ -140,8 +140,12 @@ func (hub) stat(located string) (*Node, error) {
 }
 
 func (h hub) list(located string) ([]Entry, error) {
-	if _, err := h.stat(located); err != nil {
+	node, err := h.stat(located)
+	if err != nil {
 		return nil, err
+	}
+	if !node.IsDir {
+		return nil, absence("it is no folder")
 	}
 	r, path, _ := openRepository(located)
 	return r.folders[path], nil

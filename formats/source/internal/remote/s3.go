@@ -67,6 +67,9 @@ func (s3) list(located string) (entries []Entry, _ error) {
 		return nil, err
 	}
 	page, err := b.firstPage(key)
+	if err == nil && key != "" && len(page.Keys)+len(page.Prefixes) == 0 {
+		return nil, absence("no such folder")
+	}
 	for pages := 1; err == nil; pages++ {
 		for _, found := range slices.Concat(page.Keys, page.Prefixes) {
 			name, isDir := strings.CutSuffix(strings.TrimPrefix(found, prefixOf(key)), "/")

@@ -94,7 +94,11 @@ func (w web) list(located string) ([]Entry, error) {
 		}
 		return nil
 	})
-	return sortEntries(slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" })), err
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" })
+	if err == nil && len(entries) == 0 {
+		err = absence("HTTP cannot list a folder, and none of the usual names is there; name the model's file")
+	}
+	return sortEntries(entries), err
 }
 
 // A forbidden file may also be absent.
