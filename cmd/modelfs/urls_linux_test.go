@@ -21,8 +21,6 @@ import (
 	"modelfs/internal/ptytest"
 )
 
-const shardFixtures = "../../formats/internal/shards/testdata"
-
 // stampedRepository puts a version of a stamped model at a revision of o/n, and returns the commit.
 func stampedRepository(t *testing.T, hub *fakehub.Hub, revision string, version int, access fakehub.Access) string {
 	return hub.Put(t, "o/n", revision, access, map[string][]byte{"m.gguf": stampedModel(version)})
