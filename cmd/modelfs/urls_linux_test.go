@@ -187,7 +187,7 @@ func TestASignedURLIsShownNowhereAndAChangeGivesEIO(t *testing.T) {
 		{"cat", tinyLlama, "metadata.json", "--take", "*=" + site + "/absent.gguf?" + query},
 		{"cat", tinyLlama, "metadata.json", "--lora", site + "/absent.gguf?" + query},
 		{"cat", tinyLlama, "model.Q4_K_M.gguf", "--imatrix", site + "/absent.gguf?" + query},
-		{"ls", shardFixtures + "/model.safetensors.index.json", "--config", site + "/absent.json?" + query},
+		{"ls", shardFixtures + "model.safetensors.index.json", "--config", site + "/absent.json?" + query},
 	} {
 		result := mounttest.Run(t, args...)
 		wantRefusal(t, result, "hidden-")
@@ -227,7 +227,7 @@ func TestNothingInAModelLeadsElsewhere(t *testing.T) {
 	elsewhere := hub.Serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked: %v", r.URL) }))
 	folder := t.TempDir()
 	site := serveFolder(hub, folder, "")
-	mt.WriteFile(t, folder+"/m.safetensors", mt.ReadFile(t, shardFixtures+"/model-00001-of-00003.safetensors"))
+	mt.WriteFile(t, folder+"/m.safetensors", mt.ReadFile(t, shardFixtures+"model-00001-of-00003.safetensors"))
 	noErrors(t, os.Mkdir(folder+"/d", 0o755))
 	t.Chdir(folder + "/d")
 	for _, shard := range []string{elsewhere + "/m.safetensors", "../m.safetensors", "%2e%2e/m.safetensors"} {

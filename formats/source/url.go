@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"modelfs/formats/blob"
 )
 
 // IsURL reports whether a path is one of hf, http, https or s3. Any other is a local file's.
@@ -63,6 +65,18 @@ func (s *Set) Advise(advice Advice) {
 			far.advise(advice)
 		}
 	}
+}
+
+// IsFar reports whether a blob is a file of a [Set] that is fetched, so that reads are best made side by side.
+func IsFar(b blob.Blob) bool {
+	if in, ok := b.(Input); ok {
+		b = in.Blob
+	}
+	file, ok := b.(*guarded)
+	if ok {
+		_, ok = file.Blob.(blob.PartReader)
+	}
+	return ok
 }
 
 // A urlVersion is the Version of a URL's stamp.

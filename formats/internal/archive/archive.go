@@ -18,6 +18,7 @@ import (
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/scan"
 	"modelfs/formats/source"
+	"modelfs/internal/parallel"
 )
 
 const (
@@ -65,6 +66,8 @@ type Member struct {
 	file  blob.Blob
 	// fileName is that of the archive, where errors need it.
 	fileName string
+	// knownStart is the place of its data, or 0 if that has not been read.
+	knownStart int64
 }
 
 // Open reads the directory of a file that is one archive.
@@ -110,7 +113,26 @@ func readDirectory(file blob.Blob) (*Archive, error) {
 		a.Members[i] = Member{entry: entry, file: file}
 		a.byName[entry.Name] = a.Members[i]
 	}
+	if source.IsFar(file) {
+		return a, a.findStarts()
+	}
 	return a, nil
+}
+
+// findStarts reads the members' own headers side by side, since each costs a round trip.
+func (a *Archive) findStarts() error {
+	const atOnce = 32
+	err := parallel.Each(len(a.Members), atOnce, func(i int) (err error) {
+		a.Members[i].knownStart, err = a.Members[i].start()
+		if source.IsTransient(err) {
+			return err
+		}
+		return nil // damage is reported to whoever reads the member
+	})
+	for _, m := range a.Members {
+		a.byName[m.Name()] = m
+	}
+	return err
 }
 
 // directoryReader holds package zip to [maxDirectoryBytes], since that has no limit of its own.
@@ -187,6 +209,9 @@ func (m Member) Named(err error) error {
 
 // start returns the place of the member's data in the file.
 func (m Member) start() (int64, error) {
+	if m.knownStart > 0 {
+		return m.knownStart, nil
+	}
 	start, err := m.entry.DataOffset()
 	if err != nil && !source.IsTransient(err) || start < 0 {
 		return 0, errors.New("its header is not where the directory says; the archive is damaged or incomplete")

@@ -25,6 +25,7 @@ const (
 	segmentBlocks = 128
 	sumBytes      = 8
 	tableBytes    = 4096
+	spareSuffix   = "-spare"
 	// touchInterval is how exactly a segment's time tells its last use.
 	touchInterval = time.Minute
 )
@@ -44,9 +45,12 @@ func nameOf(key string) string {
 }
 
 // place returns a block's segment, and where its checksum and its bytes are in it.
-func (b Blocks) place(index int64) (path string, sumAt, dataAt int64) {
+func (b Blocks) place(index int64, sparing bool) (path string, sumAt, dataAt int64) {
 	slot := index % segmentBlocks
 	name := fmt.Sprintf("%s-%d", b.name, index/segmentBlocks)
+	if sparing {
+		name += spareSuffix
+	}
 	return filepath.Join(b.cache.Folder, name), slot * sumBytes, tableBytes + slot*fetch.BlockBytes
 }
 
@@ -61,10 +65,11 @@ func checksum(name string, index int64, data []byte) (sum [sumBytes]byte) {
 
 // Get implements [fetch.Store].
 func (b Blocks) Get(index int64, block []byte) bool {
-	if !b.cache.isUsable() {
-		return false
-	}
-	path, sumAt, dataAt := b.place(index)
+	return b.cache.isUsable() && (b.get(index, block, false) || b.get(index, block, true))
+}
+
+func (b Blocks) get(index int64, block []byte, sparing bool) bool {
+	path, sumAt, dataAt := b.place(index, sparing)
 	segment, err := os.Open(path)
 	if err != nil {
 		return false
@@ -83,39 +88,23 @@ func (b Blocks) Get(index int64, block []byte) bool {
 	return true
 }
 
-// Put implements [fetch.Store]. A segment that is made sparingly is the first to be dropped.
+// Put implements [fetch.Store]. What is put sparingly has segments of its own, which are dropped first.
 func (b Blocks) Put(index int64, block []byte, sparing bool) bool {
 	if !b.cache.reserve(int64(len(block))+tableBytes, sparing) {
 		return false
 	}
-	path, sumAt, dataAt := b.place(index)
+	path, sumAt, dataAt := b.place(index, sparing)
 	segment, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return false
 	}
 	defer segment.Close()
-	if sparing {
-		defer b.cache.keepAge(segment)()
-	}
 	if _, err := segment.WriteAt(block, dataAt); err != nil {
 		return false
 	}
 	sum := checksum(b.name, index, block)
 	_, err = segment.WriteAt(sum[:], sumAt)
 	return err == nil
-}
-
-// keepAge returns a function that puts a segment's time back, or makes a new one the oldest of all.
-func (c *Cache) keepAge(segment *os.File) (restore func()) {
-	c.ageMu.Lock() // another write's time must not be taken for the segment's own
-	used := time.Unix(1, 0)
-	if info, err := segment.Stat(); err == nil && info.Size() > 0 {
-		used = info.ModTime()
-	}
-	return func() {
-		_ = os.Chtimes(segment.Name(), time.Time{}, used) // at worst it is kept too long
-		c.ageMu.Unlock()
-	}
 }
 
 // Note returns a small text that [Cache.PutNote] has kept, or nil.

@@ -55,7 +55,7 @@ func TestDamageNeverGivesAWrongByte(t *testing.T) {
 			if !b.Put(0, blockOf(0), false) || !b.Put(1, blockOf(1), false) || !has(t, b, 1) {
 				t.Fatal("the block was not kept")
 			}
-			path, _, _ := b.place(1)
+			path, _, _ := b.place(1, false)
 			segment, _ := os.ReadFile(path)
 			if err := os.WriteFile(path, damage(segment), 0o600); err != nil || has(t, b, 1) {
 				t.Errorf("the damage went unseen: %v", err)
@@ -71,8 +71,8 @@ func TestAnotherVersionHasNoBlocks(t *testing.T) {
 	c := openCache(t, "")
 	old, fresh := c.Blocks("v1"), c.Blocks("v2")
 	old.Put(0, blockOf(0), false)
-	from, _, _ := old.place(0)
-	to, _, _ := fresh.place(0)
+	from, _, _ := old.place(0, false)
+	to, _, _ := fresh.place(0, false)
 	if err := os.Link(from, to); err != nil || has(t, fresh, 0) {
 		t.Errorf("another version's block was taken: %v", err)
 	}
@@ -90,7 +90,7 @@ func TestTheLimitHoldsAndOnePassDisplacesNothing(t *testing.T) {
 	}
 	valued := c.Blocks("valued")
 	valued.Put(0, blockOf(0), false)
-	path, _, _ := valued.place(0)
+	path, _, _ := valued.place(0, false)
 	if err := os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 		t.Fatal(err)
 	}
@@ -146,7 +146,7 @@ func TestACacheThatCannotBeWrittenKeepsNothing(t *testing.T) {
 		t.Error("a cache of size 0 kept a block")
 	}
 	b := openCache(t, "").Blocks("key")
-	path, _, _ := b.place(0)
+	path, _, _ := b.place(0, false)
 	if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.Symlink("/dev/full", path) != nil {
 		t.Fatal("cannot prepare the folder")
 	}

@@ -34,7 +34,6 @@ type Cache struct {
 	Limit  int64
 
 	isUsable func() bool
-	ageMu    sync.Mutex
 
 	mu sync.Mutex
 	// room may be written before the folder is measured again.
@@ -121,7 +120,7 @@ func (c *Cache) makeRoom(atLeast int64, sparing bool) int64 {
 	if err != nil || wanted > limit {
 		return 0
 	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return lastUse(a).Compare(lastUse(b)) })
 	for _, file := range files {
 		if sparing || used+wanted <= limit {
 			break
@@ -147,6 +146,13 @@ func (c *Cache) files() (files []fs.FileInfo, used int64, _ error) {
 		}
 	}
 	return files, used, ignoreAbsence(err)
+}
+
+func lastUse(file fs.FileInfo) time.Time {
+	if strings.HasSuffix(file.Name(), spareSuffix) {
+		return time.Time{}
+	}
+	return file.ModTime()
 }
 
 func diskBytes(file fs.FileInfo) int64 { return file.Sys().(*syscall.Stat_t).Blocks * 512 }
