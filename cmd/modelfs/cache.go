@@ -34,9 +34,11 @@ XDG_CACHE_HOME moves the folder. MODELFS_CACHE_SIZE sets the limit; 0 keeps noth
 			return err
 		}
 		if *asJSON {
-			return term.WriteJSON(cmd.OutOrStdout(), term.Object{
-				{Name: "folder", Value: cache.Folder}, {Name: "bytes", Value: used}, {Name: "limit", Value: cache.Limit},
-			})
+			return term.WriteJSON(cmd.OutOrStdout(), struct {
+				Folder string `json:"folder"`
+				Bytes  int64  `json:"bytes"`
+				Limit  int64  `json:"limit"`
+			}{cache.Folder, used, cache.Limit})
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s of %s\n",
 			text.Printable(cache.Folder), term.Size(used), term.Size(cache.Limit))

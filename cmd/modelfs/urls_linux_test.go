@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -112,7 +113,7 @@ func TestWhatIsKnownIsNotFetched(t *testing.T) {
 	if used := mounttest.Output(t, "cache"); !strings.Contains(used, "MiB of 10 GiB") {
 		t.Errorf("the cache is %s", used)
 	}
-	if used := mounttest.Output(t, "cache", "--clear", "--json"); !strings.Contains(used, `"bytes": 0`) {
+	if used := mounttest.Output(t, "cache", "--clear", "--json"); !regexp.MustCompile(`"bytes": ?0`).MatchString(used) {
 		t.Errorf("the cleared cache is %s", used)
 	}
 

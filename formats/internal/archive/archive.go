@@ -18,7 +18,6 @@ import (
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/scan"
 	"modelfs/formats/source"
-	"modelfs/internal/parallel"
 )
 
 const (
@@ -66,8 +65,8 @@ type Member struct {
 	file  blob.Blob
 	// fileName is that of the archive, where errors need it.
 	fileName string
-	// knownStart is the place of its data, or 0 if that has not been read.
-	knownStart int64
+	// far is nil unless the file is far away.
+	far *farStarts
 }
 
 // Open reads the directory of a file that is one archive.
@@ -100,7 +99,7 @@ func readDirectory(file blob.Blob) (*Archive, error) {
 	limited.finished = true
 	a := &Archive{Members: make([]Member, len(directory.File)), byName: make(map[string]Member, len(directory.File))}
 	// Members that overlapped could make the work at open quadratic.
-	room := uint64(file.Size())
+	room, far := uint64(file.Size()), newFarStarts(file, directory.File)
 	for i, entry := range directory.File {
 		if entry.CompressedSize64 > room {
 			return nil, fmt.Errorf("%w or damaged: the zip members up to %.100q take more than the file's %d bytes",
@@ -110,29 +109,10 @@ func readDirectory(file blob.Blob) (*Archive, error) {
 		if _, taken := a.byName[entry.Name]; taken {
 			return nil, fmt.Errorf("the zip archive has a duplicate member %.100q", entry.Name)
 		}
-		a.Members[i] = Member{entry: entry, file: file}
+		a.Members[i] = Member{entry: entry, file: file, far: far}
 		a.byName[entry.Name] = a.Members[i]
 	}
-	if source.IsFar(file) {
-		return a, a.findStarts()
-	}
 	return a, nil
-}
-
-// findStarts reads the members' own headers side by side, since each costs a round trip.
-func (a *Archive) findStarts() error {
-	const atOnce = 32
-	err := parallel.Each(len(a.Members), atOnce, func(i int) (err error) {
-		a.Members[i].knownStart, err = a.Members[i].start()
-		if source.IsTransient(err) {
-			return err
-		}
-		return nil // damage is reported to whoever reads the member
-	})
-	for _, m := range a.Members {
-		a.byName[m.Name()] = m
-	}
-	return err
 }
 
 // directoryReader holds package zip to [maxDirectoryBytes], since that has no limit of its own.
@@ -209,10 +189,7 @@ func (m Member) Named(err error) error {
 
 // start returns the place of the member's data in the file.
 func (m Member) start() (int64, error) {
-	if m.knownStart > 0 {
-		return m.knownStart, nil
-	}
-	start, err := m.entry.DataOffset()
+	start, err := m.far.of(m.entry)
 	if err != nil && !source.IsTransient(err) || start < 0 {
 		return 0, errors.New("its header is not where the directory says; the archive is damaged or incomplete")
 	}
