@@ -103,6 +103,8 @@ func TestVerifySaysWhetherAModelLoads(t *testing.T) {
 		wantOutput(t, mounttest.Run(t, "verify", model), exitFound, says, "to loading")
 		wantOutput(t, mounttest.Run(t, "verify", model, "*"), exitFine)
 	}
+	withoutBias := editedGGUF(t, "llama", "--drop blk.0.attn_output.bias")
+	wantOutput(t, mounttest.Run(t, "verify", withoutBias), exitFine, "fit the family llama")
 	adapter := gguf("--drop blk.1.* --set general.type=adapter")
 	wantOutput(t, mounttest.Run(t, "verify", adapter), exitFine, "no damage")
 }

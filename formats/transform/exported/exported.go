@@ -69,7 +69,7 @@ func (r *restoration) restore(i int, mayDisplace bool) {
 	if !isUsed {
 		use, isUsed = r.graph.Uses[t.Stored()[0].Name] // the graph knows a quantized weight by its codes
 	}
-	if !isUsed || len(t.Shape) != 2 {
+	if !isUsed || len(t.Shape) != 2 || t.MemberOf != nil {
 		return
 	}
 	if other, isTaken := r.holder[use.Name]; isTaken && mayDisplace && other != i {

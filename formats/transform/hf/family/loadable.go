@@ -66,7 +66,7 @@ func checkGGUF(c *tensor.Container) (*Fitness, error) {
 			fit.faultf("the key %s%s is missing", k.prefix, key)
 		}
 	}
-	fit.addMissing(missingInGGUF(c), c.Tensors, layerInGGUF)
+	fit.addMissing(neededByLlamaCpp(places, k.stored), c.Tensors, layerInGGUF)
 	for _, p := range places {
 		fit.checkShapes(p)
 	}
@@ -76,6 +76,24 @@ func checkGGUF(c *tensor.Container) (*Fitness, error) {
 	}
 	fit.checkTokensOfGGUF(c.Metadata, k)
 	return fit, nil
+}
+
+// fusions are the tensors that llama.cpp may take in place of several others, by those others' names.
+var fusions = strings.NewReplacer(
+	".attn_q.", ".attn_qkv.", ".attn_k.", ".attn_qkv.", ".attn_v.", ".attn_qkv.",
+	".ffn_gate_exps.", ".ffn_gate_up_exps.", ".ffn_up_exps.", ".ffn_gate_up_exps.")
+
+// neededByLlamaCpp returns the tensors that are missing. Unlike transformers, llama.cpp takes any
+// of an option's tensors without the rest.
+func neededByLlamaCpp(places []place, stored *pool) (missing []string) {
+	for _, p := range places {
+		for _, name := range p.gguf {
+			if !p.isAlternative && p.option == "" && !stored.has(name) && !stored.has(fusions.Replace(name)) {
+				missing = append(missing, name)
+			}
+		}
+	}
+	return missing
 }
 
 func layerInGGUF(name string) int64 {
