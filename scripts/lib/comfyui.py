@@ -57,5 +57,3 @@ def in_blocks(layout: str, format_name: str, side: int) -> q.Scheme:
         return own.dequantize(m["weight"], m["weight_scale"], block_size=side, is_weight=True, orig_dtype=torch.float32)
 
     return q.Scheme("convert-to-quant", {}, quantize, dequantize)
-
-

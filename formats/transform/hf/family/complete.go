@@ -9,25 +9,6 @@ import (
 	"modelfs/formats/transform/hf/checkpoint"
 )
 
-// missingInGGUF returns the names of the tensors that a GGUF's own settings call for, and that it lacks.
-func missingInGGUF(c *tensor.Container) (missing []string) {
-	f, k, err := ofGGUF(c)
-	if err != nil {
-		return nil
-	}
-	places, _ := f.places(k)
-	if k.err != nil {
-		return nil
-	}
-	options := optionsOf(places, k.stored)
-	for _, p := range places {
-		if !p.isAlternative && (p.option == "" || options[p.option]) {
-			missing = append(missing, slices.DeleteFunc(p.gguf, k.stored.has)...)
-		}
-	}
-	return missing
-}
-
 var layerFields = []string{"num_hidden_layers", "n_layer"}
 
 // survey is for questions about a checkpoint that need not convert. If its settings cannot all be
