@@ -14,7 +14,6 @@ import (
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
-	"modelfs/formats/transform/hf/family"
 	"modelfs/formats/transform/lora"
 	"modelfs/internal/cpulevel"
 	mt "modelfs/internal/modeltest"
@@ -139,11 +138,7 @@ func TestPEFTAdaptersMergeIntoGGUF(t *testing.T) {
 	}
 	for _, name := range peftCases(t) {
 		t.Run(name, func(t *testing.T) {
-			base := mt.Open(t, baseOf(name)+".gguf")
-			if _, unknown := family.Weights(base); unknown != nil {
-				refusals[name] = "cannot be found in this GGUF"
-			}
-			got, err := merge(openAdapter(t, name), base, 1)
+			got, err := merge(openAdapter(t, name), mt.Open(t, baseOf(name)+".gguf"), 1)
 			if refusal, ok := refusals[name]; ok || err != nil {
 				wantError(t, err, cmp.Or(refusal, "no error"))
 				return
