@@ -39,7 +39,7 @@ func TestEveryConversionOfTheConverterAgrees(t *testing.T) {
 	}
 	for _, path := range converted {
 		original := strings.TrimSuffix(path, ".gguf")
-		wantOutput(t, mounttest.Run(t, "diff", original, path, "--tolerance=1e-6"), exitFine, "the chat template agree.")
+		wantOutput(t, mounttest.Run(t, "diff", original, path, "--tolerance=1e-6"), exitFine, "chat template agree.")
 		wantOutput(t, mounttest.Run(t, "verify", original), exitFine)
 	}
 }

@@ -114,10 +114,11 @@ func integerCells[T integer](longest T) (int, cellWriter) {
 
 // putInteger writes x at the end of a blank field.
 func putInteger[T integer](field []byte, x T) {
-	magnitude, start := uint64(x), 0
-	if x < 0 {
-		magnitude = -magnitude
+	var negative uint64
+	if x < 0 { // in this form it becomes no branch
+		negative = 1
 	}
+	magnitude, start := (uint64(x)^-negative)+negative, 0
 	if magnitude < 1e8 && len(field) > 8 { // all at once, since no processor could predict their number
 		digits := spreadDigits(uint32(magnitude))
 		blanks := bits.TrailingZeros64(digits|1<<56) / 8
@@ -129,12 +130,8 @@ func putInteger[T integer](field []byte, x T) {
 		}
 		field[start] = '0' + byte(magnitude)
 	}
-	sign := byte(' ')
-	if x < 0 {
-		sign = '-'
-	}
 	if start > 0 {
-		field[start-1] = sign
+		field[start-1] = ' ' + byte(negative)*('-'-' ')
 	}
 }
 
