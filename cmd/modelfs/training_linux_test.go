@@ -1,10 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
 
+	"modelfs/internal/fakehub"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
 )
@@ -87,5 +89,36 @@ func TestAConfigThatLiesElsewhere(t *testing.T) {
 	mt.WriteFile(t, folder+"/huggingface/config.json", []byte(config))
 	if !knowsConfig(folder) || !knowsConfig(run) || !knowsConfig(run+"/global_step1") {
 		t.Error("the trainer's own config.json is not found")
+	}
+}
+
+func TestATrainingCheckpointOnTheHub(t *testing.T) {
+	hub := fakehub.Start()
+	defer hub.Close()
+	t.Setenv("HF_ENDPOINT", hub.URL)
+	for _, variable := range []string{"HF_HOME", "XDG_CACHE_HOME"} {
+		t.Setenv(variable, t.TempDir())
+	}
+	for i, name := range []string{"dcp", "dcp-hf", "dtensors", "zero3", "zero2/global_step1"} {
+		id := fmt.Sprint("runs/", i)
+		folder := copyOfTraining(t, name, t.TempDir())
+		_, err := hub.Add(id, "main", folder, fakehub.Public)
+		noErrors(t, err)
+		if got, want := mounttest.Output(t, "hash", "hf://"+id), mounttest.Output(t, "hash", folder); got != want {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestManyRanksHoldFewFiles(t *testing.T) {
+	const ranks = 200
+	folder, file := t.TempDir(), mt.ModuleRoot(t)+"/formats/pytorch/testdata/bare.pt"
+	for rank := range ranks {
+		mt.WriteFile(t, fmt.Sprintf("%s/model_world_size_%d_rank_%d.pt", folder, ranks, rank), mt.ReadFile(t, file))
+	}
+	m := mounttest.Start(t, folder)
+	mounttest.Output(t, "diff", m.Dir, file)
+	if held := m.Holds(folder); held > 8 {
+		t.Errorf("the daemon holds %d of the files", held)
 	}
 }

@@ -86,15 +86,11 @@ func (r renamedConfig) Open(name string) (source.Input, error) {
 // or there is none. verl has it in a subfolder. Transformers' Trainer has DeepSpeed's in the one above.
 func trainersFolder(file string, files *source.Set) (source.Store, error) {
 	own, _ := path.Split(file)
-	above, name := path.Split(strings.TrimSuffix(own, "/"))
-	if name == "" || name == "." || name == ".." {
-		above = own + "../"
+	places := [][]string{{own + hfconfig.Name}, {own + "huggingface/" + hfconfig.Name}}
+	if above, ok := folderAbove(own); ok && strings.HasSuffix(file, "_optim_states.pt") {
+		places = append(places, []string{above + hfconfig.Name, above + latestName})
 	}
-	for _, needed := range [][]string{
-		{own + hfconfig.Name},
-		{own + "huggingface/" + hfconfig.Name},
-		{above + hfconfig.Name, above + latestName},
-	} {
+	for _, needed := range places {
 		found, err := allExist(needed, files)
 		folder, _ := path.Split(needed[0])
 		switch {
@@ -105,6 +101,16 @@ func trainersFolder(file string, files *source.Set) (source.Store, error) {
 		}
 	}
 	return nil, nil
+}
+
+// folderAbove takes and gives a path that is empty or ends in a slash. It stays inside a repository of the Hub.
+func folderAbove(folder string) (string, bool) {
+	if !source.IsURL(folder) {
+		return folder + "../", true
+	}
+	const repositorySlashes = 4 // in hf://OWNER/NAME/
+	above := source.Dir(folder) + "/"
+	return above, !strings.HasPrefix(above, "hf:") || strings.Count(above, "/") >= repositorySlashes
 }
 
 func allExist(paths []string, files *source.Set) (bool, error) {

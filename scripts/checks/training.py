@@ -23,7 +23,8 @@ def save(original: Path, folder: Path) -> None:
     model = AutoModelForCausalLM.from_pretrained(original, dtype=torch.bfloat16)
     fully_shard(model, mesh=init_device_mesh("cpu", (RANKS,)))
     state = model.state_dict()
-    dcp.save({"app": state, "step": 1}, checkpoint_id=folder / "dcp")
+    moments = {"state": {"model.norm.weight": {"exp_avg": torch.ones(3)}}}
+    dcp.save({"app": state, "optimizer": moments, "step": 1}, checkpoint_id=folder / "dcp")
     (folder / "ranks").mkdir(exist_ok=True)
     torch.save(state, folder / f"ranks/model_world_size_{RANKS}_rank_{dist.get_rank()}.pt")
 
@@ -34,7 +35,7 @@ def sharded_by_fsdp() -> None:
         on_ranks(RANKS, save, original, folder)
         modelfs("pack", original, folder / "want.gguf", "--type", "Q4_K_M")
         want = AutoModelForCausalLM.from_pretrained(original).state_dict()
-        for name, edits in {"ranks": [], "dcp": ["--rename", "app.*=*"]}.items():
+        for name, edits in {"ranks": [], "dcp": ["--rename", "app.*=*", "--drop", "optimizer.*"]}.items():
             # The original leaves out its tied head, which makes llama.cpp give the embeddings another type.
             with mounted(folder / name, "--config", original, "--drop", "lm_head.weight", *edits) as point:
                 got = AutoModelForCausalLM.from_pretrained(point / "hf").state_dict()

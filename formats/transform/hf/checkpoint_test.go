@@ -361,6 +361,7 @@ func TestEditsThatLeaveWeightsMissing(t *testing.T) {
 		apply(other, "model.layers.1.*", "num_hidden_layers", "1"),
 		apply(other, "lm_head.weight", "tie_word_embeddings", "true"),
 		apply(edited(other, put(zeros(mask, codec.F32, 1))), mask),
+		apply(edited(other, put(zeros("optimizer.state.0.exp_avg", codec.F32, 1))), "optimizer.*"),
 	} {
 		folderOf(t, c, nil)
 	}

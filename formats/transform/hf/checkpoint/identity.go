@@ -117,7 +117,7 @@ func (c *Checkpoint) checkHasTensorsOf(main *tensor.Container) error {
 // checkEdits refuses edits after which the model needs a tensor that it does not have.
 func (c *Checkpoint) checkEdits() error {
 	for _, name := range c.stored.Dropped {
-		if !c.canDoWithout(name) {
+		if !c.canDoWithout(name) && !isTrainingState(name) {
 			return fmt.Errorf("tensor %.100q was dropped, and the model's library would make it up", name)
 		}
 	}
@@ -133,6 +133,15 @@ func (c *Checkpoint) checkEdits() error {
 		now, before = now.Object("text_config"), before.Object("text_config")
 	}
 	return nil
+}
+
+// isTrainingState knows what trainers save with the weights, at the top or inside one more dict.
+func isTrainingState(name string) bool {
+	steps := strings.SplitN(name, ".", 3)
+	return slices.ContainsFunc(steps[:min(len(steps), 2)], func(step string) bool {
+		return strings.HasPrefix(step, "optim") || strings.Contains(step, "scheduler") ||
+			slices.Contains([]string{"dataloader", "rng", "rng_state", "train_state"}, step)
+	})
 }
 
 // canDoWithout reports whether the float model loads whole without a tensor of that name.
