@@ -55,6 +55,8 @@ type Format struct {
 
 	// Write is nil for a format that is only read.
 	Write tensor.Writer
+	// CheckWrite is set if Write reads a tensor. It reports what Write would refuse before it does.
+	CheckWrite func(c *tensor.Container) error
 	// File is the name under which a mount offers what Write makes. Its extension tells pack the format.
 	File string
 	// CastType, if set, returns the type that [Format.Cast] gives a tensor when asked for another.
@@ -105,7 +107,7 @@ func init() {
 		{ // also reads llm.c's checkpoints and evaluation sets, which have names of their own
 			Name:  llmc.TokensName,
 			Sniff: llmc.Sniff, Parse: llmc.Parse,
-			Write: llmc.WriteTokens, File: "tokens.bin",
+			Write: llmc.WriteTokens, CheckWrite: llmc.CheckTokens, File: "tokens.bin",
 		},
 		{
 			Name: numpy.NPYName, Extensions: []string{".npy"},

@@ -106,7 +106,7 @@ func Unmount(point string, lazy bool) error {
 	}
 	err = detach(mount.Point, lazy)
 	if errors.Is(err, unix.EBUSY) {
-		err = ErrBusy
+		err = busy(mount.Point)
 		if IsDead(mount.Point) { // its users get nothing but errors
 			err = detach(mount.Point, true)
 		}
@@ -115,6 +115,19 @@ func Unmount(point string, lazy bool) error {
 		return fmt.Errorf("cannot unmount %s: %w", point, err)
 	}
 	return nil
+}
+
+// busy returns [ErrBusy] with the processes that are to blame, as far as they can be seen.
+func busy(point string) error {
+	const maxNamed = 5
+	users := mounttable.Users(point)
+	if len(users) == 0 {
+		return ErrBusy
+	}
+	if len(users) > maxNamed {
+		users = append(users[:maxNamed], fmt.Sprintf("and %d more", len(users)-maxNamed))
+	}
+	return fmt.Errorf("%w: it is in use by %s", ErrBusy, strings.Join(users, ", "))
 }
 
 // PreparePoint makes point an empty directory to mount on, and returns its absolute path without

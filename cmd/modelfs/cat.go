@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
 	"modelfs/fusefs/tree"
-	"modelfs/internal/text"
 )
 
 func newCatCommand() *cobra.Command {
@@ -35,7 +33,7 @@ does not exist, cat says why.`,
 		if len(args) == 0 {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
-		return completeTreePath(flags, args[0], typed), cobra.ShellCompDirectiveNoFileComp
+		return completeTreePath(flags, args[0], typed)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return cat(cmd, flags, args[0], args[1:]) }
 	return cmd
@@ -94,17 +92,4 @@ func catTree(flags *treeFlags, source, name string) (tree.FS, error) {
 		return tree.FS{}, err
 	}
 	return tree.FS{Root: shown.Root}, nil
-}
-
-func completeTreePath(flags *treeFlags, source, typed string) (names []string) {
-	shown, err := catTree(flags, source, typed)
-	if err != nil {
-		return nil
-	}
-	folder, _ := path.Split(typed)
-	entries, _ := fs.ReadDir(shown, path.Clean(folder))
-	for _, entry := range entries {
-		names = append(names, text.Printable(folder+entry.Name()))
-	}
-	return names
 }

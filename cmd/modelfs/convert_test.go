@@ -80,7 +80,7 @@ func TestConvertRefusesAnUnknownSetting(t *testing.T) {
 	modeltest.WriteFile(t, folder+"/config.json", []byte(config))
 	const cause = "mystery in config.json is 3"
 	wantRefusal(t, mounttest.Run(t, "pack", folder, out), cause, "--unset", "--keep-names")
-	if info := mounttest.Output(t, "info", folder); !strings.Contains(info, "none: "+cause) {
+	if info := mounttest.Output(t, "info", folder); !strings.Contains(info, "for llama.cpp: "+cause) {
 		t.Errorf("info: %s", info)
 	}
 	if _, err := os.Stat(mounttest.Start(t, folder).Path("model.gguf")); !os.IsNotExist(err) {

@@ -72,7 +72,7 @@ func TestHFIsRefusedForALinkToAToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	model := folder + "/model.safetensors"
-	if info := mounttest.Run(t, "info", model).Stdout; !strings.Contains(info, `none: "vocab.txt" is a link`) ||
+	if info := mounttest.Run(t, "info", model).Stdout; !strings.Contains(info, `hf-f16/: "vocab.txt" is a link`) ||
 		strings.Contains(info, "secret") {
 		t.Errorf("info: %s", info)
 	}

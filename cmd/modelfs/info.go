@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
-	"modelfs/formats/transform/hf/family"
+	"modelfs/internal/near"
 	"modelfs/internal/text"
 )
 
@@ -30,14 +31,16 @@ const (
 func newInfoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "info MODEL",
-		Short: "Summarise a model and its metadata",
+		Short: "Summarise a model, its views and its metadata",
+		Long: `Show a model's size and types, its metadata, and its views: the files that a mount and cat
+open by name, although no listing has them. For a view that it lacks, info says why.`,
 		Example: `  modelfs info model.gguf
   modelfs info model.gguf --get tokenizer.chat_template > chat.jinja
   modelfs info Qwen3-8B --get config.rope_theta`,
 		Args: wants(cobra.ExactArgs(1)),
 	}
 	asJSON, pipeline := addJSONFlag(cmd), addPipelineFlags(cmd)
-	key := cmd.Flags().String("get", "", "print the value of one `key`: a string as it is, anything else as JSON")
+	key := cmd.Flags().String("get", "", "print the value of one `KEY`: a string as it is, anything else as JSON")
 	all := cmd.Flags().Bool("all", false, "show every key, however many there are")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		model, err := pipeline.open(args[0])
@@ -50,8 +53,11 @@ func newInfoCommand() *cobra.Command {
 			return writeKey(out, model, args[0], *key, *asJSON)
 		}
 		s := summarise(model.Container, model.Files)
-		s.conversion = describeConversion(model.Container)
 		s.Adapter = adapterOf(model.Container)
+		views, err := describeViews(model.Container)
+		if err != nil {
+			return err
+		}
 		metadata, err := withDescription(model.Container)
 		if source.IsTransient(err) {
 			return err
@@ -60,9 +66,9 @@ func newInfoCommand() *cobra.Command {
 			warn(fmt.Errorf("not all the settings beside the model are shown: %w", err))
 		}
 		if *asJSON {
-			return writeInfoJSON(out, s, model.Version, metadata)
+			return writeInfoJSON(out, s, views, model.Version, metadata)
 		}
-		return writeInfo(out, s, model.Version, metadata, *all)
+		return writeInfo(out, s, views, model.Version, metadata, *all)
 	}
 	return cmd
 }
@@ -86,17 +92,25 @@ func withDescription(c *tensor.Container) (meta.Map, error) {
 
 func writeKey(out io.Writer, model *openedModel, path, key string, asJSON bool) error {
 	value, ok := model.Metadata.Lookup(key)
-	if !ok {
-		all, err := withDescription(model.Container)
-		if err != nil {
-			return withPath(path, err)
-		}
-		value, ok = all.Lookup(key)
+	if ok {
+		return writeValue(out, value, asJSON)
 	}
+	all, err := withDescription(model.Container)
+	if err != nil {
+		return withPath(path, err)
+	}
+	value, ok = all.Lookup(key)
 	if !ok {
-		return fmt.Errorf("%s has no key %q; modelfs info lists the keys", path, key)
+		return fmt.Errorf("%s has no key %q%s", path, key, near.Hint(key, keysOf(all), "; modelfs info lists the keys"))
 	}
 	return writeValue(out, value, asJSON)
+}
+
+func keysOf(metadata meta.Map) (keys []string) {
+	for key := range metadata.All() {
+		keys = append(keys, key)
+	}
+	return keys
 }
 
 func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
@@ -115,18 +129,14 @@ func writeValue(out io.Writer, value meta.Value, asJSON bool) error {
 	return err
 }
 
-func writeInfoJSON(out io.Writer, s *summary, version int, metadata meta.Map) error {
+func writeInfoJSON(out io.Writer, s *summary, views *viewsInfo, version int, metadata meta.Map) error {
 	info := struct {
 		*summary
-		Version  int          `json:"version,omitzero"`
-		DTypes   []dtypeShare `json:"dtypes"`
-		NoHF     string       `json:"no_hf,omitempty"`
-		GGUF     string       `json:"model_gguf,omitempty"`
-		Metadata term.Rows    `json:"metadata"`
-	}{summary: s, GGUF: s.conversion, Version: version, DTypes: s.shares}
-	if err := s.hf.Check(); err != nil {
-		info.NoHF = err.Error()
-	}
+		Version int          `json:"version,omitzero"`
+		DTypes  []dtypeShare `json:"dtypes"`
+		*viewsInfo
+		Metadata term.Rows `json:"metadata"`
+	}{summary: s, Version: version, DTypes: s.shares, viewsInfo: views}
 	info.Metadata = func(yield func(string, any) bool) {
 		for key, value := range metadata.All() {
 			if !yield(key, term.Abridged(value)) {
@@ -137,37 +147,19 @@ func writeInfoJSON(out io.Writer, s *summary, version int, metadata meta.Map) er
 	return term.WriteJSON(out, info)
 }
 
-// describeConversion says what becomes of a transformers checkpoint as GGUF. It is "" for another model.
-func describeConversion(c *tensor.Container) string {
-	if is, _ := checkpoint.IsOfTransformers(c); !is { // hf/ reports a config.json that cannot be read
-		return ""
-	}
-	lines := []string{"converted for llama.cpp"}
-	_, err := family.ToGGUF(c, family.Options{Report: func(line string) { lines = append(lines, line) }})
-	if err != nil {
-		return "none: " + err.Error()
-	}
-	return strings.Join(lines, "; ")
-}
-
-func summaryTable(s *summary, version int) *term.Table {
-	format, huggingFace := s.Format, "available"
+func summaryTable(s *summary, views *viewsInfo, version int) *term.Table {
+	format := s.Format
 	if version != 0 {
 		format += fmt.Sprintf(", version %d", version)
 	}
-	if err := s.hf.Check(); err != nil {
-		huggingFace = "none: " + err.Error()
-	}
 	table := term.NewTable("", "")
-	for _, row := range append([][]string{
+	for _, row := range slices.Concat([][]string{
 		{"format", format},
 		{"name", text.Shorten(s.Name, maxInfoValue)},
 		{"architecture", text.Shorten(s.Architecture, maxInfoValue)},
 		{"parameters", fmt.Sprintf("%s in %d tensors", term.Count(s.Parameters), s.Tensors)},
 		{"size", term.Size(s.Bytes)},
-		{"hf/", huggingFace},
-		{"model.gguf", s.conversion},
-	}, s.Adapter.rows()...) {
+	}, s.Adapter.rows(), views.rows()) {
 		if row[1] != "" {
 			table.Add(row...)
 		}
@@ -175,8 +167,8 @@ func summaryTable(s *summary, version int) *term.Table {
 	return table
 }
 
-func writeInfo(out io.Writer, s *summary, version int, metadata meta.Map, all bool) error {
-	tables := []*term.Table{summaryTable(s, version)}
+func writeInfo(out io.Writer, s *summary, views *viewsInfo, version int, metadata meta.Map, all bool) error {
+	tables := []*term.Table{summaryTable(s, views, version)}
 	if len(s.shares) > 0 {
 		tables = append(tables, dtypeTable(s.shares))
 	}

@@ -13,7 +13,6 @@ import (
 	"modelfs/formats/catalog"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
-	"modelfs/formats/transform/hf"
 	"modelfs/internal/parallel"
 	"modelfs/internal/text"
 )
@@ -110,7 +109,6 @@ func describeModel(p *pipeline, model *catalog.Model, withGeneral bool) modelRow
 	}
 	defer m.Close()
 	row := modelRow{Path: model.Place, summary: summarise(m.Container, m.Files)}
-	row.hf = hf.Inspection{} // it would keep the whole model until all are read
 	for key, value := range m.Metadata.All() {
 		if withGeneral && strings.HasPrefix(key, "general.") && value.Kind() == meta.String {
 			row.General = append(row.General, term.Member{Name: key, Value: value})

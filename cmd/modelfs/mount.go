@@ -25,7 +25,10 @@ func newMountCommand() *cobra.Command {
 		Short: "Show models as a read-only directory",
 		Long: `Mount a model file, several of them, or a folder of models on DIR, which is created if
 need be. The command returns when the mount works, and leaves a daemon behind.
-Without arguments it lists the mounts.`,
+Without arguments it lists the mounts.
+
+Views such as TENSOR.npy, model.gguf and hf/ open by name, although no listing has them.
+modelfs info DIR shows those that a model has.`,
 		Example: `  modelfs mount model.gguf /mnt/m
   modelfs mount --view npy model.safetensors /mnt/m
   modelfs mount ~/.cache/huggingface/hub /mnt/models
@@ -43,9 +46,9 @@ Without arguments it lists the mounts.`,
 	cmd.Flags().BoolVar(&flags.options.AllowOther, "allow-other", false,
 		"let other users read what they can read at the source")
 	cmd.Flags().StringVar((*string)(&flags.options.IO), "io", "auto",
-		"how reads travel: `auto`, direct (past the page cache) or cache")
+		"the `MODE` in which reads travel: auto, direct (past the page cache) or cache")
 	cmd.Flags().StringVar(&flags.log, "log", "",
-		"the daemon's log `file` (default $XDG_STATE_HOME/modelfs/daemon.log)")
+		"the daemon's log `FILE` (default $XDG_STATE_HOME/modelfs/daemon.log)")
 	cmd.Flags().IntVar(&flags.options.MaxFiles, "max-files", 0,
 		"for tests: how many files the kernel may keep in mind")
 	cmd.Flags().Lookup("max-files").Hidden = true
@@ -59,7 +62,7 @@ Without arguments it lists the mounts.`,
 			return daemon.Start()
 		}
 		daemon.Begin()
-		return daemon.Report(flags.serve(args[:len(args)-1], args[len(args)-1]))
+		return daemon.Report(explainPathAsGlob(flags.serve(args[:len(args)-1], args[len(args)-1])))
 	}
 	return cmd
 }

@@ -33,7 +33,8 @@ func newPackCommand() *cobra.Command {
 		Short: "Write a model from another, or from a directory of tensor files",
 		Long: `Write SOURCE, with any edits, to the one file OUT. SOURCE is a model, a copy of a mount, or a
 folder of .npy files. Stored bytes are copied where the format has their type; other tensors
-are written from their values, without loss.
+are written from their values, without loss. A transformers checkpoint that goes to a .gguf
+file is converted for llama.cpp, with its settings and tokenizer.
 
 OUT appears only when it is whole and on the disk.`,
 		Example: `  modelfs pack model.gguf fixed.gguf --set tokenizer.chat_template=@chat.jinja
@@ -46,7 +47,7 @@ OUT appears only when it is whole and on the disk.`,
 	}
 	flags := packFlags{pipeline: addReadFlags(cmd), edits: addEditFlags(cmd)}
 	cmd.Flags().StringVar(&flags.format, "format", "",
-		"write this `format`, whatever OUT's extension: "+strings.Join(formats.OutputNames(), ", "))
+		"write this `FORMAT`, whatever OUT's extension: "+strings.Join(formats.OutputNames(), ", "))
 	cmd.Flags().BoolVar(&flags.force, "force", false, "replace OUT if it exists")
 	completeFrom(cmd, "format", formats.OutputNames()...)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return flags.pack(cmd, args[0], args[1]) }

@@ -2,11 +2,13 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
+	"modelfs/formats/source"
 	"modelfs/internal/glob"
 )
 
@@ -34,6 +36,19 @@ func readPattern(arg string) (string, error) {
 		return "", fmt.Errorf("the list %s: %w", path, err)
 	}
 	return pattern, nil
+}
+
+// explainPathAsGlob replaces the error of a pattern that matched no tensor if the pattern is a path.
+func explainPathAsGlob(err error) error {
+	unmatched, ok := errors.AsType[*glob.NoMatchError](err)
+	if !ok {
+		return err
+	}
+	if _, absent := os.Lstat(unmatched.Pattern); absent != nil && !source.IsURL(unmatched.Pattern) {
+		return err
+	}
+	return fmt.Errorf("%.200q is a path, where a glob of tensor names belongs; give one model at a time, "+
+		"quote a glob so that the shell leaves it alone, or write @FILE for a list of names", unmatched.Pattern)
 }
 
 func readPatterns(args []string) (patterns []string, _ error) {

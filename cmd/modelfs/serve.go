@@ -28,10 +28,11 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err := f.options.IO.Check(); err != nil {
 		return err
 	}
-	shown, err := f.openSources(sources)
+	shown, isModel, err := f.openSources(sources)
 	if err != nil {
 		return err
 	}
+	typedPoint := point
 	point, release, err := fusefs.PreparePoint(point)
 	if err != nil {
 		return err
@@ -50,6 +51,7 @@ func (f *mountFlags) serve(sources []string, point string) error {
 		return err
 	}
 	release()
+	finishHints := prepareHints(shown, isModel, typedPoint)
 	settled := make(chan error, 1)
 	go func() { settled <- cmp.Or(f.models.Disk.Fence(point), f.redirectLog()) }()
 	select {
@@ -57,6 +59,7 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	case <-signals: // opening the log can take for ever
 		return server.Detach()
 	}
+	finishHints(err == nil)
 	if err != nil {
 		return errors.Join(err, fusefs.Unmount(point, true))
 	}
@@ -67,12 +70,12 @@ func (f *mountFlags) serve(sources []string, point string) error {
 }
 
 // openSources makes the paths absolute, since the daemon leaves the working directory, and returns
-// their tree.
-func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, err error) {
+// their tree, and whether its root is one model.
+func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, isModel bool, err error) {
 	for i, path := range sources {
 		sources[i], err = source.Absolute(path)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
 	f.models.Patience = listingPatience
@@ -84,9 +87,10 @@ func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, err error) {
 		root, err = f.models.Root(sources...)
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return f.newTree(root, tree.Options{Sources: sources, Watch: true, Shared: f.options.AllowOther})
+	shown, err := f.newTree(root, tree.Options{Sources: sources, Watch: true, Shared: f.options.AllowOther})
+	return shown, root.Model != nil, err
 }
 
 // endingSignals catches the signals that end a mount.

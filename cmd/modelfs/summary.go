@@ -29,9 +29,6 @@ type summary struct {
 	Adapter *adapterInfo `json:"adapter,omitempty"`
 
 	shares []dtypeShare
-	hf     hf.Inspection
-	// conversion is set only by info, since it takes reading the tokenizer.
-	conversion string
 }
 
 func summarise(c *tensor.Container, files *source.Set) *summary {
@@ -41,9 +38,8 @@ func summarise(c *tensor.Container, files *source.Set) *summary {
 		Parameters: c.Parameters(),
 		Bytes:      files.Tally().Bytes, // before config.json is opened, which is no part of the size
 		shares:     dtypeShares(c),
-		hf:         hf.Inspect(c),
 	}
-	s.Architecture = cmp.Or(c.Metadata.Text("general.architecture"), c.Metadata.Text("model"), s.hf.ModelType)
+	s.Architecture = cmp.Or(c.Metadata.Text("general.architecture"), c.Metadata.Text("model"), hf.Inspect(c).ModelType)
 	s.Name = cmp.Or(c.Metadata.Text("general.name"), c.Metadata.Text("model_id"), c.Metadata.Text("graph.name"))
 	s.Architecture, s.Name = text.Shorten(s.Architecture, maxNameLen), text.Shorten(s.Name, maxNameLen)
 	if len(s.shares) > 0 {

@@ -27,14 +27,9 @@ type treeFlags struct {
 func addTreeFlags(cmd *cobra.Command) *treeFlags {
 	f := &treeFlags{pipeline: addReadFlags(cmd), edits: addEditFlags(cmd)}
 	cmd.Flags().StringSliceVar(&f.views, "view", nil,
-		"list these `views` of each tensor: "+strings.Join(tree.Views(), ", "))
+		"list these `VIEWS` of each tensor: "+strings.Join(tree.Views(), ", "))
 	completeFrom(cmd, "view", tree.Views()...)
 	return f
-}
-
-func completeFrom(cmd *cobra.Command, flag string, choices ...string) {
-	complete := cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, complete))
 }
 
 // newTree adds what the flags say to options.

@@ -28,7 +28,6 @@ func (f *typeFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.requantize, "requantize", false, "allow quantizing tensors that are already quantized")
 	flags.BoolVar(&f.keepNames, "keep-names", false,
 		"put a checkpoint's tensors into a GGUF as they are, instead of converting it for llama.cpp")
-	completeFrom(cmd, "type", append([]string{"f16", "bf16", "f32"}, quantize.Mixes()...)...)
 }
 
 func (f *typeFlags) addTo(steps *edit.Edits) (err error) {

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"modelfs/formats/transform/hf/checkpoint"
+	"modelfs/internal/near"
 )
 
 // checkIsMeant refuses a new key that is most likely a slip.
@@ -50,26 +51,12 @@ func (k *keyEditor) presentKeys() (keys []string, err error) {
 	return keys, err
 }
 
-// likelyKey returns the one of the known keys that a key which is none of them was most likely meant
-// to be, or "": the one that it misspells, or else the one whose last words it has.
+// likelyKey returns the one of the known keys that a key which is none of them was most likely meant to be, or "".
 func likelyKey(key string, known []string) string {
-	typed := strings.ToLower(strings.TrimSpace(key))
-	misspelt, fewestSlips := "", allowedSlips(typed)+1
-	misplaced, longestEnding := "", 0
-	for _, candidate := range known {
-		if inOneSeries(key, candidate) {
-			return ""
-		}
-		lower := strings.ToLower(candidate)
-		if n := slips(typed, lower, fewestSlips); n < fewestSlips {
-			misspelt, fewestSlips = candidate, n
-		}
-		// A plain word, such as "name", is too common to tell.
-		if ending := sharedEnding(typed, lower); strings.ContainsAny(ending, "._") && len(ending) > longestEnding {
-			misplaced, longestEnding = candidate, len(ending)
-		}
+	if slices.ContainsFunc(known, func(candidate string) bool { return inOneSeries(key, candidate) }) {
+		return ""
 	}
-	return cmp.Or(misspelt, misplaced)
+	return near.Likely(key, known, allowedSlips(strings.TrimSpace(key)))
 }
 
 // inOneSeries reports whether two keys differ only in their numbers, as general.dataset.0.name and
@@ -110,28 +97,4 @@ func withoutDigits(key string) string {
 		}
 		return r
 	}, key)
-}
-
-// sharedEnding returns the whole words, between dots, that two keys end in.
-func sharedEnding(a, b string) string {
-	for a != "" && !strings.HasSuffix("."+b, "."+a) {
-		_, a, _ = strings.Cut(a, ".")
-	}
-	return a
-}
-
-// slips returns how many bytes must be added, removed, changed or swapped with a neighbour to make b
-// of a, or limit if that is as many or more. It takes time in proportion to the length.
-func slips(a, b string, limit int) int {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	if a == "" || b == "" || limit <= 1 {
-		return min(len(a)+len(b), limit)
-	}
-	rest := min(slips(a[1:], b, limit-1), slips(a, b[1:], limit-1), slips(a[1:], b[1:], limit-1))
-	if len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] {
-		rest = min(rest, slips(a[2:], b[2:], limit-1))
-	}
-	return 1 + rest
 }

@@ -21,26 +21,12 @@ import (
 // that the shard cannot, WriteTokens reads it through once, and fails if there is one: alone
 // among the writers, it reads a tensor, because a token that was cut to fit would be another token.
 func WriteTokens(c *tensor.Container) (blob.Blob, error) {
-	if len(c.Tensors) != 1 {
-		return nil, fmt.Errorf("a token shard holds one tensor, and there are %d", len(c.Tensors))
+	kind, data, err := planTokens(c)
+	if err != nil {
+		return nil, err
 	}
 	t := c.Tensors[0]
-	data, err := t.Data()
-	if err != nil {
-		return nil, err
-	}
-	if class := data.Type.Class; class != codec.Signed && class != codec.Unsigned || len(t.Shape) != 1 {
-		return nil, fmt.Errorf("tensor %q is %s of shape %v, but tokens are integers in one dimension",
-			t.Name, t.DType, t.Shape)
-	}
 	count := t.Elements()
-	if count > math.MaxInt32 {
-		return nil, fmt.Errorf("tensor %q has %d tokens, and a shard holds at most %d", t.Name, count, math.MaxInt32)
-	}
-	kind, err := chooseKind(c.Metadata, data.Type)
-	if err != nil {
-		return nil, err
-	}
 	tokens := kind.convert(data, count)
 	if data.Type.Class == codec.Signed || data.Type.BlockBytes > kind.typ.BlockBytes {
 		if err := blob.Copy(context.Background(), io.Discard, tokens); err != nil {
@@ -52,6 +38,33 @@ func WriteTokens(c *tensor.Container) (blob.Blob, error) {
 		binary.LittleEndian.PutUint32(h[4*i:], uint32(word))
 	}
 	return blob.Concat(h, tokens), nil
+}
+
+// CheckTokens reports why [WriteTokens] would refuse a container whatever its values.
+func CheckTokens(c *tensor.Container) error {
+	_, _, err := planTokens(c)
+	return err
+}
+
+func planTokens(c *tensor.Container) (kind tokenKind, data tensor.Data, err error) {
+	if len(c.Tensors) != 1 {
+		return kind, data, fmt.Errorf("a token shard holds one tensor, and there are %d", len(c.Tensors))
+	}
+	t := c.Tensors[0]
+	data, err = t.Data()
+	if err != nil {
+		return kind, data, err
+	}
+	if class := data.Type.Class; class != codec.Signed && class != codec.Unsigned || len(t.Shape) != 1 {
+		return kind, data, fmt.Errorf("tensor %q is %s of shape %v, but tokens are integers in one dimension",
+			t.Name, t.DType, t.Shape)
+	}
+	if t.Elements() > math.MaxInt32 {
+		return kind, data, fmt.Errorf("tensor %q has %d tokens, and a shard holds at most %d",
+			t.Name, t.Elements(), math.MaxInt32)
+	}
+	kind, err = chooseKind(c.Metadata, data.Type)
+	return kind, data, err
 }
 
 func chooseKind(metadata meta.Map, from *codec.Type) (tokenKind, error) {

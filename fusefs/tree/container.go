@@ -122,8 +122,6 @@ func (d *containerDirectory) once(path string, build func() (item, error)) (item
 	})
 }
 
-var errNoSuchTensor = absentError{errors.New("no such tensor or view; modelfs ls lists the tensors")}
-
 func (d *containerDirectory) tensor(stem string) (*tensor.Tensor, error) {
 	plain, isPlain := d.container.Tensor(stem)
 	isPlain = isPlain && layout.Stem(stem) == stem
@@ -136,7 +134,7 @@ func (d *containerDirectory) tensor(stem string) (*tensor.Tensor, error) {
 	case isEscaped:
 		return escaped, nil
 	}
-	return nil, errNoSuchTensor
+	return nil, fs.ErrNotExist
 }
 
 // tensorOrSlice also knows a stem such as w[3,0:8]. The longest name that a tensor has wins.
@@ -161,6 +159,9 @@ func (d *containerDirectory) tensorView(name string) (item, error) {
 		if t, _, bare := d.tensorOrSlice(name); bare == nil {
 			listed := name + "." + listedSuffixes(t, d.views)[0]
 			return nil, absent(fmt.Errorf("that is a tensor's name; add a view, as in %s", listed))
+		}
+		if !isSlice && errors.Is(err, fs.ErrNotExist) {
+			return nil, unknownName{d, name}
 		}
 		return nil, err
 	}

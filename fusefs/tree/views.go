@@ -16,6 +16,7 @@ import (
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 	"modelfs/formats/transform/quantize"
+	"modelfs/internal/near"
 )
 
 // This file holds the tables of what a model's directory offers. A new view is a new row.
@@ -160,7 +161,8 @@ func viewBySuffix(suffix string) (tensorView, error) {
 			return view, nil
 		}
 	}
-	return tensorView{}, fmt.Errorf("there is no view %q: choose from %s", suffix, strings.Join(Views(), ", "))
+	return tensorView{}, fmt.Errorf("there is no view %q: choose from %s%s",
+		suffix, strings.Join(Views(), ", "), near.Hint(suffix, Views(), ""))
 }
 
 // Views returns the suffixes of [tensorViews].

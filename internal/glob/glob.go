@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"modelfs/internal/near"
 )
 
 // maxPatternBytes bounds the work on one pattern. A longer name can still be given as it is.
@@ -28,6 +30,20 @@ func Select(names []string, patterns ...string) ([]bool, error) {
 		}
 	}
 	return matched, nil
+}
+
+// A NoMatchError is a pattern that matches no name.
+type NoMatchError struct {
+	Pattern string
+	names   []string
+}
+
+func (e *NoMatchError) Error() string {
+	hint := "; a pattern covers the whole name, * stands for any text, and {20..29} for those numbers"
+	if !strings.ContainsAny(e.Pattern, "*?[{") {
+		hint = near.Hint(e.Pattern, e.names, hint)
+	}
+	return fmt.Sprintf("no tensor matches %.200q%s", e.Pattern, hint)
 }
 
 func mark(matched []bool, names []string, pattern string) error {
@@ -48,8 +64,7 @@ func mark(matched []bool, names []string, pattern string) error {
 	case err != nil:
 		return fmt.Errorf("the pattern %.200q %w", pattern, err)
 	case len(found) == 0:
-		return fmt.Errorf("no tensor matches %.200q; a pattern covers the whole name, * stands for any text, "+
-			"and {20..29} for those numbers", pattern)
+		return &NoMatchError{Pattern: pattern, names: names}
 	}
 	for _, c := range choices {
 		narrowed, err := regexp.Compile(c.alone())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"modelfs/internal/near"
 	"modelfs/internal/text"
 )
 
@@ -61,8 +62,8 @@ func markListed(matched []bool, names []string, label, lines string) error {
 			found = printed[trimmed(line)]
 		}
 		if found == nil {
-			return fmt.Errorf("no tensor is named %.200q, which %.200q lists; a list has one whole name a line, "+
-				"and no patterns", trimmed(line), label)
+			return fmt.Errorf("no tensor is named %.200q, which %.200q lists%s", trimmed(line), label,
+				near.Hint(trimmed(line), names, "; a list has one whole name a line, and no patterns"))
 		}
 		for _, i := range found {
 			matched[i] = true
