@@ -21,11 +21,16 @@ import (
 // addCompletions teaches the commands their flags that take tensors, keys or types, and their globs.
 func addCompletions(commands []*cobra.Command) {
 	flags := map[string]cobra.CompletionFunc{
-		"drop": completeNames(tensorNames), "rename": completeBeforeEquals(tensorNames),
-		"take": completeBeforeEquals(tensorNames),
-		"get":  completeNames(keyNames), "unset": completeNames(keyNames), "set": completeBeforeEquals(keyNames),
-		"type":    completeType,
-		"upgrade": cobra.FixedCompletions(tensorTypes(), cobra.ShellCompDirectiveNoFileComp),
+		"drop":   completeNames(tensorNames),
+		"rename": completeBeforeEquals(tensorNames),
+		"take":   completeBeforeEquals(tensorNames),
+		"get":    completeNames(keyNames),
+		"unset":  completeNames(keyNames),
+		"set":    completeBeforeEquals(keyNames),
+		"type":   completeType,
+		"upgrade": func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return tensorTypes(), cobra.ShellCompDirectiveNoFileComp
+		},
 	}
 	firstGlob := map[string]int{"ls": 1, "stats": 1, "verify": 1, "hash": 1, "diff": 2}
 	for _, cmd := range commands {

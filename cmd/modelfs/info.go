@@ -19,6 +19,7 @@ import (
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/internal/near"
+	"modelfs/internal/parallel"
 	"modelfs/internal/text"
 )
 
@@ -54,16 +55,9 @@ open by name, although no listing has them. For a view that it lacks, info says 
 		}
 		s := summarise(model.Container, model.Files)
 		s.Adapter = adapterOf(model.Container)
-		views, err := describeViews(model.Container)
+		views, metadata, err := describe(model.Container)
 		if err != nil {
 			return err
-		}
-		metadata, err := withDescription(model.Container)
-		if source.IsTransient(err) {
-			return err
-		}
-		if err != nil {
-			warn(fmt.Errorf("not all the settings beside the model are shown: %w", err))
 		}
 		if *asJSON {
 			return writeInfoJSON(out, s, views, model.Version, metadata)
@@ -71,6 +65,26 @@ open by name, although no listing has them. For a view that it lacks, info says 
 		return writeInfo(out, s, views, model.Version, metadata, *all)
 	}
 	return cmd
+}
+
+// describe finds the views and the metadata side by side, since each may parse a large tokenizer.
+func describe(c *tensor.Container) (views *viewsInfo, metadata meta.Map, err error) {
+	var unread error
+	err = parallel.Each(2, 2, func(job int) (err error) {
+		if job == 0 {
+			views, err = describeViews(c)
+		} else {
+			metadata, unread = withDescription(c)
+		}
+		return err
+	})
+	if err != nil || source.IsTransient(unread) {
+		return nil, metadata, cmp.Or(err, unread)
+	}
+	if unread != nil {
+		warn(fmt.Errorf("not all the settings beside the model are shown: %w", unread))
+	}
+	return views, metadata, nil
 }
 
 // withDescription returns a model's own metadata, followed by a checkpoint's settings, templates and

@@ -12,57 +12,72 @@ import (
 	"golang.org/x/sys/unix"
 
 	"modelfs/cmd/modelfs/internal/term"
+	"modelfs/formats/catalog"
+	"modelfs/formats/source"
 	"modelfs/fusefs/tree"
 )
 
 // prepareHints returns a function that tells a person on a terminal what to try with a new mount.
-// It works after standard error has become the log, and must be called once.
-func prepareHints(shown *tree.Tree, isModel bool, point string) (finish func(mounted bool)) {
+// It works after standard error has become the log.
+func (f *mountFlags) prepareHints(shown *tree.Tree, root catalog.Entry, point string) (say func()) {
 	if term.Width(os.Stderr) == 0 || filepath.Base(os.Args[0]) == mountHelperName {
-		return func(bool) {}
+		return func() {}
 	}
 	fd, err := unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return func(bool) {}
+		return func() {}
 	}
 	terminal := os.NewFile(uintptr(fd), "terminal")
-	table := term.NewTable("", "")
-	for _, hint := range mountHints(tree.FS{Root: shown.Root}, isModel, point) {
-		table.Add("  "+hint[0], "# "+hint[1])
-	}
-	return func(mounted bool) {
+	hints := mountHints(tree.FS{Root: shown.Root}, f.mainPlace(root), point)
+	return func() {
 		defer terminal.Close()
-		if mounted {
-			fmt.Fprintln(terminal, "Mounted. Views such as TENSOR.npy and model.gguf open by name, though ls omits them. Try:")
-			_ = table.Write(terminal) // the mount works all the same
-		}
+		fmt.Fprintln(terminal, "Mounted. Views such as TENSOR.npy open by name, though ls omits them. Try:")
+		_ = hints.Write(terminal) // the mount works all the same
 	}
 }
 
-// mountHints returns commands, each with what it shows. It does not list a folder, which can take long.
-func mountHints(shown tree.FS, isModel bool, point string) [][2]string {
-	at := func(name string) string { return shellWord(filepath.Join(point, name)) }
-	unmount := [2]string{"modelfs umount " + at("."), "when you are done"}
-	if !isModel {
-		return [][2]string{
-			{"modelfs ls " + at("."), "the models; each is a directory"},
-			{"modelfs info " + at("MODEL"), "the views of one"},
-			unmount,
-		}
+// mainPlace returns where the tree has the one model that root stands for, or "" for a library.
+func (f *mountFlags) mainPlace(root catalog.Entry) string {
+	if root.Model != nil {
+		return "."
 	}
-	hints := [][2]string{{"ls " + at("."), "the tensors"}}
-	if sample := sampleSlice(shown); sample != "" {
-		hints = append(hints, [2]string{"cat " + at(sample), "a few values"})
+	// A folder without a checkpoint's settings is not listed, which could take long.
+	folder := root.Folder.Path()
+	if _, err := os.Stat(folder + "/config.json"); err != nil && !source.IsURL(folder) {
+		return ""
 	}
-	return append(hints, [2]string{"modelfs info " + at("."), "this model's views"}, unmount)
+	if model, _ := f.models.Main(root.Folder); model != nil {
+		return model.Place
+	}
+	return ""
 }
 
-// sampleSlice returns the name of a few values, as text, of one of the last tensors in the listing, or "".
-func sampleSlice(shown tree.FS) string {
+// mountHints returns commands, each with a comment on what it shows.
+func mountHints(shown tree.FS, place, point string) *term.Table {
+	hints := term.NewTable("", "")
+	add := func(command, name, comment string) {
+		hints.Add("  "+command+" "+shellWord(filepath.Join(point, name)), "# "+comment)
+	}
+	if place == "" {
+		add("modelfs ls", ".", "the models; each is a directory")
+		add("modelfs info", "MODEL", "the views of one")
+	} else {
+		add("ls", place, "the tensors")
+		if sample := sampleSlice(shown, place); sample != "" {
+			add("cat", sample, "a few values")
+		}
+		add("modelfs info", place, "this model's views")
+	}
+	add("modelfs umount", ".", "when you are done")
+	return hints
+}
+
+// sampleSlice returns the path of a few values, as text, of one of the last tensors in a listing, or "".
+func sampleSlice(shown tree.FS, place string) string {
 	const tries = 4
-	entries, _ := shown.Root.List()
+	entries, _ := fs.ReadDir(shown, place)
 	for i := len(entries) - 1; i >= max(len(entries)-tries, 0); i-- {
-		name := entries[i].Name
+		name := path.Join(place, entries[i].Name())
 		for _, slice := range []string{"[0,0:4].txt", "[0:4].txt"} {
 			sample := strings.TrimSuffix(name, path.Ext(name)) + slice
 			if _, err := fs.Stat(shown, sample); err == nil {

@@ -28,11 +28,11 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	if err := f.options.IO.Check(); err != nil {
 		return err
 	}
-	shown, isModel, err := f.openSources(sources)
+	shown, root, err := f.openSources(sources)
 	if err != nil {
 		return err
 	}
-	typedPoint := point
+	sayHints := f.prepareHints(shown, root, point)
 	point, release, err := fusefs.PreparePoint(point)
 	if err != nil {
 		return err
@@ -51,7 +51,6 @@ func (f *mountFlags) serve(sources []string, point string) error {
 		return err
 	}
 	release()
-	finishHints := prepareHints(shown, isModel, typedPoint)
 	settled := make(chan error, 1)
 	go func() { settled <- cmp.Or(f.models.Disk.Fence(point), f.redirectLog()) }()
 	select {
@@ -59,10 +58,10 @@ func (f *mountFlags) serve(sources []string, point string) error {
 	case <-signals: // opening the log can take for ever
 		return server.Detach()
 	}
-	finishHints(err == nil)
 	if err != nil {
 		return errors.Join(err, fusefs.Unmount(point, true))
 	}
+	sayHints()
 	// Most of a long-lived daemon's heap is nodes that the kernel holds on to.
 	debug.SetGCPercent(50)
 	daemon.Ready()
@@ -70,27 +69,26 @@ func (f *mountFlags) serve(sources []string, point string) error {
 }
 
 // openSources makes the paths absolute, since the daemon leaves the working directory, and returns
-// their tree, and whether its root is one model.
-func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, isModel bool, err error) {
+// their tree and its root.
+func (f *mountFlags) openSources(sources []string) (_ *tree.Tree, root catalog.Entry, err error) {
 	for i, path := range sources {
 		sources[i], err = source.Absolute(path)
 		if err != nil {
-			return nil, false, err
+			return nil, root, err
 		}
 	}
 	f.models.Patience = listingPatience
 	f.models.Idle = returnMemory
-	var root catalog.Entry
 	if len(sources) == 1 && f.edits.any() { // edits need one model, for which a folder may stand
 		root.Model, err = f.find(sources[0])
 	} else {
 		root, err = f.models.Root(sources...)
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, root, err
 	}
 	shown, err := f.newTree(root, tree.Options{Sources: sources, Watch: true, Shared: f.options.AllowOther})
-	return shown, root.Model != nil, err
+	return shown, root, err
 }
 
 // endingSignals catches the signals that end a mount.
