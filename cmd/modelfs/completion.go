@@ -176,7 +176,19 @@ func namesInTree(shown tree.FS, folder, typed string) (names []string) {
 		}
 	}
 	if isModel {
-		names = append(names, tree.ModelViews()...)
+		names = append(names, modelViews(shown, folder, typed)...)
 	}
 	return names
+}
+
+// modelViews returns the views of a whole model that start as typed, without those that it lacks.
+// GGUF files are not asked for, since there is one for each mix and each may take a conversion.
+func modelViews(shown tree.FS, folder, typed string) []string {
+	return slices.DeleteFunc(offer(tree.ModelViews(), typed), func(name string) bool {
+		if path.Ext(name) == ".gguf" {
+			return false
+		}
+		_, err := fs.Stat(shown, path.Join(folder, name))
+		return err != nil
+	})
 }

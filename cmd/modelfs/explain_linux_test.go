@@ -37,7 +37,7 @@ func TestMountSaysWhatToTry(t *testing.T) {
 		wantRefusal(t, mounttest.Run(t, "umount", point), "not a modelfs mount")
 	}
 	screen, status := ptytest.Run(t, 80, mounttest.Binary, "mount", "--log", library, tinyLlama, t.TempDir())
-	if status != exitTrouble || strings.Contains(screen, "Try") {
+	if status != exitTrouble || strings.Contains(screen, "Try:") {
 		t.Errorf("a mount that fails gives status %d and %q", status, screen)
 	}
 }

@@ -59,7 +59,7 @@ func TestInfoKnowsWhichViewsOpen(t *testing.T) {
 	for _, test := range []struct{ model, tensor, present, absent string }{
 		{tinyLlama, "token_embd.weight", "model.gguf", "model.Q8_0.gguf"},
 		{hfFamilies + "gpt2.gguf", "token_embd.weight", "hf/", "tokens.bin"},
-		{hfFamilies + "llama", "model.norm.weight", "model.Q8_0.gguf", "model.nct"},
+		{hfFamilies + "llama", "model.norm.weight", "model.gguf", "model.Q4_K_M.gguf"},
 		{tempGGUF(t, "m", unknownTensor("w", 137)), "w", "TENSOR.raw", "TENSOR.npy"},
 		{tempFile(t, "ids.npy", []byte(header+"\x07\x00\x00\x00")), "array", "tokens.bin", "hf/"},
 	} {

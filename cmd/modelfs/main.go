@@ -46,7 +46,7 @@ func exitStatus(err error) int {
 	case errors.Is(err, errFound):
 		return exitFound
 	}
-	warn(err)
+	warn(explainPathAsGlob(err))
 	return exitTrouble
 }
 
@@ -95,6 +95,7 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 			root.AddCommand(newCommand())
 		}
 	}
+	addCompletions(root.Commands())
 	root.AddCommand(toolCommands...)
 	return root
 }
