@@ -10,10 +10,10 @@ import (
 	"modelfs/internal/mounttest"
 )
 
-// copyOfFamily returns a folder with a family's checkpoint.
-func copyOfFamily(t *testing.T, family string) string {
-	folder := t.TempDir() + "/" + family
-	noErrors(t, os.CopyFS(folder, os.DirFS(hfFamilies+family)))
+// copyOfLlama returns a folder with a checkpoint.
+func copyOfLlama(t *testing.T) string {
+	folder := t.TempDir() + "/llama"
+	noErrors(t, os.CopyFS(folder, os.DirFS(hfFamilies+"llama")))
 	return folder
 }
 
@@ -36,7 +36,7 @@ func TestConvertGivesOneFileEverywhere(t *testing.T) {
 }
 
 func TestConvertShards(t *testing.T) {
-	folder, out := copyOfFamily(t, "llama"), t.TempDir()+"/out.gguf"
+	folder, out := copyOfLlama(t), t.TempDir()+"/out.gguf"
 	whole := hfFamilies + "llama/model.safetensors"
 	noErrors(t, os.Remove(folder+"/model.safetensors"))
 	packs(t, whole, folder+"/model-00001-of-00002.safetensors", "--drop", "model.layers.*")
@@ -75,7 +75,7 @@ func TestConvertRoundsNothingTwice(t *testing.T) {
 }
 
 func TestConvertRefusesAnUnknownSetting(t *testing.T) {
-	folder, out := copyOfFamily(t, "llama"), t.TempDir()+"/out.gguf"
+	folder, out := copyOfLlama(t), t.TempDir()+"/out.gguf"
 	config := strings.Replace(string(modeltest.ReadFile(t, folder+"/config.json")), "{", `{"mystery": 3,`, 1)
 	modeltest.WriteFile(t, folder+"/config.json", []byte(config))
 	const cause = "mystery in config.json is 3"
@@ -90,7 +90,7 @@ func TestConvertRefusesAnUnknownSetting(t *testing.T) {
 }
 
 func TestConvertKeepsNames(t *testing.T) {
-	folder, out := copyOfFamily(t, "llama"), t.TempDir()
+	folder, out := copyOfLlama(t), t.TempDir()
 	packs(t, folder, out+"/asked.gguf", "--keep-names")
 	kept := string(modeltest.ReadFile(t, out+"/asked.gguf"))
 	if !strings.Contains(kept, "model.embed_tokens.weight") || strings.Contains(kept, "general.") {
@@ -124,7 +124,7 @@ func TestConvertSaysThatATowerIsLeftOut(t *testing.T) {
 }
 
 func TestConvertFollowsTheTokenizersFiles(t *testing.T) {
-	folder := copyOfFamily(t, "llama")
+	folder := copyOfLlama(t)
 	modeltest.WriteFile(t, folder+"/chat_template.jinja", []byte("template one"))
 	m := mounttest.Start(t, folder)
 	shows := func(template string) func() bool {
