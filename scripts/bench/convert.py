@@ -7,6 +7,7 @@ are timed once, with their start, and unlike pack they do not sync.
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,12 +18,12 @@ from scripts.lib.timing import (
     MIB,
     Reader,
     Report,
+    against_null,
     anonymous_mib,
     daemon_pid,
     in_pieces,
     peak_anonymous_mib,
     race,
-    timed,
 )
 from scripts.lib.tools import LLAMA, Arg, binary, mounted, scratch
 from scripts.lib.tools import run as run_program
@@ -70,15 +71,18 @@ def against(report: Report, model: Path, out: Path, mix: str, peer: str, theirs:
     daemons = []
 
     def view(read: Reader) -> Callable[[], float]:
-        def mount_and_read() -> None:
+        def contender() -> float:
+            start = time.perf_counter()
             with mounted(model) as point:
                 read([point / name])
+                seconds = time.perf_counter() - start
                 daemons.append(anonymous_mib(daemon_pid(point)))
+            return seconds
 
-        return lambda: timed(mount_and_read)
+        return contender
 
     ways = {"pack": writer(out, *argv), "mount and read": view(in_pieces(MIB)), "mount and mmap": view(populate)}
-    for way, seconds in zip(ways, race(*ways.values(), rounds=2), strict=True):
+    for way, seconds in zip(ways, race(*ways.values(), rounds=3), strict=True):
         report.ratio(f"{mix or 'BF16'}: {way}", seconds, peer, theirs, GOAL)
     report.limit(f"{mix or 'BF16'}: anonymous memory of the daemon afterwards", max(daemons), "MiB", MOST_MIB)
     clear(out)
@@ -100,3 +104,4 @@ def run(report: Report) -> None:
         clear(bf16)
         against(report, model, out, "", "the converter", converting)
         against(report, model, out, "Q4_K_M", "the converter and llama-quantize", converting + quantizing)
+    against_null(report, "model.gguf by mmap", [model], 0.7, names=["model.gguf"], reader=populate, null_io="cache")
