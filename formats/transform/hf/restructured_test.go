@@ -59,8 +59,9 @@ func withTruncation(c *tensor.Container) *tensor.Container {
 func isConvertersGGUF(t *testing.T, got, want *tensor.Container) {
 	t.Helper()
 	isClose := func(name string) bool {
-		return strings.HasSuffix(name, ".ssm_a") && slices.EqualFunc(floatsOf(get(got, name)), floatsOf(get(want, name)),
-			func(x, y float32) bool { return math.Nextafter32(x, y) == y })
+		return strings.HasSuffix(name, ".ssm_a") &&
+			slices.EqualFunc(floatsOf(get(got, name)), floatsOf(get(want, name)),
+				func(x, y float32) bool { return math.Nextafter32(x, y) == y })
 	}
 	tensors := slices.DeleteFunc(differingTensors(got, want), isClose)
 	want = withTruncation(want)
@@ -114,7 +115,8 @@ func originalWeights(t *testing.T, name string) map[string]*tensor.Tensor {
 			matrices := strings.Split(strings.TrimSuffix(matrix, "_proj"), "_")
 			rows, values := w.Shape[1]/int64(len(matrices)), floatsOf(w)
 			for i, piece := range slices.Collect(slices.Chunk(values, int(rows*w.Shape[2]))) {
-				key := fmt.Sprintf("%smlp.experts.%d.%s_proj.weight", module, i/len(matrices), matrices[i%len(matrices)])
+				key := fmt.Sprintf("%smlp.experts.%d.%s_proj.weight",
+					module, i/len(matrices), matrices[i%len(matrices)])
 				weights[key] = fromFloats(key, piece, rows, w.Shape[2])
 			}
 		default:
@@ -158,7 +160,8 @@ func TestRestructuredFolderConvertsBack(t *testing.T) {
 			continue
 		}
 		found := differingSettings(got.Metadata, withTruncation(converted(t, name)).Metadata)
-		if found = slices.DeleteFunc(found, func(key string) bool { return key == "general.file_type" }); len(found) > 0 {
+		found = slices.DeleteFunc(found, func(key string) bool { return key == "general.file_type" })
+		if len(found) > 0 {
 			t.Errorf("%s: these differ: %v", name, found)
 		}
 	}
@@ -169,10 +172,12 @@ func TestRestructuredConfigHasWhatGGUFImplies(t *testing.T) {
 		"gptoss":    `{"rope_scaling": {"truncate": false}, "swiglu_limit": 7}`,
 		"deepseek3": `{"model_type": "deepseek_v3", "rope_scaling": {"mscale": 1, "mscale_all_dim": 1}}`,
 		"gemma4":    `{"attention_k_eq_v": false, "use_double_wide_mlp": true, "intermediate_size": 24}`,
-		"gemma4moe": `{"attention_k_eq_v": true, "rope_parameters": {"full_attention": {"partial_rotary_factor": 0.25}}}`,
-		"glm4moe":   `{"num_hidden_layers": 2, "use_qk_norm": true}`,
+		"gemma4moe": `{"attention_k_eq_v": true,
+			"rope_parameters": {"full_attention": {"partial_rotary_factor": 0.25}}}`,
+		"glm4moe": `{"num_hidden_layers": 2, "use_qk_norm": true}`,
 	} {
-		if got := folderOf(t, converted(t, name), nil).object(t, "config.json"); !isPartOf(parse(t, []byte(want)), got) {
+		got := folderOf(t, converted(t, name), nil).object(t, "config.json")
+		if !isPartOf(parse(t, []byte(want)), got) {
 			t.Errorf("%s: %s is not in %v", name, want, got)
 		}
 	}
@@ -289,7 +294,8 @@ func TestDecayDiffersOnlyBeyondAStep(t *testing.T) {
 // transformers drops the layer when it saves, and leaves the setting.
 func TestGLMWithoutItsDraftLayer(t *testing.T) {
 	c := edited(original(t, "glm4moe"), func(d *draft) {
-		d.tensors = slices.DeleteFunc(d.tensors, func(t *tensor.Tensor) bool { return strings.Contains(t.Name, "layers.2.") })
+		isOfDraft := func(t *tensor.Tensor) bool { return strings.Contains(t.Name, "layers.2.") }
+		d.tensors = slices.DeleteFunc(d.tensors, isOfDraft)
 	})
 	got := must(family.ToGGUF(c, family.Options{Floats: codec.F32})).Metadata
 	for key, want := range map[string]int64{"glm4moe.block_count": 2, "glm4moe.nextn_predict_layers": 0} {

@@ -53,7 +53,8 @@ func unroundedYarn() setting {
 		rope.only("rope_type", "yarn")
 		isRounded := !rope.has("truncate") || rope.flag("truncate")
 		if !isRounded {
-			k.note("llama.cpp rounds the ends of YaRN's ramp and this model does not, so a few rotary frequencies differ")
+			k.note("llama.cpp rounds the ends of YaRN's ramp and this model does not, " +
+				"so a few rotary frequencies differ")
 		}
 		usual.toGGUF(c, k)
 		k.set(key, meta.Of(isRounded))
@@ -116,7 +117,8 @@ var alternateRows = op{
 			return nil, err
 		}
 		both, err := chain(rows[0],
-			func(gate *tensor.Tensor) (*tensor.Tensor, error) { return ops.Concat(1, gate, rows[1]) }, reshape(shape...))
+			func(gate *tensor.Tensor) (*tensor.Tensor, error) { return ops.Concat(1, gate, rows[1]) },
+			reshape(shape...))
 		return []*tensor.Tensor{both}, err
 	},
 }

@@ -50,7 +50,8 @@ type keys struct {
 
 func newKeys(architecture string) *keys {
 	return &keys{
-		failure: new(failure), prefix: architecture + ".", asked: map[string]bool{}, lists: map[*meta.List][]meta.Value{},
+		failure: new(failure), prefix: architecture + ".", asked: map[string]bool{},
+		lists: map[*meta.List][]meta.Value{},
 	}
 }
 

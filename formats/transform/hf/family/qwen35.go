@@ -59,7 +59,8 @@ func qwen35() *family {
 		defaults: fields{
 			"head_dim": 256, "num_key_value_heads": 4, "max_position_embeddings": 32768, "rms_norm_eps": 1e-6,
 			"partial_rotary_factor": 0.25, attentionIntervalKey: 4, "linear_conv_kernel_dim": 4,
-			"linear_key_head_dim": 128, "linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32,
+			"linear_key_head_dim": 128, "linear_value_head_dim": 128,
+			"linear_num_key_heads": 16, "linear_num_value_heads": 32,
 		},
 	}
 }

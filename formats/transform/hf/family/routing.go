@@ -82,7 +82,8 @@ func sigmoidRouter(writesNormalizing habit) setting {
 		a, groups := k.whole(), k.count(groupsKey, 1)
 		used, each := k.count(groupsUsedKey, groups), experts(k.whole())/groups
 		if experts(a)%groups != 0 || each < 2 || used > groups || used*each < expertsUsed(a) {
-			k.failf("%d of %d experts cannot be chosen from %d of %d equal groups", expertsUsed(a), experts(a), used, groups)
+			k.failf("%d of %d experts cannot be chosen from %d of %d equal groups",
+				expertsUsed(a), experts(a), used, groups)
 		}
 	}
 	return setting{
@@ -106,8 +107,8 @@ func sigmoidRouter(writesNormalizing habit) setting {
 			k.only(gatingKey, sigmoidGating)
 			normalizes := k.has(normalizesKey) && k.whole().ownFlag(normalizesKey)
 			groups := k.count(groupsKey, 1)
-			out["norm_topk_prob"], out["n_group"], out["topk_group"] = normalizes, groups, k.count(groupsUsedKey, groups)
-			out["scoring_func"], out["topk_method"] = "sigmoid", "noaux_tc"
+			out["n_group"], out["topk_group"] = groups, k.count(groupsUsedKey, groups)
+			out["scoring_func"], out["topk_method"], out["norm_topk_prob"] = "sigmoid", "noaux_tc", normalizes
 			checkGroups(k)
 		},
 	}
