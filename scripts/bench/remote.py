@@ -141,7 +141,14 @@ def one_tensor(report: Report, hub: Hub, folder: Path) -> None:
     hub.forget()
     with mounted(f"{url_of(folder)}/m.gguf") as point:
         extras = []
-        for name in ("token_embd", "blk.3.ffn_up", "blk.7.attn_k", "blk.9.attn_norm", "blk.12.ffn_down", "blk.5.attn_q"):
+        for name in (
+            "token_embd",
+            "blk.3.ffn_up",
+            "blk.7.attn_k",
+            "blk.9.attn_norm",
+            "blk.12.ffn_down",
+            "blk.5.attn_q",
+        ):
             hub.sent()
             in_pieces(MIB)([point / f"{name}.weight.f32"])
             extras.append(hub.sent() - (point / f"{name}.weight.raw").stat().st_size)

@@ -304,3 +304,31 @@ func TestGLMWithoutItsDraftLayer(t *testing.T) {
 		}
 	}
 }
+
+// Every setting in turn gets odd values. Any answer will do, but not a panic.
+func TestRestructuredOddSettings(t *testing.T) {
+	for _, name := range restructuredNames {
+		checkpoint, result := original(t, name), converted(t, name)
+		for key := range result.Metadata.All() {
+			if strings.HasPrefix(key, "tokenizer.") || strings.HasPrefix(key, "general.") {
+				continue
+			}
+			for _, change := range []edit{unset(key), set(key, 0), set(key, 1), set(key, 1<<30), set(key, true)} {
+				c := edited(result, change)
+				_, _ = family.FromGGUF(c)
+				if _, _, _, err := family.Align(checkpoint, c); err != nil {
+					t.Errorf("%s with another %s: %v", name, key, err)
+				}
+			}
+		}
+		config := parse(t, modeltest.ReadFile(t, originalFile(name, "config.json")))
+		if text, ok := config["text_config"].(object); ok {
+			config = text
+		}
+		for field := range config {
+			for _, value := range []string{"null", "0", "1", "1073741824", "[]"} {
+				_, _ = family.ToGGUF(withFields(t, name, fmt.Sprintf(`{%q: %s}`, field, value)), family.Options{})
+			}
+		}
+	}
+}

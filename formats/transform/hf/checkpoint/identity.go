@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,7 +128,7 @@ func (c *Checkpoint) checkEdits() error {
 		if count := layerCount(now); count > layerCount(before) && !c.hasLastLayer(now) {
 			return fmt.Errorf("%s was set to %d layers, but the last has no tensors", hfconfig.Name, count)
 		}
-		if now[tieKey] != true && now[tieKey] != before[tieKey] && !hasHead {
+		if now[tieKey] != true && !reflect.DeepEqual(now[tieKey], before[tieKey]) && !hasHead {
 			return fmt.Errorf("%s was changed, but there is no tensor %q", tieKey, headName)
 		}
 		now, before = now.Object("text_config"), before.Object("text_config")
