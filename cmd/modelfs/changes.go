@@ -21,7 +21,8 @@ type changeFlags struct {
 
 func (f *changeFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.config, "config", "", "take a checkpoint's config.json, and the files beside it, from this `PATH`")
+	flags.StringVar(&f.config, "config", "",
+		"take a checkpoint's config.json, and the files beside it, from this `PATH`")
 	// These are arrays, not slices, so that a comma is part of the value.
 	flags.StringArrayVar(&f.rename, "rename", nil, "rename tensors: `OLD=NEW`, where each * carries over")
 	flags.StringArrayVar(&f.lora, "lora", nil, "merge a LoRA adapter: `PATH`, or PATH:SCALE")
