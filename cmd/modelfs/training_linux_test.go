@@ -40,7 +40,8 @@ func TestATrainingFolderIsTheModel(t *testing.T) {
 		}
 		mounttest.Output(t, "diff", m.Dir, packed, "*")
 	}
-	if result := mounttest.Run(t, "verify", root); result.Status == 0 || !strings.Contains(result.Stdout, "extra_state") {
+	result := mounttest.Run(t, "verify", root)
+	if result.Status == 0 || !strings.Contains(result.Stdout, "extra_state") {
 		t.Errorf("verify of the folder above overlooks the damaged side state: %+v", result)
 	}
 }
@@ -49,7 +50,8 @@ func TestOtherModelsBesideATrainingCheckpointStayVisible(t *testing.T) {
 	folder := copyOfTraining(t, "dcp", t.TempDir())
 	mounttest.Output(t, "pack", folder, folder+"/m.safetensors")
 	names := mounttest.Output(t, "ls", folder)
-	if !strings.Contains(names, ".metadata") || !strings.Contains(names, "m.safetensors") || strings.Contains(names, "distcp") {
+	has := func(text string) bool { return strings.Contains(names, text) }
+	if !has(".metadata") || !has("m.safetensors") || has("distcp") {
 		t.Errorf("ls gives %s", names)
 	}
 	wantRefusal(t, mounttest.Run(t, "hash", folder), "2 models")
