@@ -57,17 +57,18 @@ func TestEveryFixtureReadsTheSameFromAURL(t *testing.T) {
 }
 
 func TestCommandsTakeURLsAsTheyTakePaths(t *testing.T) {
+	const shard = "model-00002-of-00003.safetensors"
 	const shards, ggufs = shardFixtures, "../../formats/gguf/testdata"
 	hub := fakehub.ForTest(t)
 	_, err := hub.Add("o/shards", "v1", shards, fakehub.Public)
 	noErrors(t, err)
 	site := serveFolder(hub, "../../formats", "")
 	for url, path := range map[string]string{
-		"hf://o/shards@v1": shards,
-		hub.URL + "/o/shards/blob/v1/model-00002-of-00003.safetensors":      shards + "/model-00002-of-00003.safetensors",
-		site + "/internal/shards/testdata/":                                 shards,
-		site + "/internal/shards/testdata/model-00003-of-00003.safetensors": shards + "/model-00003-of-00003.safetensors",
-		site + "/gguf/testdata/split-00002-of-00003.gguf":                   ggufs + "/split-00002-of-00003.gguf",
+		"hf://o/shards@v1":                                shards,
+		hub.URL + "/o/shards/blob/v1/" + shard:            shards + shard,
+		site + "/internal/shards/testdata/":               shards,
+		site + "/internal/shards/testdata/" + shard:       shards + shard,
+		site + "/gguf/testdata/split-00002-of-00003.gguf": ggufs + "/split-00002-of-00003.gguf",
 	} {
 		for _, command := range [][]string{{"ls"}, {"stats"}, {"hash"}, {"cat", "metadata.json"}} {
 			run := func(model string) string {
@@ -225,7 +226,9 @@ func TestWhatTookCredentialsIsPrivateInASharedMount(t *testing.T) {
 
 func TestNothingInAModelLeadsElsewhere(t *testing.T) {
 	hub := fakehub.ForTest(t)
-	elsewhere := hub.Serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("asked: %v", r.URL) }))
+	elsewhere := hub.Serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("asked: %v", r.URL)
+	}))
 	folder := t.TempDir()
 	site := serveFolder(hub, folder, "")
 	mt.WriteFile(t, folder+"/m.safetensors", mt.ReadFile(t, shardFixtures+"model-00001-of-00003.safetensors"))
@@ -236,7 +239,8 @@ func TestNothingInAModelLeadsElsewhere(t *testing.T) {
 		mt.WriteFile(t, folder+"/d/"+index, []byte(`{"weight_map": {"w": "`+shard+`"}}`))
 		for _, source := range []string{index, ".", site + "/d/" + index} {
 			result := mounttest.Run(t, "hash", source)
-			if wantRefusal(t, result); strings.Contains(result.Stderr, "is not in shard") {
+			wantRefusal(t, result)
+			if strings.Contains(result.Stderr, "is not in shard") {
 				t.Errorf("%s opened %s", source, shard)
 			}
 		}

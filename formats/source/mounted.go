@@ -59,6 +59,7 @@ func (f *diskFile) openRange(off, n int64) (io.ReadCloser, error) {
 	if f.isAtPath() {
 		h, found, err := f.openHandle()
 		if err == nil && found.inode == f.opened.inode {
+			stopKernelReadAhead(h.fd)
 			return fileRange{io.NewSectionReader(h.file, off, n), h}, nil
 		}
 		if err == nil {

@@ -7,7 +7,6 @@ package fakehub
 import (
 	"crypto/sha1"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -22,6 +21,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Signature is in every signed URL.
@@ -218,7 +219,7 @@ func (h *Hub) revision(w http.ResponseWriter, r *http.Request, c *commit) {
 			siblings = append(siblings, map[string]string{"rfilename": e.Path})
 		}
 	}
-	_ = json.NewEncoder(w).Encode(map[string]any{
+	_ = json.MarshalWrite(w, map[string]any{
 		"id": r.PathValue("owner") + "/" + r.PathValue("name"), "sha": c.hash,
 		"lastModified": "2026-01-02T03:04:05.000Z", "siblings": siblings,
 	})
@@ -230,7 +231,7 @@ func (h *Hub) tree(w http.ResponseWriter, r *http.Request, c *commit) {
 	if end < len(c.files) {
 		w.Header().Set("Link", fmt.Sprintf(`<%s%s?recursive=true&cursor=%d>; rel="next"`, h.URL, r.URL.Path, end))
 	}
-	_ = json.NewEncoder(w).Encode(c.files[first:end])
+	_ = json.MarshalWrite(w, c.files[first:end])
 }
 
 func (h *Hub) resolve(w http.ResponseWriter, r *http.Request, c *commit) {

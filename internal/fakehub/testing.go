@@ -22,7 +22,8 @@ func ForTest(t *testing.T) *Hub {
 			}
 		}
 	}
-	home, err := os.MkdirTemp("", "modelfs-home-") //nolint:usetesting // what is fetched ahead may arrive as it is removed
+	//nolint:usetesting // what is fetched ahead may arrive as the folder is removed
+	home, err := os.MkdirTemp("", "modelfs-home-")
 	if err != nil {
 		t.Fatal(err)
 	}

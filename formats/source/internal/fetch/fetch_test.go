@@ -163,7 +163,9 @@ func TestAPassInAnyOrderFetchesEachBlockOnceAndAhead(t *testing.T) {
 	inLayers := func(i int) int { return i/8*8 + []int{3, 0, 1, 2, 7, 6, 4, 5}[i%8] }
 	shuffled := rand.New(rand.NewPCG(1, 1)).Perm(parts)
 	for name, order := range map[string]func(int) int{
-		"forwards": func(i int) int { return i }, "by name": inLayers, "shuffled": func(i int) int { return shuffled[i] },
+		"forwards": func(i int) int { return i },
+		"by name":  inLayers,
+		"shuffled": func(i int) int { return shuffled[i] },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, waits := newServer(t, parts*partBytes), 0

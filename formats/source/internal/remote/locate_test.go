@@ -59,7 +59,7 @@ func TestRequestsKeepTheirSpellingAndTheirPlace(t *testing.T) {
 }
 
 func TestBadHubNamesAreRefused(t *testing.T) {
-	for _, name := range []string{"gpt2", "o/", "o/n@", "o/a--b", "../n", "o/n@..", "o/n@a%2F..", "o/n/../x", "buckets/o/n"} {
+	for name := range strings.FieldsSeq("gpt2 o/ o/n@ o/a--b ../n o/n@.. o/n@a%2F.. o/n/../x buckets/o/n") {
 		if got, err := parseHubName("hf://" + name); err == nil {
 			t.Errorf("%s is taken for %v", name, got)
 		}

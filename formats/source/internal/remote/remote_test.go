@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -90,7 +91,8 @@ func wantEntries(t *testing.T, url string, want ...Entry) {
 
 func TestTheHubIsListedAcrossPagesAndPinned(t *testing.T) {
 	hub := startHub(t, fakehub.Public)
-	wantEntries(t, "hf://o/n", Entry{"a b", true}, Entry{"config.json", false}, Entry{"m.bin", false}, Entry{"z.md", false})
+	wantEntries(t, "hf://o/n",
+		Entry{"a b", true}, Entry{"config.json", false}, Entry{"m.bin", false}, Entry{"z.md", false})
 	hub.Put(t, "o/n", "main", fakehub.Public, map[string][]byte{"m.bin": []byte("newer")})
 	wantContents(t, "hf://o/n/m.bin", weights)
 	wantContents(t, "hf://o/n/a b/c#.txt", []byte("text"))
@@ -152,9 +154,7 @@ func cutShort(bytes int, then func(*http.Request)) fakehub.Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		whole := httptest.NewRecorder()
 		next.ServeHTTP(whole, r)
-		for name, values := range whole.Header() {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), whole.Header())
 		w.Header().Set("Content-Length", fmt.Sprint(whole.Body.Len()))
 		w.WriteHeader(whole.Code)
 		_, _ = w.Write(whole.Body.Next(bytes))
@@ -282,7 +282,8 @@ func serveFiles(hub *fakehub.Hub, folder string) string {
 }
 
 func TestAFileThatChangesFailsAndThenIsTheNewOne(t *testing.T) {
-	hub, folder := startHub(t, fakehub.Public), fakehub.WriteFolder(t, map[string][]byte{"m.bin": weights, "empty": nil})
+	hub := startHub(t, fakehub.Public)
+	folder := fakehub.WriteFolder(t, map[string][]byte{"m.bin": weights, "empty": nil})
 	site := serveFiles(hub, folder)
 	wantContents(t, site+"/empty", nil)
 	node, _ := Stat(site + "/m.bin")
