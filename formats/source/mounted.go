@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"io"
 	"io/fs"
+	"sync"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/source/internal/fetch"
@@ -25,7 +26,7 @@ func withReadAhead(f *diskFile) File {
 	if f.local || f.Size() < minAheadFile {
 		return f
 	}
-	source := fetch.Source{Size: f.Size(), Folder: Dir(f.path), Open: f.openRange}
+	source := fetch.Source{Size: f.Size(), Folder: Dir(f.path), Open: (&ranges{of: f}).open}
 	return mountedFile{f, farFile{fetch.NewFile(source).Open()}}
 }
 
@@ -50,28 +51,71 @@ func (f mountedFile) Close() {
 	f.diskFile.Close()
 }
 
-// openRange gives each range a descriptor of its own while the file is at its path. The kernel and
-// FUSE clients follow the reads of each descriptor, and start again when those jump about.
-func (f *diskFile) openRange(off, n int64) (io.ReadCloser, error) {
-	if f.closed.Load() {
+// ranges gives each range of a file a descriptor to itself, since FUSE clients start a download
+// again when a descriptor's reads jump about. Descriptors are reused while any range is being read:
+// opening a file on FUSE drops its pages, those in transit too.
+type ranges struct {
+	of *diskFile
+
+	mu    sync.Mutex
+	idle  []*handle
+	inUse int
+}
+
+func (r *ranges) open(off, n int64) (io.ReadCloser, error) {
+	if r.of.closed.Load() {
 		return nil, fs.ErrClosed
 	}
-	if f.isAtPath() {
-		h, found, err := f.openHandle()
-		if err == nil && found.inode == f.opened.inode {
-			stopKernelReadAhead(h.fd)
-			return fileRange{io.NewSectionReader(h.file, off, n), h}, nil
-		}
-		if err == nil {
-			h.release()
-		}
+	h := r.take()
+	if h == nil { // the file has left its path, so the first descriptor must do
+		r.putBack(nil)
+		return io.NopCloser(io.NewSectionReader(r.of, off, n)), nil
 	}
-	return io.NopCloser(io.NewSectionReader(f, off, n)), nil
+	return fileRange{io.NewSectionReader(h.file, off, n), h, r}, nil
+}
+
+func (r *ranges) take() (h *handle) {
+	r.mu.Lock()
+	r.inUse++
+	if last := len(r.idle) - 1; last >= 0 {
+		h, r.idle = r.idle[last], r.idle[:last]
+	}
+	r.mu.Unlock()
+	if h != nil || !r.of.isAtPath() {
+		return h
+	}
+	h, found, err := r.of.openHandle()
+	if err != nil {
+		return nil
+	}
+	if found.inode != r.of.opened.inode {
+		h.release()
+		return nil
+	}
+	stopKernelReadAhead(h.fd)
+	return h
+}
+
+func (r *ranges) putBack(h *handle) {
+	var unused []*handle
+	r.mu.Lock()
+	if h != nil {
+		r.idle = append(r.idle, h)
+	}
+	r.inUse--
+	if r.inUse == 0 {
+		unused, r.idle = r.idle, nil
+	}
+	r.mu.Unlock()
+	for _, h := range unused {
+		h.release()
+	}
 }
 
 type fileRange struct {
 	bytes *io.SectionReader
 	*handle
+	from *ranges
 }
 
 func (r fileRange) Read(p []byte) (int, error) {
@@ -83,6 +127,6 @@ func (r fileRange) Read(p []byte) (int, error) {
 }
 
 func (r fileRange) Close() error {
-	r.release()
+	r.from.putBack(r.handle)
 	return nil
 }
