@@ -69,9 +69,11 @@ TEXTS = varied_texts()
 def same_ids(
     claim: str, model: Path, folder: Path, loader: Any = transformers.AutoTokenizer, lower: bool = False
 ) -> None:
-    """Tokenizes all texts at once, with the last token between them."""
+    """Tokenizes all texts at once, with the last token between them, and then added tokens as a chat has them."""
     tokenizer = loader.from_pretrained(folder)
     text = (tokenizer.eos_token or "<|endoftext|>").join(each.lower() if lower else each for each in TEXTS)
+    special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+    text += "".join(f"{token}\nthe {token} end" for token in special[:20])
     with scratch() as work:
         ours, theirs = vocabularies.llama_ids(model, text, work), tokenizer.encode(text)
     for at, (a, b) in enumerate(itertools.zip_longest(ours, theirs)):

@@ -70,6 +70,12 @@ func TestSpellingsOfOneModelConvertAlike(t *testing.T) {
 		{"gemma3", old + `"rope_scaling": {"rope_type": "linear", "factor": 8}, "layer_types": "(absent)",
 			"hidden_activation": "(absent)", "tie_word_embeddings": "(absent)"`},
 		{"mixtral", `"sliding_window": 1000000`},
+		{"mixtral", `"sliding_window": 64, "layer_types": ["full_attention", "sliding_attention"]`},
+		{"llama", `"layer_types": ["full_attention", "full_attention"], "keys_to_ignore_at_inference": ["x"],
+			"base_model_tp_plan": {"a": "b"}, "use_flash_attention_2": true, "hidden_dropout_prob": 0.1`},
+		{"qwen2", `"dual_chunk_attention_config": {"chunk_size": 262144}`},
+		{"qwen2", `"rope_theta": 1e6, "rope_scaling": {"type": "yarn", "factor": 4, "attn_factor": 1,
+			"extrapolation_factor": 1, "original_max_position_embeddings": 16}`},
 		{"gpt2", `"n_ctx": "(absent)", "n_special": 0, "task_specific_params": {"text-generation": {}}`},
 	} {
 		got, notes := toGGUF(t, reconfigured(t, c.family, c.changes))
@@ -92,6 +98,10 @@ func TestSettingsThatTheConverterLosesAreKept(t *testing.T) {
 	}{
 		{"mixtral", `"sliding_window": 8`,
 			map[string]float64{"llama.attention.sliding_window": 8, "llama.context_length": 8}, `"sliding_window":8`},
+		{"llama3", `"architectures": ["MinistralForCausalLM"], "model_type": "ministral", "sliding_window": 8,
+			"layer_types": ["sliding_attention"]`, map[string]float64{"llama.context_length": 8}, `"sliding_window":8`},
+		{"phi3", `"sliding_window": 24`,
+			map[string]float64{"phi3.attention.sliding_window": 24, "phi3.context_length": 24}, `"attention_factor":1.22`},
 		{"gemma3", `"layer_types": "(absent)", "sliding_window_pattern": 3`,
 			map[string]float64{"gemma3.attention.sliding_window_pattern": 3}, `"sliding_window_pattern":3`},
 		{"gemma2", `"layer_types": ["sliding_attention", "sliding_attention"]`,
@@ -121,6 +131,17 @@ func TestSettingsThatTheConverterLosesAreKept(t *testing.T) {
 		if !strings.Contains(strings.Join(strings.Fields(config), ""), c.inHF) {
 			t.Errorf("%s: %s is not in %s", c.changes, c.inHF, config)
 		}
+	}
+}
+
+// DeepSeek-R1-0528-Qwen3-8B has this field, which only vLLM and its kin apply.
+func TestAttnFactorIsWrittenAsByTheConverter(t *testing.T) {
+	got, notes := toGGUF(t, reconfigured(t, "qwen2", `"rope_parameters": {"rope_type": "yarn", "rope_theta": 1e6,
+		"factor": 4, "original_max_position_embeddings": 16, "attn_factor": 0.875}`))
+	want := edited(converted(t, "qwen2"), set("qwen2.rope.scaling.yarn_attn_factor", float32(0.875)))
+	found := differingSettings(got.Metadata, want.Metadata)
+	if found != nil || !strings.Contains(notes, "--set qwen2.rope.scaling.attn_factor=0.875") {
+		t.Errorf("these differ: %v; notes: %s", found, notes)
 	}
 }
 
@@ -156,6 +177,10 @@ func TestSettingsThatAreRefused(t *testing.T) {
 		{"llama", `"intermediate_size": 25`, `"model.layers.0.mlp.gate_proj.weight" has shape [24 16]`},
 		{"llama", `"mlp_bias": false`, `_proj.bias" has no place`},
 		{"qwen2", `"tie_word_embeddings": false`, `"lm_head.weight" is missing`},
+		{"qwen2", `"rope_scaling": {"type": "yarn", "factor": 4}`, "overrules rope_parameters"},
+		{"gemma3", `"rope_scaling": {"rope_type": "default"}, "rope_local_base_freq": 5`, "overrules rope_parameters"},
+		{"llama", `"layer_types": ["full_attention", "sliding_attention"]`, "layer_types"},
+		{"mixtral", `"layer_types": ["full_attention", "chunked_attention"]`, "only full attention"},
 		{"qwen2", yarn + `"beta_fast": 8}`, "beta_fast"},
 		{"qwen2", yarn + `"truncate": false}`, "truncate"},
 		{"qwen2", `"rope_parameters": {"rope_type": "llama3"}`, "does not have for this family"},
@@ -255,6 +280,36 @@ func TestNameOfAConvertedModel(t *testing.T) {
 		if got, _ := toGGUF(t, c); got.Metadata.Text("general.name") != want {
 			t.Errorf("%s: got %q, want %q", folder, got.Metadata.Text("general.name"), want)
 		}
+	}
+}
+
+// llama.cpp's src/llama-vocab.cpp strips the spaces after added tokens if the name has phi3 or phi-3.
+func TestNameDecidesWhetherTokensStripSpaces(t *testing.T) {
+	const stripping = `{"added_tokens_decoder": {"2": {"content": "</s>", "rstrip": true},
+		"301": {"content": "<|end|>", "rstrip": true}, "302": {"content": "[PAD]"}}, "pad_token": "[PAD]"}`
+	for _, c := range []struct{ folder, settings, want string }{
+		{"Phi-3.5-mini-instruct", stripping, "Phi-3.5 Mini Instruct"},
+		{"phi3_tuned", stripping, "Phi3_tuned"},
+		{"checkpoint-500", stripping, "Checkpoint 500 (Phi-3)"},
+		{"my-phi3", "{}", "My Phi 3"},
+	} {
+		original := reconfigured(t, "phi3", "", "tokenizer_config.json", c.settings)
+		original.Folder = c.folder
+		if got, _ := toGGUF(t, original); got.Metadata.Text("general.name") != c.want {
+			t.Errorf("%s: got %q, want %q", c.folder, got.Metadata.Text("general.name"), c.want)
+		}
+	}
+	mixed := strings.Replace(stripping, `"pad_token"`, `"sep_token"`, 1)
+	notConverted(t, reconfigured(t, "phi3", "", "tokenizer_config.json", mixed), "has lstrip or rstrip")
+}
+
+func TestPhi4ConvertsInAnyFamilyWithoutItsStripping(t *testing.T) {
+	c := reconfigured(t, "llama3", "", "tokenizer_config.json",
+		`{"added_tokens_decoder": {"278": {"content": "<|im_sep|>", "lstrip": true, "rstrip": true}}}`)
+	c.Folder = "phi3-and-4"
+	got, notes := toGGUF(t, c)
+	if name := got.Metadata.Text("general.name"); name != "Phi 3 And 4" || !strings.Contains(notes, "Phi-4") {
+		t.Errorf("name: %s; notes: %s", name, notes)
 	}
 }
 

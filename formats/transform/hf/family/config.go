@@ -186,9 +186,12 @@ var (
 		max_length min_length max_new_tokens do_sample early_stopping num_beams num_beam_groups diversity_penalty
 		temperature top_k top_p typical_p repetition_penalty length_penalty no_repeat_ngram_size
 		encoder_no_repeat_ngram_size bad_words_ids num_return_sequences remove_invalid_values
-		exponential_decay_length_penalty suppress_tokens begin_suppress_tokens`)
-	describingPrefixes = []string{"_", "summary_", "unsloth_", "initializer_"}
-	describingSuffixes = strings.Fields("_token_id _token_ids _token_index _version dropout _pdrop _loss_coef")
+		exponential_decay_length_penalty suppress_tokens begin_suppress_tokens renormalize_logits output_logits
+		keys_to_ignore_at_inference experts_implementation padding_side tokenizer_padding_side`)
+	describingPrefixes = strings.Fields("_ summary_ unsloth_ initializer_ use_flash_att use_liger")
+	describingSuffixes = strings.Fields(`
+		_token_id _token_ids _token_index _version dropout dropout_prob dropout_rate _pdrop _loss_coef
+		tp_plan pp_plan ep_plan`)
 	// featuresOff are the fields that are harmless while they are false or empty.
 	featuresOff = []string{
 		"attention_bias", "mlp_bias", "rope_interleaved", "is_encoder_decoder", "add_cross_attention", "pruned_heads",
@@ -198,7 +201,10 @@ var (
 func isHarmless(name string, value any) bool {
 	object, isObject := value.(map[string]any)
 	isOff := value == false || isObject && len(object) == 0
-	return value == nil || isOff && slices.Contains(featuresOff, name) || name == "is_causal" && value == true ||
+	kinds, isList := value.([]any)
+	isAllFull := isList && !slices.ContainsFunc(kinds, func(kind any) bool { return kind != fullAttention })
+	return value == nil || name == layerTypesField && isAllFull ||
+		isOff && slices.Contains(featuresOff, name) || name == "is_causal" && value == true ||
 		slices.Contains(describingFields, name) || slices.Contains(hfconfig.QuantizationKeys(), name) ||
 		slices.ContainsFunc(describingPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
 		slices.ContainsFunc(describingSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })

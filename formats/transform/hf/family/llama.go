@@ -35,7 +35,8 @@ var mistralDefaults = fields{
 // mistral differs from llama only by its window, so a GGUF without one is a llama.
 func mistral() *family {
 	return &family{
-		classes: []string{"MistralForCausalLM", "MistralModel"}, modelTypes: []string{"mistral"},
+		classes:      []string{"MistralForCausalLM", "MistralModel", "MinistralForCausalLM"},
+		modelTypes:   []string{"mistral", "ministral"},
 		architecture: "llama", tokenizer: tokenizer.Llama,
 		claims: func(k *keys) bool { return k.isSet(windowKey) },
 		outer:  outer, block: llamaBlock(mlp),

@@ -11,11 +11,8 @@ func phi3() *family {
 	gateAndUp := func(a at) int64 { return 2 * hidden(a) }
 	window := windowOfAllLayers
 	window.toGGUF = func(c *config, k *keys) {
-		tokens := c.countOr(0, "sliding_window") // llama.cpp tells Phi-4 by the 0
-		k.setCount(windowKey, tokens)
-		if 0 < tokens && tokens < positions(k.whole()) {
-			k.note("llama.cpp has Phi-3's sliding window turned off, so its results differ beyond %d tokens", tokens)
-		}
+		k.setCount(windowKey, c.countOr(0, "sliding_window")) // llama.cpp tells Phi-4 by the 0
+		windowOfAllLayers.toGGUF(c, k)
 	}
 	return &family{
 		classes: []string{"Phi3ForCausalLM"}, modelTypes: []string{"phi3"},

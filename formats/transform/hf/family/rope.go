@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/meta"
 )
 
@@ -65,7 +66,23 @@ func (c *config) rope(layerType string) *config {
 		given.values[originalContextField] = float64(c.count(originalContextField))
 	}
 	given.has("rope_theta", originalContextField, "max_position_embeddings")
+	if c.values.Has("rope_scaling") {
+		c.checkOverruledBase(layerType, given.lookup("rope_theta"))
+	}
 	return given
+}
+
+// checkOverruledBase is for a rope_scaling that was added by hand to what transformers 5 has saved. It
+// takes the place of all rope_parameters, so that the model silently loses its rope_theta.
+func (c *config) checkOverruledBase(layerType string, base any) {
+	overruled := c.values.Object("rope_parameters")
+	if overruled.Has(layerType) || layerType == slidingAttention {
+		overruled = overruled.Object(layerType)
+	}
+	if lost, ok := overruled["rope_theta"].(float64); ok && base != lost {
+		c.failf("%srope_scaling in %s overrules rope_parameters with its rope_theta of %s; "+
+			"move the scaling into rope_parameters", c.path, hfconfig.Name, preview(lost))
+	}
 }
 
 // rotatedValues returns how many values of a head rotate.
@@ -215,6 +232,7 @@ func (r rotary) yarnToGGUF(rope *config, k *keys) {
 	k.setNumber(scalingFactorKey, factor)
 	k.setCount(originalContextKey, original)
 	rope.has("finetuned")
+	rope.only("extrapolation_factor", 1)
 	if !rope.asked["truncate"] {
 		rope.only("truncate", true)
 	}
@@ -232,6 +250,11 @@ func (r rotary) yarnToGGUF(rope *config, k *keys) {
 	magnitude, mscale, allDimensions := yarnMagnitude(factor, 1), rope.real("mscale"), rope.real("mscale_all_dim")
 	if mscale != 0 && allDimensions != 0 {
 		magnitude = yarnMagnitude(factor, mscale) / yarnMagnitude(factor, allDimensions)
+	}
+	if factor := rope.numberOr(1, "attn_factor"); factor != 1 && !rope.has("attention_factor") {
+		k.setNumber(yarnMagnitudeKey, factor)
+		k.note("transformers and llama.cpp both pass over the rope's attn_factor; "+
+			"--set %s%s=%g applies it", k.prefix, magnitudeKey, factor)
 	}
 	if rope.has("attention_factor") {
 		magnitude = rope.number("attention_factor")

@@ -272,7 +272,10 @@ func (v *conversion) metadata(c *tensor.Container, floats *codec.Type) (meta.Map
 	}
 	metadata.Set("general.file_type", meta.Of(uint32(0)))
 	metadata.Set("general.quantization_version", meta.Of(uint32(2)))
-	words, err := tokenizer.ToGGUF(c.Siblings, tokenizer.Model{Size: v.keys.vocabularySize, Style: v.tokenizer})
+	words, err := tokenizer.ToGGUF(c.Siblings, tokenizer.Model{
+		Size: v.keys.vocabularySize, Style: v.tokenizer, Name: metadata.Text("general.name"),
+		Report: func(line string) { v.keys.note("%s", line) },
+	})
 	for key, value := range words.All() {
 		metadata.Set(key, value)
 	}

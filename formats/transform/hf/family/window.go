@@ -22,11 +22,16 @@ func layerTypes(a at, period int64) []string {
 	return types
 }
 
-// windowOfAllLayers is Mistral's, which the converter loses. llama.cpp has a key for it but applies no
-// window in this family, so the context ends where the results would begin to differ.
+// windowOfAllLayers is Mistral's and Phi-3's. llama.cpp has a key for it but applies no window in these
+// families, so the context ends where the results would begin to differ.
 var windowOfAllLayers = setting{
 	toGGUF: func(c *config, k *keys) {
 		context := positions(k.whole())
+		// Ministral 8B has a window in only some layers, which within that context comes to the same.
+		isOdd := func(kind string) bool { return kind != fullAttention && kind != slidingAttention }
+		if slices.ContainsFunc(c.texts(layerTypesField), isOdd) {
+			c.refuse(layerTypesField, "but llama.cpp has only full attention for this family")
+		}
 		if window := c.countOr(context, "sliding_window"); window < context {
 			k.setCount(windowKey, window)
 			k.setCount("context_length", window)
@@ -47,6 +52,7 @@ var noWindow = setting{toGGUF: func(c *config, k *keys) {
 	count, context := layers(k.whole()), positions(k.whole())
 	isOn := c.flag("use_sliding_window")
 	c.has("sliding_window", "max_window_layers")
+	c.has("dual_chunk_attention_config") // Qwen2.5-1M's, for vLLM: transformers passes over it too
 	types := c.texts(layerTypesField)
 	switch {
 	case slices.ContainsFunc(types, func(kind string) bool { return kind != fullAttention }):

@@ -124,9 +124,10 @@ func (t *original) addTokens(files *folder, style Style) error {
 		text := cmp.Or(all[id].Content, fmt.Sprintf("<|reserved_token_%d|>", id))
 		all[id] = addedToken{ID: id, Content: text, Special: true}
 	}
+	t.added = all
 	ids := slices.Sorted(maps.Keys(all))
 	for _, id := range ids {
-		if err := t.checkAdded(all[id], style); err != nil {
+		if err := t.checkAdded(all[id]); err != nil {
 			return err
 		}
 		if t.has(id) && t.texts[id] != all[id].Content { // a piece is renamed, and its name may move to another
@@ -140,7 +141,7 @@ func (t *original) addTokens(files *folder, style Style) error {
 		}
 	}
 	for _, text := range t.namedTokens(files) {
-		if err := t.addNamed(text, all); err != nil {
+		if err := t.addNamed(text); err != nil {
 			return err
 		}
 	}
@@ -171,12 +172,10 @@ func (t *original) addToken(token addedToken, style Style) error {
 // unmarkSpaces spells a user's token for llama.cpp, which matches it before it marks spaces.
 func unmarkSpaces(text string) string { return strings.ReplaceAll(text, spaceMark, " ") }
 
-func (t *original) checkAdded(token addedToken, style Style) error {
-	strips := (token.LeftStrip || token.RightStrip) && style != Phi3 // llama.cpp strips for Phi-3 by its name
+func (t *original) checkAdded(token addedToken) error {
 	switch {
-	case strips || token.SingleWord:
-		return fmt.Errorf("the added token %.100q has lstrip, rstrip or single_word, for which GGUF has no key; "+
-			"to convert without them, make them false in %s and %s", token.Content, jsonName, configName)
+	case token.SingleWord:
+		return errNoKey(token, "single_word")
 	case !t.hasOwnScores && t.has(token.ID) && t.texts[token.ID] != token.Content:
 		return fmt.Errorf("the added token %.100q has the id %d, which is that of %.100q",
 			token.Content, token.ID, t.texts[token.ID])
@@ -185,7 +184,7 @@ func (t *original) checkAdded(token addedToken, style Style) error {
 }
 
 // addNamed makes a token special. Like transformers, it gives a new one the next id.
-func (t *original) addNamed(text string, added map[int]addedToken) error {
+func (t *original) addNamed(text string) error {
 	id, exists := t.ids[text]
 	if !exists {
 		id, exists = t.ids[unmarkSpaces(text)]
@@ -194,7 +193,7 @@ func (t *original) addNamed(text string, added map[int]addedToken) error {
 	switch {
 	case !exists:
 		return t.put(len(t.texts), text, controlToken, addedScore)
-	case t.kinds[id] == normalToken || added[int(id)].file == legacyName && !t.hasOwnScores:
+	case t.kinds[id] == normalToken || t.added[int(id)].file == legacyName && !t.hasOwnScores:
 		t.kinds[id] = controlToken
 	}
 	return nil

@@ -24,7 +24,7 @@ const (
 	Gemma
 	// Gemma4 keeps the merges of a vocabulary like SentencePiece's.
 	Gemma4
-	// Phi3, which is also for Phi-4, has added tokens that strip spaces.
+	// Phi3, which is also for Phi-4, takes no token for a control token by its looks.
 	Phi3
 	// GLM has more tokens that end a turn.
 	GLM
@@ -35,10 +35,15 @@ type Model struct {
 	// Size is the number of tokens that the model has embeddings for, or 0 for as many as there are.
 	Size  int64
 	Style Style
+	// Name is the model's general.name.
+	Name string
+	// Report, if set, is told in a line where llama.cpp will tokenize otherwise.
+	Report func(line string)
 }
 
 // ToGGUF returns the keys for the tokenizer and the chat templates in a checkpoint's folder. It
 // reads the whole vocabulary. The error is [ErrAbsent], or names what cannot be converted.
+// The keys include general.name where llama.cpp would tokenize wrongly by the model's own.
 func ToGGUF(store source.Store, m Model) (meta.Map, error) {
 	files := &folder{store: store}
 	t := &original{}
@@ -75,6 +80,13 @@ func (t *original) keys(files *folder, m Model) (keys meta.Map, err error) {
 		return keys, err
 	}
 	t.settleFirstToken(special, p, m)
+	strips, err := t.strips(m)
+	if err != nil {
+		return keys, err
+	}
+	if name := nameThatStrips(m.Name, strips); name != m.Name {
+		keys.Set(nameKey, meta.Of(name))
+	}
 
 	set := func(name string, value meta.Value) { keys.Set(keyPrefix+name, value) }
 	set("model", meta.Of(t.model))

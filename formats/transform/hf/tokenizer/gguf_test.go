@@ -60,6 +60,13 @@ type change func(files source.Memory)
 
 func without(name string) change { return func(files source.Memory) { delete(files, name) } }
 
+func renaming(old, name string) change {
+	return func(files source.Memory) {
+		files[name] = files[old]
+		delete(files, old)
+	}
+}
+
 func writing(name, text string) change {
 	return func(files source.Memory) { files[name] = []byte(text) }
 }
@@ -151,6 +158,8 @@ func TestRefusals(t *testing.T) {
 		{asJSON, replacing(jsonFile, `"split": false`, `"split": true`), "Metaspace"},
 		{asJSON, replacing(jsonFile, `"byte_fallback": true`, `"byte_fallback": false`), "byte_fallback"},
 		{asJSON, replacing(jsonFile, `"merges": [`, `"merges": [["q", "q"], `), "makes no token"},
+		{bpe, renaming(jsonFile, "tekken.json"), "tekken.json"},
+		{bpe, replacing(jsonFile, `"single_word": false`, `"single_word": true`), "single_word"},
 		{twoFiles, without("merges.txt"), "merges.txt: it is missing"},
 		{twoFiles, setting(configFile, "tokenizer_class", `"CLIPTokenizer"`), "CLIPTokenizer"},
 		{twoFiles, setting(configFile, "add_prefix_space", `true`), "add_prefix_space"},

@@ -28,6 +28,8 @@ type original struct {
 	hasOwnScores bool
 	// reserved is the number of control tokens after the vocabulary that no file has to name.
 	reserved int
+	// added has the added tokens of all files, by id.
+	added map[int]addedToken
 
 	// stages is nil without a tokenizer.json, from which listed and frame come too.
 	stages *stages
@@ -58,8 +60,11 @@ func (t *original) read(files *folder, style Style) {
 	case style != Gemma4 && t.readSentencePiece(files):
 	case t.readVocabularyAndMerges(files):
 	case t.readTiktoken(files):
-	case files.has("tekken.json") || files.has(sentencePieceName):
-		files.fail(jsonName, errors.New("it is missing, and this model's other tokenizer files are not converted"))
+	case files.has("tekken.json"):
+		files.fail("tekken.json", errors.New("it has no chat template and is not converted: "+
+			"add the tokenizer.json and the template that transformers has for this model"))
+	case files.has(sentencePieceName):
+		files.fail(jsonName, errors.New("it is missing, and Gemma 4's "+sentencePieceName+" is not converted"))
 	case files.err == nil:
 		files.err = ErrAbsent
 	}

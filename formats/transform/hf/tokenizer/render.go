@@ -45,8 +45,7 @@ func listsOf(metadata meta.Map) (v storedLists, complete bool) {
 	v.kinds, _ = metadata.Get(keyPrefix + "token_type").List()
 	v.merges, _ = metadata.Get(keyPrefix + "merges").List()
 	v.scores, _ = metadata.Get(keyPrefix + "scores").List()
-	name := strings.ToLower(metadata.Text("general.name"))
-	v.strips = strings.Contains(name, "phi-3") || strings.Contains(name, "phi3")
+	v.strips = stripsByName(metadata.Text(nameKey))
 	if v.tokens == nil || v.kinds == nil || v.tokens.Len() != v.kinds.Len() || v.tokens.Len() > maxTokens {
 		return v, false
 	}
@@ -177,7 +176,7 @@ func (v storedLists) renderTokens() (vocabulary, added blob.Blob, err error) {
 		tokens, err := v.page(page)
 		for _, t := range tokens {
 			if isAdded(t.kind) {
-				strips := v.strips && !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, t.text)
+				strips := v.strips && !slices.Contains(keepingSpaces, t.text)
 				dst = fmt.Appendf(dst, ",\n"+line, t.id, text.AppendJSON(nil, t.text), t.kind != userToken, strips)
 			}
 		}
