@@ -14,6 +14,7 @@ import (
 	"modelfs/formats/edit"
 	"modelfs/formats/gguf"
 	"modelfs/formats/layout"
+	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 	"modelfs/formats/transform/quantize"
@@ -36,8 +37,8 @@ type Offer struct {
 	Absent error
 }
 
-// Offers asks a model for each row of the tables of views, and reads no tensor. It also returns what
-// there is to say of a checkpoint's conversion to model.gguf.
+// Offers asks a model for each row of the tables of views, and reads no tensor. It does not see that
+// a header would be too large. It also returns what there is to say of a checkpoint's conversion to model.gguf.
 func Offers(c *tensor.Container) (offers []Offer, conversion []string) {
 	for _, view := range tensorViews {
 		offers = append(offers, Offer{AnyTensor + "." + view.Suffix, someTensorHas(c, view)})
@@ -77,8 +78,32 @@ func checkFile(c *tensor.Container, name string) error {
 			return format.CheckWrite(c)
 		}
 	}
-	_, err := fileViews()[name](c)
+	sample, err := sampleOf(c)
+	if err == nil {
+		_, err = fileViews()[name](sample)
+	}
 	return err
+}
+
+// sampleOf leaves out what costs a writer most and seldom makes it refuse: long values such as a
+// vocabulary, and the keys and tensors past the first few thousand, except for a tensor of a new type.
+func sampleOf(c *tensor.Container) (*tensor.Container, error) {
+	const enough = 4096
+	var metadata meta.Map
+	for i := range min(c.Metadata.Len(), enough) {
+		if key, value := c.Metadata.At(i); value.IsShort() {
+			metadata.Set(key, value)
+		}
+	}
+	var tensors []*tensor.Tensor
+	seen := map[string]bool{}
+	for i, t := range c.Tensors {
+		if i < enough || !seen[t.DType] || t.MemberOf != nil { // a weight must not lose members
+			tensors = append(tensors, t)
+			seen[t.DType] = true
+		}
+	}
+	return c.With(metadata, tensors)
 }
 
 // ggufOffers converts a checkpoint only once, since that parses its tokenizer.
@@ -91,7 +116,7 @@ func ggufOffers(c *tensor.Container) (offers []Offer, conversion []string) {
 		conversion = slices.Insert(conversion, 0, "converted for llama.cpp")
 	}
 	if absent == nil {
-		_, absent = format.Write(converted)
+		absent = checkFile(converted, format.File)
 	}
 	offers = []Offer{{format.File, absent}}
 	for _, mix := range sampleMixes {
