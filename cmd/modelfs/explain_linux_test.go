@@ -22,7 +22,9 @@ func TestMountSaysWhatToTry(t *testing.T) {
 	library := t.TempDir()
 	mt.WriteFile(t, library+"/MODEL", mt.ReadFile(t, tinyLlama))
 	for source, hint := range map[string]string{
-		tinyLlama: "token_embd.weight[0,0:4].txt", library: "modelfs ls", hfFamilies + "llama": "model.safetensors/model.norm",
+		tinyLlama:            "token_embd.weight[0,0:4].txt",
+		library:              "modelfs ls",
+		hfFamilies + "llama": "model.safetensors/model.norm",
 	} {
 		point := t.TempDir() + "/it's here"
 		t.Cleanup(func() { mounttest.Run(t, "umount", "--lazy", point) })

@@ -34,7 +34,8 @@ func TestMistypedNamesGetASuggestion(t *testing.T) {
 		wantRefusal(t, mounttest.Run(t, args...), `did you mean "`+test.meant+`"?`)
 	}
 	for _, args := range [][]string{{"cat", tinyLlama, "lm_head.weight.f32"}, {"stats", tinyLlama, "lm_head.weight"}} {
-		if result := mounttest.Run(t, args...); result.Status != exitTrouble || strings.Contains(result.Stderr, "mean") {
+		result := mounttest.Run(t, args...)
+		if result.Status != exitTrouble || strings.Contains(result.Stderr, "mean") {
 			t.Errorf("nothing is near, but got %+v", result)
 		}
 	}
