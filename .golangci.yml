@@ -31,7 +31,7 @@ linters:
     depguard:
       rules:
         one-json-library:
-          files: ["!$test", "!**/modeltest/*", "!**/scripts/**"]
+          files: ["!$test", "!**/modeltest/*", "!**/fakehub/*", "!**/scripts/**"]
           deny:
             - {pkg: encoding/json, desc: use github.com/go-json-experiment/json}
         leaves:
@@ -40,7 +40,7 @@ linters:
             - {pkg: modelfs/formats, desc: internal/ holds leaves}
             - {pkg: modelfs/fusefs, desc: internal/ holds leaves}
         foundations:
-          files: ["**/formats/{blob,codec,meta,source,tensor}/*.go", "!$test"]
+          files: ["**/formats/{blob,codec,meta,source,tensor}/**", "!$test"]
           list-mode: lax
           allow:
             - modelfs/formats/blob
@@ -50,23 +50,43 @@ linters:
             - modelfs/formats/tensor
           deny:
             - {pkg: modelfs/formats, desc: the foundations know nothing that is built on them}
-        parsers:
-          files: ["**/formats/{fermion,gguf,llmc,nct,numpy,onnx,pytorch,safetensors,internal}/**", "!$test"]
-          deny: &above-the-table
-            - {pkg: modelfs/formats$, desc: the table of formats is above this package}
-            - {pkg: modelfs/formats/catalog, desc: the catalog is above this package}
-            - {pkg: modelfs/formats/edit, desc: edits are above this package}
-            - {pkg: modelfs/formats/layout, desc: the layout is above this package}
-            - {pkg: modelfs/formats/transform/hf, desc: hf is above this package}
-        parsers-return-stored-tensors:
-          files: ["**/formats/{fermion,gguf,llmc,nct,numpy,onnx,pytorch,safetensors,internal}/**", "!$test"]
+        shared-by-formats:
+          files: ["**/formats/internal/**", "!$test"]
+          list-mode: lax
+          allow:
+            - modelfs/formats/blob
+            - modelfs/formats/codec
+            - modelfs/formats/meta
+            - modelfs/formats/source
+            - modelfs/formats/tensor
+            - modelfs/formats/internal
           deny:
-            - {pkg: modelfs/formats/transform/grouped, desc: grouping is a step of the pipeline}
-        operations:
-          files: ["**/formats/transform/{ops,grouped}/*.go", "!$test"]
-          deny: *above-the-table
-        views:
-          files: ["**/formats/{edit,layout,transform}/**", "!$test"]
+            - {pkg: modelfs/formats, desc: what the formats share knows none of them}
+        # Each of the next three rules leaves out the rows above it, so a new package starts as a format.
+        parsers:
+          files:
+            - "**/formats/*/**"
+            - "!**/formats/{catalog,edit,imatrix,layout,transform}/**"
+            - "!$test"
+          deny:
+            - {pkg: modelfs/formats/transform, desc: a parser returns the tensors as stored}
+        below-the-edits:
+          files:
+            - "**/formats/**"
+            - "!**/formats/{catalog,edit,imatrix,layout}/**"
+            - "!**/formats/transform/{hf,layers,lora,quantize}/**"
+            - "!$test"
+          deny:
+            - {pkg: modelfs/formats$, desc: the table of formats is above this package}
+            - {pkg: modelfs/formats/edit, desc: edits are above this package}
+            - {pkg: modelfs/formats/imatrix, desc: imatrix files are above this package}
+            - {pkg: modelfs/formats/layout, desc: the layout is above this package}
+            - {pkg: modelfs/formats/transform/hf, desc: Hugging Face folders are above this package}
+            - {pkg: modelfs/formats/transform/layers, desc: orders of layers are above this package}
+            - {pkg: modelfs/formats/transform/lora, desc: adapters are above this package}
+            - {pkg: modelfs/formats/transform/quantize, desc: quantizing is above this package}
+        below-the-catalog:
+          files: ["**/formats/**", "!**/formats/catalog/**", "!$test"]
           deny:
             - {pkg: modelfs/formats/catalog, desc: the catalog is above this package}
         formats:
