@@ -125,6 +125,12 @@ func TestEditsSayWhatTheyDid(t *testing.T) {
 	}
 }
 
+func TestALoneArrayOfAnyFormatTakesTheNameOfItsPlace(t *testing.T) {
+	lone := open(t, tensors(mt.F32Tensor("array", 2)))
+	edits := edit.Edits{Take: []edit.Take{{Pattern: "w", From: lone}}}
+	wantEdited(t, tensors(mt.F32Tensor("w", 1)), edits, tensors(mt.F32Tensor("w", 2)))
+}
+
 func TestTypeLeavesStoredMembersAlone(t *testing.T) {
 	scale, taken := mt.F32Tensor("x.scale", 1e-9), mt.F32Tensor("x.scale", 2e-9)
 	half := mt.GGUFTensor{Name: "a", Shape: []uint64{1}, TypeID: 1, Data: []byte{0x00, 0x3c}}

@@ -140,7 +140,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 // toTake returns the tensors of a take, under the names of those that they replace in c.
 func (e Edits) toTake(c *tensor.Container, take Take) ([]*tensor.Tensor, error) {
 	array, isUnnamed := take.From.Tensor(numpy.LoneName)
-	if !isUnnamed || take.From.Format != numpy.NPYName || len(take.From.Tensors) > 1 {
+	if !isUnnamed || len(take.From.Tensors) > 1 {
 		return e.matching(take.From, take.Pattern)
 	}
 	places, err := e.matching(c, take.Pattern)
