@@ -112,6 +112,15 @@ func TestLookupsNeverWaitForALargeFolderAgain(t *testing.T) {
 	}
 }
 
+func TestAFolderWithoutSettingsIsNotListedForItsMainModel(t *testing.T) {
+	s, folder := newSlowFolder(t, 1, "%d.safetensors")
+	before := s.listings
+	main, err := (&catalog.Catalog{Storage: s}).Main(folder)
+	if main != nil || err != nil || s.listings > before {
+		t.Errorf("got %v after %d listings (error: %v)", main, s.listings-before, err)
+	}
+}
+
 func TestLookupsDoNotWaitForAListingThatHasSlowedDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, folder := newSlowFolder(t, 5000, "%d.safetensors")

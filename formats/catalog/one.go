@@ -140,6 +140,26 @@ func (c *Catalog) contenders(folder Folder) (models []*Model, passedOver bool, e
 	return models, passedOver, nil
 }
 
+// Main returns the model that a folder's own config.json or adapter_config.json describes, or nil.
+func (c *Catalog) Main(folder Folder) (*Model, error) {
+	if folder.Path() == "" || len(c.configsIn(folder.Path())) == 0 { // listing it could take long
+		return nil, nil
+	}
+	entries, err := folder.Entries()
+	if err != nil {
+		return nil, err
+	}
+	return c.described(folder.Path(), entries)
+}
+
+// configsIn returns those of configNames that a folder has, or may have if its storage fails.
+func (c *Catalog) configsIn(folder string) []string {
+	return slices.DeleteFunc(slices.Clone(configNames), func(name string) bool {
+		_, err := c.storage().Stat(folder + "/" + name)
+		return err != nil && !source.IsTransient(err)
+	})
+}
+
 // described returns the model among a folder's entries that its config.json or
 // adapter_config.json describes, or nil.
 func (c *Catalog) described(folder string, entries []Entry) (*Model, error) {
@@ -152,10 +172,7 @@ func (c *Catalog) described(folder string, entries []Entry) (*Model, error) {
 	if len(models) == 0 || folder == "" {
 		return nil, nil
 	}
-	configs := slices.DeleteFunc(slices.Clone(configNames), func(name string) bool {
-		return !c.exists(folder + "/" + name)
-	})
-	main, _ := shards.Main(append(configs, slices.Sorted(maps.Keys(models))...))
+	main, _ := shards.Main(append(c.configsIn(folder), slices.Sorted(maps.Keys(models))...))
 	files := c.NewSet()
 	defer files.Close()
 	config, err := hfconfig.Read(files.Folder(folder), hfconfig.Name)

@@ -19,6 +19,8 @@ const (
 	// A change that may be neglectedRests old is waited for, unless that takes more than maxSurveyWait.
 	neglectedRests = 2
 	maxSurveyWait  = time.Second
+	// signsRest keeps ls -l from looking at the folder itself again for each of its files.
+	signsRest = 10 * time.Millisecond
 )
 
 // A survey is an answer that has taken a look at more than manyFiles.
@@ -58,7 +60,7 @@ func surveyed[V any](c *Catalog, q question, folder string, look surveyor[V]) (V
 	}
 	age, rest := time.Since(old.ended), max(restFactor*old.took, recheck.Limit)
 	switch {
-	case age < rest, a.renewing.Load():
+	case age < rest, a.renewing.Load(), age-time.Duration(old.stood.Load()) < signsRest:
 	case !old.signs.Stale():
 		old.stood.Store(int64(age))
 		if age >= quietRests*rest {
