@@ -4,6 +4,7 @@ package source
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"os"
 	"sync"
@@ -67,6 +68,15 @@ func (f *diskFile) openHandle() (*handle, status, error) {
 func (f *diskFile) Size() int64 { return f.opened.size }
 
 func (f *diskFile) Remote() bool { return !f.local }
+
+// ContentID is shared by the links to one version of a file. Only a local disk's inode numbers are
+// known to be unique.
+func (f *diskFile) ContentID() string {
+	if !f.local {
+		return ""
+	}
+	return fmt.Sprint("disk ", f.opened)
+}
 
 func (f *diskFile) ReadAt(p []byte, off int64) (int, error) {
 	p, end := blob.Clip(p, off, f.Size())

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -109,7 +110,8 @@ func (s *Set) open(path string) (outcome, error) {
 	switch {
 	case err == nil:
 		version, _ := stamp.Version.(urlVersion)
-		return outcome{file: &guarded{file, path, version.contents}}, s.adopt(path, stamp, file)
+		contents := cmp.Or(version.contents, blob.ContentID(file))
+		return outcome{file: &guarded{file, path, contents}}, s.adopt(path, stamp, file)
 	case errors.Is(err, fs.ErrNotExist), stamp.Type != 0: // absent, or no regular file
 		return outcome{err: err}, nil
 	}
