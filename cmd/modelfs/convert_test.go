@@ -8,6 +8,7 @@ import (
 
 	"modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
+	"modelfs/internal/ptytest"
 )
 
 // copyOfLlama returns a folder with a checkpoint.
@@ -120,6 +121,12 @@ func TestConvertSaysThatATowerIsLeftOut(t *testing.T) {
 	noErrors(t, json.Unmarshal([]byte(mounttest.Output(t, "info", "--json", folder)), &info))
 	if !strings.Contains(info.GGUF, note) {
 		t.Errorf("info: %s", info.GGUF)
+	}
+	point := t.TempDir()
+	screen, _ := ptytest.Run(t, 200, mounttest.Binary, "mount", folder, point, "--log", os.DevNull)
+	mounttest.Output(t, "umount", point)
+	if !strings.Contains(screen, note) {
+		t.Errorf("mount: %s", screen)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
+	"modelfs/formats/transform/hf/family"
 	"modelfs/fusefs/tree"
 )
 
@@ -28,28 +29,45 @@ func (f *mountFlags) prepareHints(shown *tree.Tree, root catalog.Entry, point st
 		return func() {}
 	}
 	terminal := os.NewFile(uintptr(fd), "terminal")
-	hints := mountHints(tree.FS{Root: shown.Root}, f.mainPlace(root), point)
+	model, place := f.mainModel(root)
+	hints, notes := mountHints(tree.FS{Root: shown.Root}, place, point), f.conversionNotes(model)
 	return func() {
 		defer terminal.Close()
 		fmt.Fprintln(terminal, "Mounted. Views such as TENSOR.npy open by name, though ls omits them. Try:")
 		_ = hints.Write(terminal) // the mount works all the same
+		for _, note := range notes {
+			fmt.Fprintln(terminal, "model.gguf: "+note)
+		}
 	}
 }
 
-// mainPlace returns where the tree has the one model that root stands for, or "" for a library.
-func (f *mountFlags) mainPlace(root catalog.Entry) string {
+// conversionNotes returns what pack would say of a checkpoint's GGUF, as that it lacks the vision tower.
+func (f *mountFlags) conversionNotes(model *catalog.Model) []string {
+	if model == nil || f.steps.KeepNames || quantizes(f.steps) { // edits that convert have said it already
+		return nil
+	}
+	opened, err := f.load(model)
+	if err != nil { // whoever reads the mount is told
+		return nil
+	}
+	defer opened.Close()
+	return family.Notes(opened.Container)
+}
+
+// mainModel returns the one model that root stands for and where the tree has it, or nothing for a library.
+func (f *mountFlags) mainModel(root catalog.Entry) (_ *catalog.Model, place string) {
 	if root.Model != nil {
-		return "."
+		return root.Model, "."
 	}
 	// A folder without a checkpoint's settings is not listed, which could take long.
 	folder := root.Folder.Path()
 	if _, err := os.Stat(folder + "/config.json"); err != nil && !source.IsURL(folder) {
-		return ""
+		return nil, ""
 	}
 	if model, _ := f.models.Main(root.Folder); model != nil {
-		return model.Place
+		return model, model.Place
 	}
-	return ""
+	return nil, ""
 }
 
 // mountHints returns commands, each with a comment on what it shows.

@@ -129,6 +129,15 @@ QWEN3_VL: Config = USUAL | {
     "rope_scaling": {"mrope_interleaved": True, "mrope_section": [4, 2, 2], "rope_type": "default"},
     "rope_theta": 5000000,
 }
+QWEN3_VL_MOE: Config = QWEN3_VL | MIXTURE | {"moe_intermediate_size": 10, "decoder_sparse_step": 1}
+
+
+def with_transposed_experts(tensors: Tensors, _: Config) -> None:
+    """As Qwen3-VL is published. transformers reads both orders, and the converter only this one."""
+    for name in tensors:
+        if ".mlp.experts." in name:
+            tensors[name] = tensors[name].transpose(1, 2).contiguous()
+
 
 QWEN35: Config = USUAL | {
     "attention_bias": False,
@@ -367,6 +376,13 @@ VARIANTS = {
     "granite": published("granite", "smollm", GRANITE | TIED),
     "smollm3": published("smollm3", "llama-bpe", SMOLLM3 | TIED),
     "qwen3vl": published("qwen3_vl_text", "qwen2", QWEN3_VL | TIED, outer=qwen_with_tower("qwen3_vl", True, [0])),
+    "qwen3vlmoe": published(
+        "qwen3_vl_moe_text",
+        "qwen2",
+        QWEN3_VL_MOE,
+        outer=qwen_with_tower("qwen3_vl_moe", False, [0]),
+        edit=with_transposed_experts,
+    ),
     "qwen35": published(
         "qwen3_5_text", "qwen35", QWEN35 | TIED, outer=qwen_with_tower("qwen3_5", True, []), edit=as_qwen35_is_published
     ),

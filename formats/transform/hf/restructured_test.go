@@ -71,7 +71,8 @@ func isConvertersGGUF(t *testing.T, got, want *tensor.Container) {
 }
 
 func TestRestructuredConversionIsTheConverters(t *testing.T) {
-	for _, name := range restructuredNames {
+	// The other tests leave out Qwen3-VL, whose GGUF becomes a Qwen3.
+	for _, name := range append(restructuredNames, "qwen3vlmoe") {
 		t.Run(name, func(t *testing.T) {
 			isConvertersGGUF(t, must(family.ToGGUF(original(t, name), family.Options{})), converted(t, name))
 			if found := differences(t, original(t, name), converted(t, name)); found != nil {

@@ -31,18 +31,7 @@ type Options struct {
 // ToGGUF returns what llama.cpp's converter makes of a checkpoint. It reads the files beside the
 // weights, such as config.json and the tokenizer, but no matrix.
 func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
-	if c.Partial {
-		return nil, errors.New("one shard was opened alone, so tensors may be missing")
-	}
-	opened, err := checkpoint.Open(c)
-	if err != nil {
-		return nil, err
-	}
-	f, err := ofConfig(opened.Settings())
-	if err != nil {
-		return nil, err
-	}
-	v, err := f.newConversion(c, opened)
+	v, err := newConversion(c)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +58,22 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	return tensor.NewContainer(tensor.Container{
 		Format: gguf.Name, Version: 3, Metadata: metadata, Tensors: tensors, Oddities: c.Oddities,
 	})
+}
+
+// Notes returns what [ToGGUF] would report of a model's settings and tensors, or nothing if it would
+// refuse them. It is quick, since it does not read the tokenizer.
+func Notes(c *tensor.Container) []string {
+	if is, _ := checkpoint.IsOfTransformers(c); !is {
+		return nil
+	}
+	v, err := newConversion(c)
+	if err == nil {
+		_, err = v.tensors()
+	}
+	if err != nil {
+		return nil
+	}
+	return v.keys.notes
 }
 
 // cast gives the tensors their types in place. One that an operation has left in blocks stays so.
@@ -127,7 +132,18 @@ func (f *family) translate(opened *checkpoint.Checkpoint, weights []*tensor.Tens
 	return v, err
 }
 
-func (f *family) newConversion(c *tensor.Container, opened *checkpoint.Checkpoint) (*conversion, error) {
+func newConversion(c *tensor.Container) (*conversion, error) {
+	if c.Partial {
+		return nil, errors.New("one shard was opened alone, so tensors may be missing")
+	}
+	opened, err := checkpoint.Open(c)
+	if err != nil {
+		return nil, err
+	}
+	f, err := ofConfig(opened.Settings())
+	if err != nil {
+		return nil, err
+	}
 	weights, decoded, err := opened.Weights()
 	if err != nil {
 		return nil, err
