@@ -84,15 +84,14 @@ func (p *openedPair) compareDescriptions() ([]compare.KeyChange, error) {
 		return nil, err
 	}
 	var keys [2]meta.Map
-	err := parallel.Each(2, 2, func(side int) error {
-		all, err := [2]checkpoint.Description{a, b}[side].Metadata()
-		keys[side] = checkpoint.Comparable(all)
+	err := parallel.Each(2, 2, func(side int) (err error) {
+		keys[side], err = [2]checkpoint.Description{a, b}[side].Metadata()
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return compare.Sections(keys[0], keys[1])
+	return compare.Sections(checkpoint.Comparable(keys[0], keys[1], family.Settled(p.a.Container, p.b.Container)))
 }
 
 func withPath(path string, err error) error {

@@ -66,13 +66,15 @@ func TestDiffComparesACheckpointsSettings(t *testing.T) {
 		return map[string]string{name: strings.Replace(runShell(t, `cat "$1"`, base+"/"+name), old, replacement, 1)}
 	}
 	for says, files := range map[string]map[string]string{
-		"config.rope_theta 10000 → 50000":          changed("config.json", "10000.0", "5e4"),
-		"config.rope_scaling.factor only in B: 4":  changed("config.json", "null", `{"factor": 4}`),
-		"generation_config.eos_token_id [1, 2] →":  changed("generation_config.json", ", 2]", "]"),
-		`tokenizer.chat_template "{{ a }}" → "b"`:  {"chat_template.jinja": "b"},
-		`tokenizer.tokens ["a", "b", "ab", "<e>"]`: changed("tokenizer.json", `"ab"`, `"ba"`),
-		"generation_config only in A: 2 keys":      {"generation_config.json": ""},
-		"tokenizer.json only in B: \"SHA-256":      {"tokenizer.json": "version https://git-lfs"},
+		"config.rope_theta 10000 → 50000":             changed("config.json", "10000.0", "5e4"),
+		"config.rope_scaling.factor only in B: 4":     changed("config.json", "null", `{"factor": 4}`),
+		"config.use_cache only in B: false":           changed("config.json", "{", `{"use_cache": false, `),
+		"config.rope_parameters.rope_theta only in B": changed("config.json", "{", `{"rope_parameters": {"rope_theta": 5}, `),
+		"generation_config.eos_token_id [1, 2] →":     changed("generation_config.json", ", 2]", "]"),
+		`tokenizer.chat_template "{{ a }}" → "b"`:     {"chat_template.jinja": "b"},
+		`tokenizer.tokens ["a", "b", "ab", "<e>"]`:    changed("tokenizer.json", `"ab"`, `"ba"`),
+		"generation_config only in A: 2 keys":         {"generation_config.json": ""},
+		"tokenizer.json only in B: \"SHA-256":         {"tokenizer.json": "version https://git-lfs"},
 	} {
 		other := describedCheckpoint(t, files)
 		wantOutput(t, mounttest.Run(t, "diff", base, other), exitFound, says, "1 same;")
@@ -81,9 +83,12 @@ func TestDiffComparesACheckpointsSettings(t *testing.T) {
 	}
 	savedAgain := describedCheckpoint(t, map[string]string{
 		"config.json": `{"dtype": "float16", "rope_parameters": {"rope_theta": 10000, "rope_type": "default"},
+			"use_cache": true,
 			"text_config": {"limit": Infinity, "id2label": {"1": "yes", "0": "no"}}, "transformers_version": "5.0"}`,
-		"tokenizer_config.json": `{"eos_token": "<e>"}`, "chat_template.jinja": "{{ a }}",
-		"tokenizer.json": changed("tokenizer.json", `"a b"`, `["a", "b"]`)["tokenizer.json"],
+		"tokenizer_config.json": `{"eos_token": "<e>", "backend": "tokenizers", "extra_special_tokens": {},
+			"added_tokens_decoder": {"3": {"content": "<e>"}}, "local_files_only": false}`,
+		"chat_template.jinja": "{{ a }}",
+		"tokenizer.json":      changed("tokenizer.json", `"a b"`, `["a", "b"]`)["tokenizer.json"],
 	})
 	wantOutput(t, mounttest.Run(t, "diff", base, savedAgain), exitFine, "1 tensor: 1 same.")
 	bare := describedCheckpoint(t, map[string]string{"config.json": ""})

@@ -41,6 +41,11 @@ func TestEveryConversionOfTheConverterAgrees(t *testing.T) {
 		original := strings.TrimSuffix(path, ".gguf")
 		wantOutput(t, mounttest.Run(t, "diff", original, path, "--tolerance=1e-6"), exitFine, "chat template agree.")
 		wantOutput(t, mounttest.Run(t, "verify", original), exitFine)
+		if filepath.Base(original) == "gemma3" { // whose embeddings the converter cuts short, so that llama.cpp refuses it
+			wantOutput(t, mounttest.Run(t, "verify", path), exitFound, "280 tokens")
+		} else {
+			wantOutput(t, mounttest.Run(t, "verify", path), exitFine, "fit the family")
+		}
 	}
 }
 
@@ -93,6 +98,10 @@ func TestVerifySaysWhetherAModelLoads(t *testing.T) {
 		"eos_token_id is 9999, but the vocabulary":    gguf("--set tokenizer.ggml.eos_token_id=9999"),
 		`the vocabulary has 1 tokens, but "token_emb`: gguf(`--set tokenizer.ggml.tokens=["a"]`),
 		"the key qwen3.context_length is missing":     gguf("--unset qwen3.context_length"),
+		"layer_norm_rms_epsilon is missing":           gguf("--unset qwen3.attention.layer_norm_rms_epsilon"),
+		"the key tokenizer.ggml.merges is missing":    gguf("--unset tokenizer.ggml.merges"),
+		"qwen3moe.expert_count is missing":            editedGGUF(t, "qwen3moe", "--unset qwen3moe.expert_count"),
+		`"blk.0.attn_k_b.weight" is missing`:          editedGGUF(t, "deepseek3", "--drop blk.0.attn_k_b.weight"),
 		"the model's settings call for [16 25]":       config(`"intermediate_size": 24`, `"intermediate_size": 25`),
 		"config.eos_token_id has the id 9999":         config(`"eos_token_id": 2`, `"eos_token_id": [2, 9999]`),
 		"loading: layer 3 is missing": editedCheckpoint(t, "llama", "config.json",
@@ -103,8 +112,60 @@ func TestVerifySaysWhetherAModelLoads(t *testing.T) {
 		wantOutput(t, mounttest.Run(t, "verify", model), exitFound, says, "to loading")
 		wantOutput(t, mounttest.Run(t, "verify", model, "*"), exitFine)
 	}
-	withoutBias := editedGGUF(t, "llama", "--drop blk.0.attn_output.bias")
-	wantOutput(t, mounttest.Run(t, "verify", withoutBias), exitFine, "fit the family llama")
-	adapter := gguf("--drop blk.1.* --set general.type=adapter")
-	wantOutput(t, mounttest.Run(t, "verify", adapter), exitFine, "no damage")
+}
+
+func TestVerifyPassesWhatOtherConvertersWrite(t *testing.T) {
+	for _, c := range []struct{ family, flags string }{
+		{"llama", "--drop blk.0.attn_output.bias"},
+		{"qwen2", "--drop blk.*.attn_?.bias"},
+		{"gemma4", "--drop blk.*.layer_output_scale.weight"},
+		{"glm4moe", "--drop blk.2.*"},
+		{"deepseek3", "--drop blk.*.attn_k_b.weight --rename blk.*.attn_v_b.weight=blk.*.attn_kv_b.weight " +
+			"--unset deepseek2.attention.key_length_mla --unset deepseek2.attention.value_length_mla"},
+	} {
+		wantOutput(t, mounttest.Run(t, "verify", editedGGUF(t, c.family, c.flags)), exitFine, "fit the family")
+	}
+	drafter := editedCheckpoint(t, "llama", "config.json", "LlamaForCausalLM", "LlamaForCausalLMEagle3")
+	for what, model := range map[string]string{
+		"an adapter":         editedGGUF(t, "qwen3", "--drop blk.1.* --set general.type=adapter"),
+		"Ollama's Gemma 3":   editedGGUF(t, "gemma3", "--set tokenizer.ggml.add_padding_token:bool=false"),
+		"Ollama's Qwen3.5":   editedGGUF(t, "qwen35", "--rename blk.*.ssm_dt.bias=v.blk.*.ssm_dt"),
+		"draft layers alone": editedGGUF(t, "glm4moe", "--drop blk.[01].*"),
+		"a class of its own": drafter,
+	} {
+		if out := mounttest.Output(t, "verify", model); strings.Contains(out, "loading") {
+			t.Errorf("%s is judged by rules that are not its own:\n%s", what, out)
+		}
+	}
+}
+
+func TestAConversionMayKeepTheDraftLayers(t *testing.T) {
+	appended := editedGGUF(t, "deepseek3", "--layers 0-1,1 --set deepseek2.nextn_predict_layers:u32=1")
+	wantOutput(t, mounttest.Run(t, "diff", hfFamilies+"deepseek3", appended, "--tolerance=1e-6"), exitFine,
+		"draft tokens are not compared")
+	original := hfFamilies + "qwen35"
+	listed := editedGGUF(t, "qwen35", "--set qwen35.block_count=4 --set qwen35.nextn_predict_layers:u32=1 "+
+		"--set qwen35.attention.recurrent_layers=[true,false,true,false]")
+	wantOutput(t, mounttest.Run(t, "diff", original, listed, "--tolerance=1e-6"), exitFine, "agree")
+	tooFew := editedGGUF(t, "qwen35", "--set qwen35.nextn_predict_layers:u32=1")
+	wantOutput(t, mounttest.Run(t, "diff", original, tooFew, "--tolerance=1e-6"), exitFound, "nextn_predict_layers")
+}
+
+func TestADefaultOfAFamilyIsNoDifference(t *testing.T) {
+	with := func(family, fields string) string {
+		return editedCheckpoint(t, family, "config.json", "{", "{"+fields+",")
+	}
+	without := func(family, field string) string {
+		return editedCheckpoint(t, family, "config.json", `"`+field+`"`, `"_commit_hash"`)
+	}
+	for family, field := range map[string]string{"gpt2": "scale_attn_weights", "qwen3": "layer_types"} {
+		wantOutput(t, mounttest.Run(t, "diff", hfFamilies+family, without(family, field)), exitFine)
+	}
+	for says, other := range map[string]string{
+		"config.rms_norm_eps only in A": without("qwen3", "rms_norm_eps"),
+		"config.twist only in B":        with("qwen3", `"twist": 1`),
+		"config.sep_token_id only in B": with("qwen3", `"sep_token_id": 1`),
+	} {
+		wantOutput(t, mounttest.Run(t, "diff", hfFamilies+"qwen3", other), exitFound, says)
+	}
 }

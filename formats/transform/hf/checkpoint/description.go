@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -205,50 +204,4 @@ func (r *keyReader) setTemplate(name, template string) {
 		key += "." + name
 	}
 	r.keys.Set(key, meta.Of(template))
-}
-
-// provenance are the settings that say when and where a checkpoint was saved.
-var provenance = []string{
-	"transformers_version", "_diffusers_version", "peft_version", "_name_or_path", "name_or_path", "_commit_hash",
-	"_from_model_config", "_attn_implementation_autoset", "tokenizer_file", "special_tokens_map_file", "is_local",
-}
-
-// respellings bring the names of transformers 5 and 4 together.
-var respellings = strings.NewReplacer(
-	".rope_parameters.rope_theta", ".rope_theta", ".rope_parameters.", ".rope_scaling.", ".torch_dtype", ".dtype")
-
-// Comparable returns the keys of [Description.Metadata] without what merely depends on the
-// library that saved them: its version, its spelling of a key, and whether 10000 is a float.
-func Comparable(keys meta.Map) (plain meta.Map) {
-	for key, value := range keys.All() {
-		key = respellings.Replace(key)
-		last := key[strings.LastIndexByte(key, '.')+1:]
-		isUnscaled := last == "rope_scaling" && value == meta.Value{} ||
-			strings.HasSuffix(key, ".rope_scaling.rope_type") && value == meta.Of("default")
-		if isUnscaled || slices.Contains(provenance, last) {
-			continue
-		}
-		if x, _ := value.Float(); value.Kind() == meta.F64 && x == math.Trunc(x) && math.Abs(x) < 1<<53 {
-			value = meta.Of(int64(x))
-		}
-		if list, ok := value.List(); ok && last == "target_modules" { // a set in Python
-			value = sortedTexts(list, value)
-		}
-		plain.Set(key, value)
-	}
-	return plain
-}
-
-// sortedTexts returns a list of strings in order, and for any other list the fallback.
-func sortedTexts(list *meta.List, fallback meta.Value) meta.Value {
-	var texts []string
-	for element, err := range list.All() {
-		s, ok := element.Text()
-		if !ok || err != nil {
-			return fallback
-		}
-		texts = append(texts, s)
-	}
-	slices.Sort(texts)
-	return meta.SliceOf(texts)
 }

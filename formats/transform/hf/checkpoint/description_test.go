@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"modelfs/formats/blob"
+	"modelfs/formats/meta"
 	"modelfs/formats/transform/hf/checkpoint"
 )
 
@@ -19,7 +20,8 @@ func FuzzDescription(f *testing.F) {
 			if err != nil {
 				t.Fatalf("%s: only a failure of the storage is an error: %v", name, err)
 			}
-			for key, value := range checkpoint.Comparable(keys).All() {
+			plain, _ := checkpoint.Comparable(keys, meta.Map{}, func(string) bool { return false })
+			for key, value := range plain.All() {
 				if _, err := value.Preview(40); err != nil {
 					t.Fatalf("%s: %s: %v", name, key, err)
 				}

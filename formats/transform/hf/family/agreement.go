@@ -107,6 +107,17 @@ func (d *Disagreement) compareSettings(v *conversion, result *tensor.Container) 
 	meaningOf := func(metadata meta.Map) fields { return v.meaning(got.prefix, metadata, tensors) }
 	intended := meaningOf(want)
 
+	withDrafts := want // which later converters append to the layers, and so change these keys together
+	for _, key := range []string{"block_count", draftLayersKey, linearLayersKey} {
+		withDrafts = withKeyOf(withDrafts, result.Metadata, got.prefix+key)
+	}
+	if got.isSet(draftLayersKey) && reflect.DeepEqual(intended, meaningOf(withDrafts)) {
+		want = withDrafts
+	}
+	if slices.ContainsFunc(result.Tensors, v.isUnplacedDraft(got)) {
+		d.Unchecked = append(d.Unchecked, "The layers that draft tokens are not compared; they cannot change a result.")
+	}
+
 	all := want.Clone()
 	for key, value := range result.Metadata.All() {
 		if group, _, _ := strings.Cut(key, "."); !slices.Contains(describingGroups, group) {

@@ -46,12 +46,23 @@ func Align(a, b *tensor.Container) (alignedA, alignedB *tensor.Container, conver
 	if err != nil {
 		return nil, nil, false, err
 	}
-	alignedB, err = b.With(b.Metadata, slices.DeleteFunc(slices.Clone(b.Tensors), f.isMadeUp))
+	compared := slices.DeleteFunc(slices.DeleteFunc(slices.Clone(b.Tensors), f.isMadeUp), f.isUnplacedDraft(k))
+	alignedB, err = b.With(b.Metadata, compared)
 	return alignedA, alignedB, err == nil, err
 }
 
 func (f *family) isMadeUp(t *tensor.Tensor) bool {
 	return slices.ContainsFunc(f.settings, func(s setting) bool { return slices.Contains(s.tensors, t.Name) })
+}
+
+// isUnplacedDraft returns what finds the tensors of a GGUF's draft layers, if the table leaves those out.
+func (f *family) isUnplacedDraft(k *keys) func(*tensor.Tensor) bool {
+	leavesOut := slices.ContainsFunc(f.leftOut, func(p part) bool { return p.name == draftPart })
+	first, end := ownLayers(k.whole()), layers(k.whole())
+	return func(t *tensor.Tensor) bool {
+		layer := layerInGGUF(t.Name)
+		return leavesOut && 0 < first && first <= layer && layer < end
+	}
 }
 
 // An alignment makes of an original the tensors that a GGUF file should have. Unlike [ToGGUF] it

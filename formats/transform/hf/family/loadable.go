@@ -1,10 +1,8 @@
 package family
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"modelfs/formats"
@@ -15,11 +13,8 @@ import (
 	"modelfs/formats/transform/hf/checkpoint"
 )
 
-const (
-	tokensKey = "tokenizer.ggml.tokens"
-	// imageToken is in the vocabulary of every Gemma 3, but only those with vision have an embedding for it.
-	imageToken = "<image_soft_token>"
-)
+// imageToken is in the vocabulary of every Gemma 3, but only those with vision have an embedding for it.
+const imageToken = "<image_soft_token>"
 
 // A Fitness says whether a model's tensors, settings and vocabulary fit each other.
 type Fitness struct {
@@ -51,61 +46,6 @@ func Check(c *tensor.Container) (*Fitness, error) {
 	return fit, err
 }
 
-func checkGGUF(c *tensor.Container) (*Fitness, error) {
-	f, k, err := ofGGUF(c)
-	if kind := c.Metadata.Text("general.type"); err != nil || kind != "" && kind != "model" || !k.has("block_count") {
-		return nil, err
-	}
-	places, err := f.places(k)
-	if err != nil || k.err != nil {
-		return nil, errors.Join(err, k.err)
-	}
-	fit := &Fitness{Family: f.modelTypes[0]}
-	for _, key := range []string{"context_length", "embedding_length"} {
-		if !k.has(key) {
-			fit.faultf("the key %s%s is missing", k.prefix, key)
-		}
-	}
-	fit.addMissing(neededByLlamaCpp(places, k.stored), c.Tensors, layerInGGUF)
-	for _, p := range places {
-		fit.checkShapes(p)
-	}
-	count := layers(k.whole())
-	if i := slices.IndexFunc(c.Tensors, func(t *tensor.Tensor) bool { return layerInGGUF(t.Name) >= count }); i >= 0 {
-		fit.faultf("tensor %.100q is beyond the %d layers of %sblock_count", c.Tensors[i].Name, count, k.prefix)
-	}
-	fit.checkTokensOfGGUF(c.Metadata, k)
-	return fit, nil
-}
-
-// fusions are the tensors that llama.cpp may take in place of several others, by those others' names.
-var fusions = strings.NewReplacer(
-	".attn_q.", ".attn_qkv.", ".attn_k.", ".attn_qkv.", ".attn_v.", ".attn_qkv.",
-	".ffn_gate_exps.", ".ffn_gate_up_exps.", ".ffn_up_exps.", ".ffn_gate_up_exps.")
-
-// neededByLlamaCpp returns the tensors that are missing. Unlike transformers, llama.cpp takes any
-// of an option's tensors without the rest.
-func neededByLlamaCpp(places []place, stored *pool) (missing []string) {
-	for _, p := range places {
-		for _, name := range p.gguf {
-			if !p.isAlternative && p.option == "" && !stored.has(name) && !stored.has(fusions.Replace(name)) {
-				missing = append(missing, name)
-			}
-		}
-	}
-	return missing
-}
-
-func layerInGGUF(name string) int64 {
-	rest, ok := strings.CutPrefix(name, ggufLayer)
-	digits, _, _ := strings.Cut(rest, ".")
-	layer, err := strconv.ParseUint(digits, 10, 31)
-	if !ok || err != nil {
-		return noLayer
-	}
-	return int64(layer)
-}
-
 // addMissing names a layer that has no tensor at all, in place of its tensors.
 func (fit *Fitness) addMissing(missing []string, present []*tensor.Tensor, layerOf func(string) int64) {
 	hasTensors, isNamed := map[int64]bool{noLayer: true}, map[int64]bool{}
@@ -123,53 +63,6 @@ func (fit *Fitness) addMissing(missing []string, present []*tensor.Tensor, layer
 	}
 }
 
-// checkShapes passes over a shape that depends on a key which modelfs cannot read.
-func (fit *Fitness) checkShapes(p place) {
-	for i, name := range p.gguf {
-		found, missing := p.at.stored.find([]string{name})
-		if p.isAlternative || missing != "" {
-			continue
-		}
-		p.at.err = nil
-		if shape := p.shape(i); p.at.err == nil && !slices.Equal(trimmed(found[0].Shape), trimmed(shape)) {
-			fit.faultf("tensor %q has shape %v, but the model's settings call for %v", name, found[0].Shape, shape)
-		}
-	}
-}
-
-// trimmed drops the leading ones of a shape, which ggml cannot tell from their absence.
-func trimmed(shape []int64) []int64 {
-	for len(shape) > 0 && shape[0] == 1 {
-		shape = shape[1:]
-	}
-	return shape
-}
-
-func (fit *Fitness) checkTokensOfGGUF(metadata meta.Map, k *keys) {
-	tokens, ok := metadata.Get(tokensKey).List()
-	if !ok {
-		if model := metadata.Text("tokenizer.ggml.model"); model != "none" && model != "no_vocab" {
-			fit.faultf("the key %s is missing", tokensKey)
-		}
-		return
-	}
-	count := int64(tokens.Len())
-	if k.vocabularySize > 0 && k.vocabularySize != count {
-		fit.faultf("the vocabulary has %d tokens, but %q has %d rows", count, embeddingName, k.vocabularySize)
-	}
-	for key, value := range metadata.All() {
-		list, isList := value.List()
-		id, isID := value.Int()
-		const unset = 1<<32 - 1 // -1, as old converters wrote it
-		switch name, _ := strings.CutPrefix(key, "tokenizer.ggml."); {
-		case (name == "scores" || name == "token_type") && isList && int64(list.Len()) < count:
-			fit.faultf("%s has %d entries for %d tokens", key, list.Len(), count)
-		case name != key && strings.HasSuffix(name, "_token_id") && isID && id >= count && id != unset:
-			fit.faultf("%.100s is %d, but the vocabulary has %d tokens", key, id, count)
-		}
-	}
-}
-
 func checkCheckpoint(c *tensor.Container) (*Fitness, error) {
 	description, err := checkpoint.Describe(c)
 	if description[hfconfig.Name] == nil {
@@ -183,7 +76,7 @@ func checkCheckpoint(c *tensor.Container) (*Fitness, error) {
 		return nil, err
 	}
 	v := survey(opened, c.Tensors)
-	if v == nil || len(v.places) == 0 {
+	if v == nil || len(v.places) == 0 || !v.hasClass(classOf(opened.Settings())) {
 		return nil, nil
 	}
 	v.keys.hasLinearConv1D = checkpoint.HasLinearConv1D(c)
@@ -199,6 +92,16 @@ func checkCheckpoint(c *tensor.Container) (*Fitness, error) {
 	}
 	embedding, _ := v.sources.find(chosen[i].hf)
 	return fit, fit.checkTokensOfCheckpoint(description, embedding[0])
+}
+
+// hasClass tells transformers' own classes of a family, with any head, from those that only borrow
+// its settings, as the drafters of speculative decoding do.
+func (f *family) hasClass(class string) bool {
+	stem := strings.TrimSuffix(strings.TrimSuffix(f.classes[0], "ForCausalLM"), "LMHeadModel")
+	head, isOfStem := strings.CutPrefix(class, stem)
+	heads := []string{"Model", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"}
+	return class == "" || slices.Contains(f.classes, class) ||
+		isOfStem && slices.Contains(heads, strings.TrimPrefix(head, "Text"))
 }
 
 // checkConvertible finds the tensors of wrong shapes: the table has only the shapes that they get in GGUF.
