@@ -29,21 +29,21 @@ func Restore(c *tensor.Container) (*tensor.Container, error) {
 	for _, t := range c.Tensors {
 		for _, name := range graph.Copies[t.Name] {
 			_, isWeight := graph.Uses[name]
-			if _, exists := r.holder[name]; !exists && (isWeight || !isAnonymous(name)) {
+			if _, exists := r.holder[name]; !exists && (isWeight || !IsAnonymous(name)) {
 				r.add(t.Renamed(name))
 			}
 		}
 	}
 	for i, t := range r.tensors {
-		if isAnonymous(t.Name) {
+		if IsAnonymous(t.Name) {
 			r.restore(i, true)
 		}
 	}
 	return c.With(c.Metadata, r.tensors)
 }
 
-// isAnonymous reports whether an exporter or an optimizer made a name up. A parameter's has its module's.
-func isAnonymous(name string) bool {
+// IsAnonymous reports whether an exporter or an optimizer made a name up. A parameter's has its module's.
+func IsAnonymous(name string) bool {
 	isOfRoot := name == "weight" || name == "bias"
 	isComputed := strings.HasPrefix(name, "/") || strings.HasSuffix(name, "_transposed")
 	return isComputed || !strings.Contains(name, ".") && !isOfRoot

@@ -4,7 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/exported"
 	"modelfs/formats/transform/hf/checkpoint"
 )
 
@@ -21,8 +23,9 @@ func AlignExport(original, export *tensor.Container) (alignedOriginal, alignedEx
 	kept := slices.DeleteFunc(slices.Clone(original.Tensors), func(t *tensor.Tensor) bool {
 		return isAlone(t, export) && (checkpoint.IsBuffer(t.Name) || strings.HasSuffix(t.Name, ".num_batches_tracked"))
 	})
+	isWhole := !slices.ContainsFunc(kept, func(t *tensor.Tensor) bool { return isAlone(t, export) })
 	weights := slices.DeleteFunc(slices.Clone(export.Tensors), func(t *tensor.Tensor) bool {
-		return isAlone(t, original) && (checkpoint.IsBuffer(t.Name) || isGraphConstant(t))
+		return isAlone(t, original) && (checkpoint.IsBuffer(t.Name) || isGraphConstant(t, isWhole))
 	})
 	embedding := slices.IndexFunc(kept, func(t *tensor.Tensor) bool {
 		return slices.ContainsFunc(embeddingNames, func(name string) bool { return strings.HasSuffix(t.Name, name) })
@@ -40,8 +43,15 @@ func AlignExport(original, export *tensor.Container) (alignedOriginal, alignedEx
 	return alignedOriginal, alignedExport, err
 }
 
-// isGraphConstant reports whether t is a single number, or integers such as a shape.
-func isGraphConstant(t *tensor.Tensor) bool {
+// isGraphConstant reports whether t is a single number, integers such as a shape, or what the exporter has
+// computed: indexes, or a mask or a table of positions. Those could be fused weights unless all the
+// original's are accounted for, and a matrix could be a further one.
+func isGraphConstant(t *tensor.Tensor, hasAllWeights bool) bool {
 	data, err := t.Data()
-	return err == nil && (t.Elements() <= 1 || !data.IsFloat() && t.Elements() <= tensor.MaxRank)
+	if err != nil {
+		return false
+	}
+	isComputed := data.Type == codec.I64 || data.Type == codec.Boolean || hasAllWeights && len(t.Shape) != 2
+	return t.Elements() <= 1 || !data.IsFloat() && t.Elements() <= tensor.MaxRank ||
+		isComputed && exported.IsAnonymous(t.Name) && t.MemberOf == nil
 }
