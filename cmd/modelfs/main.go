@@ -51,7 +51,9 @@ func exitStatus(err error) int {
 }
 
 // warn writes one line to standard error.
-func warn(err error) { fmt.Fprintln(os.Stderr, "modelfs:", text.Printable(err.Error())) }
+func warn(err error) {
+	fmt.Fprintln(os.Stderr, "modelfs:", text.Printable(withoutSecrets(err.Error())))
+}
 
 // newRootCommand has every command, or only the one that args begin with, which saves a tenth of the start.
 func newRootCommand(args ...string) *cobra.Command {

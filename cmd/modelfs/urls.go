@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +20,18 @@ func locateURLs(_ *cobra.Command, args []string) {
 		args[i] = source.Locate(arg)
 	}
 	term.Remark = fetchRemark
+}
+
+// withoutSecrets is for a message that quotes a URL which was typed where none belongs.
+func withoutSecrets(message string) string {
+	return regexp.MustCompile(`(?i)\b(https?|s3|hf)://[^\s"]*[?@][^\s"]*[^\s":;,]`).ReplaceAllStringFunc(message,
+		func(url string) string {
+			scheme, rest, _ := strings.Cut(url, "://")
+			if located := source.Locate(strings.ToLower(scheme) + "://" + rest); strings.Contains(located, "://hidden-") {
+				return scheme + located[len(scheme):]
+			}
+			return url
+		})
 }
 
 func fetchRemark() string {

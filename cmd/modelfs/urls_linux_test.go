@@ -88,6 +88,27 @@ func TestCommandsTakeURLsAsTheyTakePaths(t *testing.T) {
 	mt.Fixtures(t, ggufs+"/tiny-llama")[0].Check(t, model.Container)
 }
 
+func TestACheckpointOnAWebServerLosesNoFile(t *testing.T) {
+	files := map[string][]byte{
+		"model.safetensors": mt.ReadFile(t, shardFixtures+"model-00001-of-00003.safetensors"),
+		"config.json":       []byte(`{"model_type": "mine", "auto_map": {"AutoModel": "modeling_mine.Mine"}}`),
+		"modules.json":      []byte(`[{"path": "1_Pooling"}]`),
+		"modeling_mine.py":  []byte("pass"), "1_Pooling/config.json": []byte("{}"), "sentencepiece.bpe.model": {1},
+	}
+	folder := fakehub.WriteFolder(t, files)
+	site := fakehub.ForTest(t).Serve(http.StripPrefix("/m", http.FileServer(http.Dir(folder))))
+	for name := range files {
+		noErrors(t, os.Chtimes(folder+"/"+name, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	for name, want := range files {
+		if got := mounttest.Output(t, "cat", site+"/m/", "hf/"+name); name != "model.safetensors" && got != string(want) {
+			t.Errorf("%s is %q", name, got)
+		}
+	}
+	mt.WriteFile(t, folder+"/additional_chat_templates/tools.jinja", nil)
+	wantRefusal(t, mounttest.Run(t, "cat", site+"/m/", "hf/modules.json"), "templates in it would be lost")
+}
+
 func TestWhatIsKnownIsNotFetched(t *testing.T) {
 	const header = 128 << 10
 	hub := fakehub.ForTest(t)
@@ -186,6 +207,8 @@ func TestASignedURLIsShownNowhereAndAChangeGivesEIO(t *testing.T) {
 	for _, args := range [][]string{
 		{"cat", site + "/m.gguf?" + query, "absent"}, {"ls", site + "/absent.gguf?" + query},
 		{"verify", site + "/m.gguf?wrong&" + query}, {"hash", m.Dir},
+		{site + "/m.gguf?" + query}, {"ls", "HTTP" + site[4:] + "/m.gguf?" + query},
+		{"cat", tinyLlama, "metadata.json", "--set", "a=@" + site + "/m.gguf?" + query},
 		{"cat", tinyLlama, "metadata.json", "--take", "*=" + site + "/absent.gguf?" + query},
 		{"cat", tinyLlama, "metadata.json", "--lora", site + "/absent.gguf?" + query},
 		{"cat", tinyLlama, "model.Q4_K_M.gguf", "--imatrix", site + "/absent.gguf?" + query},

@@ -43,6 +43,9 @@ func (f folder) List(name string) ([]Entry, error) {
 	entries := make([]Entry, len(found))
 	for i, entry := range found {
 		entries[i] = Entry{Name: entry.Name(), IsDir: entry.IsDir()}
+		if far, ok := entry.(interface{ guessed() bool }); ok {
+			entries[i].Guessed = far.guessed()
+		}
 		if entry.Type() == fs.ModeSymlink {
 			target, _ := s.storage.Stat(listed + "/" + entry.Name()) // a broken link is no folder
 			entries[i].IsDir = target.IsDir()

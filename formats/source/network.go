@@ -65,6 +65,7 @@ type urlEntry struct{ entry remote.Entry }
 
 func (e urlEntry) Name() string             { return e.entry.Name }
 func (e urlEntry) IsDir() bool              { return e.entry.IsDir }
+func (e urlEntry) guessed() bool            { return e.entry.Guessed }
 func (urlEntry) Info() (fs.FileInfo, error) { return nil, fs.ErrInvalid }
 
 func (e urlEntry) Type() fs.FileMode {

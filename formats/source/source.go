@@ -61,6 +61,8 @@ type Entry struct {
 	Name string
 	// IsDir is true for a folder, and for a link to one.
 	IsDir bool
+	// Guessed says that the folder cannot be listed, as on a web server, so that it may hold others.
+	Guessed bool
 }
 
 // checkLocal looks at the text alone: in the Hugging Face cache every file is a link to elsewhere.

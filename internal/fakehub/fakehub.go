@@ -71,8 +71,9 @@ type repository struct {
 }
 
 type commit struct {
-	hash  string
-	files []entry
+	hash   string
+	files  []entry
+	access Access
 }
 
 type entry struct {
@@ -141,7 +142,7 @@ func (h *Hub) Expire() { h.epoch.Add(1) }
 func (h *Hub) Add(id, revision, folder string, access Access) (string, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := new(commit)
+	c := &commit{access: access}
 	err := fs.WalkDir(os.DirFS(folder), ".", func(path string, found fs.DirEntry, err error) error {
 		e := entry{Type: "directory", Path: path}
 		if err == nil && !found.IsDir() {
@@ -222,6 +223,7 @@ func (h *Hub) revision(w http.ResponseWriter, r *http.Request, c *commit) {
 	_ = json.MarshalWrite(w, map[string]any{
 		"id": r.PathValue("owner") + "/" + r.PathValue("name"), "sha": c.hash,
 		"lastModified": "2026-01-02T03:04:05.000Z", "siblings": siblings,
+		"private": c.access == Private, "gated": map[bool]any{false: false, true: "manual"}[c.access == Gated],
 	})
 }
 

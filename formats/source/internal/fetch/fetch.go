@@ -31,6 +31,9 @@ type Source struct {
 	Folder string
 	// Open returns the n bytes at off. It is called concurrently.
 	Open func(off, n int64) (io.ReadCloser, error)
+	// Confirm, unless nil, fails if the file is no longer this version. It is for one that can be
+	// overwritten while it is being sent: nothing that has arrived counts until it has been called.
+	Confirm func() error
 	// Store, unless nil, keeps the blocks.
 	Store Store
 }
@@ -244,8 +247,8 @@ func (f *File) request(r *Reader, blocks []*block) {
 	}()
 }
 
-// download publishes each block of a run as it arrives. It stores it first, so that whatever a
-// command has read is stored when it ends.
+// download publishes each block of a run as soon as it counts. It stores it first, so that whatever
+// a command has read is stored when it ends.
 func (f *File) download(run []*block, sparing bool) {
 	err := parallel.Recovering(func() error {
 		off := run[0].index * BlockBytes
@@ -254,12 +257,16 @@ func (f *File) download(run []*block, sparing bool) {
 			return err
 		}
 		defer body.Close()
-		for ; len(run) > 0; run = run[1:] {
-			b := run[0]
-			if _, err := io.ReadFull(body, b.data); err != nil {
+		for len(run) > 0 {
+			n, err := f.receive(body, run)
+			if err != nil {
 				return err
 			}
-			f.publish(b, f.source.Store != nil && f.source.Store.Put(b.index, b.data, sparing), nil)
+			for range n {
+				b := run[0]
+				f.publish(b, f.source.Store != nil && f.source.Store.Put(b.index, b.data, sparing), nil)
+				run = run[1:]
+			}
 		}
 		return nil
 	})
@@ -269,4 +276,18 @@ func (f *File) download(run []*block, sparing bool) {
 	for _, b := range run {
 		f.publish(b, false, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
+}
+
+// receive fills the first blocks of a run, and returns how many.
+func (f *File) receive(body io.Reader, run []*block) (int, error) {
+	if f.source.Confirm == nil {
+		_, err := io.ReadFull(body, run[0].data)
+		return 1, err
+	}
+	for _, b := range run {
+		if _, err := io.ReadFull(body, b.data); err != nil {
+			return 0, err
+		}
+	}
+	return len(run), f.source.Confirm()
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"modelfs/formats/source/internal/blockcache"
+	"modelfs/formats/source/internal/fetch"
 )
 
 // hub is the service of hf. A revision is looked up once in a process, and then stays at that commit.
@@ -27,6 +28,8 @@ type commit struct {
 	// Seen is when the revision led to it.
 	Seen  time.Time
 	Files []hubFile
+	// IsClosed says that the repository is gated or private. Its files may be cached for one who has no token now.
+	IsClosed bool
 	// isPartial says that only the files in the Hugging Face cache are known.
 	isPartial bool
 }
@@ -83,13 +86,17 @@ func loadRepository(name hubName) (*repository, error) {
 	}
 	c, err := api.commit()
 	if errors.As(err, new(unreachable)) {
+		// A branch may have moved since it was last seen, but a commit cannot.
+		if c := records.kept(name.revision); c != nil && c.Hash == name.revision {
+			return newRepository(c, records, true, api.getter), nil
+		}
 		err = fmt.Errorf("%w, or set HF_HUB_OFFLINE=1 to use what is cached", err)
 	}
 	if err != nil {
 		return nil, err
 	}
 	records.keep(c)
-	return newRepository(c, records, api.hasToken, api.getter), nil
+	return newRepository(c, records, api.hasToken || c.IsClosed, api.getter), nil
 }
 
 var errOffline = errors.New("it is not cached, and offline mode is on; unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE")
@@ -112,12 +119,12 @@ func newRepository(
 			Version: fmt.Sprint(hubEndpoint(), " ", contents, " ", file.Size),
 			Copies:  records.copiesOf(c.Hash, file),
 		}
-		node.setFile(c.Hash+"/"+path.Dir(file.Path), records.cache, getter(c.Hash, file))
+		node.File = fetch.NewFile(node.source(c.Hash+"/"+path.Dir(file.Path), records.cache, getter(c.Hash, file)))
 		for at := file.Path; r.nodes[at] == nil; node = folder {
 			r.nodes[at] = node
 			parent, name := path.Split(at)
 			at = strings.TrimSuffix(parent, "/")
-			r.folders[at] = append(r.folders[at], Entry{name, node.IsDir})
+			r.folders[at] = append(r.folders[at], Entry{Name: name, IsDir: node.IsDir})
 		}
 	}
 	for name, entries := range r.folders {

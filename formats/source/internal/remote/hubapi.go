@@ -81,6 +81,9 @@ func (a *hubAPI) commit() (*commit, error) {
 	var revision struct {
 		Hash     string    `json:"sha"`
 		Modified time.Time `json:"lastModified"`
+		Private  bool      `json:"private"`
+		// Gated is false, or says how access is granted.
+		Gated any `json:"gated"`
 	}
 	if _, err := a.getJSON(a.apiURL("revision", cmp.Or(a.name.revision, "main")), &revision); err != nil {
 		return nil, err
@@ -89,6 +92,7 @@ func (a *hubAPI) commit() (*commit, error) {
 		return nil, errors.New("the Hub names no commit for the revision")
 	}
 	c := &commit{Hash: revision.Hash, Modified: cmp.Or(revision.Modified, time.Now()), Seen: time.Now()}
+	c.IsClosed = revision.Private || revision.Gated != nil && revision.Gated != false
 	next := a.apiURL("tree", c.Hash)
 	next.RawQuery = "recursive=true"
 	for pages := 0; next != nil; pages++ {

@@ -3,9 +3,11 @@
 package remote
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 )
@@ -22,6 +24,20 @@ var (
 	secrets sync.Map // of secret, by handle
 )
 
+var (
+	loosePassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:/?#@\[]*:[^@]*@`) })
+	hostAndPort   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:]*:\d*[/?#]`) })
+)
+
+// passwordOf returns the USER:PASSWORD@ that a URL begins with after its scheme, or "". People paste
+// passwords without escaping them, and AWS's have slashes.
+func passwordOf(rest string) string {
+	if hostAndPort().MatchString(rest) {
+		return ""
+	}
+	return loosePassword().FindString(rest)
+}
+
 // Locate returns the one spelling of a URL that a user has typed, which it leaves as it is.
 //
 // A page of the Hub becomes hf://. A password and a query give way to a made-up user name, which stands
@@ -31,10 +47,13 @@ func Locate(typed string) string {
 		return name.String()
 	}
 	scheme, rest, _ := strings.Cut(typed, "://")
-	if scheme == "hf" {
+	var s secret
+	if user := passwordOf(rest); user != "" {
+		s.user, rest = user[:len(user)-1], rest[len(user):]
+	}
+	if scheme == "hf" && s.user == "" {
 		return typed // whoever opens it is told what is wrong
 	}
-	var s secret
 	if scheme != "s3" {
 		rest, _, _ = strings.Cut(rest, "#")
 		rest, s.query, _ = strings.Cut(rest, "?")
@@ -42,11 +61,11 @@ func Locate(typed string) string {
 	host, _, _ := strings.Cut(rest, "/")
 	s.path = rest[len(host):]
 	path := s.path
-	if scheme != "s3" {
-		path = decodePath(path)
+	if plain := decodePath(path); scheme != "s3" && passwordOf(host+plain) == "" {
+		path = plain
 	}
 	if at := strings.LastIndexByte(host, '@'); at >= 0 {
-		s.user, host = host[:at], host[at+1:]
+		s.user, host = strings.TrimPrefix(s.user+"@"+host[:at], "@"), host[at+1:]
 	}
 	s.origin = scheme + "://" + host
 	switch {
@@ -90,13 +109,13 @@ func reveal(located string) (*url.URL, error) {
 	if err != nil || u.Hostname() == "" {
 		return nil, errors.New("the URL has no valid host")
 	}
-	if _, err := cleanBelow(unescape(path)); err != nil {
-		return nil, err
-	}
-	path, _ = cleanBelow(path)
+	path, err = cleanBelow(path)
 	for name := range strings.SplitSeq(path, "/") {
 		u.Path += "/" + unescape(name)
 		u.RawPath += "/" + url.PathEscape(unescape(name))
+	}
+	if _, escapes := cleanBelow(u.Path); err != nil || escapes != nil {
+		return nil, cmp.Or(err, escapes)
 	}
 	if u.User == nil {
 		return u, nil

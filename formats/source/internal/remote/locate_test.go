@@ -20,6 +20,11 @@ var spellings = map[string]string{
 	"http://host/a%20b%2Fc%25.gguf#end": "http://host/a b%2Fc%25.gguf",
 	"https://me:secret@host/m.gguf":     "https://HIDDEN@host/m.gguf",
 	"https://host/m.gguf?sig=secret":    "https://HIDDEN@host/m.gguf",
+	"https://me:se/c#r?t@host/m.gguf":   "https://HIDDEN@host/m.gguf",
+	"s3://KEY:se/cret@bucket/m.gguf":    "s3://HIDDEN@bucket/m.gguf",
+	"hf://me:secret@o/n":                "hf://HIDDEN@o/n",
+	"http://host:80/a@b":                "http://host:80/a@b",
+	"http://host:x/%40":                 "http://host:x/%40",
 	"s3://bucket/a%20b?c":               "s3://bucket/a%20b?c",
 
 	"https://huggingface.co/o/n/resolve/main/a%20b.gguf?download=true": "hf://o/n/a b.gguf",
@@ -43,11 +48,12 @@ func TestRequestsKeepTheirSpellingAndTheirPlace(t *testing.T) {
 	const typed = "https://me:p%40ss@host/d/a%2Bb%7E.gguf?z=1&a=%2F"
 	folder := strings.TrimSuffix(Locate(typed), "a+b~.gguf")
 	for located, want := range map[string]string{
-		Locate(typed):            typed,
-		folder + "x?y#z 1%":      "https://me:p%40ss@host/d/x%3Fy%23z%201%25?z=1&a=%2F",
-		folder + "%2e%2e/x":      "",
-		folder + "a%2F..%2F..":   "",
-		"https://hidden-x@host/": "",
+		Locate(typed):                typed,
+		folder + "x?y#z 1%":          "https://me:p%40ss@host/d/x%3Fy%23z%201%25?z=1&a=%2F",
+		folder + "%2e%2e/x":          "",
+		folder + "%/%2e%2e/%2e%2e/x": "",
+		folder + "a%2F..%2F..":       "",
+		"https://hidden-x@host/":     "",
 
 		strings.Replace(folder, "@host", "@other", 1): "",
 	} {

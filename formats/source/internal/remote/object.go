@@ -18,6 +18,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/source/internal/blockcache"
+	"modelfs/formats/source/internal/fetch"
 )
 
 // Files that cannot be read in parts are held whole, up to these sizes of one and of all.
@@ -37,8 +38,9 @@ type object struct {
 	// name is what tells it from all other files, and holds no signature.
 	name    string
 	private bool
-	// hasContentTag says that its ETag changes with its contents, and not just with its time.
-	hasContentTag bool
+	// isAtomic says that it is only ever replaced whole, and gets another ETag. A web server's file
+	// can be overwritten while it is being sent, and its validators may tell only the second.
+	isAtomic bool
 	// refusal explains an answer that is no success.
 	refusal func(*http.Response) error
 }
@@ -62,15 +64,27 @@ func (o object) first() (*http.Response, error) {
 		discard(answer)
 		answer, err = o.client.get(o.url, nil)
 	}
-	if err == nil && !isSuccess(answer) {
+	if err != nil {
+		return nil, err
+	}
+	if answer.Request.URL.Path == o.url.Path+"/" {
+		discard(answer)
+		return nil, errIsFolder
+	}
+	if !isSuccess(answer) {
 		defer discard(answer)
 		return nil, o.refusal(answer)
 	}
-	return answer, err
+	return answer, nil
 }
 
+// validatorsOf takes a strong ETag alone, since the servers of one site may differ in a file's time.
 func validatorsOf(answer *http.Response) string {
-	return strings.TrimSpace(answer.Header.Get("ETag") + " " + answer.Header.Get("Last-Modified"))
+	tag := answer.Header.Get("ETag")
+	if strings.HasPrefix(tag, `"`) {
+		return tag
+	}
+	return strings.TrimSpace(tag + " " + answer.Header.Get("Last-Modified"))
 }
 
 func (o object) probe(onChange func()) (*Node, error) {
@@ -79,6 +93,9 @@ func (o object) probe(onChange func()) (*Node, error) {
 		return nil, err
 	}
 	answer, err := o.first()
+	if errors.Is(err, errIsFolder) {
+		return webFolder(o.private), nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -94,20 +111,34 @@ func (o object) probe(onChange func()) (*Node, error) {
 	if validators == "" {
 		return o.wholeForWantOfValidators()
 	}
-	node := o.node(answer, size, fmt.Sprint(o.name, " ", size, " ", validators))
-	if !o.hasContentTag && isJustWritten(answer) {
-		cache = nil
+	if !o.isAtomic && isJustWritten(answer) {
+		return nil, errBeingWritten
 	}
+	node := o.node(answer, size, fmt.Sprint(o.name, " ", size, " ", validators))
 	target := &link{target: answer.Request.URL}
-	node.setFile(path.Dir(o.name), cache, func(off, n int64) (io.ReadCloser, error) {
+	source := node.source(path.Dir(o.name), cache, func(off, n int64) (io.ReadCloser, error) {
 		body, err := o.getRange(target, validators, off, n, size)
 		if errors.Is(err, blob.ErrChanged) {
 			onChange()
 		}
 		return body, err
 	})
+	if !o.isAtomic {
+		source.Confirm = func() error {
+			body, _ := source.Open(0, 1) // only reading fails
+			defer body.Close()
+			_, err := io.ReadAll(body)
+			return err
+		}
+	}
+	node.File = fetch.NewFile(source)
 	return node, nil
 }
+
+var (
+	errBeingWritten = temporary{error: errors.New("the file is still being written")}
+	errIsFolder     = errors.New("it is a folder")
+)
 
 // isJustWritten reports whether validators that come from the file's time could miss its next change.
 func isJustWritten(answer *http.Response) bool {
@@ -155,6 +186,22 @@ func (o object) wholeForWantOfValidators() (*Node, error) {
 		"so a change to the file would not show; download it"))
 }
 
+// confirm fails if a file has been overwritten since an answer had these validators.
+func (o object) confirm(validators string) error {
+	if o.isAtomic || validators == "" {
+		return nil
+	}
+	answer, err := o.first()
+	if err != nil {
+		return err
+	}
+	discard(answer)
+	if validatorsOf(answer) != validators {
+		return errBeingWritten
+	}
+	return nil
+}
+
 // whole returns the node of a small file that is the body of an answer, and the refusal for a large one.
 func (o object) whole(answer *http.Response, refusal error) (*Node, error) {
 	defer answer.Body.Close()
@@ -172,6 +219,9 @@ func (o object) whole(answer *http.Response, refusal error) (*Node, error) {
 		return nil, refusal
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := o.confirm(validatorsOf(answer)); err != nil {
 		return nil, err
 	}
 	node := o.node(answer, int64(len(contents)), fmt.Sprintf("sha256 %x", sha256.Sum256(contents)))

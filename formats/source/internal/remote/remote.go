@@ -41,6 +41,8 @@ type Node struct {
 type Entry struct {
 	Name  string
 	IsDir bool
+	// Guessed says that the folder cannot be listed, so that it may hold others.
+	Guessed bool
 }
 
 // A service is the files of one scheme. Its errors match [fs.ErrNotExist] only for an absent file.
@@ -79,8 +81,9 @@ func (absence) Is(target error) bool { return target == fs.ErrNotExist }
 // isOptional reports whether a file is of those that are looked for beside a model and are usually
 // not there. Where absence cannot be told from a refusal, only these are taken to be absent.
 func isOptional(name string) bool {
-	return slices.Contains([]string{".json", ".txt", ".model", ".jinja"}, path.Ext(name)) ||
-		strings.Contains(name, "-00000-of-")
+	endings := []string{".json", ".txt", ".model", ".jinja", ".spm", ".codes", ".tokenizer"}
+	return slices.Contains(endings, path.Ext(name)) || strings.Contains(name, "-00000-of-") ||
+		strings.HasPrefix(path.Base(name), "adapter_model.")
 }
 
 // cleanBelow cleans a path that must stay below where it starts. That place itself is "".
@@ -94,14 +97,11 @@ func cleanBelow(name string) (string, error) {
 // A rangeGetter makes one try to get the n bytes at off. It may give fewer.
 type rangeGetter func(off, n int64) (io.ReadCloser, error)
 
-// setFile makes a node readable. Its blocks go into the cache, unless that is nil.
-func (n *Node) setFile(folder string, cache *blockcache.Cache, get rangeGetter) {
+// source returns what a node's file is read from.
+func (n *Node) source(folder string, cache *blockcache.Cache, get rangeGetter) fetch.Source {
 	failures := new(breaker)
-	source := fetch.Source{Size: n.Size, Folder: folder, Open: func(off, n int64) (io.ReadCloser, error) {
+	open := func(off, n int64) (io.ReadCloser, error) {
 		return &resumingBody{get: get, failures: failures, off: off, left: n}, nil
-	}}
-	if cache != nil {
-		source.Store = cache.Blocks(n.Version)
 	}
-	n.File = fetch.NewFile(source)
+	return fetch.Source{Size: n.Size, Folder: folder, Open: open, Store: cache.Blocks(n.Version)}
 }

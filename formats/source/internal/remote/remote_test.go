@@ -92,7 +92,8 @@ func wantEntries(t *testing.T, url string, want ...Entry) {
 func TestTheHubIsListedAcrossPagesAndPinned(t *testing.T) {
 	hub := startHub(t, fakehub.Public)
 	wantEntries(t, "hf://o/n",
-		Entry{"a b", true}, Entry{"config.json", false}, Entry{"m.bin", false}, Entry{"z.md", false})
+		Entry{Name: "a b", IsDir: true},
+		Entry{Name: "config.json"}, Entry{Name: "m.bin"}, Entry{Name: "z.md"})
 	hub.Put(t, "o/n", "main", fakehub.Public, map[string][]byte{"m.bin": []byte("newer")})
 	wantContents(t, "hf://o/n/m.bin", weights)
 	wantContents(t, "hf://o/n/a b/c#.txt", []byte("text"))
@@ -270,6 +271,25 @@ func TestOfflineModeUsesWhatIsCached(t *testing.T) {
 	wantFailure(t, "hf://o/n/config.json", "not cached")
 }
 
+func TestACommitIsReadFromTheCacheWhenTheHubIsAway(t *testing.T) {
+	hub := startHub(t, fakehub.Public)
+	wantContents(t, "hf://o/n/m.bin", weights)
+	pinned := Pin("hf://o/n/m.bin")
+	hub.Close()
+	forgetAll()
+	wantContents(t, pinned, weights)
+	wantFailure(t, "hf://o/n/m.bin", "HF_HUB_OFFLINE=1") // the branch may have moved
+}
+
+func TestWhatACacheHasOfAGatedRepositoryIsPrivateWithoutAToken(t *testing.T) {
+	for access, want := range map[fakehub.Access]bool{fakehub.Gated: true, fakehub.Public: false} {
+		startHub(t, access)
+		if node, err := Stat("hf://o/n/m.bin"); err != nil || node.Private != want {
+			t.Errorf("with access %d the file is %+v, %v", access, node, err)
+		}
+	}
+}
+
 // serveFiles serves a folder as nginx does.
 func serveFiles(hub *fakehub.Hub, folder string) string {
 	return hub.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -376,7 +396,7 @@ func TestS3(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantContents(t, "s3://b/d/m+1.bin", weights)
-	wantEntries(t, "s3://b/d", Entry{"m+1.bin", false}, Entry{"sub", true})
+	wantEntries(t, "s3://b/d", Entry{Name: "m+1.bin"}, Entry{Name: "sub", IsDir: true})
 	if node, err := Stat("s3://b/d/sub"); err != nil || !node.IsDir || !node.Private {
 		t.Errorf("a folder is %+v, %v", node, err)
 	}

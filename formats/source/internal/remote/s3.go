@@ -38,7 +38,7 @@ func (s3) stat(located string) (*Node, error) {
 	var asFile error = absence("no such file")
 	if key != "" && !strings.HasSuffix(strings.TrimSuffix(located, "."), "/") {
 		var node *Node
-		node, asFile = b.object(key).stat()
+		node, asFile = statOrForbid(key, func(key string) (*Node, error) { return b.object(key).stat() })
 		if !errors.Is(asFile, fs.ErrNotExist) && !errors.As(asFile, new(forbidden)) {
 			return node, asFile
 		}
@@ -74,7 +74,7 @@ func (s3) list(located string) (entries []Entry, _ error) {
 		for _, found := range slices.Concat(page.Keys, page.Prefixes) {
 			name, isDir := strings.CutSuffix(strings.TrimPrefix(found, prefixOf(key)), "/")
 			if fs.ValidPath(name) && name != "." && !strings.Contains(name, "/") {
-				entries = append(entries, Entry{name, isDir})
+				entries = append(entries, Entry{Name: name, IsDir: isDir})
 			}
 		}
 		if page.Next == "" {
@@ -93,8 +93,8 @@ func prefixOf(folder string) string { return strings.TrimPrefix(folder+"/", "/")
 func (b *bucket) object(key string) object {
 	u := b.url(key)
 	return object{
-		client: b.client(), url: u, name: u.String(), private: b.isSigned(), hasContentTag: true,
-		refusal: func(answer *http.Response) error { return b.refusal(answer, key) },
+		client: b.client(), url: u, name: u.String(), private: b.isSigned(), isAtomic: true,
+		refusal: b.refusal,
 	}
 }
 
@@ -116,7 +116,7 @@ func (b *bucket) page(folder, token string) (*s3Page, error) {
 		}
 		if answer.StatusCode != http.StatusOK {
 			defer discard(answer)
-			return nil, fmt.Errorf("it cannot be listed: %s", b.refusal(answer, "").Error()) // no absence
+			return nil, fmt.Errorf("it cannot be listed: %s", b.refusal(answer).Error()) // no absence
 		}
 		body, err := readAnswer(answer, maxAnswerBytes)
 		page := new(s3Page)
@@ -127,7 +127,7 @@ func (b *bucket) page(folder, token string) (*s3Page, error) {
 	})
 }
 
-func (b *bucket) refusal(answer *http.Response, key string) error {
+func (b *bucket) refusal(answer *http.Response) error {
 	status := "S3 answers " + statusAndCause(answer)
 	switch {
 	case strings.Contains(status, "NoSuchBucket"):
@@ -140,7 +140,7 @@ func (b *bucket) refusal(answer *http.Response, key string) error {
 		status += "; check the name, the credentials and AWS_REGION"
 	}
 	if strings.Contains(status, "(AccessDenied)") { // which is also said of absent keys to those who may not list
-		return forbid(key, status)
+		return forbidden{errors.New(status)}
 	}
 	return errors.New(status)
 }

@@ -16,7 +16,7 @@ import (
 	"modelfs/internal/parallel"
 )
 
-// web is the service of http and https. A folder is a URL that ends in a slash.
+// web is the service of http and https. A folder is a URL that ends in a slash, or redirects to that.
 type web struct{}
 
 // usualNames are all that is seen in a folder, since HTTP cannot list one.
@@ -25,19 +25,24 @@ const usualNames = `
 	adapter_model.safetensors adapter_config.json config.json generation_config.json
 	tokenizer.json tokenizer.model tokenizer_config.json special_tokens_map.json added_tokens.json
 	vocab.json vocab.txt merges.txt spiece.model chat_template.jinja chat_template.json
-	preprocessor_config.json processor_config.json modules.json
+	preprocessor_config.json processor_config.json modules.json sentence_bert_config.json
 `
 
 var started = time.Now()
 
-func (web) stat(located string) (*Node, error) {
+// templatesFolder has files of any names that belong to a model.
+const templatesFolder = "/additional_chat_templates"
+
+func (w web) stat(located string) (*Node, error) { return statOrForbid(located, w.ask) }
+
+func (web) ask(located string) (*Node, error) {
 	u, err := reveal(located)
 	if err != nil {
 		return nil, err
 	}
 	private := u.User != nil || u.RawQuery != ""
 	if u.Path == "/" || strings.HasSuffix(strings.TrimSuffix(located, "."), "/") {
-		return &Node{IsDir: true, Modified: started, Version: "folder", Private: private}, nil
+		return webFolder(private), nil
 	}
 	c := client{timeout: defaultTimeout, origin: u}
 	if user := u.User; user != nil {
@@ -47,8 +52,11 @@ func (web) stat(located string) (*Node, error) {
 			return nil
 		}
 	}
-	refusal := func(answer *http.Response) error { return webRefusal(answer, u.Path) }
-	return object{client: c, url: u, name: unsigned(*u), private: private, refusal: refusal}.stat()
+	return object{client: c, url: u, name: unsigned(*u), private: private, refusal: webRefusal}.stat()
+}
+
+func webFolder(private bool) *Node {
+	return &Node{IsDir: true, Modified: started, Version: "folder", Private: private}
 }
 
 // unsigned leaves out of a URL what changes each time it is signed, and the password.
@@ -64,7 +72,7 @@ func unsigned(u url.URL) string {
 	return u.Redacted()
 }
 
-func webRefusal(answer *http.Response, path string) error {
+func webRefusal(answer *http.Response) error {
 	status := "the server answers " + statusOf(answer)
 	switch answer.StatusCode {
 	case http.StatusNotFound, http.StatusGone:
@@ -72,42 +80,45 @@ func webRefusal(answer *http.Response, path string) error {
 	case http.StatusUnauthorized:
 		status += "; give a valid user and password, as in https://USER:PASSWORD@HOST/"
 	case http.StatusForbidden:
-		return forbid(path, status+": the file is absent or private, or the link has expired; get a new link")
+		status += ": the file is absent or private, or the link has expired; get a new link"
+		return forbidden{errors.New(status)}
 	}
 	return errors.New(status)
 }
 
+// checkNoTemplates returns an absence if there is no such folder.
+func (w web) checkNoTemplates(located string) error {
+	_, err := w.stat(located)
+	switch {
+	case err == nil:
+		return errors.New("HTTP cannot list a folder, so the templates in it would be lost; download the model")
+	case errors.As(err, new(forbidden)):
+		return absence(err.Error())
+	}
+	return err
+}
+
 func (w web) list(located string) ([]Entry, error) {
+	if strings.HasSuffix(located, templatesFolder) {
+		return nil, w.checkNoTemplates(located)
+	}
 	names := strings.Fields(usualNames)
 	entries := make([]Entry, len(names))
 	err := parallel.Each(len(names), len(names), func(i int) error {
 		_, err := w.stat(located + "/" + names[i])
-		if err == nil {
-			entries[i].Name = names[i]
+		if err == nil || errors.As(err, new(denied)) {
+			entries[i] = Entry{Name: names[i], Guessed: true}
+			return nil
 		}
 		// Under a signed URL, the weights' names are refused like all others.
 		if errors.Is(err, fs.ErrNotExist) || errors.As(err, new(forbidden)) {
 			return nil
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", names[i], err)
-		}
-		return nil
+		return fmt.Errorf("%s: %w", names[i], err)
 	})
 	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name == "" })
 	if err == nil && len(entries) == 0 {
 		err = absence("HTTP cannot list a folder, and none of the usual names is there; name the model's file")
 	}
 	return sortEntries(entries), err
-}
-
-// A forbidden file may also be absent.
-type forbidden struct{ error }
-
-// forbid returns the error for a 403 from a server that does not say whether the file is there.
-func forbid(path, message string) error {
-	if isOptional(path) {
-		return absence(message)
-	}
-	return forbidden{errors.New(message)}
 }

@@ -97,6 +97,9 @@ func (c *collector) has(name string, isDir bool) bool {
 	if !fs.ValidPath(name) || base[0] == '.' || !isDir && path.Ext(base) == "" {
 		return false
 	}
+	if slices.ContainsFunc(c.list("."), func(entry source.Entry) bool { return entry.Guessed }) {
+		return strings.Count(name, "/") <= maxFolderDepth // only opening it can tell
+	}
 	entries := c.list(path.Dir(name))
 	i, found := slices.BinarySearchFunc(entries, base, func(entry source.Entry, base string) int {
 		return strings.Compare(entry.Name, base)
