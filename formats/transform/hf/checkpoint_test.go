@@ -43,7 +43,9 @@ func quantizedLlama(t testing.TB, edits ...edit) *tensor.Container {
 func TestFloatCheckpointStaysAsItIs(t *testing.T) {
 	files := folderOf(t, original(t, "llama"), nil)
 	got := slices.Sorted(maps.Keys(files))
-	want := []string{"chat_template.jinja", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+	want := []string{
+		"chat_template.jinja", "config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
