@@ -76,6 +76,11 @@ func TestAConversionWithWrongSettingsFails(t *testing.T) {
 		"--set llama.expert_count:u32=0 --set tokenizer.ggml.add_eos_token:bool=false"
 	wantOutput(t, mounttest.Run(t, "diff", hfFamilies+"llama", editedGGUF(t, "llama", harmless)), exitFine, "agree")
 
+	for pattern, status := range map[string]int{"false,true]": exitFine, "true,false]": exitFound} {
+		listed := editedGGUF(t, "smollm3", "--set smollm3.attention.rope_pattern=[true,true,true,"+pattern)
+		wantOutput(t, mounttest.Run(t, "diff", hfFamilies+"smollm3", listed), status)
+	}
+
 	unrunnable := editedCheckpoint(t, "qwen2", "config.json", `"silu"`, `"relu"`)
 	wantOutput(t, mounttest.Run(t, "diff", unrunnable, hfFamilies+"qwen2.gguf"), exitFound, "hidden_act")
 	bare := tempFile(t, "m.safetensors", mt.ReadFile(t, hfFamilies+"llama/model.safetensors"))

@@ -111,7 +111,7 @@ func granite() *family {
 }
 
 func smolLM3() *family {
-	const period = 4 // llama.cpp leaves the rope out of every fourth layer, and has no key for another choice
+	const period = 4 // llama.cpp leaves the rope out of every fourth layer, whatever a key says
 	ropeless := setting{
 		toGGUF: func(c *config, k *keys) {
 			interval := c.count("no_rope_layer_interval")
@@ -127,7 +127,14 @@ func smolLM3() *family {
 				}
 			}
 		},
-		toHF: func(_ *keys, out fields) { out["no_rope_layer_interval"] = period },
+		toHF: func(k *keys, out fields) {
+			const key = "attention.rope_pattern" // which later converters write
+			out["no_rope_layer_interval"] = period
+			isUnusual := func(a at) bool { return a.ownFlag(key) != ((a.layer+1)%period != 0) }
+			if k.has(key) && slices.Contains(eachLayer(k, isUnusual), true) {
+				k.refuse(key, "but llama.cpp leaves the rope out of every fourth layer")
+			}
+		},
 	}
 	return &family{
 		classes: []string{"SmolLM3ForCausalLM"}, modelTypes: []string{"smollm3"},
