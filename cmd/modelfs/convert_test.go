@@ -69,6 +69,17 @@ func TestConvertSeesEditsOnBothSides(t *testing.T) {
 	}
 }
 
+func TestConvertRefusesASettingThatWouldMissConfig(t *testing.T) {
+	out := t.TempDir() + "/out.gguf"
+	for key, meant := range map[string]string{
+		"rope_theta": "rope_parameters.rope_theta", "rope_scaling.factor": "config.rope_scaling.factor",
+		"rms_norm_esp": "rms_norm_eps",
+	} {
+		wantRefusal(t, mounttest.Run(t, "pack", hfFamilies+"qwen3", out, "--set", key+"=4"), `did you mean "`+meant)
+	}
+	packs(t, hfFamilies+"qwen3", out, "--set", "note=mine", "--set", "rope_theta:u32=4")
+}
+
 func TestConvertRoundsNothingTwice(t *testing.T) {
 	out := t.TempDir() + "/out.gguf"
 	packs(t, hfFamilies+"llama", out, "--type", "f16", "--type", "{token_embd,output}.weight=f32")

@@ -91,5 +91,27 @@ func (e Edits) splitSettings(c *tensor.Container) (own, rest Edits, err error) {
 	for _, setting := range e.Set {
 		stage(setting.Key).Set = append(stage(setting.Key).Set, setting)
 	}
+	for _, setting := range rest.Set {
+		if meant := meantForConfig(setting.Key, keys); meant != "" && err == nil {
+			err = fmt.Errorf("--set %.100q: the conversion would not see this key; did you mean %.100q?",
+				setting.Key, meant)
+		}
+	}
 	return own, rest, err
+}
+
+// meantForConfig returns the key of config.json that a new one was most likely meant to be, or "".
+// As a key of the GGUF it would change nothing. One with a type is taken as it is.
+func meantForConfig(key string, known []string) string {
+	group, _, _ := strings.Cut(key, ".")
+	nested := slices.IndexFunc(known, func(each string) bool { return strings.HasSuffix(each, "."+key) })
+	switch {
+	case strings.Contains(key, ":") || group == "general" || group == "tokenizer":
+		return ""
+	case nested >= 0:
+		return known[nested]
+	case slices.Contains(known, group) || strings.HasPrefix(group, "rope_") || group == "sliding_window":
+		return "config." + key
+	}
+	return likelyKey(key, known)
 }
