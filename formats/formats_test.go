@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"modelfs/formats"
+	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/edit"
+	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	mt "modelfs/internal/modeltest"
@@ -111,6 +113,49 @@ func TestCodesNeverPassForWeights(t *testing.T) {
 		err := write(mt.Open(t, c.source), edits)
 		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%v: got %v", c, err)
+		}
+	}
+}
+
+func TestDecodedWeightsAreWrittenWithoutComfyUIsMarks(t *testing.T) {
+	const key = "_quantization_metadata"
+	marked := mt.Open(t, groupedFixtures+"comfyui-metadata/model.safetensors")
+	for _, edits := range []edit.Edits{{}, {Type: codec.BF16}, {Stored: true}} {
+		c, err := edits.Apply(marked)
+		if err != nil {
+			t.Fatal(err)
+		}
+		file, err := formats.Named("safetensors").Write(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if isMarked := bytes.Contains(mt.Contents(t, file), []byte(key)); isMarked != edits.Stored {
+			t.Errorf("%+v: marked is %v", edits, isMarked)
+		}
+	}
+}
+
+func TestTakenCodesAreNeverDecodedByOtherSettings(t *testing.T) {
+	marked := func(mark string) *tensor.Container {
+		stored := tensor.Container{Format: "safetensors", Tensors: []*tensor.Tensor{
+			tensor.New("a.weight", codec.I8, []int64{1, 256}, blob.Zeros(256)),
+			tensor.New("a.weight_scale", codec.F32, nil, blob.Zeros(4)),
+		}}
+		stored.Metadata.Set("_quantization_metadata", meta.Of(`{"layers": {"a": {"format": "int8_tensorwise"`+mark+`}}}`))
+		c, err := tensor.NewContainer(stored)
+		if err == nil {
+			c, err = formats.Group(c)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	for mark, isRefused := range map[string]bool{"": false, `, "convrot": true`: true} {
+		edits := edit.Edits{Stored: true, Take: []edit.Take{{Pattern: "a.weight", From: marked(mark)}}, For: "safetensors"}
+		err := write(marked(""), edits)
+		if (err != nil) != isRefused || isRefused && !strings.Contains(err.Error(), "other values") {
+			t.Errorf("%q: got %v", mark, err)
 		}
 	}
 }

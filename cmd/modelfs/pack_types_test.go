@@ -123,9 +123,13 @@ func TestPackRefusesTheAlignmentOfADirectory(t *testing.T) {
 }
 
 func TestCodesInACopyOfAStoredMountDoNotPassForWeights(t *testing.T) {
-	const fp8 = "../../formats/transform/grouped/testdata/fp8-no-config"
-	codes := copyOfMount(t, mounttest.Start(t, "--stored", fp8+"/model.safetensors"))
-	wantRefusal(t, mounttest.Run(t, "pack", codes, t.TempDir()+"/out.safetensors"), "would pass for the weight")
-	weights := copyOfMount(t, mounttest.Start(t, fp8+"/model.safetensors"))
-	packedFile(t, weights, "out.safetensors")
+	for _, fixture := range []string{"fp8-no-config", "fp8-mistral"} { // the second needs settings, which a copy lacks
+		fp8 := "../../formats/transform/grouped/testdata/" + fixture + "/model.safetensors"
+		codes := copyOfMount(t, mounttest.Start(t, "--stored", fp8))
+		for _, flag := range []string{"--force", "--type=bf16"} {
+			result := mounttest.Run(t, "pack", codes, t.TempDir()+"/out.safetensors", flag)
+			wantRefusal(t, result, "would pass for the weight")
+		}
+		packedFile(t, copyOfMount(t, mounttest.Start(t, fp8)), "out.safetensors")
+	}
 }

@@ -88,6 +88,9 @@ func TestCodesThatCannotBeScaledAreRaw(t *testing.T) {
 		"g_idx":             step("y MatMulNBits x w_quantized twice - index", sizes),
 		"weight_prepacked":  step("y MatMulNBits x w_quantized twice", sizes, integer("weight_prepacked", 1)),
 		"of 3 bits":         step("y MatMulNBits x w_quantized twice", sizes, integer("bits", 3)),
+		"of -4 bits":        step("y MatMulNBits x w_quantized twice", sizes, integer("bits", -4)),
+		"by 1099511627776":  step("y MatMulNBits x w_quantized twice", sizes, integer("K", 1<<40), integer("N", 1<<40)),
+		"two of its parts":  step("y DequantizeLinear w_quantized twice twice"),
 		"not 8 values":      step("y MatMulNBits x w_quantized twice", sizes),
 	} {
 		stored, _ := quantizedGraph(t, nodes).Tensor("w_quantized")

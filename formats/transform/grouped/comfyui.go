@@ -43,17 +43,22 @@ func comfyLayersOf(c *tensor.Container) settings {
 	return described.Object("layers")
 }
 
-// listedMark returns the layer's mark in the metadata, which may leave out the name of its submodel.
+// listedMark returns the layer's mark in the metadata.
 func (l layer) listedMark() settings {
 	layers, _ := l.comfyLayers()
 	if len(layers) == 0 {
 		return nil
 	}
+	return layers.Object(l.listedName(layers))
+}
+
+// listedName is the layer's name among those marks, which may leave out that of its submodel.
+func (l layer) listedName(layers settings) string {
 	name := strings.TrimSuffix(l.prefix, ".")
-	if mark := layers.Object(name); mark != nil {
-		return mark
+	if layers.Has(name) {
+		return name
 	}
-	return layers.Object(strings.TrimPrefix(name, l.adjustments().kindOf(l.main).submodel))
+	return strings.TrimPrefix(name, l.adjustments().kindOf(l.main).submodel)
 }
 
 func isComfyUI(l layer) bool {

@@ -23,14 +23,7 @@ import (
 // Group joins the weights of a safetensors or PyTorch checkpoint.
 // It fails only if the storage does, or a file changes meanwhile.
 func Group(c *tensor.Container) (*tensor.Container, error) {
-	m := &model{
-		Container:   c,
-		adjustments: sync.OnceValue(func() adjustments { return findAdjustments(c) }),
-		comfyLayers: sync.OnceValues(func() (settings, error) { return attempt(comfyLayersOf, c) }),
-		taken:       map[string]bool{},
-		layouts:     map[string]string{},
-		partsOf:     partsIn(c.Format, c.Version),
-	}
+	m := newModel(c)
 	var configErr error
 	m.config = sync.OnceValue(func() *config {
 		cfg := readConfig(c)
@@ -42,8 +35,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 		if !mayHoldCodes(t) || m.taken[t.Name] {
 			continue
 		}
-		l := layer{model: m, main: t}
-		l.prefix, l.role = splitName(t.Name)
+		l := m.layerOf(t)
 		row := slices.IndexFunc(schemes, func(s scheme) bool { return s.claims(l) })
 		if row < 0 {
 			continue
@@ -77,6 +69,23 @@ type model struct {
 	// layouts and partsOf are shared by the weights, of which there may be a hundred thousand.
 	layouts map[string]string
 	partsOf func(*tensor.Tensor) *tensor.Container
+}
+
+// newModel leaves out config, which only [Group] needs.
+func newModel(c *tensor.Container) *model {
+	return &model{
+		Container:   c,
+		adjustments: sync.OnceValue(func() adjustments { return findAdjustments(c) }),
+		comfyLayers: sync.OnceValues(func() (settings, error) { return attempt(comfyLayersOf, c) }),
+		taken:       map[string]bool{},
+		layouts:     map[string]string{},
+		partsOf:     partsIn(c.Format, c.Version),
+	}
+}
+
+func (m *model) layerOf(main *tensor.Tensor) layer {
+	prefix, role := splitName(main.Name)
+	return layer{model: m, main: main, prefix: prefix, role: role}
 }
 
 // mayHoldCodes is the one test that a tensor of an ordinary model costs.

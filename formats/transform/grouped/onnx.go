@@ -70,7 +70,7 @@ func (l onnxLayer) join() *tensor.Tensor {
 	if l.ZeroPoint != "" {
 		zeros = l.member(w, l.ZeroPoint)
 	}
-	if l.Bits > 0 {
+	if l.Bits != 0 {
 		l.readNBits(w, scale, zeros)
 	} else {
 		l.readLinear(w, scale, zeros)
@@ -88,6 +88,9 @@ func (l onnxLayer) member(w *weight, name string) *tensor.Tensor {
 	t, ok := l.Tensor(name)
 	if !ok {
 		refuse("it needs %q, which is %w", name, errAbsent)
+	}
+	if t == l.codes || slices.Contains(w.others, t) {
+		refuse("%q is two of its parts at once", name)
 	}
 	w.others = append(w.others, t)
 	return t

@@ -72,8 +72,12 @@ func (c *Checkpoint) dequantized(settings []hfconfig.Settings) ([]*tensor.Tensor
 	if err != nil {
 		return nil, err
 	}
+	unmarked, err := grouped.Unmarked(c.stored)
+	if err != nil {
+		return nil, err
+	}
 	var weights []*tensor.Tensor
-	for _, t := range c.stored.Tensors {
+	for _, t := range unmarked.Tensors {
 		_, role := cutLast(t.Name)
 		switch {
 		case isOfNumberedExpert(t.Name) && !d.loadsNumberedExperts:
