@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"modelfs/formats"
+	"modelfs/formats/meta"
 	"modelfs/formats/safetensors"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -24,6 +25,11 @@ const (
 	maxHeldBlobs  = 128
 	parallelBlobs = 8
 )
+
+// blobSettings are the keys of a blob's metadata that say how its codes, of the type codesType, are read.
+var blobSettings = [...]string{"quant_type", "group_size"}
+
+const codesType = "U32"
 
 // joinTensorLayers returns the checkpoint that a manifest's tensor layers make.
 func joinTensorLayers(store source.Store, m *manifest) (*tensor.Container, error) {
@@ -51,6 +57,9 @@ func joinTensorLayers(store source.Store, m *manifest) (*tensor.Container, error
 	for i, layer := range layers {
 		addTensorLayer(&whole, layer.Name, blobs[i])
 	}
+	for _, setting := range blobSettings {
+		stateOnce(&whole, setting)
+	}
 	c, err := tensor.NewContainer(whole)
 	if err != nil {
 		return nil, err
@@ -64,10 +73,10 @@ func addTensorLayer(whole *tensor.Container, layerName string, blob *tensor.Cont
 	for _, t := range blob.Tensors {
 		name := nameInModel(layerName, t.Name)
 		whole.Tensors = append(whole.Tensors, t.Renamed(name))
-		if t.DType != "U32" {
+		if t.DType != codesType {
 			continue
 		}
-		for _, setting := range [...]string{"quant_type", "group_size"} {
+		for _, setting := range blobSettings {
 			value, stated := blob.Metadata.Lookup(t.Name + "." + setting)
 			if !stated {
 				value, stated = blob.Metadata.Lookup(setting)
@@ -80,6 +89,36 @@ func addTensorLayer(whole *tensor.Container, layerName string, blob *tensor.Cont
 	for _, oddity := range blob.Oddities {
 		whole.Oddities = append(whole.Oddities, fmt.Sprintf("layer %q: %s", layerName, oddity))
 	}
+}
+
+// stateOnce gives the whole model the commonest value of a setting, so that only the exceptions
+// have keys of their own, and not each of a thousand weights.
+func stateOnce(whole *tensor.Container, setting string) {
+	counts, usual := map[string]int{}, ""
+	for _, t := range whole.Tensors {
+		if t.DType != codesType {
+			continue
+		}
+		value := whole.Metadata.Text(t.Name + "." + setting)
+		if value == "" { // this weight must not inherit one
+			return
+		}
+		counts[value]++
+		if counts[value] > counts[usual] {
+			usual = value
+		}
+	}
+	if usual == "" {
+		return
+	}
+	var shorter meta.Map
+	shorter.Set(setting, meta.Of(usual))
+	for key, value := range whole.Metadata.All() {
+		if !strings.HasSuffix(key, "."+setting) || whole.Metadata.Text(key) != usual {
+			shorter.Set(key, value)
+		}
+	}
+	whole.Metadata = shorter
 }
 
 // nameInModel completes the name that a tensor has in its blob. A pipeline's layers start with

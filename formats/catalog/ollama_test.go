@@ -195,6 +195,10 @@ func TestAnOllamaModelWithABlobForEachTensor(t *testing.T) {
 			t.Errorf("%s has other values (error: %v)", name, err)
 		}
 	}
+	_, isRepeated := c.Metadata.Lookup("te/int4.weight.group_size")
+	if usual := c.Metadata.Text("group_size"); usual != "32" || isRepeated {
+		t.Errorf("the usual group_size is %q, and repeated is %v", usual, isRepeated)
+	}
 	names, _ := source.Names(c.Siblings)
 	wantWords(t, names, "config.json")
 	if in, err := c.Siblings.Open("config.json"); err != nil || !bytes.Contains(mt.Contents(t, in), []byte("llama")) {
