@@ -7,6 +7,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/internal/modeltest"
 )
@@ -143,6 +144,15 @@ func TestAnIndexThatIsNoReorderingFailsTheRead(t *testing.T) {
 			if err := blob.Fill(c.weight(t), make([]byte, 4), 0); err == nil || !strings.Contains(err.Error(), reason) {
 				t.Errorf("got error %v, want %q", err, reason)
 			}
+		}
+	}
+}
+
+func TestAnotherProgramsParamsAreNoSettings(t *testing.T) {
+	for _, text := range []string{"[1, 2]", "lr=1", `{"quantization": "none"}`} {
+		stored := []*tensor.Tensor{member("a.weight", "F8_E4M3", 2, 4), member("a.weight_scale", "F32")}
+		if _, err := group(t, source.Memory{"params.json": []byte(text)}, stored).Tensors[0].Values(); err != nil {
+			t.Errorf("%s: %v", text, err)
 		}
 	}
 }

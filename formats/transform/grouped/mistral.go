@@ -1,13 +1,20 @@
 package grouped
 
-import "modelfs/formats/source"
+import (
+	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/source"
+)
 
 // mistralName is the file that takes the place of config.json in Mistral's own checkpoints.
 const mistralName = "params.json"
 
 // mistralSettings returns the settings in that file as transformers would spell them, or nil.
 func mistralSettings(folder source.Store) settings {
-	params, _ := readFile(folder, mistralName)
+	file, err := hfconfig.Read(folder, mistralName)
+	if source.IsTransient(err) { // other programs use the name too, so one that is no JSON object says nothing
+		check(err)
+	}
+	params := file.Settings
 	own := params.Object("quantization")
 	switch format := own.Word("qformat_weight"); {
 	case own.Has("quant_method"):

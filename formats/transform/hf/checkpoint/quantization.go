@@ -26,7 +26,7 @@ const harmlessSettings = `
 	enable_minmax_tuning enable_norm_bias_tuning enable_quanted_input low_gpu_mem_usage scale_dtype
 	to_quant_block_names quant_block_list enable_full_range sampler seed nblocks not_use_best_mse dynamic_max_gap
 	act_bits act_data_type act_dynamic act_group_size act_sym
-	packing_format extra_config super_bits super_group_size enable_alg_ext
+	packing_format extra_config super_bits super_group_size enable_alg_ext model_free regex_config
 	static_kv_dtype static_kv_granularity static_attention_dtype static_attention_granularity
 ` + /* AWQ */ `
 	zero_point w_bit q_group_size do_fuse fuse_max_seq_len modules_to_fuse
