@@ -66,15 +66,16 @@ func TestDiffComparesACheckpointsSettings(t *testing.T) {
 		return map[string]string{name: strings.Replace(runShell(t, `cat "$1"`, base+"/"+name), old, replacement, 1)}
 	}
 	for says, files := range map[string]map[string]string{
-		"config.rope_theta 10000 → 50000":             changed("config.json", "10000.0", "5e4"),
-		"config.rope_scaling.factor only in B: 4":     changed("config.json", "null", `{"factor": 4}`),
-		"config.use_cache only in B: false":           changed("config.json", "{", `{"use_cache": false, `),
-		"config.rope_parameters.rope_theta only in B": changed("config.json", "{", `{"rope_parameters": {"rope_theta": 5}, `),
-		"generation_config.eos_token_id [1, 2] →":     changed("generation_config.json", ", 2]", "]"),
-		`tokenizer.chat_template "{{ a }}" → "b"`:     {"chat_template.jinja": "b"},
-		`tokenizer.tokens ["a", "b", "ab", "<e>"]`:    changed("tokenizer.json", `"ab"`, `"ba"`),
-		"generation_config only in A: 2 keys":         {"generation_config.json": ""},
-		"tokenizer.json only in B: \"SHA-256":         {"tokenizer.json": "version https://git-lfs"},
+		"config.rope_theta 10000 → 50000":         changed("config.json", "10000.0", "5e4"),
+		"config.rope_scaling.factor only in B: 4": changed("config.json", "null", `{"factor": 4}`),
+		"config.use_cache only in B: false":       changed("config.json", "{", `{"use_cache": false, `),
+		"config.rope_parameters.rope_theta only in B": changed("config.json", "{",
+			`{"rope_parameters": {"rope_theta": 5}, `),
+		"generation_config.eos_token_id [1, 2] →":  changed("generation_config.json", ", 2]", "]"),
+		`tokenizer.chat_template "{{ a }}" → "b"`:  {"chat_template.jinja": "b"},
+		`tokenizer.tokens ["a", "b", "ab", "<e>"]`: changed("tokenizer.json", `"ab"`, `"ba"`),
+		"generation_config only in A: 2 keys":      {"generation_config.json": ""},
+		"tokenizer.json only in B: \"SHA-256":      {"tokenizer.json": "version https://git-lfs"},
 	} {
 		other := describedCheckpoint(t, files)
 		wantOutput(t, mounttest.Run(t, "diff", base, other), exitFound, says, "1 same;")

@@ -41,7 +41,7 @@ func TestEveryConversionOfTheConverterAgrees(t *testing.T) {
 		original := strings.TrimSuffix(path, ".gguf")
 		wantOutput(t, mounttest.Run(t, "diff", original, path, "--tolerance=1e-6"), exitFine, "chat template agree.")
 		wantOutput(t, mounttest.Run(t, "verify", original), exitFine)
-		if filepath.Base(original) == "gemma3" { // whose embeddings the converter cuts short, so that llama.cpp refuses it
+		if filepath.Base(original) == "gemma3" { // llama.cpp refuses it too: the converter cuts its embeddings short
 			wantOutput(t, mounttest.Run(t, "verify", path), exitFound, "280 tokens")
 		} else {
 			wantOutput(t, mounttest.Run(t, "verify", path), exitFine, "fit the family")
