@@ -57,11 +57,8 @@ OF_NEWER_CONVERTER = [
 # The largest error of a typical token's logits, as a share of their spread.
 EXACT = 1e-4
 TOLERANCES = {
-    "gemma2-27b": 0.1,  # 46 layers of the next
     "gemma": 5e-3,  # ggml has GELU as a table of F16
     "gpt2": 5e-3,
-    "gptoss-bf16": EXACT,
-    "gptoss": 3e-2,  # for MXFP4 ggml rounds the activations to 8 bits
     "qwen35": 5e-4,  # the two add the epsilon of an L2 norm in different places
 }
 
@@ -106,7 +103,11 @@ def expect_llama_logits(name: str, variant: Variant, folder: Path, original: Pat
     # b8646 takes the biases of attention to be as long as the embeddings.
     build = llamacpp.newer_build() if variant.newer or name == "llama" else LLAMA
     with mounted(folder, "--type", "F32") as point:
-        got = llamacpp.logits(point / "model.gguf", IDS, build)
+        model = point / "model.gguf"
+        if name == "gptoss":  # with MXFP4 it rounds them to 8 bits, so ggml decodes the experts first
+            llama("llama-quantize", "--allow-requantize", model, folder.parent / "decoded.gguf", "F32")
+            model = folder.parent / "decoded.gguf"
+        got = llamacpp.logits(model, IDS, build)
     errors = np.abs(got - want[:, : got.shape[1]]).max(axis=1) / want.std()
     tolerance = next((most for start, most in TOLERANCES.items() if name.startswith(start)), EXACT)
     expect(
@@ -142,6 +143,7 @@ def later() -> None:
                 got = hf.logits(hf.load(point / "hf", name))
             same = torch.equal(got, hf.logits(hf.load(work / name, dtype=torch.float32)))
             expect(same, f"{name}: hf/ of the later converter's GGUF gives the original's logits")
+            modelfs("diff", work / name, reference)
 
 
 def stored() -> None:

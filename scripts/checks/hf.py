@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import gguf
 import safetensors.torch
 import sentencepiece
 import tokenizers
@@ -14,7 +15,7 @@ import torch
 import transformers
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
-from scripts.lib import families, llamacpp, models, small_tokenizers
+from scripts.lib import families, llamacpp, models, small_tokenizers, vocabularies
 from scripts.lib.families import Variant
 from scripts.lib.tools import ROOT, expect, modelfs, mounted, scratch
 from scripts.lib.variants import VARIANTS
@@ -32,8 +33,6 @@ TEXTS = [
     *(path.read_text() for path in (ROOT / "LICENSE", ROOT / "formats/formats.go", Path(__file__))),
 ]
 CHAT = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "4"}]
-# Its tokenizer is Llama 3's without the first token, and its licence asks for no account.
-SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
 
 
 def load(folder: Path, name: str = "", **options: Any) -> Any:
@@ -101,18 +100,27 @@ def real_models() -> None:
         same_model(repository, models.download(repository), models.real_gguf(repository, "f32"))
 
 
+def with_llama3_vocabulary(pre: str) -> Any:
+    """A pipeline with the tokens and merges that come with llama.cpp's source."""
+    keys = vocabularies.keys(vocabularies.real("llama-bpe"))
+    tokens, kinds, merges = (keys[vocabularies.PREFIX + name] for name in ("tokens", "token_type", "merges"))
+    normal = tokens[: kinds.index(gguf.TokenType.CONTROL)]
+    real = small_tokenizers.pipeline(pre)
+    ids, pairs = {token: i for i, token in enumerate(normal)}, [tuple(merge.split(" ")) for merge in merges]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, pairs, ignore_merges=real.model.ignore_merges))
+    tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = real.normalizer, real.pre_tokenizer, real.decoder
+    tokenizer.add_special_tokens(tokens[len(normal) :])
+    return tokenizer
+
+
 def large_tokenizers() -> None:
     """Llama 3's tokenizer, which the converter must recognise as such, and Qwen's pipeline on the same vocabulary."""
     for pre, variant in (("llama-bpe", Variant("llama", "")), ("qwen2", Variant("qwen2", ""))):
         with scratch() as work:
-            tokenizer = tokenizers.Tokenizer.from_file(str(models.download(SMOLLM3, "*.json") / "tokenizer.json"))
-            if pre == "qwen2":
-                qwen = small_tokenizers.pipeline(pre)
-                tokenizer.normalizer, tokenizer.pre_tokenizer = qwen.normalizer, qwen.pre_tokenizer
-                tokenizer.model.ignore_merges = False
-            else:
+            tokenizer = with_llama3_vocabulary(pre)
+            if pre == "llama-bpe":
                 small_tokenizers.add_first_token(tokenizer, "<|begin_of_text|>")
-            roles = {"bos_token": "<|begin_of_text|>", "eos_token": "<|im_end|>", "pad_token": None, "unk_token": None}
+            roles = {"bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>", "pad_token": None, "unk_token": None}
             transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **roles).save_pretrained(work / "original")
             families.save_random(work / "original", variant, tokenizer.get_vocab_size() + variant.padding)
             llamacpp.convert(work / "original", work / "model.gguf", "bf16", pre if pre == "qwen2" else "")

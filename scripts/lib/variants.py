@@ -351,6 +351,13 @@ def with_draft_layer(tensors: Tensors, config: Config) -> None:
         tensors[f"{draft}{norm}.weight"] = torch.randn(width).bfloat16()
 
 
+def with_idle_layers(tensors: Tensors, config: Config) -> None:
+    """Only Gemma's last two layers add anything, since ggml's GELU would blur a deep model's logits."""
+    for layer in range(config["num_hidden_layers"] - 2):
+        for module in ("attention", "feedforward"):
+            tensors[f"model.layers.{layer}.post_{module}_layernorm.weight"].fill_(-1)
+
+
 def published(model_type: str, pre: str, settings: Config, **more: object) -> Variant:
     return replace(Variant(model_type, pre, settings, published=True), **more)  # type: ignore[arg-type]
 
@@ -409,7 +416,9 @@ MORE_VARIANTS = {
     "llama-linear": Variant("llama", "sentencepiece", {"rope_parameters": LINEAR}, "f32"),
     "llama3-unusual": Variant("llama", "llama-bpe", llama3_rope(16.0, 2.0, 32.0), "f16"),
     "qwen3-untied": Variant("qwen3", "qwen2", {"head_dim": 8}),
-    "gemma2-27b": Variant("gemma2", "gemma", GEMMA | {"num_hidden_layers": 46, "query_pre_attn_scalar": 4}),
+    "gemma2-27b": Variant(
+        "gemma2", "gemma", GEMMA | {"num_hidden_layers": 46, "query_pre_attn_scalar": 4}, edit=with_idle_layers
+    ),
     "gemma3-tower": published("gemma3_text", "gemma", GEMMA3 | {"rope_scaling": LINEAR}, outer=GEMMA3_OUTER),
     "mistral-small": published(
         "mistral", "tekken", USUAL | {"head_dim": 8, "sliding_window": None}, outer=PIXTRAL | UNTIED
