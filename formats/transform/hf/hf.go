@@ -120,7 +120,7 @@ func fromCheckpoint(c *checkpoint.Checkpoint) (*model, error) {
 	}
 	companions, err := c.Companions() // now, since one of them may be the reason for a refusal
 	return &model{
-		weights:     weights,
+		weights:     checkpoint.Unnested(weights),
 		weightsName: c.WeightsName(),
 		config:      func(dtype string) ([]byte, error) { return c.Config(dtype), nil },
 		keepsDType:  !decoded,

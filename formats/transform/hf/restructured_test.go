@@ -279,6 +279,44 @@ func TestQwen35OfALaterConverter(t *testing.T) {
 	}
 }
 
+// Some releases of transformers save these names, and the converter takes them.
+func TestQwen35NestedThrice(t *testing.T) {
+	const text = "model.language_model."
+	nest := strings.NewReplacer(text, text+"language_model.language_model.", "model.visual.", text+"visual.")
+	c := edited(original(t, "qwen35"), func(d *draft) {
+		for i, w := range d.tensors {
+			d.tensors[i] = w.Renamed(nest.Replace(w.Name))
+		}
+	})
+	isConvertersGGUF(t, must(family.ToGGUF(c, family.Options{})), converted(t, "qwen35"))
+	if found := differences(t, c, converted(t, "qwen35")); found != nil {
+		t.Errorf("aligned, these differ: %v", found)
+	}
+	if found := differingTensors(folderOf(t, c, nil).weights(t), original(t, "qwen35")); found != nil {
+		t.Errorf("in hf/, these differ: %v", found)
+	}
+}
+
+// llama.cpp cannot be made to follow these, and published models have them.
+func TestRestructuredNotes(t *testing.T) {
+	const kimi = `{"rope_scaling": {"type": "yarn", "factor": 4, "beta_fast": 1, "mscale": 1, "mscale_all_dim": 1}}`
+	for _, c := range []struct {
+		name, fields, note string
+		want               bool
+	}{
+		{"deepseek3", kimi, "--yarn-beta-fast 1", true},
+		{"deepseek3", `{}`, "YaRN", false},
+		{"gptoss", `{}`, "YaRN's ramp", true},
+		{"gptoss", `{"rope_scaling": {"rope_type": "yarn", "factor": 4}}`, "YaRN", false},
+	} {
+		var notes string
+		must(family.ToGGUF(withFields(t, c.name, c.fields), family.Options{Report: func(s string) { notes += s }}))
+		if strings.Contains(notes, c.note) != c.want {
+			t.Errorf("%s with %s: the notes are %q", c.name, c.fields, notes)
+		}
+	}
+}
+
 func TestDecayDiffersOnlyBeyondAStep(t *testing.T) {
 	const name = "blk.0.ssm_a"
 	exact := get(must(family.ToGGUF(original(t, "qwen35"), family.Options{})), name)

@@ -3,6 +3,7 @@ package family
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
@@ -114,10 +115,9 @@ func zeroOrCount(key, field string) setting {
 // dropStored accounts for the tensors of a GGUF, from one layer on, that a checkpoint does without.
 func (k *keys) dropStored(firstLayer int64, isDropped func(nameInLayer string) bool) {
 	for _, t := range k.stored.tensors {
-		var layer int64
-		var name string
-		_, err := fmt.Sscanf(t.Name, ggufLayer+"%d.%s", &layer, &name)
-		if err == nil && layer >= firstLayer && layer < layers(k.whole()) && isDropped(name) {
+		layer := layerInGGUF(t.Name)
+		_, name, _ := strings.Cut(strings.TrimPrefix(t.Name, ggufLayer), ".")
+		if layer >= max(firstLayer, 0) && layer < layers(k.whole()) && isDropped(name) {
 			k.stored.take(t.Name)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/checkpoint"
 )
 
 const (
@@ -89,12 +90,7 @@ func wholeNames(a at, prefix string, names []string) (whole []string) {
 }
 
 // shape returns the shape that the settings give to one of the place's GGUF tensors.
-func (p place) shape(i int) (shape []int64) {
-	for _, length := range p.shapes[i] {
-		shape = append(shape, length(p.at))
-	}
-	return shape
-}
+func (p place) shape(i int) []int64 { return p.shapes[i].at(p.at) }
 
 // toGGUF returns the GGUF's tensors for the checkpoint's.
 func (p place) toGGUF(tensors []*tensor.Tensor) (_ []*tensor.Tensor, err error) {
@@ -136,6 +132,7 @@ func (f *family) layerPrefix() string { return cmp.Or(f.layer, "layers.") }
 // bare removes what a model class puts before the names of the base model. A checkpoint may be of
 // the base model itself, or of a multimodal model that holds it.
 func (f *family) bare(name string) string {
+	name = checkpoint.UnnestedName(name)
 	for _, prefix := range []string{"model.language_model.", "language_model.", "model.", f.base} {
 		name = strings.TrimPrefix(name, prefix)
 	}
