@@ -49,6 +49,11 @@ func LoadShard(files *source.Set, path string) (*tensor.Container, error) {
 	return load(files, path, readShard)
 }
 
+// LoadRanks is [Load] with what is known of a training checkpoint from outside its folder.
+func LoadRanks(files *source.Set, path string, evidence pytorch.Evidence) (*tensor.Container, error) {
+	return load(files, path, func(in source.Input) (*tensor.Container, error) { return readWith(in, evidence) })
+}
+
 type reader func(source.Input) (*tensor.Container, error)
 
 func load(files *source.Set, path string, read reader) (*tensor.Container, error) {
@@ -79,12 +84,14 @@ func folderOf(path string) string {
 }
 
 // Read parses a model from any source. Its errors do not name the input.
-func Read(in source.Input) (*tensor.Container, error) {
+func Read(in source.Input) (*tensor.Container, error) { return readWith(in, pytorch.Evidence{}) }
+
+func readWith(in source.Input, evidence pytorch.Evidence) (*tensor.Container, error) {
 	in.Blob = source.Guard(in.Blob)
 	if in.Siblings == nil {
 		in.Siblings = source.Memory(nil)
 	}
-	c, err := parseWhole(in)
+	c, err := parseWhole(in, evidence)
 	if err != nil {
 		return nil, err
 	}
@@ -93,9 +100,9 @@ func Read(in source.Input) (*tensor.Container, error) {
 }
 
 // parseWhole parses a file and the rest of its model, if it is a part of one.
-func parseWhole(in source.Input) (*tensor.Container, error) {
+func parseWhole(in source.Input, evidence pytorch.Evidence) (*tensor.Container, error) {
 	if pytorch.IsRankFile(in.Name) {
-		return pytorch.ParseRanks(in)
+		return pytorch.ParseRanks(in, evidence)
 	}
 	return shards.Whole(in, parse)
 }

@@ -19,13 +19,15 @@ type pipeline struct {
 	models catalog.Catalog
 	// steps are all that is done to a model after it is read.
 	steps edit.Edits
+	// changes are those of the steps that every command takes, as they were typed.
+	changes changeFlags
 }
 
 // addPipelineFlags adds the flags of every command that reads a model.
 func addPipelineFlags(cmd *cobra.Command) *pipeline {
-	p, changes := addReadFlags(cmd), new(changeFlags)
-	changes.register(cmd)
-	cmd.PreRunE = func(*cobra.Command, []string) error { return changes.addTo(&p.steps) }
+	p := addReadFlags(cmd)
+	p.changes.register(cmd)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return p.changes.addTo(&p.steps) }
 	return p
 }
 
@@ -35,6 +37,7 @@ func addReadFlags(cmd *cobra.Command) *pipeline {
 	cmd.Flags().BoolVar(&p.steps.Stored, "stored", false,
 		"take tensors as the file has them, without joining grouped weights")
 	cmd.Flags().BoolVar(&p.models.OneShard, "one-shard", false, "open a shard alone, without the rest of its model")
+	cmd.Flags().IntVar(&p.models.Ranks, "ranks", 0, "say that `N` ranks wrote a checkpoint of shard-*.safetensors")
 	return p
 }
 

@@ -25,7 +25,7 @@ func TestATrainingFolderIsTheModel(t *testing.T) {
 		copyOfTraining(t, name, root+"/"+name)
 	}
 	side := mt.ReadFile(t, root+"/dtensors/model_world_size_4_rank_0.pt")
-	mt.WriteFile(t, root+"/dtensors/extra_state_world_size_1_rank_0.pt", side[:100])
+	mt.WriteFile(t, root+"/dtensors/extra_state_world_size_1_rank_0.pt", mt.ReadFile(t, bareFile(t)))
 	all := mounttest.Start(t, root)
 	for name, tensor := range tensors {
 		folder, packed := root+"/"+name, t.TempDir()+"/m.safetensors"
@@ -40,9 +40,46 @@ func TestATrainingFolderIsTheModel(t *testing.T) {
 		}
 		mounttest.Output(t, "diff", m.Dir, packed, "*")
 	}
-	result := mounttest.Run(t, "verify", root)
-	if result.Status == 0 || !strings.Contains(result.Stdout, "extra_state") {
-		t.Errorf("verify of the folder above overlooks the damaged side state: %+v", result)
+	mt.WriteFile(t, root+"/dtensors/extra_state_world_size_1_rank_0.pt", side[:100])
+	for _, folder := range []string{root, root + "/dtensors"} {
+		result := mounttest.Run(t, "verify", folder)
+		if result.Status != 1 || !strings.Contains(result.Stdout, "extra_state") {
+			t.Errorf("verify of %s overlooks the damaged side state: %+v", folder, result)
+		}
+	}
+	mounttest.Output(t, "verify", root+"/dtensors", "--rename", "rows=w") // an edit is one of the weights
+}
+
+func bareFile(t *testing.T) string {
+	t.Helper()
+	return mt.ModuleRoot(t) + "/formats/pytorch/testdata/bare.pt"
+}
+
+func TestShardsThatDoNotCountTheirRanks(t *testing.T) {
+	folder, config := copyOfTraining(t, "dcp-hf", t.TempDir()), t.TempDir()+"/config.json"
+	want := mounttest.Output(t, "hash", folder)
+	noErrors(t, os.Rename(folder+"/config.json", config))
+	wantRefusal(t, mounttest.Run(t, "hash", folder), "--ranks 4")
+	wantRefusal(t, mounttest.Run(t, "hash", folder, "--ranks", "5"), "shard-00005")
+	for _, flag := range []string{"--ranks=4", "--config=" + config} {
+		for _, args := range [][]string{{"hash", folder, flag}, {"hash", mounttest.Start(t, flag, folder).Dir}} {
+			if got := mounttest.Output(t, args...); got != want {
+				t.Errorf("%q: got %s, want %s", args, got, want)
+			}
+		}
+	}
+}
+
+func TestCopiedDirectoriesWithTheNamesOfRanksAllShow(t *testing.T) {
+	m, copied := mounttest.Start(t, "--one-shard", copyOfTraining(t, "sharded", t.TempDir())), t.TempDir()
+	for rank := range 4 {
+		name := fmt.Sprintf("model_world_size_4_rank_%d.pt", rank)
+		for _, file := range []string{"/metadata.json", "/own.i64"} {
+			mt.WriteFile(t, copied+"/"+name+file, mt.ReadFile(t, m.Path(name+file)))
+		}
+	}
+	if names := mounttest.Output(t, "ls", copied); strings.Count(names, "_rank_") != 4 {
+		t.Errorf("ls gives %s", names)
 	}
 }
 
@@ -114,7 +151,7 @@ func TestATrainingCheckpointOnTheHub(t *testing.T) {
 
 func TestManyRanksHoldFewFiles(t *testing.T) {
 	const ranks = 200
-	folder, file := t.TempDir(), mt.ModuleRoot(t)+"/formats/pytorch/testdata/bare.pt"
+	folder, file := t.TempDir(), bareFile(t)
 	for rank := range ranks {
 		mt.WriteFile(t, fmt.Sprintf("%s/model_world_size_%d_rank_%d.pt", folder, ranks, rank), mt.ReadFile(t, file))
 	}

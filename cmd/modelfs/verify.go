@@ -41,6 +41,9 @@ The exit status is 1 if there is any of these, or a model is too damaged to open
 		if len(models) == 0 {
 			return unlisted
 		}
+		if models[0].Place == "." && v.changes.any() { // edits are not meant for the trainer's state beside it
+			models = models[:1]
+		}
 		if len(models) > 1 || unlisted != nil {
 			return v.verifyFolder(args[0], models, unlisted, *asJSON)
 		}

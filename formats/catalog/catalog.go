@@ -35,6 +35,8 @@ type Catalog struct {
 	Storage source.Storage
 	// OneShard makes each shard a model of its own, in place of the whole that it belongs to.
 	OneShard bool
+	// Ranks, if not zero, is how many wrote a training checkpoint that does not record it.
+	Ranks int
 	// Patience, if not zero, is how long a folder waits for one file before it goes by its name alone.
 	Patience time.Duration
 	// Idle, if set, is called when a tree has closed its last model for want of use.
@@ -120,6 +122,8 @@ type Model struct {
 	guests map[string]*Model
 	// alone says that the file is read without its other shards.
 	alone bool
+	// ranks is [Catalog.Ranks].
+	ranks int
 	// mounted, if set, loads a model that was found through a live mount. Its errors name the file.
 	mounted func(files *source.Set) (*tensor.Container, error)
 	// imatrix is that of the live mount, if any.
@@ -130,19 +134,24 @@ type Model struct {
 }
 
 func (c *Catalog) fileModel(path, place string, others []string) *Model {
-	return &Model{Path: path, Place: place, others: others, alone: c.OneShard}
+	return &Model{Path: path, Place: place, others: others, alone: c.OneShard, ranks: c.Ranks}
 }
 
 // Files returns Path and the model's other files, as far as they are known without parsing.
 func (m *Model) Files() []string { return append([]string{m.Path}, m.others...) }
 
 // Load parses the model. An error names the file.
-func (m *Model) Load(files *source.Set) (*tensor.Container, error) {
+func (m *Model) Load(files *source.Set) (*tensor.Container, error) { return m.loadWith(files, "") }
+
+// loadWith takes the path of a config.json that lies elsewhere, or "".
+func (m *Model) loadWith(files *source.Set, config string) (*tensor.Container, error) {
 	switch {
 	case m.mounted != nil:
 		return m.mounted(files)
 	case m.alone:
 		return formats.LoadShard(files, m.Path)
+	case m.isTrained():
+		return m.loadRanks(files, config)
 	case m.load == nil:
 		return formats.Load(files, m.Path)
 	}

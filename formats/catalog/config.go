@@ -10,7 +10,6 @@ import (
 
 	"modelfs/formats"
 	"modelfs/formats/internal/hfconfig"
-	"modelfs/formats/pytorch"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 )
@@ -21,13 +20,7 @@ func withConfig(c *tensor.Container, model *Model, config string, files *source.
 	if formats.Of(c).Runtime != formats.Transformers {
 		return c, nil
 	}
-	var folder source.Store
-	var err error
-	if config != "" {
-		folder, err = configFolder(config, files)
-	} else if model.mounted == nil && pytorch.IsRankFile(c.File) {
-		folder, err = trainersFolder(model.Path, files)
-	}
+	folder, err := model.configFolder(config, files)
 	if folder == nil || err != nil {
 		return c, err
 	}
@@ -50,8 +43,19 @@ func withConfig(c *tensor.Container, model *Model, config string, files *source.
 	return formats.Group(c)
 }
 
-// configFolder takes a configuration file of any name, or the folder of a config.json.
-func configFolder(config string, files *source.Set) (source.Store, error) {
+// configFolder returns nil unless the model's config.json lies elsewhere.
+func (m *Model) configFolder(config string, files *source.Set) (source.Store, error) {
+	switch {
+	case config != "":
+		return namedFolder(config, files)
+	case m.mounted == nil && m.isTrained():
+		return trainersFolder(m.Path, files)
+	}
+	return nil, nil
+}
+
+// namedFolder takes a configuration file of any name, or the folder of a config.json.
+func namedFolder(config string, files *source.Set) (source.Store, error) {
 	if stamp, _ := files.Stat(config); stamp.IsDir() { // opening it reports a failure
 		config = strings.TrimSuffix(config, "/") + "/" + hfconfig.Name
 	}

@@ -129,8 +129,9 @@ func (f *storedFolder) newListing(entries []fs.DirEntry) *listing {
 			l.types[entry.Name()] = entry.Type()
 		}
 	}
-	l.checkpoint = pytorch.MainCheckpoint(l.names)
-	leaders := f.leaders(l.names)
+	files := slices.DeleteFunc(slices.Clone(l.names), func(name string) bool { return l.types[name].IsDir() })
+	l.checkpoint = pytorch.MainCheckpoint(files)
+	leaders := f.leaders(l.names, files)
 	for shard := range leaders {
 		if strings.Contains(shard, "/") {
 			l.shardsBelow[f.pathOf(shard)] = true

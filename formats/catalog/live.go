@@ -95,8 +95,8 @@ func (c *Catalog) liveDirectoryAt(resolved string, depth int) (*liveDirectory, e
 			return nil, err
 		}
 	}
-	if o.OneShard != c.OneShard {
-		c = &Catalog{Storage: c.storage(), OneShard: o.OneShard, Patience: c.Patience}
+	if o.OneShard != c.OneShard || o.Ranks != c.Ranks {
+		c = &Catalog{Storage: c.storage(), OneShard: o.OneShard, Ranks: o.Ranks, Patience: c.Patience}
 	}
 	return &liveDirectory{origin: o, catalog: c, originPath: originPath, began: stamp.Modified}, nil
 }

@@ -52,6 +52,9 @@ func (c *Catalog) All(path string) (models []*Model, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if root.Model != nil && root.Model.isTrained() {
+		return root.Model.withGuests(), nil
+	}
 	if root.Model != nil {
 		return []*Model{root.Model}, nil
 	}
@@ -72,7 +75,7 @@ func (m *Model) withGuests() []*Model {
 	models := []*Model{m}
 	for _, name := range slices.Sorted(maps.Keys(m.guests)) {
 		guest := *m.guests[name]
-		guest.Place = m.Place + "/" + name
+		guest.Place = strings.TrimPrefix(m.Place+"/"+name, "./")
 		models = append(models, &guest)
 	}
 	return models

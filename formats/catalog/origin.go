@@ -26,6 +26,7 @@ type origin struct {
 	Place    string
 	IsModel  bool
 	OneShard bool
+	Ranks    int
 	Steps    edit.Edits
 	// Namespace is the daemon's, in which the paths have their meaning.
 	Namespace string
@@ -52,6 +53,7 @@ func (c *Catalog) Origin(entry Entry, place string, sources []string, steps edit
 		Place:     place,
 		IsModel:   entry.Model != nil,
 		OneShard:  c.OneShard,
+		Ranks:     c.Ranks,
 		Steps:     steps,
 		Namespace: ownNamespace(),
 	}, json.WithMarshalers(quote))

@@ -13,7 +13,8 @@ import (
 )
 
 // leaders maps each shard among the sorted names of f to the name that stands for its model.
-func (f *storedFolder) leaders(names []string) map[string]string {
+// files are those of the names that are no folders.
+func (f *storedFolder) leaders(names, files []string) map[string]string {
 	if f.catalog.OneShard {
 		return nil
 	}
@@ -23,7 +24,7 @@ func (f *storedFolder) leaders(names []string) map[string]string {
 		split.Number = 0
 		return split, ok
 	}))
-	maps.Copy(leaders, pytorch.Leaders(names))
+	maps.Copy(leaders, pytorch.Leaders(files))
 	return leaders
 }
 

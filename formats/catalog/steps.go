@@ -18,7 +18,7 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 	for _, setting := range steps.Set {
 		files.Include(setting.Origin)
 	}
-	container, err := model.Load(files)
+	container, err := model.loadWith(files, steps.Config)
 	if err != nil {
 		return nil, err
 	}

@@ -4,13 +4,27 @@ import (
 	"path/filepath"
 	"strings"
 
+	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/pytorch"
 	"modelfs/formats/source"
+	"modelfs/formats/tensor"
 )
 
 // latestName is the file in which DeepSpeed keeps the name of its last checkpoint's folder.
 const latestName = "latest"
+
+// isTrained reports whether the model is the files of a training run's ranks. A directory that was
+// copied from a mount may have the name of one.
+func (m *Model) isTrained() bool { return !m.IsDirectory && pytorch.IsRankFile(filepath.Base(m.Path)) }
+
+func (m *Model) loadRanks(files *source.Set, config string) (*tensor.Container, error) {
+	folder, err := m.configFolder(config, files)
+	if err != nil {
+		return nil, editError{err}
+	}
+	return formats.LoadRanks(files, m.Path, pytorch.Evidence{Ranks: m.ranks, Config: folder})
+}
 
 // entryOf returns a folder as an entry: as a model if it is a training checkpoint, with no other
 // model in it than the state that trainers save beside the weights.
@@ -36,7 +50,7 @@ func (f *storedFolder) entryOf(name string) Entry {
 			return folder
 		}
 	}
-	if model == nil || !pytorch.IsRankFile(filepath.Base(model.Path)) {
+	if model == nil || !model.isTrained() {
 		return folder
 	}
 	for name, guest := range model.guests {
@@ -81,7 +95,7 @@ func trained(folder Folder, entries []Entry) *Model {
 	main := stored.checkpointName()
 	var model *Model
 	for _, entry := range entries {
-		isTrained := entry.Model != nil && pytorch.IsRankFile(filepath.Base(entry.Model.Path))
+		isTrained := entry.Model != nil && entry.Model.isTrained()
 		if entry.Name == main && isTrained {
 			model = entry.Model
 		} else if entry.Model != nil && !isTrained && !pytorch.IsSideState(entry.Name) {
@@ -95,6 +109,12 @@ func trained(folder Folder, entries []Entry) *Model {
 func (c *Catalog) rankFilesOf(folder, name string) []string {
 	files := c.NewSet()
 	defer files.Close()
-	names, _ := source.Names(files.Folder(folder + ".")) // a file can be read in a folder that cannot be listed
+	entries, _ := files.Folder(folder + ".").List(".") // a file can be read in a folder that cannot be listed
+	var names []string
+	for _, entry := range entries {
+		if !entry.IsDir {
+			names = append(names, entry.Name)
+		}
+	}
 	return pytorch.RankFiles(name, names)
 }

@@ -34,6 +34,7 @@ type contents struct {
 	spreads map[*tensor.Tensor]*spread
 	// pieces counts those of all the spreads.
 	pieces int64
+	mesh   deviceMesh
 	// locate returns the storage of a key, for the pickle that is being added.
 	locate func(key string) (*storage, error)
 }
@@ -46,6 +47,8 @@ type options struct {
 	under string
 	// keepsPieces asks for a stand-in in place of each DTensor and ShardedTensor, rather than its attributes.
 	keepsPieces bool
+	// arena, if set, holds the pickle. The tensors and the metadata do not refer to it.
+	arena *pickle.Arena
 	// isEarly says that the file is in the tar form.
 	isEarly bool
 	// visit, if set, is given the top of the pickle, to take from it what it wants.

@@ -272,6 +272,9 @@ func (r record) piece(name string, typ *codec.Type, offsets, sizes []int64) (blo
 }
 
 func checkPiece(t *tensor.Tensor, typ *codec.Type, sizes []int64) error {
+	if typ.BlockLen == 1 && t.DType == typ.Name && slices.Equal(t.Shape, sizes) {
+		return nil
+	}
 	if want := wholeTensor("", typ, sizes, t.Raw); t.DType != want.DType || !slices.Equal(t.Shape, want.Shape) {
 		return fmt.Errorf("its piece is %s %v, but is described as %s %v", t.DType, t.Shape, want.DType, want.Shape)
 	}

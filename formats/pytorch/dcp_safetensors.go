@@ -1,6 +1,7 @@
 package pytorch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,13 +52,13 @@ func readPieceFile(in source.Input) (*pieceFile, error) {
 
 func (f *pieceFile) offsetsOf(t *tensor.Tensor) []int64 { return f.places[t.Name].Offsets }
 
-func readDCPSafetensors(f folder) (*tensor.Container, error) {
+func readDCPSafetensors(f folder, evidence Evidence) (*tensor.Container, error) {
 	names, err := source.Names(f.named.Siblings)
 	if err != nil {
 		return nil, err
 	}
 	names = RankFiles(f.named.Name, names)
-	absent, err := checkSafetensorsNames(names)
+	ranks, absent, err := checkSafetensorsNames(names, evidence.Ranks)
 	if err != nil {
 		return nil, err
 	}
@@ -94,16 +95,27 @@ func readDCPSafetensors(f folder) (*tensor.Container, error) {
 		}
 		c.Tensors = append(c.Tensors, t)
 	}
+	if evidence.Ranks == 0 {
+		err = checkAgainstConfig(c.Tensors, cmp.Or(evidence.Config, f.named.Siblings))
+	}
+	if err != nil && !source.IsTransient(err) {
+		err = fmt.Errorf("the files do not say whether shard-%05d-* and later ones are lost, and %w; "+
+			"if %d ranks wrote them, add --ranks %[3]d", ranks+1, err, ranks)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return tensor.NewContainer(c)
 }
 
 // checkSafetensorsNames looks for the missing files that names alone can show. A rank writes only
 // the files for which it has pieces, so it also returns the first that may or may not be missed.
-func checkSafetensorsNames(names []string) (absent string, err error) {
+// stated is the number of ranks, or 0 if that is unknown.
+func checkSafetensorsNames(names []string, stated int) (ranks int, absent string, err error) {
 	name := func(rank, part, parts int) string {
 		return fmt.Sprintf("shard-%05d-model-%05d-of-%05d.safetensors", rank, part, parts)
 	}
-	var ranks, parts int
+	var parts int
 	hasRank, hasPart := map[int]bool{}, map[int]bool{}
 	for _, file := range names {
 		numbers := safetensorsName().FindStringSubmatch(file)
@@ -111,26 +123,30 @@ func checkSafetensorsNames(names []string) (absent string, err error) {
 		part, _ := strconv.Atoi(numbers[2])
 		count, _ := strconv.Atoi(numbers[3])
 		if parts != 0 && count != parts {
-			return "", fmt.Errorf("%s and %s are of different saves", names[0], file)
+			return 0, "", fmt.Errorf("%s and %s are of different saves", names[0], file)
+		}
+		if stated != 0 && rank > stated {
+			return 0, "", fmt.Errorf("%s is no part of a save by %d ranks; move it away", file, stated)
 		}
 		ranks, parts = max(ranks, rank), count
 		hasRank[rank], hasPart[part] = true, true
 	}
-	if ranks < 2 { // one rank's pieces would pass for the tensors
-		return "", missingError(name(2, 1, parts))
+	if parts == 0 { // the folder cannot be listed, or the names count no parts
+		return 0, "", errors.New("the files of its ranks cannot be found")
 	}
+	ranks = max(ranks, stated)
 	for rank := 1; rank <= ranks; rank++ {
 		for part := 1; part <= parts && (absent == "" || rank == 1 || part == 1); part++ {
 			file := name(rank, part, parts)
 			if !hasRank[rank] || !hasPart[part] {
-				return "", missingError(file)
+				return 0, "", missingError(file)
 			}
 			if _, found := slices.BinarySearch(names, file); !found && absent == "" {
 				absent = file
 			}
 		}
 	}
-	return absent, nil
+	return ranks, absent, nil
 }
 
 // A placed tensor is a piece of another.

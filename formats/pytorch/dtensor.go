@@ -44,8 +44,8 @@ type spread struct {
 	typ    *codec.Type
 	shape  []int64
 	pieces []mosaic.Piece
-	// locals are the tensors that the pieces are cut from.
-	locals []*tensor.Tensor
+	// locals are the values that the pieces are cut from.
+	locals []blob.Blob
 	// coordinate is the rank's place in a DTensor's mesh.
 	coordinate []int64
 }
@@ -90,7 +90,7 @@ func (c *contents) addLocal(s *spread, value any, shape []int64) (blob.Blob, err
 	if err != nil {
 		return nil, err
 	}
-	s.locals = append(s.locals, t)
+	s.locals = append(s.locals, data.Blob)
 	return data.Blob, checkPiece(t, s.typ, shape)
 }
 
@@ -124,17 +124,15 @@ func (c *contents) countPieces(more int) error {
 
 func (c *contents) addDTensor(s *spread, state any) error {
 	spec := stateField(state, "_spec")
-	mesh, placements := attribute(spec, "mesh"), tupleOf(attribute(spec, "placements"))
-	meshShape := meshShapeOf(mesh)
-	if len(meshShape) == 0 || len(meshShape) != len(placements) || !splitsInMeshOrder(spec) {
+	mesh, placements := c.meshOf(attribute(spec, "mesh")), tupleOf(attribute(spec, "placements"))
+	if len(mesh.shape) == 0 || len(mesh.shape) != len(placements) || !splitsInMeshOrder(spec) {
 		return errSpec
 	}
-	coordinate, isInMesh := dimensions(attribute(mesh, "_coordinate_on_dim"))
-	if !isInMesh {
+	if !mesh.hasRank {
 		return nil
 	}
-	s.coordinate = coordinate
-	held, err := heldIndexes(s.shape, meshShape, coordinate, placements)
+	s.coordinate = mesh.coordinate
+	held, err := heldIndexes(s.shape, mesh.shape, mesh.coordinate, placements)
 	if err != nil {
 		return err
 	}
@@ -151,12 +149,32 @@ func (c *contents) addDTensor(s *spread, state any) error {
 	}
 	s.pieces = []mosaic.Piece{local}
 	for axis, along := range held {
+		if len(along) == 1 && len(s.pieces) == 1 { // as nearly always, nothing is cut
+			s.pieces[0].Offsets[axis] = along[0].start
+			continue
+		}
 		if len(s.pieces)*len(along) > maxBoxes {
 			return errBoxes
 		}
 		s.pieces = along.place(axis, s.pieces)
 	}
 	return c.countPieces(len(s.pieces))
+}
+
+// A deviceMesh is a grid of ranks, as one of them sees it.
+type deviceMesh struct {
+	pickled           any
+	shape, coordinate []int64
+	hasRank           bool
+}
+
+// meshOf remembers the last, which most tensors share.
+func (c *contents) meshOf(pickled any) deviceMesh {
+	if pickled != c.mesh.pickled {
+		c.mesh = deviceMesh{pickled: pickled, shape: meshShapeOf(pickled)}
+		c.mesh.coordinate, c.mesh.hasRank = dimensions(attribute(pickled, "_coordinate_on_dim"))
+	}
+	return c.mesh
 }
 
 // meshShapeOf returns nothing for what is no DeviceMesh.
@@ -230,6 +248,10 @@ func heldIndexes(shape, meshShape, coordinate []int64, placements tuple) ([]inde
 		}
 		if groups*int64(len(held[axis])) > maxBoxes || groups > maxBoxes {
 			return nil, errBoxes
+		}
+		if groups == 1 {
+			held[axis] = held[axis].chunk(meshShape[i], coordinate[i])
+			continue
 		}
 		var kept indexes
 		for group := range groups {

@@ -19,6 +19,11 @@ import (
 
 const oldExportRecord = "serialized_exported_program.json"
 
+// oldExportLists are checkpoints, although the first releases call them JSON.
+var oldExportLists = []string{
+	"serialized_state_dict.pt", "serialized_constants.pt", "serialized_state_dict.json", "serialized_constants.json",
+}
+
 // exportDTypes are by their numbers in the export schema.
 var exportDTypes = map[int]string{
 	1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 6: "float16", 7: "float32", 8: "float64",
@@ -44,7 +49,7 @@ func (r *records) payloadLists() (lists []payloadList, programs int) {
 	for _, member := range r.zip.Members {
 		record, inTop := strings.CutPrefix(member.Name(), r.top)
 		folder, name := path.Split(record)
-		program, isList := "", record == "serialized_state_dict.pt" || record == "serialized_constants.pt"
+		program, isList := "", slices.Contains(oldExportLists, record)
 		if folder == "data/weights/" || folder == "data/constants/" {
 			program = strings.TrimSuffix(strings.TrimSuffix(name, ".pt"), "_"+path.Base(folder)+"_config.json")
 			isList = program != name
@@ -74,9 +79,9 @@ func readExport(file blob.Blob, r *records) (*tensor.Container, error) {
 		if programs > 1 {
 			under = "." + list.program
 		}
-		add := e.addConfig
-		if path.Ext(list.record) == ".pt" {
-			add = e.addCheckpoint
+		add := e.addCheckpoint
+		if strings.HasSuffix(list.record, "_config.json") {
+			add = e.addConfig
 		}
 		if err := add(list.record, under); err != nil {
 			return nil, err

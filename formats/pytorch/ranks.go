@@ -10,6 +10,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/mosaic"
+	"modelfs/formats/internal/pickle"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -38,38 +39,67 @@ func (b *byName[T]) add(name string, value T) {
 
 // A share is what one rank's file has under a name: a spread, or else a plain tensor.
 type share struct {
-	rank int
-	file string
+	name, file string
+	rank       int
 	*spread
 	plain *tensor.Tensor
 }
 
 func rankSuffix(rank int) string { return ".rank_" + strconv.Itoa(rank) }
 
+// A rankFile is what is kept of one: its shares, and a container with all but its tensors.
+type rankFile struct {
+	tensor.Container
+	shares []share
+}
+
+func readRankFile(in source.Input, rank int, arena *pickle.Arena) (*rankFile, error) {
+	defer arena.Reset()
+	c, err := options{file: in.Name, keepsPieces: true, arena: arena}.read(in.Blob)
+	if err != nil {
+		return nil, err
+	}
+	file := &rankFile{c.Container, make([]share, len(c.Tensors))}
+	for i, t := range c.Tensors {
+		file.shares[i] = share{name: t.Name, rank: rank, file: in.Name, spread: c.spreads[t]}
+		if file.shares[i].spread == nil {
+			file.shares[i].plain = t
+		}
+	}
+	file.Tensors = nil
+	return file, nil
+}
+
 func readRankFiles(f folder, s series) (*tensor.Container, error) {
 	f.count = s.ranks
-	files := make([]*contents, s.ranks)
+	files := make([]*rankFile, s.ranks)
+	arenas := make(chan *pickle.Arena, parallelFiles)
+	for range parallelFiles {
+		arenas <- new(pickle.Arena)
+	}
 	err := parallel.Each(s.ranks, parallelFiles, func(rank int) error {
-		return f.parse(s.name(rank), func(in source.Input) error {
-			c, err := options{file: in.Name, keepsPieces: true}.read(in.Blob)
-			if err == nil { // the rest refers to the pickle
-				files[rank] = &contents{Container: c.Container, spreads: c.spreads}
-			}
+		arena := <-arenas
+		defer func() { arenas <- arena }()
+		return f.parse(s.name(rank), func(in source.Input) (err error) {
+			files[rank], err = readRankFile(in, rank, arena)
 			return err
 		})
 	})
 	if err != nil {
 		return nil, err
 	}
-	var all byName[share]
+	var all byName[*share]
 	var rest tensor.Container
 	for rank, file := range files {
 		name := s.name(rank)
-		for _, t := range file.Tensors {
-			all.add(t.Name, share{rank, name, file.spreads[t], t})
+		for i := range file.shares {
+			all.add(file.shares[i].name, &file.shares[i])
 		}
 		for _, oddity := range file.Oddities {
 			rest.Oddities = append(rest.Oddities, name+": "+oddity)
+		}
+		if err := checkSameStep(files[0].Metadata, file.Metadata); err != nil {
+			return nil, fmt.Errorf("%s and %s are of different saves: %w", s.name(0), name, err)
 		}
 		if err := addRankMetadata(&rest.Metadata, file.Metadata, rank); err != nil {
 			return nil, inFile(name, err)
@@ -85,6 +115,17 @@ func readRankFiles(f folder, s series) (*tensor.Container, error) {
 		return nil, err
 	}
 	return merged(append(parts, rest))
+}
+
+// checkSameStep compares how far two ranks had come, where they saved that at the top.
+func checkSameStep(first, other meta.Map) error {
+	for _, key := range []string{"step", "steps", "global_step", "global_steps", "iteration", "iter_num"} {
+		want, hasWant := first.Get(key).Int()
+		if got, hasGot := other.Get(key).Int(); hasWant && hasGot && got != want {
+			return fmt.Errorf("%s is %d in one and %d in the other", key, want, got)
+		}
+	}
+	return nil
 }
 
 // addRankMetadata gives a key the first rank's value, and puts each that differs under its rank.
@@ -113,7 +154,7 @@ func errDifferent(file, other string) error {
 	return fmt.Errorf("it has one type or shape in %s and another in %s; the files are of different saves", file, other)
 }
 
-func joinShares(name string, shares []share) (c tensor.Container, err error) {
+func joinShares(name string, shares []*share) (c tensor.Container, err error) {
 	first := shares[0]
 	for _, s := range shares[1:] {
 		if (s.spread == nil) != (first.spread == nil) ||
@@ -125,9 +166,9 @@ func joinShares(name string, shares []share) (c tensor.Container, err error) {
 		c.Tensors, err = plainShares(name, shares)
 		return c, err
 	}
-	var pieces []mosaic.Piece
-	var twins error
-	holders := make(map[string]share, len(shares))
+	pieces := make([]mosaic.Piece, 0, len(shares))
+	var twins, conflict error
+	holders := make(map[string]*share, len(shares))
 	for _, s := range shares {
 		boxes := s.boxes()
 		holder, isReplica := holders[boxes]
@@ -139,7 +180,7 @@ func joinShares(name string, shares []share) (c tensor.Container, err error) {
 			}
 			continue
 		}
-		same, err := sameTensors(holder.locals, s.locals)
+		same, err := sameValues(holder.locals, s.locals)
 		switch inOnePlace := slices.Equal(holder.coordinate, s.coordinate); {
 		case err != nil:
 			return c, err
@@ -147,14 +188,18 @@ func joinShares(name string, shares []share) (c tensor.Container, err error) {
 			twins = cmp.Or(twins, fmt.Errorf("%s has the same piece as %s", s.file, holder.file))
 		case inOnePlace:
 			return c, fmt.Errorf("its pieces in %s and %s overlap, with different values", holder.file, s.file)
-		case !same && c.Oddities == nil:
-			c.Oddities = []string{fmt.Sprintf("the replicas of tensor %.100q in %s and %s differ; the first is shown",
-				name, holder.file, s.file)}
+		case !same && conflict == nil:
+			conflict = fmt.Errorf("its replicas in %s and %s differ, so the files are of different saves or the "+
+				"ranks had drifted apart; --one-shard shows each, and --drop leaves it out", holder.file, s.file)
 		}
 	}
 	t, err := joined(name, first.typ, first.shape, pieces)
 	if errors.As(err, new(mosaic.GapError)) && twins != nil {
 		err = fmt.Errorf("%w, and %w", err, twins)
+	}
+	if err == nil && conflict != nil { // the other tensors stay readable
+		unreadable := blob.Deferred(t.Raw.Size(), func() (blob.Blob, error) { return nil, conflict })
+		t = wholeTensor(name, first.typ, first.shape, unreadable)
 	}
 	c.Tensors = []*tensor.Tensor{t}
 	return c, err
@@ -164,18 +209,20 @@ func joinShares(name string, shares []share) (c tensor.Container, err error) {
 func (s *spread) boxes() string {
 	var key []byte
 	for _, piece := range s.pieces {
-		for _, number := range slices.Concat(piece.Offsets, piece.Sizes) {
-			key = binary.AppendUvarint(key, uint64(number))
+		for _, numbers := range [][]int64{piece.Offsets, piece.Sizes} {
+			for _, number := range numbers {
+				key = binary.AppendUvarint(key, uint64(number))
+			}
 		}
 	}
 	return string(key)
 }
 
 // plainShares returns one tensor if all ranks agree on it, and otherwise each rank's under a name of its own.
-func plainShares(name string, shares []share) (tensors []*tensor.Tensor, _ error) {
-	first := []*tensor.Tensor{shares[0].plain}
+func plainShares(name string, shares []*share) (tensors []*tensor.Tensor, _ error) {
+	first := shares[0].plain
 	for _, other := range shares[1:] {
-		same, err := sameTensors(first, []*tensor.Tensor{other.plain})
+		same, err := sameTensor(first, other.plain)
 		if err != nil {
 			return nil, err
 		}
@@ -186,23 +233,26 @@ func plainShares(name string, shares []share) (tensors []*tensor.Tensor, _ error
 			return tensors, nil
 		}
 	}
-	return first, nil
+	return []*tensor.Tensor{first}, nil
 }
 
-// sameTensors reads only where the files' CRCs do not settle it, and only up to the first difference.
-func sameTensors(these, those []*tensor.Tensor) (bool, error) {
+func sameTensor(a, b *tensor.Tensor) (bool, error) {
+	if a.DType != b.DType || a.Layout != b.Layout || !slices.Equal(a.Shape, b.Shape) {
+		return false, nil
+	}
+	return sameValues([]blob.Blob{a.Raw}, []blob.Blob{b.Raw})
+}
+
+// sameValues reads only where the files' CRCs do not settle it, and only up to the first difference.
+func sameValues(these, those []blob.Blob) (bool, error) {
 	if len(these) != len(those) {
 		return false, nil
 	}
 	for i, a := range these {
-		b := those[i]
-		if a.DType != b.DType || a.Layout != b.Layout || !slices.Equal(a.Shape, b.Shape) {
-			return false, nil
-		}
-		if blob.SameCRC(a.Raw, b.Raw) {
+		if blob.SameCRC(a, those[i]) {
 			continue
 		}
-		if same, err := blob.Equal(a.Raw, b.Raw); !same {
+		if same, err := blob.Equal(a, those[i]); !same {
 			return false, err
 		}
 	}

@@ -121,13 +121,13 @@ func MainCheckpoint(names []string) (first string) {
 }
 
 // ParseRanks reads the whole training checkpoint that a file is a part of, as [IsRankFile] tells.
-func ParseRanks(in source.Input) (c *tensor.Container, err error) {
+func ParseRanks(in source.Input, evidence Evidence) (c *tensor.Container, err error) {
 	s, _ := seriesOf(in.Name)
 	switch f := (folder{named: in}); s.kind {
 	case dcpFiles:
 		c, err = readDCP(f)
 	case dcpSafetensors:
-		c, err = readDCPSafetensors(f)
+		c, err = readDCPSafetensors(f, evidence)
 	case rankFiles:
 		c, err = readRankFiles(f, s)
 	case zeroFiles:

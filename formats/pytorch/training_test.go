@@ -146,7 +146,7 @@ func TestAMissingFileIsNamed(t *testing.T) {
 			t.Errorf("%s without %s: got %v", each.folder, each.missing, err)
 		}
 	}
-	wantRefusal(t, hfFile(0), filesOf(t, "dcp-hf")[hfFile(0)], hfFile(1))
+	wantRefusal(t, hfFile(0), filesOf(t, "dcp-hf")[hfFile(0)], "shard-00002-*")
 	wantRefusal(t, "__0_0.distcp", filesOf(t, "dcp")["__0_0.distcp"], ".metadata is missing")
 }
 
@@ -174,6 +174,14 @@ func TestWhatDoesNotFitTogetherIsRefused(t *testing.T) {
 		{"sharded", rankFile(0), rankFile(1) + ", of shape [3 2] at [0 4], lies outside", func(f files) {
 			f[rankFile(1)] = withText(t, f[rankFile(1)], "(K\x00K\x03e", "(K\x00K\x04e")
 		}},
+		{"dtensors", rankFile(0), "step is 7 in one and 8", func(f files) {
+			members, at := membersOf(t, f[rankFile(1)], "/data.pkl")
+			end := strings.LastIndex(members[at], "K\x07")
+			members[at] = members[at][:end] + "K\x08" + members[at][end+2:]
+			f[rankFile(1)] = modeltest.Zip(zip.Store, members...)
+		}},
+		{"refused/steps2", zeroFile(0), zeroFile(1) + " are of different saves, at steps 1 and 2", func(files) {}},
+		{"refused/steps3", zeroFile(0), zeroFile(1) + " are of different saves, at steps 1 and 2", func(files) {}},
 		{"refused/partial", rankFile(0), `placement is "Partial"`, func(files) {}},
 		{"zero2", zeroFile(0), zeroFile(3) + " is no part", func(f files) { f[zeroFile(3)] = f[zeroFile(0)] }},
 		{"zero2", zeroFile(0), "mp_rank_01_model_states.pt shows", func(f files) {
@@ -226,7 +234,7 @@ func TestADamagedPieceFailsItsRead(t *testing.T) {
 	}
 }
 
-func TestReplicasThatDifferAreReported(t *testing.T) {
+func TestReplicasThatDifferHaveNoValues(t *testing.T) {
 	files := filesOf(t, "dtensors")
 	c, err := readIn(files, rankFile(0))
 	if err != nil {
@@ -238,8 +246,13 @@ func TestReplicasThatDifferAreReported(t *testing.T) {
 	members[at] = string(make([]byte, 16))
 	files[rankFile(2)] = modeltest.Zip(zip.Store, members...)
 	c, err = readIn(files, rankFile(0))
-	if err != nil || len(c.Oddities) != 1 || !strings.Contains(c.Oddities[0], rankFile(2)+" differ") {
-		t.Errorf("got %v", err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, each := range c.Tensors {
+		if _, err := blob.ReadAll(each.Raw); says(err, rankFile(2)+" differ") != (each.Name == "hybrid") {
+			t.Errorf("%s: got %v", each.Name, err)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package pytorch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,6 +34,8 @@ type zeroRank struct {
 	vectors  []blob.Blob
 	// paddings are the values that follow each parameter of each group, if there are any.
 	paddings tuple
+	// step is how many the optimizer has taken, or 0 if it does not count them.
+	step float64
 }
 
 func readZero(f folder, s series) (*tensor.Container, error) {
@@ -51,10 +54,10 @@ func readZero(f folder, s series) (*tensor.Container, error) {
 	ranks := make([]*zeroRank, named.ranks)
 	err = parallel.Each(len(ranks), parallelFiles, func(i int) (err error) {
 		ranks[i], err = readZeroRank(f, s.name(i))
-		if err == nil && !ranks[i].isLike(named) {
-			return fmt.Errorf("%s and %s are of different saves", named.file, s.name(i))
+		if err != nil {
+			return err
 		}
-		return err
+		return named.checkSameSave(ranks[i])
 	})
 	if err != nil {
 		return nil, err
@@ -99,8 +102,38 @@ func checkZeroNames(names []string, s series, ranks int) error {
 	return nil
 }
 
-func (r *zeroRank) isLike(other *zeroRank) bool {
-	return r.ranks == other.ranks && r.isStage3 == other.isStage3 && len(r.vectors) == len(other.vectors)
+func (r *zeroRank) checkSameSave(other *zeroRank) error {
+	switch {
+	case r.ranks != other.ranks, r.isStage3 != other.isStage3, len(r.vectors) != len(other.vectors):
+		return fmt.Errorf("%s and %s are of different saves", r.file, other.file)
+	case r.step != other.step:
+		return fmt.Errorf("%s and %s are of different saves, at steps %.0f and %.0f", r.file, other.file, r.step, other.step)
+	}
+	return nil
+}
+
+// optimizerStep returns the count that Adam and its kin keep for their first parameter: an integer in
+// DeepSpeed's own, a tensor in PyTorch's.
+func (c *contents) optimizerStep(state []any) (float64, error) {
+	inner := cmp.Or(lookup(state, "base_optimizer_state"), lookup(state, "optimizer_state_dict"))
+	first := tuple(pairsOf(lookup(pairsOf(inner), "state"))).at(1)
+	step := cmp.Or(lookup(pairsOf(first), "step"), lookup(state, "base_optimizer_state_step"))
+	if !isTensor(step) {
+		return float64(max(tuple{step}.natural(0), 0)), nil
+	}
+	t, err := c.tensorOf(step)
+	if err != nil || t.Elements() != 1 {
+		return 0, err
+	}
+	values, err := t.As(codec.F32)
+	if err != nil {
+		return 0, err
+	}
+	value, err := blob.ReadAll(values)
+	if err != nil {
+		return 0, err
+	}
+	return float64(codec.Floats(value)[0]), nil
 }
 
 // visit reads one of a checkpoint's files, and names it in any error.
@@ -113,7 +146,7 @@ func (f folder) visit(name string, visit func(c *contents, top any) error) error
 
 func readZeroRank(f folder, name string) (*zeroRank, error) {
 	r := &zeroRank{file: name}
-	return r, f.visit(name, func(c *contents, top any) error {
+	return r, f.visit(name, func(c *contents, top any) (err error) {
 		state := pairsOf(lookup(pairsOf(top), "optimizer_state_dict"))
 		counts := tupleOf(lookup(state, "partition_count")) // one for each group, or one for all
 		for _, count := range append(tuple{lookup(state, "partition_count")}, counts...) {
@@ -135,7 +168,8 @@ func readZeroRank(f folder, name string) (*zeroRank, error) {
 			}
 			r.vectors = append(r.vectors, values)
 		}
-		return nil
+		r.step, err = c.optimizerStep(state)
+		return err
 	})
 }
 

@@ -32,6 +32,8 @@ type records struct {
 	zip       *archive.Archive
 	file, top string
 	bigEndian bool
+	// isLazy saves a read for each storage at open, of which a thousand ranks have very many.
+	isLazy bool
 	// storages holds those that were opened, by the member's name. Tensors that share a storage must
 	// share its blob too, or it would be inflated and checked for each.
 	storages map[string]*storage
@@ -64,7 +66,7 @@ func (o options) readZip(file blob.Blob, zip *archive.Archive) (*contents, error
 		return nil, fmt.Errorf("the zip archive holds several checkpoints, in %.100q and %.100q; "+
 			"zip each folder by itself", tops[0], tops[1])
 	}
-	r := &records{zip: zip, file: o.file, top: tops[0]}
+	r := &records{zip: zip, file: o.file, top: tops[0], isLazy: o.keepsPieces}
 	if err := r.readByteOrder(); err != nil {
 		return nil, err
 	}
@@ -80,6 +82,9 @@ func (r *records) open(name string) (blob.Blob, archive.Member, error) {
 	member, ok := r.zip.Member(r.top + name)
 	if !ok {
 		return nil, member, fmt.Errorf("the member %.100q is missing from the archive", r.top+name)
+	}
+	if r.isLazy {
+		member = member.Lazy()
 	}
 	contents, err := member.In(r.file).Contents()
 	return contents, member, err
@@ -132,7 +137,7 @@ func (r *records) addPickle(to *contents, name, under string) error {
 		return fmt.Errorf("the compressed pickle has %d bytes, more than the limit of %d MiB; "+
 			"zip the file without compression", record.Size(), maxCompressedPickleBytes>>20)
 	}
-	p, err := pickle.Load(scan.NewCursor(record, 0), member.StoredBytes())
+	p, err := to.arena.Load(scan.NewCursor(record, 0), member.StoredBytes())
 	if err != nil {
 		return fmt.Errorf("the pickle %s.pkl: %w", name, err)
 	}

@@ -54,7 +54,7 @@ def on_ranks(ranks: int, work: Callable[..., object], *args: Any) -> None:
     spawn(enter, (ranks, port, work, args), ranks)
 
 
-def zero_engine(model: Any, groups: list[dict[str, Any]], stage: int, **settings: Any) -> Any:
+def zero_engine(model: Any, groups: list[dict[str, Any]], stage: int, adam: bool = False, **settings: Any) -> Any:
     """A DeepSpeed engine that trains in BF16, on one of the ranks."""
     import deepspeed
     import torch
@@ -67,5 +67,5 @@ def zero_engine(model: Any, groups: list[dict[str, Any]], stage: int, **settings
         "zero_allow_untested_optimizer": True,
         "zero_optimization": {"stage": stage, "reduce_bucket_size": 1 << 20, **settings},
     }
-    optimizer = torch.optim.SGD(groups, lr=0.01)
+    optimizer = (torch.optim.AdamW if adam else torch.optim.SGD)(groups, lr=0.01)
     return deepspeed.initialize(model=model, optimizer=optimizer, config=config, dist_init_required=True)[0]

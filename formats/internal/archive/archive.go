@@ -67,6 +67,8 @@ type Member struct {
 	fileName string
 	// far is nil unless the file is far away.
 	far *farStarts
+	// isLazy puts off the look at its local header.
+	isLazy bool
 }
 
 // Open reads the directory of a file that is one archive.
@@ -148,9 +150,13 @@ func (m Member) Name() string { return m.entry.Name }
 
 // In returns the member of an archive that is one of many, whose name a wrong CRC is reported under.
 func (m Member) In(file string) Member {
-	if file != "" {
-		m.fileName = file + ":"
-	}
+	m.fileName = file
+	return m
+}
+
+// Lazy returns a member whose [Member.Contents] read nothing, so a damaged header fails the first read.
+func (m Member) Lazy() Member {
+	m.isLazy = true
 	return m
 }
 
@@ -172,7 +178,11 @@ func (m Member) Contents() (blob.Blob, error) {
 	if m.entry.CRC32 == 0 { // what a writer that computes none leaves
 		return contents, nil
 	}
-	contents = blob.WithCRC(contents, m.fileName+m.Name(), m.entry.CRC32)
+	name := m.Name()
+	if m.fileName != "" {
+		name = m.fileName + ":" + name
+	}
+	contents = blob.WithCRC(contents, name, m.entry.CRC32)
 	if m.Compressed() && contents.Size() <= trailBytes {
 		blob.CheckAfter(contents, 0)
 	}
@@ -196,16 +206,39 @@ func (m Member) start() (int64, error) {
 	return start, err
 }
 
-func (m Member) contents() (blob.Blob, error) {
+// stored returns the member's data as the file has it.
+func (m Member) stored() (blob.Blob, error) {
+	if m.isLazy {
+		return m.storedLater(), nil
+	}
 	start, err := m.start()
 	if err != nil {
 		return nil, err
 	}
-	storedBytes, size := m.StoredBytes(), m.entry.UncompressedSize64
-	if start > m.file.Size()-storedBytes {
-		return nil, blob.Truncated("it", start+storedBytes, m.file.Size())
+	if start > m.file.Size()-m.StoredBytes() {
+		return nil, blob.Truncated("it", start+m.StoredBytes(), m.file.Size())
 	}
-	stored := blob.Slice(m.file, start, storedBytes)
+	return blob.Slice(m.file, start, m.StoredBytes()), nil
+}
+
+func (m Member) storedLater() blob.Blob {
+	return blob.Deferred(m.StoredBytes(), func() (blob.Blob, error) {
+		now := m
+		now.isLazy = false
+		stored, err := now.stored()
+		if err != nil {
+			return nil, fmt.Errorf("%.200s: %w", m.fileName, m.Named(err))
+		}
+		return stored, nil
+	})
+}
+
+func (m Member) contents() (blob.Blob, error) {
+	stored, err := m.stored()
+	if err != nil {
+		return nil, err
+	}
+	storedBytes, size := m.StoredBytes(), m.entry.UncompressedSize64
 	switch method := m.entry.Method; {
 	case m.entry.Flags&encryptedFlag != 0:
 		return nil, errors.New("it is encrypted; zip it again without a password")

@@ -77,6 +77,7 @@ type machine struct {
 	stack      []any
 	marks      []int
 	memo       memo
+	arena      *Arena
 	condense   func(*Object) any
 	references []*Reference
 	heldBytes  int
@@ -165,15 +166,15 @@ func (m *machine) value(opcode byte) any {
 	case opLongBinGet:
 		return m.recall(m.Uint(4))
 	case opEmptyDict:
-		return &Dict{}
+		return m.arena.newDict()
 	case opEmptyList, opEmptyTuple:
-		return &List{}
+		return m.arena.newList(nil)
 	case opEmptySet:
 		return &Set{}
 	case opList, opTuple:
-		return &List{slices.Clone(m.popMark())}
+		return m.arena.newList(m.popMark())
 	case opTuple1, opTuple2, opTuple3:
-		return &List{slices.Clone(m.popN(int(opcode-opTuple1) + 1))}
+		return m.arena.newList(m.popN(int(opcode-opTuple1) + 1))
 	case opFrozenSet:
 		return &Set{slices.Clone(m.popMark())}
 	case opGlobal:

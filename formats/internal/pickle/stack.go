@@ -65,7 +65,7 @@ func (m *machine) appendItems(items []any) {
 		target = &holder.List
 	}
 	list := pointerTo[List](m, target)
-	list.Items = append(list.Items, items...)
+	list.Items = m.arena.extended(list.Items, items)
 }
 
 func (m *machine) setItems(pairs []any) {
@@ -74,15 +74,17 @@ func (m *machine) setItems(pairs []any) {
 		target = &object.Dict
 	}
 	dict := pointerTo[Dict](m, target)
-	dict.Pairs = append(dict.Pairs, pairs...)
+	dict.Pairs = m.arena.extended(dict.Pairs, pairs)
 	if len(pairs)%2 != 0 {
 		m.damaged("has a key without a value")
 	}
 }
 
 func (m *machine) call(keywords *Dict) *Object {
-	args := pointerTo[List](m, m.pop()).Items
-	return &Object{Class: m.pop(), Args: args, Keywords: keywords}
+	o := m.arena.newObject()
+	o.Args = pointerTo[List](m, m.pop()).Items
+	o.Class, o.Keywords = m.pop(), keywords
+	return o
 }
 
 // build gives the object on top of the stack its state.
