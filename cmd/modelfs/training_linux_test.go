@@ -72,12 +72,7 @@ func TestShardsThatDoNotCountTheirRanks(t *testing.T) {
 
 func TestCopiedDirectoriesWithTheNamesOfRanksAllShow(t *testing.T) {
 	m, copied := mounttest.Start(t, "--one-shard", copyOfTraining(t, "sharded", t.TempDir())), t.TempDir()
-	for rank := range 4 {
-		name := fmt.Sprintf("model_world_size_4_rank_%d.pt", rank)
-		for _, file := range []string{"/metadata.json", "/own.i64"} {
-			mt.WriteFile(t, copied+"/"+name+file, mt.ReadFile(t, m.Path(name+file)))
-		}
-	}
+	noErrors(t, os.CopyFS(copied, os.DirFS(m.Dir)))
 	if names := mounttest.Output(t, "ls", copied); strings.Count(names, "_rank_") != 4 {
 		t.Errorf("ls gives %s", names)
 	}
@@ -150,7 +145,7 @@ func TestATrainingCheckpointOnTheHub(t *testing.T) {
 }
 
 func TestManyRanksHoldFewFiles(t *testing.T) {
-	const ranks = 200
+	const ranks = 65
 	folder, file := t.TempDir(), bareFile(t)
 	for rank := range ranks {
 		mt.WriteFile(t, fmt.Sprintf("%s/model_world_size_%d_rank_%d.pt", folder, ranks, rank), mt.ReadFile(t, file))

@@ -21,7 +21,8 @@ const (
 	// maxRanks bounds the count that a name or a file claims.
 	maxRanks = 1 << 16
 	// maxHeldFiles is how many of a checkpoint's files stay open. Of more, each is opened for each read.
-	maxHeldFiles = 128
+	// Two checkpoints, as diff has them, stay well within 256 descriptors.
+	maxHeldFiles = 64
 	// parallelFiles hides the latency of network storage.
 	parallelFiles = 8
 )

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -102,6 +103,36 @@ func TestEveryRankOpensTheWhole(t *testing.T) {
 				t.Errorf("%s has the oddities %q", fixture.Name, c.Oddities)
 			}
 		}
+	}
+}
+
+// A rank's pickle is wiped once it is read, so nothing that is shown may still refer to it.
+func TestAnyCheckpointCanBeARank(t *testing.T) {
+	for _, fixture := range modeltest.Fixtures(t, "testdata/*") {
+		if filepath.Ext(fixture.Source) != ".pt" || filepath.Dir(fixture.Source) != "testdata" {
+			continue
+		}
+		t.Run(fixture.Name, func(t *testing.T) {
+			c, err := modeltest.Read("model_world_size_1_rank_0.pt", modeltest.ReadFile(t, fixture.Source), nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			fixture.Check(t, c)
+		})
+	}
+}
+
+func TestADamagedHeaderInARankFailsItsRead(t *testing.T) {
+	const localHeaderBytes = 30
+	files := filesOf(t, "sharded")
+	files[rankFile(1)][bytes.Index(files[rankFile(1)], []byte("model_world_size_4_rank_1/data/0"))-localHeaderBytes]++
+	c, err := readIn(files, rankFile(0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	pinwheel, _ := c.Tensor("pinwheel")
+	if _, err := blob.ReadAll(pinwheel.Raw); !says(err, rankFile(1)+": zip member") {
+		t.Errorf("got %v", err)
 	}
 }
 
