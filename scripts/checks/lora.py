@@ -32,8 +32,6 @@ RUNS: dict[str, dict[str, Any]] = {
     },
     "dora": {"r": 8, "lora_alpha": 16, "use_dora": True, "target_modules": ["q_proj", "o_proj"]},
 }
-# PyTorch sums DoRA's norms in float32, in an order that depends on the processor.
-DORA_SHARE = 1e-4
 
 
 def trained(name: str) -> Path:
@@ -72,8 +70,7 @@ def against_peft(name: str, work: Path) -> None:
     merge_and_save(base, trained(name), work)
     modelfs("pack", base, ours, "--lora", trained(name))
     changed, wrong = differing(base / "model.safetensors", theirs), differing(ours, theirs)
-    allowed = DORA_SHARE * changed if name == "dora" else 0
-    expect(changed > 1e6 and wrong <= allowed, f"{name}: PEFT changes {changed} values, and {wrong} of ours differ")
+    expect(changed > 1e6 and wrong == 0, f"{name}: PEFT changes {changed} values, and {wrong} of ours differ")
 
 
 def against_llama_cpp(work: Path) -> None:

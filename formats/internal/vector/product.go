@@ -19,6 +19,7 @@ type productKernel func(values []float32, rowBytes int, left, strips []float32, 
 type productKernels struct {
 	fourRows, oneRow productKernel
 	addTimes         func(values, terms []float32, factor float32)
+	sumSquares       func(sums, values []float32)
 }
 
 var productKernelsAt cpulevel.Table[*productKernels]
@@ -84,16 +85,21 @@ func (p Product) addPortably(values []float32, rowLen int) {
 
 // addFused adds left × right to sums with one rounding, which Go has only for float64.
 func addFused(sums *[StripLen]float32, left float32, right *[StripLen]float32) {
-	const belowTie, smallestNormal = 1<<28 - 1, 0x1p-126
 	for i, r := range right {
 		product, before := float64(left)*float64(r), float64(sums[i]) // both are exact
 		sum := product + before
-		// Rounding twice goes wrong only where the first rounding lands on a tie of the second.
-		if math.Float64bits(sum)&belowTie == 0 || math.Abs(sum) < smallestNormal {
+		if mayRoundTwice(sum) {
 			sum = roundedToOdd(product, before, sum)
 		}
 		sums[i] = float32(sum)
 	}
+}
+
+// mayRoundTwice reports whether a float64 sum may have landed on a tie of float32. Only there does
+// rounding it again go wrong.
+func mayRoundTwice(sum float64) bool {
+	const belowTie, smallestNormal = 1<<28 - 1, 0x1p-126
+	return math.Float64bits(sum)&belowTie == 0 || math.Abs(sum) < smallestNormal
 }
 
 // roundedToOdd returns a + b, given its nearest float64: that if it is exact, or else the neighbour of the

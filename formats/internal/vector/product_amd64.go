@@ -19,3 +19,6 @@ func addProduct1AVX512(values []float32, rowBytes int, left []float32, strips []
 
 //go:noescape
 func addTimesAVX512(values []float32, terms []float32, factor float32)
+
+//go:noescape
+func sumSquaresAVX2(sums []float32, values []float32)

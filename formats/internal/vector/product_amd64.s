@@ -751,3 +751,24 @@ test:
 	JGE  step
 	VZEROUPPER
 	RET
+
+// func sumSquaresAVX2(sums []float32, values []float32)
+// Requires: AVX, FMA3
+TEXT ·sumSquaresAVX2(SB), NOSPLIT, $0-48
+	MOVQ   values_base+24(FP), AX
+	MOVQ   values_len+32(FP), CX
+	VXORPS Y0, Y0, Y0
+	JMP    test
+
+step:
+	VMOVUPS     (AX), Y1
+	VFMADD231PS Y1, Y1, Y0
+	ADDQ        $0x00000020, AX
+
+test:
+	SUBQ    $0x00000008, CX
+	JGE     step
+	MOVQ    sums_base+0(FP), AX
+	VMOVUPS Y0, (AX)
+	VZEROUPPER
+	RET

@@ -41,6 +41,7 @@ func TestProductKernelsEqualPortableCodeAndStayInBounds(t *testing.T) {
 			copy(values, before)
 			p.AddTo(values, rowLen)
 			vector.AddTimes(values[len(values)-columns:], terms, -0.3)
+			values[0] = vector.OneNaN(values[0] + vector.SumOfSquares(terms))
 			if level == cpulevel.Portable {
 				want = slices.Clone(codec.Bytes(values))
 			}

@@ -15,6 +15,7 @@ import (
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf"
 	"modelfs/formats/transform/lora"
+	"modelfs/formats/transform/ops"
 	"modelfs/internal/cpulevel"
 	mt "modelfs/internal/modeltest"
 )
@@ -218,5 +219,28 @@ func wantError(t *testing.T, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want %q", err, text)
+	}
+}
+
+// A matrix that is given the norms which PyTorch finds in it stays as it is only if ours have the same bits.
+func TestNormsAreSummedAsInPyTorch(t *testing.T) {
+	saved := mt.Open(t, cases+"norms.safetensors")
+	for _, norms := range saved.Tensors {
+		name, axis, isNorms := strings.Cut(norms.Name, ".")
+		if !isNorms {
+			continue
+		}
+		withNorms := ops.WithRowNorms
+		if axis == "columns" {
+			withNorms = ops.WithColumnNorms
+		}
+		matrix, _ := saved.Tensor(name)
+		for range cpulevel.Each() {
+			scaled, err := withNorms(matrix, norms)
+			if err != nil {
+				t.Fatal(err)
+			}
+			wantValues(t, scaled, matrix, 0)
+		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // WithRowNorms returns t in F32 with each row multiplied by its entry of norms, divided by the
-// row's own Euclidean norm. That is summed in float64, and rounded once.
+// row's own Euclidean norm. That is summed as by [vector.SumOfSquares].
 func WithRowNorms(t, norms *tensor.Tensor) (*tensor.Tensor, error) {
 	rows, columns, err := asMatrix(t)
 	if err != nil {
@@ -30,13 +30,14 @@ func WithRowNorms(t, norms *tensor.Tensor) (*tensor.Tensor, error) {
 		}
 		for i, norm := range codec.Floats(run) {
 			row := values[i*int(columns):][:columns]
-			vector.Scale(row, ratio(norm, sumOfSquares(row)))
+			vector.Scale(row, ratio(norm, vector.SumOfSquares(row)))
 		}
 		return nil
 	})
 }
 
-// WithColumnNorms is [WithRowNorms] for columns. The first read of the result reads all of t.
+// WithColumnNorms is [WithRowNorms] for columns, whose squares PyTorch adds in order.
+// The first read of the result reads all of t.
 func WithColumnNorms(t, norms *tensor.Tensor) (*tensor.Tensor, error) {
 	_, columns, err := asMatrix(t)
 	if err != nil {
@@ -74,16 +75,14 @@ func columnFactors(t *tensor.Tensor, wanted blob.Blob, columns int64) ([]float32
 		return nil, err
 	}
 	rowBytes := codec.F32.Size(columns)
-	squares, run := make([]float64, columns), make([]byte, max(blob.MaxFill/rowBytes, 1)*rowBytes)
+	squares, run := make([]float32, columns), make([]byte, max(blob.MaxFill/rowBytes, 1)*rowBytes)
 	for off := int64(0); off < values.Size(); off += int64(len(run)) {
 		run = run[:min(int64(len(run)), values.Size()-off)]
 		if err := blob.Fill(values, run, off); err != nil {
 			return nil, err
 		}
 		for row := range slices.Chunk(codec.Floats(run), len(squares)) {
-			for i, v := range row {
-				squares[i] += square(v)
-			}
+			vector.AddSquares(squares, row)
 		}
 	}
 	factors := make([]float32, columns)
@@ -94,21 +93,6 @@ func columnFactors(t *tensor.Tensor, wanted blob.Blob, columns int64) ([]float32
 	return factors, err
 }
 
-func ratio(norm float32, sumOfSquares float64) float32 {
-	return vector.OneNaN(norm / float32(math.Sqrt(sumOfSquares)))
-}
-
-// square is exact, so it makes no difference whether a compiler fuses it with a sum.
-func square(v float32) float64 { return float64(v) * float64(v) }
-
-// sumOfSquares keeps four sums, so that none waits for another.
-func sumOfSquares(values []float32) float64 {
-	var a, b, c, d float64
-	for ; len(values) >= 4; values = values[4:] {
-		a, b, c, d = a+square(values[0]), b+square(values[1]), c+square(values[2]), d+square(values[3])
-	}
-	for _, v := range values {
-		a += square(v)
-	}
-	return a + b + (c + d)
+func ratio(norm, sumOfSquares float32) float32 {
+	return vector.OneNaN(norm / float32(math.Sqrt(float64(sumOfSquares))))
 }

@@ -1,4 +1,4 @@
-// Command product generates the kernels of AddProduct and AddTimes in package vector.
+// Command product generates the kernels of Product, AddTimes and SumOfSquares in package vector.
 package main
 
 import (
@@ -25,6 +25,7 @@ func main() {
 		addProduct(level, 1)
 		addTimes(level)
 	}
+	sumSquares()
 	simd.Generate()
 }
 
@@ -129,5 +130,25 @@ func addTimes(level simd.Level) {
 	Label("test")
 	SUBQ(U32(stripLen), left)
 	JGE(LabelRef("step"))
+	simd.Return()
+}
+
+// sumSquares sets eight sums, each of every eighth value. A wider vector would round otherwise.
+func sumSquares() {
+	level := simd.AVX2
+	level.Begin("sumSquares", "func(sums, values []float32)")
+	values, left := base("values"), Load(Param("values").Len(), GP64())
+	sums := level.Vec()
+	VXORPS(sums, sums, sums)
+	JMP(LabelRef("test"))
+
+	Label("step")
+	v := simd.Into(level.Vec(), VMOVUPS, values)
+	VFMADD231PS(v, v, sums)
+	ADDQ(U32(level.Bytes()), values.Base)
+	Label("test")
+	SUBQ(U32(level.Lanes()), left)
+	JGE(LabelRef("step"))
+	VMOVUPS(sums, base("sums"))
 	simd.Return()
 }
