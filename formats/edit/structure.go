@@ -53,7 +53,7 @@ func (e *Edits) editModel(c *tensor.Container) (_ *tensor.Container, err error) 
 			return nil, fmt.Errorf("cannot arrange the layers: %w", err)
 		}
 		c = arranged.Container
-		e.Imatrix.Matrix = e.Imatrix.Matrix.WithLayers(e.Layers, arranged.Before)
+		e.Imatrix.Matrix = e.Imatrix.Matrix.WithLayers(e.Layers, arranged.Before, arranged.Drafting)
 		note := e.settingsNote(c, arranged.Settings)
 		e.report("--layers: %d layers become %d%s", arranged.Before, len(e.Layers), note)
 	}

@@ -7,8 +7,9 @@ import (
 )
 
 // WithLayers returns the matrix for a model whose layer i is layer order[i] of one with count layers.
-// A matrix that was not measured on so many layers is returned as it is, and so is nil.
-func (m *Matrix) WithLayers(order []int, count int) *Matrix {
+// The last drafting of those need not have been measured. A matrix of another number of layers is
+// returned as it is, and so is nil.
+func (m *Matrix) WithLayers(order []int, count, drafting int) *Matrix {
 	if m == nil {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (m *Matrix) WithLayers(order []int, count int) *Matrix {
 			moved.entries[fmt.Sprintf("blk.%d.%s", place, role)] = entry
 		}
 	}
-	if measured != count {
+	if measured != count && measured != count-drafting {
 		return m
 	}
 	return &moved

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -33,6 +33,8 @@ var countKeys = []string{"num_hidden_layers", "n_layer", "n_layers", "num_layers
 var settingRules = map[string]rule{
 	"first_k_dense_replace":      leading,
 	"num_dense_layers":           leading,
+	"num_dense_blocks":           leading,
+	"num_hash_layers":            leading,
 	"decoder_sparse_step":        lastOfEvery,
 	"interleave_moe_layer_step":  lastOfEvery,
 	"moe_layer_interval":         lastOfEvery,
@@ -58,6 +60,21 @@ var listedInstead = map[string]struct {
 // sees all tokens, while the others have a sliding window.
 var windowPeriods = map[string]int64{"gemma2": 2, "gemma3_text": 6, "cohere2": 4, "gpt_oss": 2, "olmo3": 4}
 
+// assumed has, by model_type, the settings that transformers goes by if config.json leaves them out.
+var assumed = map[string]hfconfig.Settings{
+	"llama4_text":      {"no_rope_layer_interval": 4.0},
+	"qwen3_5_moe_text": {"full_attention_interval": 4.0},
+	"qwen3_5_text":     {"full_attention_interval": 4.0},
+	"qwen3_next":       {"full_attention_interval": 4.0},
+	"smollm3":          {"no_rope_layer_interval": 4.0},
+}
+
+// typeRules are for the types of model whose code looks at a layer's number, without any setting.
+var typeRules = map[string]rule{
+	"beam": immovable, "diffllama": immovable, "minimax": immovable, "minimax_text_01": immovable,
+	"modernbert": firstOnly, "modernbert-decoder": firstOnly, "rwkv": firstOnly, "rwkv7": firstOnly, "zaya": firstOnly,
+}
+
 // layerNumbers are the settings that list the numbers of some layers.
 var layerNumbers = []string{
 	"mlp_only_layers", "moe_layers", "full_attn_idxs", "attn_layer_indices", "cross_attention_layers",
@@ -67,22 +84,27 @@ var layerNumbers = []string{
 // letterForEach are the settings that are a string with a letter for each layer.
 var letterForEach = []string{"hybrid_override_pattern"}
 
-const (
-	// neverByLayer matches the lists that have one entry for each layer only by chance.
-	neverByLayer = `token|^architectures$|^time_step_limit$|^mrope_section$`
-	// harmless matches the settings that have "layer" in their name, but hold for each one alike.
-	harmless = `layer_?norm|norm_.*layer|layer_?drop|layer_?scale|^` + predictors + `$|^num_mtp_layers$|^mtp_` +
-		`|^vocab_size_per_layer_input$`
-)
+// byNumber is an object with the settings that some layers have of their own, under their numbers.
+const byNumber = "per_layer_config"
+
+// neverByLayer matches the lists that have one entry for each layer only by chance.
+var neverByLayer = matcher(`token|^architectures$|^time_step_limit$|^mrope_section$`)
 
 // configSettings are the config.json beside a checkpoint, or nothing.
 type configSettings struct {
-	hfconfig.Settings
-	// path leads to the settings of the language model.
-	path   string
+	// section has the settings of the language model.
+	section
+	// outer is the whole file, if that repeats them.
+	outer  section
 	layers stack
 	// deepstack is how many of the first layers each get features of an image.
 	deepstack int
+}
+
+// A section is an object in config.json.
+type section struct {
+	hfconfig.Settings
+	path string
 }
 
 func readConfig(c *tensor.Container) (settings, error) {
@@ -100,7 +122,10 @@ func readConfig(c *tensor.Container) (settings, error) {
 	taps, _ := s.Object("vision_config")["deepstack_visual_indexes"].([]any)
 	s.deepstack = len(taps)
 	if inner := s.Object("text_config"); inner != nil {
-		s.Settings, s.path = inner, "text_config."
+		if count := inner.Integer(0, countKeys...); s.Integer(0, countKeys...) == count {
+			s.outer = s.section
+		}
+		s.section = section{inner, "text_config."}
 	}
 	count := int(s.Integer(0, countKeys...))
 	if s.Settings != nil && count <= 0 {
@@ -114,10 +139,36 @@ func readConfig(c *tensor.Container) (settings, error) {
 func (s *configSettings) stack() stack { return s.layers }
 
 func (s *configSettings) arrange(c *tensor.Container, a arrangement) (changed []string, _ error) {
-	s.listWindows(a.count)
-	if err := s.checkEnds(a); err != nil {
+	s.spellOut(a.count)
+	if err := s.checkPlaces(a); err != nil {
 		return nil, err
 	}
+	a.more = int(max(s.Integer(0, predictors), 0))
+	for _, each := range slices.Concat(s.withParts(), s.outer.withParts()) {
+		keys, err := each.rewrite(c, a)
+		if err != nil {
+			return nil, err
+		}
+		changed = append(changed, keys...)
+	}
+	return changed, nil
+}
+
+// withParts returns s and its objects, such as attn_config, that describe a part of each layer.
+func (s section) withParts() []section {
+	sections := []section{s}
+	for _, key := range slices.Sorted(maps.Keys(s.Settings)) {
+		part := s.Object(key)
+		isModel := slices.ContainsFunc(countKeys, part.Has) || isBesideText(key)
+		isPart := strings.HasSuffix(key, "_config") && !slices.Contains(hfconfig.QuantizationKeys(), key)
+		if isPart && !isModel && key != byNumber {
+			sections = append(sections, section{part, s.path + key + "."})
+		}
+	}
+	return sections
+}
+
+func (s section) rewrite(c *tensor.Container, a arrangement) (changed []string, _ error) {
 	for _, key := range slices.Sorted(maps.Keys(s.Settings)) {
 		value, err := s.arranged(key, a)
 		if err != nil {
@@ -138,8 +189,13 @@ func (s *configSettings) arrange(c *tensor.Container, a arrangement) (changed []
 	return changed, nil
 }
 
-// checkEnds looks at what transformers expects of the first layers and of the last.
-func (s *configSettings) checkEnds(a arrangement) error {
+// checkPlaces looks at what transformers expects of a layer by its number alone.
+func (s *configSettings) checkPlaces(a arrangement) error {
+	if follow := typeRules[s.String("model_type")]; follow != nil {
+		if _, err := follow(a, 1); err != nil {
+			return fmt.Errorf("in transformers' %s, %w", s.String("model_type"), err)
+		}
+	}
 	if _, err := inPlace(a, s.deepstack); err != nil {
 		return fmt.Errorf("with deepstack_visual_indexes in %s, %w", hfconfig.Name, err)
 	}
@@ -152,8 +208,13 @@ func (s *configSettings) checkEnds(a arrangement) error {
 	return nil
 }
 
-// listWindows spells out the layer_types that transformers would assume, so that they can be reordered.
-func (s *configSettings) listWindows(count int) {
+// spellOut adds the settings that transformers would assume, so that they are followed too.
+func (s *configSettings) spellOut(count int) {
+	for key, value := range assumed[s.String("model_type")] {
+		if !s.Has(key) {
+			s.Settings[key] = value
+		}
+	}
 	period := windowPeriods[s.String("model_type")]
 	if period == 0 || s.Has(layerTypes) {
 		return
@@ -167,13 +228,14 @@ func (s *configSettings) listWindows(count int) {
 }
 
 // arranged returns the new value of a setting, in the Go type that JSON gives.
-func (s *configSettings) arranged(key string, a arrangement) (any, error) {
+func (s section) arranged(key string, a arrangement) (any, error) {
 	old := s.Settings[key]
 	list, isList := old.([]any)
 	text, n := s.String(key), int(s.Integer(0, key))
 	follow := settingRules[key]
 	if instead, ok := listedInstead[key]; ok {
-		if s.Has(instead.list) || key == "max_window_layers" && s.Settings["use_sliding_window"] != true {
+		listed, _ := s.Settings[instead.list].([]any)
+		if len(listed) > 0 || key == "max_window_layers" && s.Settings["use_sliding_window"] != true {
 			return old, nil
 		}
 		follow = instead.rule
@@ -183,7 +245,9 @@ func (s *configSettings) arranged(key string, a arrangement) (any, error) {
 		return float64(len(a.order)), nil
 	case isList && slices.Contains(layerNumbers, key):
 		return renumbered(a, list), nil
-	case isList && len(list) == a.count && !regexp.MustCompile(neverByLayer).MatchString(key):
+	case key == byNumber && s.Object(key) != nil:
+		return rekeyed(a, s.Object(key))
+	case isList && a.isForEach(len(list)) && !neverByLayer(key):
 		return reordered(a, list), nil
 	case len(text) == a.count && slices.Contains(letterForEach, key):
 		return string(reordered(a, []byte(text))), nil
@@ -192,7 +256,7 @@ func (s *configSettings) arranged(key string, a arrangement) (any, error) {
 		return float64(n), err
 	case old == nil || old == false || old == 0.0 || isList && len(list) == 0:
 		return old, nil
-	case follow != nil || strings.Contains(key, "layer") && !regexp.MustCompile(harmless).MatchString(key):
+	case follow != nil || aboutLayers(key) && !harmless(key):
 		_, err := immovable(a, 1)
 		return old, err
 	}
@@ -208,4 +272,23 @@ func renumbered(a arrangement, listed []any) []any {
 		}
 	}
 	return places
+}
+
+// rekeyed is renumbered for an object whose keys are the layers' numbers.
+func rekeyed(a arrangement, byLayer hfconfig.Settings) (map[string]any, error) {
+	own := map[int]any{}
+	for key, value := range byLayer {
+		layer, err := strconv.Atoi(key) // transformers pads them with zeros
+		if err != nil {
+			return nil, fmt.Errorf("%.40q is no layer's number", key)
+		}
+		own[layer] = value
+	}
+	byPlace := map[string]any{}
+	for place, layer := range a.order {
+		if value, has := own[layer]; has {
+			byPlace[strconv.Itoa(place)] = value
+		}
+	}
+	return byPlace, nil
 }

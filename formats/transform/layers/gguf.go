@@ -15,20 +15,21 @@ const windowPattern = "attention.sliding_window_pattern"
 
 // keyRules are for the keys that hold one number, behind the architecture's name.
 var keyRules = map[string]rule{
-	"leading_dense_block_count":        leading,
-	"nextn_predict_layers":             trailing,
-	"full_attention_interval":          lastOfEvery,
-	"interleave_moe_layer_step":        lastOfEvery,
-	"rescale_every_n_layers":           immovable,
-	"moe_every_n_layers":               secondOfEvery,
-	"n_deepstack_layers":               inPlace,
-	"attention.shared_kv_layers":       immovable,
-	"embedding_length_per_layer_input": immovable,
-	"decoder_block_count":              immovable,
+	"leading_dense_block_count": leading,
+	"hash_layer_count":          leading,
+	"nextn_predict_layers":      trailing,
+	"full_attention_interval":   lastOfEvery,
+	"interleave_moe_layer_step": lastOfEvery,
+	"rescale_every_n_layers":    immovable,
+	"moe_every_n_layers":        secondOfEvery,
+	"n_deepstack_layers":        inPlace,
 }
 
 // notByLayer are the arrays that have one entry for each layer only by chance.
 var notByLayer = []string{"rope.dimension_sections", "classifier.output_labels"}
+
+// mayBeLonger is an array that also has entries for drafting layers which the file leaves out.
+const mayBeLonger = "attention.compress_ratios"
 
 // A builtIn is what llama.cpp assumes of an architecture's layers, and no file says.
 type builtIn struct {
@@ -48,6 +49,7 @@ var builtIns = map[string]builtIn{
 	"afmoe":           {window: lastOfEvery, period: 4, other: lastOfEvery, n: 4},
 	"arwkv7":          {other: firstOnly, n: 1},
 	"cohere2":         {window: lastOfEvery, period: 4},
+	"cohere2moe":      {window: firstOfEvery, period: 4},
 	"deepseek2":       {counts: []int{26, 27}},
 	"exaone-moe":      {window: lastOfEvery, period: 4, alwaysSlides: true},
 	"exaone4":         {window: lastOfEvery, period: 4, counts: []int{64}},
@@ -56,18 +58,20 @@ var builtIns = map[string]builtIn{
 	"gemma3":          {window: lastOfEvery, period: 6, counts: []int{62}},
 	"gemma3n":         {other: immovable, n: 1},
 	"gpt-oss":         {window: lastOfEvery, period: 2},
+	"laguna":          {window: firstOfEvery, period: 4},
+	"limite":          {window: lastOfEvery, period: 4},
 	"llama4":          {window: lastOfEvery, period: 4, alwaysSlides: true, other: lastOfEvery, n: 4},
+	"mellum":          {window: lastOfEvery, period: 4},
 	"minicpm3":        {other: immovable, n: 1},
 	"modern-bert":     {window: firstOfEvery, period: 3, other: firstOnly, n: 1},
+	"muse-glimmer":    {window: lastOfEvery, period: 4},
 	"olmo2":           {window: lastOfEvery, period: 4},
 	"plamo3":          {window: lastOfEvery, period: 8},
+	"ricursive":       {window: lastOfEvery, period: 5},
 	"rwkv7":           {other: firstOnly, n: 1},
 	"smallthinker":    {window: firstOfEvery, period: 4},
 	"smollm3":         {other: lastOfEvery, n: 4},
 }
-
-// firstOnly is for a first layer that is unlike the others.
-var firstOnly = keeping(func(place, _ int) bool { return place == 0 })
 
 // ggufSettings are the metadata of a model for llama.cpp.
 type ggufSettings struct {
@@ -82,6 +86,7 @@ func readMetadata(c *tensor.Container) (_ settings, err error) {
 	if err == nil && (s.layers.prefix != "blk." || s.number("block_count") == 0) {
 		err = fmt.Errorf("architecture %.60q does not count layers named blk.N", s.architecture)
 	}
+	s.layers.drafting = s.number("nextn_predict_layers")
 	return s, err
 }
 
@@ -123,12 +128,23 @@ func (s *ggufSettings) arranged(name string, old meta.Value, a arrangement) (met
 	case n > 0 && keyRules[name] != nil:
 		n, err := keyRules[name](a, n)
 		return meta.FromBits(old.Kind(), uint64(n)), err
-	case n > 0 && name == windowPattern && builtIns[s.architecture].window == nil:
+	case n > 0 && name == windowPattern && builtIns[s.architecture].window != nil: // checkBuiltIn has seen to it
+		return old, nil
+	case n > 0 && name == windowPattern:
 		_, err := lastOfEvery(a, n)
 		return old, err
-	case !isList || list.Len() != a.count || slices.Contains(notByLayer, name):
-		return old, nil
+	case isList && name == mayBeLonger && list.Len() > a.count,
+		isList && list.Len() == a.count && !slices.Contains(notByLayer, name):
+		return reorderedArray(a, old)
+	case (n > 0 || isList && list.Len() > 0) && aboutLayers(name) && !harmless(name):
+		_, err := immovable(a, 1)
+		return old, err
 	}
+	return old, nil
+}
+
+func reorderedArray(a arrangement, old meta.Value) (meta.Value, error) {
+	list, _ := old.List()
 	var entries []meta.Value
 	for entry, err := range list.All() {
 		if err != nil {

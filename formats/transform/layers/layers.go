@@ -46,8 +46,8 @@ func ParseOrder(list string) (order []int, _ error) {
 // A Result is a model with other layers.
 type Result struct {
 	*tensor.Container
-	// Before is the number of layers that it had.
-	Before int
+	// Before is the number of layers that it had. The last Drafting of them only drafted further tokens.
+	Before, Drafting int
 	// Settings names the keys that were changed, of the metadata or of config.json.
 	Settings []string
 }
@@ -69,8 +69,8 @@ func Arrange(c *tensor.Container, order []int) (Result, error) {
 	if err := layers.check(order); err != nil {
 		return Result{}, err
 	}
-	result := Result{Container: new(*c), Before: layers.count}
-	result.Settings, err = s.arrange(result.Container, arrangement{order, layers.count})
+	result := Result{Container: new(*c), Before: layers.count, Drafting: layers.drafting}
+	result.Settings, err = s.arrange(result.Container, arrangement{order: order, count: layers.count})
 	if err != nil {
 		return Result{}, err
 	}

@@ -93,6 +93,8 @@ func TestKeysFollowTheLayers(t *testing.T) {
 		{"bert", "classifier.output_labels=[1,2,3,4,5,6]", "0", "block_count=1 classifier.output_labels=[1,2,3,4,5,6]"},
 		{"deepseek2", "leading_dense_block_count=2", "0,1,1,4", "block_count=4 leading_dense_block_count=3"},
 		{"glm4moe", "nextn_predict_layers=1", "0-3", "block_count=4 nextn_predict_layers=0"},
+		{"deepseek4", "hash_layer_count=2 attention.compress_ratios=[1,2,3,4,5,6,0]", "1,4",
+			"block_count=2 hash_layer_count=1 attention.compress_ratios=[2,5,0]"},
 		{"gemma2", "", "0-3,2-5", "block_count=8"},
 		{"gemma3", "", "1-5", "block_count=5"}, // it has no window
 		{"gemma3", "attention.sliding_window=4", "0-5,3", "block_count=7 attention.sliding_window=4"},
@@ -119,6 +121,13 @@ func TestConfigFollowsTheLayers(t *testing.T) {
 			`"use_sliding_window": true, "max_window_layers": 1`},
 		{`"mlp_only_layers": [4], "eos_token_id": [1,2,3,4,5,6]`, "0,4",
 			`"mlp_only_layers": [1], "eos_token_id": [1,2,3,4,5,6]`},
+		{`"per_layer_config": {"01": {"head_dim": 8}, "05": {"head_dim": 9}}`, "5,0",
+			`"per_layer_config": {"0": {"head_dim": 9}}`},
+		{`"num_nextn_predict_layers": 1, "num_hash_layers": 3, "compress_ratios": [1,2,3,4,5,6,0]`, "2,4",
+			`"num_nextn_predict_layers": 1, "num_hash_layers": 1, "compress_ratios": [3,5,0]`},
+		{`"attn_config": {"windows": [1,2,3,4,5,6]}, "vision_config": {"sizes": [1,2,3,4,5,6]}`, "2,4",
+			`"attn_config": {"windows": [3,5]}, "vision_config": {"sizes": [1,2,3,4,5,6]}`},
+		{`"text_config": {"num_hidden_layers": 6}`, "2,4", `"text_config": {"num_hidden_layers": 2}`},
 		{`"layer_norm_eps": 0.5, "scale_attn_by_inverse_layer_idx": false`, "3,2",
 			`"layer_norm_eps": 0.5, "scale_attn_by_inverse_layer_idx": false`},
 	} {
@@ -154,6 +163,13 @@ func TestWhatWouldNotRunAsTrainedIsRefused(t *testing.T) {
 			"layers 0 to 1 must stay"},
 		{checkpoint(t, `{"num_layers": 6, "model_type": "gemma4_text", "layer_types": ["a", "a", "a", "a", "a", "b"]}`,
 			"layers."), "5,0", "the last layer"},
+		{ggufModel(t, "kimi-k3", "attn_res.block_size=2"), "1-5", "attn_res.block_size"},
+		{ggufModel(t, "new", "attention.kv_source_layers=[1,3]"), "1-5", "kv_source_layers"},
+		{checkpoint(t, `{"num_layers": 6, "linear_attn_config": {"kda_layers": [1, 2]}}`, "layers."), "1", "kda_layers"},
+		{checkpoint(t, `{"num_layers": 6, "index_topk_freq": 4}`, "layers."), "1", "index_topk_freq"},
+		{checkpoint(t, `{"num_layers": 6, "model_type": "diffllama"}`, "layers."), "1", "diffllama"},
+		{checkpoint(t, `{"num_layers": 6, "model_type": "llama4_text", "no_rope_layers": []}`, "layers."), "3",
+			"multiples of 4"},
 		{checkpoint(t, `{"depth": 6}`, "blocks."), "1", "has no num_hidden_layers"},
 	} {
 		if _, err := arrange(t, c.model, c.list); err == nil || !strings.Contains(err.Error(), c.want) {

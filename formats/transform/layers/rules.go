@@ -3,13 +3,33 @@ package layers
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"sync"
 )
 
 // An arrangement is an order of some of count layers.
 type arrangement struct {
 	order []int
 	count int
+	// more layers may follow those, such as the ones that predict further tokens. They stay at the end.
+	more int
+}
+
+// isForEach reports whether a list of that length has an entry for each layer.
+func (a arrangement) isForEach(length int) bool { return length == a.count || length == a.count+a.more }
+
+// These judge by its name a setting that no table here has. The harmless ones hold for each layer alike.
+var (
+	aboutLayers = matcher(`layer|block_count|_blocks$|every|interval|pattern|_period$|_freq$|loop|deepstack|attn_res[._]`)
+	harmless    = matcher(`layer_?norm|norm_.*layer|layer_?drop|layer_?scale|^` + predictors + `$|^num_mtp_layers$` +
+		`|^mtp_|^vocab_size_per_layer_input$|(local|top_?k)_blocks$|^max_period$`)
+)
+
+// matcher compiles its expression on first use, which most commands never come to.
+func matcher(expression string) func(string) bool {
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	return func(text string) bool { return compiled().MatchString(text) }
 }
 
 // A rule gives a layer its kind by its number and a setting's value n, which is positive. It
@@ -44,6 +64,9 @@ var (
 	firstOfEvery  = periodic(func(int) int { return 0 })
 	secondOfEvery = periodic(func(int) int { return 1 })
 )
+
+// firstOnly is for a first layer that is unlike the others.
+var firstOnly = keeping(func(place, _ int) bool { return place == 0 })
 
 // leading is the rule of a setting that counts the first layers.
 func leading(a arrangement, n int) (int, error) {
@@ -81,11 +104,11 @@ func immovable(a arrangement, n int) (int, error) {
 	return n, nil
 }
 
-// reordered returns the entries of a list that has one for each layer.
+// reordered returns the entries of a list that has one for each layer. Any further ones follow.
 func reordered[T any](a arrangement, entries []T) []T {
 	result := make([]T, len(a.order))
 	for place, layer := range a.order {
 		result[place] = entries[layer]
 	}
-	return result
+	return append(result, entries[a.count:]...)
 }

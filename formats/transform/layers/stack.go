@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,8 @@ type stack struct {
 	prefix string
 	// count is how many layers the settings know of, and length how many have tensors.
 	count, length int
+	// drafting is how many of the count only draft further tokens.
+	drafting int
 }
 
 // cutNumber splits a name at its first word that is a number and not the last. role keeps its dot.
@@ -51,22 +52,21 @@ func stacksOf(c *tensor.Container) (stacks []stack) {
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(numbers)) {
 		if length := len(numbers[prefix]); slices.Max(slices.Collect(maps.Keys(numbers[prefix]))) == length-1 {
-			stacks = append(stacks, stack{prefix, length, length})
+			stacks = append(stacks, stack{prefix: prefix, count: length, length: length})
 		}
 	}
 	return stacks
 }
 
-// besideText matches the parts of a multimodal model that are not its language model.
-const besideText = `vision|visual|audio|image|projector|merger|connector`
+// isBesideText matches the parts of a multimodal model that are not its language model.
+var isBesideText = matcher(`vision|visual|audio|image|projector|merger|connector`)
 
 // findStack returns the one stack of count layers, and perhaps some more. A count of 0 is unknown.
 func findStack(c *tensor.Container, count, more int) (stack, error) {
 	stacks := slices.DeleteFunc(stacksOf(c), func(s stack) bool {
 		return count > 0 && s.length != count && s.length != count+more
 	})
-	isBesideText := regexp.MustCompile(besideText)
-	ofText := slices.DeleteFunc(slices.Clone(stacks), func(s stack) bool { return isBesideText.MatchString(s.prefix) })
+	ofText := slices.DeleteFunc(slices.Clone(stacks), func(s stack) bool { return isBesideText(s.prefix) })
 	if len(ofText) > 0 {
 		stacks = ofText
 	}
