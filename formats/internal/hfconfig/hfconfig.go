@@ -80,8 +80,14 @@ func Unmarshal(text []byte, into any) error {
 		return fmt.Errorf("it has more than the limit of %d objects, or of %d names, values and brackets",
 			maxObjects, maxTokens)
 	}
-	return json.Unmarshal(text, into, likePython)
+	return json.Unmarshal(text, into, likePython, lastCounts)
 }
+
+// lastCounts forgets a repeated key's earlier value, into which the decoder would merge the later one.
+var lastCounts = json.WithUnmarshalers(json.UnmarshalFromFunc(func(_ *jsontext.Decoder, value *any) error {
+	*value = nil
+	return errors.ErrUnsupported // which has it decoded as usual
+}))
 
 func isCrowded(text []byte) bool {
 	if len(text) <= maxObjects {

@@ -44,6 +44,14 @@ func TestAFileIsReadAsPythonReadsIt(t *testing.T) {
 	}
 }
 
+func TestTheLastOfARepeatedKeyCounts(t *testing.T) {
+	file, err := read(`{"a": 1, "b": {"x": 1}, "c": [{"d": "e", "d": [2]}], "a": "one", "b": {"y": 2}}`)
+	want, _ := read(`{"a": "one", "b": {"y": 2}, "c": [{"d": [2]}]}`)
+	if err != nil || len(file.Settings) != 3 || !reflect.DeepEqual(file.Settings, want.Settings) {
+		t.Errorf("got %v, %v", file.Settings, err)
+	}
+}
+
 func TestARefusalNamesTheFile(t *testing.T) {
 	tooLong := "{}" + strings.Repeat(" ", 16<<20)
 	for _, text := range []string{"", "null", "[]", "{} {}", `{"a": 1`, "{NaN: 1}", tooLong} {
