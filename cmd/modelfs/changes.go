@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
@@ -76,11 +77,19 @@ func parseRename(arg string) (edit.Rename, error) {
 	return edit.Rename{From: from, To: to}, nil
 }
 
-// parseAdapter takes what follows the last colon for the scale if it is a number.
+// parseAdapter takes what follows the last colon for the scale if it is a number, unless the whole
+// is a path, such as run-10:30.
 func parseAdapter(arg string) (adapter edit.Adapter, err error) {
+	_, absent := os.Lstat(expandHome(arg))
 	if colon := strings.LastIndexByte(arg, ':'); colon >= 0 {
-		if scale, err := strconv.ParseFloat(arg[colon+1:], 64); err == nil {
+		scale, notNumber := strconv.ParseFloat(arg[colon+1:], 64)
+		_, stemAbsent := os.Lstat(expandHome(arg[:colon]))
+		switch {
+		case notNumber == nil && absent != nil:
 			arg, adapter.Scale = arg[:colon], &scale
+		case notNumber == nil && stemAbsent == nil:
+			return adapter, fmt.Errorf("both %q and %q exist; add :1 for the first, or write the scale as +%s",
+				arg, arg[:colon], arg[colon+1:])
 		}
 	}
 	if arg == "" {

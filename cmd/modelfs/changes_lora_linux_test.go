@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"modelfs/internal/fakehub"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
 )
@@ -81,4 +82,44 @@ func TestInfoDescribesAnAdapter(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAMountWaitsForAnAdapterThatIsSavedAgain(t *testing.T) {
+	base, adapter, _ := adapterCase(t, "llama-plain")
+	run := t.TempDir() + "/run"
+	noErrors(t, os.CopyFS(run, os.DirFS(adapter)))
+	m := mounttest.Start(t, base+"/model.safetensors", "--lora", run)
+	m.ExpectLog("--lora|cannot merge")
+	says := func(text string) func() bool {
+		return func() bool {
+			got, _ := os.ReadFile(m.Path("error.txt"))
+			return strings.Contains(string(got), text)
+		}
+	}
+	noErrors(t, os.RemoveAll(run))
+	mounttest.Eventually(t, "the folder is missed", says("no such file"))
+	noErrors(t, os.MkdirAll(run+"/checkpoint-2", 0o755))
+	mounttest.Eventually(t, "the folder is back", says("holds no model"))
+	noErrors(t, os.CopyFS(run+"/checkpoint-2", os.DirFS(adapter)))
+	mounttest.Eventually(t, "the adapter is back", func() bool {
+		_, err := os.Stat(m.Path(adaptedName))
+		return err == nil
+	})
+}
+
+func TestWhereAnAdapterMayLie(t *testing.T) {
+	base, adapter, _ := adapterCase(t, "llama-plain")
+	t.Chdir(t.TempDir())
+	_, err := fakehub.ForTest(t).Add("runs/first", "main", adapter, fakehub.Public)
+	noErrors(t, err, os.Symlink(adapter, "run-10:30"))
+	for path, local := range map[string]string{
+		"run-10:30": adapter, "run-10:30:0.5": adapter + ":0.5",
+		"hf://runs/first": adapter, "hf://runs/first@main:0.5": adapter + ":0.5",
+	} {
+		if succeed(t, "hash", base, "--lora", path) != succeed(t, "hash", base, "--lora", local) {
+			t.Errorf("%s is not merged as %s is", path, local)
+		}
+	}
+	noErrors(t, os.Symlink(adapter, "run-10"))
+	wantRefusal(t, mounttest.Run(t, "hash", base, "--lora", "run-10:30"), "both")
 }

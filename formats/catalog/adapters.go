@@ -10,7 +10,7 @@ import (
 // openAdapters returns the adapters with their tensors, each named by its file.
 func (c *Catalog) openAdapters(adapters []edit.Adapter, files *source.Set) (opened []edit.Adapter, _ error) {
 	for _, adapter := range adapters {
-		found, err := c.One(adapter.Name)
+		found, err := c.awaited(adapter.Name, files)
 		if err == nil {
 			adapter.From, err = found.Load(files)
 		}

@@ -65,9 +65,28 @@ func (c *Catalog) openDonors(takes []edit.Take, files *source.Set) (opened []edi
 	return opened, nil
 }
 
-// donor is [Catalog.One], but can take an empty folder for a directory without tensors.
+// awaited is [Catalog.One] for a path that an edit names. If there is no model, files becomes stale
+// as soon as there may be one, as when a trainer has finished saving.
+func (c *Catalog) awaited(path string, files *source.Set) (*Model, error) {
+	model, err := c.One(path)
+	if err == nil || source.IsTransient(err) {
+		return model, err
+	}
+	pending := []string{files.Locate(path)}
+	for i := 0; i < min(len(pending), source.ManyNames); i++ {
+		if stamp, _ := files.Stat(pending[i]); stamp.IsDir() && len(pending) < source.ManyNames {
+			names, _ := source.Names(files.Folder(pending[i])) // One has met any failure
+			for _, name := range names {
+				pending = append(pending, pending[i]+"/"+name)
+			}
+		}
+	}
+	return c.One(path) // it may have come meanwhile
+}
+
+// donor is [Catalog.awaited], but can take an empty folder for a directory without tensors.
 func (c *Catalog) donor(take edit.Take, files *source.Set) (*Model, error) {
-	model, err := c.One(take.Name)
+	model, err := c.awaited(take.Name, files)
 	if err == nil || !take.MayBeEmpty || source.IsTransient(err) {
 		return model, err
 	}
