@@ -1,6 +1,9 @@
 package edit
 
 import (
+	"cmp"
+	"fmt"
+
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/lora"
 )
@@ -14,23 +17,34 @@ type Adapter struct {
 	Scale *float64
 }
 
-func (e Edits) merge(c *tensor.Container, adapter Adapter) (*tensor.Container, error) {
+func (e Edits) mergeAll(c *tensor.Container) (_ *tensor.Container, err error) {
+	merged := lora.Result{Container: c}
+	for _, adapter := range e.Adapters {
+		merged, err = e.merge(merged, adapter)
+		if err != nil {
+			return nil, fmt.Errorf("cannot merge %s: %w", cmp.Or(adapter.Name, "the adapter"), err)
+		}
+	}
+	return merged.Container, nil
+}
+
+func (e Edits) merge(base lora.Result, adapter Adapter) (lora.Result, error) {
 	scale := 1.0
 	if adapter.Scale != nil {
 		scale = *adapter.Scale
 	}
 	read, err := lora.Read(adapter.From)
 	if err != nil {
-		return nil, err
+		return lora.Result{}, err
 	}
-	merged, err := read.Merge(c, scale)
+	merged, err := read.After(base).Merge(base.Container, scale)
 	if err != nil {
-		return nil, err
+		return lora.Result{}, err
 	}
 	e.report("--lora %s: %s; changes %s%s",
-		adapter.Name, read.Describe(scale), describe(merged.Changed), e.settingsNote(c, merged.Settings))
+		adapter.Name, read.Describe(scale), describe(merged.Changed), e.settingsNote(base.Container, merged.Settings))
 	for _, note := range merged.Notes {
 		e.report("--lora %s: %s", adapter.Name, note)
 	}
-	return merged.Container, nil
+	return merged, nil
 }

@@ -1,7 +1,6 @@
 package edit
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -41,11 +40,9 @@ func (e *Edits) editModel(c *tensor.Container) (_ *tensor.Container, err error) 
 			checkAlone(t)
 		}
 	}
-	for _, adapter := range e.Adapters {
-		c, err = e.merge(c, adapter)
-		if err != nil {
-			return nil, fmt.Errorf("cannot merge %s: %w", cmp.Or(adapter.Name, "the adapter"), err)
-		}
+	c, err = e.mergeAll(c)
+	if err != nil {
+		return nil, err
 	}
 	if len(e.Layers) > 0 {
 		arranged, err := layers.Arrange(c, e.Layers)

@@ -1,11 +1,14 @@
 """Trains adapters on SmolLM2 with PEFT, and compares --lora with merge_and_unload and llama.cpp's tools."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
+from unittest import mock
 
+import gguf
 import numpy as np
 import peft
 import torch
@@ -15,6 +18,7 @@ from safetensors.torch import load_file
 from scripts.lib import llamacpp
 from scripts.lib.adapters import merge_and_save
 from scripts.lib.figures import decoded, gguf_tensors
+from scripts.lib.fixtures import testdata
 from scripts.lib.models import SMOLLM, cached, convert, download, real_gguf
 from scripts.lib.tools import expect, llama, modelfs, mounted, run, scratch
 
@@ -106,6 +110,36 @@ def against_llama_cpp(work: Path) -> None:
     expect(np.isfinite(llamacpp.logits(work / "ours.gguf", [1, 2, 3])).all(), "llama.cpp runs it")
 
 
+def against_llama_cpp_at_run_time(work: Path) -> None:
+    """llama-export-lora merges neither embeddings nor experts, but llama.cpp applies adapters of both."""
+    base, adapter = work / "base.gguf", work / "adapter.gguf"
+    modelfs("pack", testdata("formats/transform/hf") / "families/mixtral", base, "--type", "f32")
+    random, rank, ids = np.random.default_rng(0), 3, list(range(3, 15))
+    for ending in ("token_embd.weight", "_exps.weight"):
+        writer = gguf.GGUFWriter(adapter, "llama")
+        writer.add_type("adapter")
+        writer.add_string("adapter.type", "lora")
+        writer.add_float32("adapter.lora.alpha", 2)
+        for name, t in gguf_tensors(base).items():
+            if name.endswith(ending):
+                *experts, rows, columns = t.data.shape
+                shapes = [(rank, columns), (rows, rank)] if experts else [(rows, rank), (columns, rank)]
+                for factor, shape in zip("ab", shapes, strict=True):
+                    writer.add_tensor(f"{name}.lora_{factor}", random.normal(0, 0.5, (*experts, *shape)).astype("f4"))
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        with mock.patch.dict(os.environ, LORA=str(adapter)):
+            want = llamacpp.logits(base, ids)
+        modelfs("pack", base, work / "ours.gguf", "--force", "--lora", adapter)
+        moved, error = (
+            np.linalg.norm(llamacpp.logits(model, ids) - want) / np.linalg.norm(want)
+            for model in (base, work / "ours.gguf")
+        )
+        expect(moved > 0.1 and error < 1e-4, f"{ending}: logits move by {moved:.1e}, and ours are off by {error:.1e}")
+
+
 def through_a_mount(work: Path) -> None:
     with mounted(download(SMOLLM), "--lora", trained("plain")) as point:
         same = differing(point / "hf/model.safetensors", work / "model.safetensors") == 0
@@ -113,6 +147,8 @@ def through_a_mount(work: Path) -> None:
 
 
 def main() -> None:
+    with scratch() as work:
+        against_llama_cpp_at_run_time(work)
     for name in RUNS:
         with scratch() as work:
             against_peft(name, work)

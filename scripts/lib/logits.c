@@ -1,4 +1,4 @@
-// logits MODEL.gguf OUT ID... writes llama.cpp's float32 logits after each token.
+// logits MODEL.gguf OUT ID... writes llama.cpp's float32 logits after each token, with the adapter $LORA if set.
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +18,11 @@ int main(int argc, char **argv) {
     params.n_threads = params.n_threads_batch = 1;
     struct llama_context *context = llama_init_from_model(model, params);
     if (!context) return 1;
+
+    if (getenv("LORA")) {
+        struct llama_adapter_lora *adapter = llama_adapter_lora_init(model, getenv("LORA"));
+        if (!adapter || llama_set_adapters_lora(context, &adapter, 1, &(float){1})) return 1;
+    }
 
     struct llama_batch batch = llama_batch_init(count, 0, 1);
     batch.n_tokens = count;

@@ -170,6 +170,7 @@ func TestWhatWouldNotRunAsTrainedIsRefused(t *testing.T) {
 		{checkpoint(t, `{"num_layers": 6, "model_type": "diffllama"}`, "layers."), "1", "diffllama"},
 		{checkpoint(t, `{"num_layers": 6, "model_type": "llama4_text", "no_rope_layers": []}`, "layers."), "3",
 			"multiples of 4"},
+		{checkpoint(t, `{"num_layers": 6, "block_types": ["a", "a", "b"]}`, "layers."), "2", "block_types"},
 		{checkpoint(t, `{"depth": 6}`, "blocks."), "1", "has no num_hidden_layers"},
 	} {
 		if _, err := arrange(t, c.model, c.list); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -21,9 +21,10 @@ func (a arrangement) isForEach(length int) bool { return length == a.count || le
 
 // These judge by its name a setting that no table here has. The harmless ones hold for each layer alike.
 var (
-	aboutLayers = matcher(`layer|block_count|_blocks$|every|interval|pattern|_period$|_freq$|loop|deepstack|attn_res[._]`)
-	harmless    = matcher(`layer_?norm|norm_.*layer|layer_?drop|layer_?scale|^` + predictors + `$|^num_mtp_layers$` +
-		`|^mtp_|^vocab_size_per_layer_input$|(local|top_?k)_blocks$|^max_period$`)
+	aboutLayers = matcher(`layer|block_(count|types)|^num_(mem_)?blocks$|every|interval|pattern|_period$|_freq$` +
+		`|loop|deepstack|attn_res[._]`)
+	harmless = matcher(`layer_?norm|norm_.*layer|layer_?drop|layer_?scale|^` + predictors + `$|^num_mtp_layers$` +
+		`|^mtp_|^vocab_size_per_layer_input$|^max_period$`)
 )
 
 // matcher compiles its expression on first use, which most commands never come to.

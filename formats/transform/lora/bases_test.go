@@ -103,3 +103,15 @@ func TestAdaptersAreMergedInTurnBeforeLayersMove(t *testing.T) {
 	original, _ := want.Tensor("model.layers.1.mlp.up_proj.weight")
 	wantValues(t, moved, original, 0)
 }
+
+// PEFT saves the embeddings beside their factors, even if they are still the base's.
+func TestACopyOfTheBaseUndoesNoEarlierAdapter(t *testing.T) {
+	const name = "model.embed_tokens.weight"
+	base, plain := mt.Open(t, bases+"qwen2/model.safetensors"), openAdapter(t, "qwen2-embedding")
+	original, _ := base.Tensor(name)
+	saved := original.Renamed("base_model.model.model.embed_tokens.base_layer.weight")
+	withCopy := with(t, plain, append(slices.Clone(plain.Tensors), saved)...)
+	got, _ := apply(t, edit.Edits{Adapters: []edit.Adapter{{From: withCopy}, {From: withCopy}}}, base).Tensor(name)
+	want, _ := mustMerge(t, "qwen2-embedding", mustMerge(t, "qwen2-embedding", base, 1).Container, 1).Tensor(name)
+	wantValues(t, got, want, 0)
+}

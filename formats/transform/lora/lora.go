@@ -34,6 +34,8 @@ type Adapter struct {
 	peft *config
 	// source has the adapter's other files.
 	source *tensor.Container
+	// originals are the weights that earlier adapters have changed, as they were before.
+	originals map[string]*tensor.Tensor
 }
 
 // A part is one of the tensors that an adapter can have for a module.

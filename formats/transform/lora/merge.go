@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -23,6 +24,16 @@ type Result struct {
 	Settings []string
 	// Notes say what the user might not expect.
 	Notes []string
+
+	originals map[string]*tensor.Tensor
+}
+
+// After returns the adapter for merging into the result of others. PEFT saves a copy of embeddings
+// that it adapts, and such a copy of the base's own weight then does not undo their changes.
+func (a *Adapter) After(others Result) *Adapter {
+	later := *a
+	later.originals = others.originals
+	return &later
 }
 
 // Merge returns base with the adapter's changes, whose sums are multiplied by strength. A changed
@@ -53,7 +64,7 @@ func (a *Adapter) mergeInto(base *tensor.Container, w *merger) (Result, error) {
 	if err := w.run(a); err != nil {
 		return Result{}, err
 	}
-	return newResult(base, w.changedTensors(), w.notes)
+	return w.result(base, w.changedTensors())
 }
 
 // mergeIntoGGUF undoes the converter's work, merges, and has it done again.
@@ -76,11 +87,11 @@ func (a *Adapter) mergeIntoGGUF(base *tensor.Container, strength float64) (Resul
 	if err != nil {
 		return Result{}, err
 	}
-	return newResult(base, changed, w.notes)
+	return w.result(base, changed)
 }
 
-// newResult puts the changed tensors in the places of their namesakes, or else at the end.
-func newResult(base *tensor.Container, changed []*tensor.Tensor, notes []string) (Result, error) {
+// result puts the changed tensors in the places of their namesakes, or else at the end.
+func (w *merger) result(base *tensor.Container, changed []*tensor.Tensor) (Result, error) {
 	byName := make(map[string]*tensor.Tensor, len(changed))
 	tensors := slices.Clone(base.Tensors)
 	for _, t := range changed {
@@ -95,7 +106,7 @@ func newResult(base *tensor.Container, changed []*tensor.Tensor, notes []string)
 		}
 	}
 	merged, err := base.With(base.Metadata, tensors)
-	return Result{Container: merged, Changed: changed, Notes: notes}, err
+	return Result{Container: merged, Changed: changed, Notes: w.notes, originals: w.originals}, err
 }
 
 // A merger holds the weights of a base, under the names and in the order of axes that an adapter knows.
@@ -106,6 +117,8 @@ type merger struct {
 	// changed has the names of the weights that were changed, in that order, and by which module.
 	changed   []string
 	changedBy map[string]*module
+	// originals are the weights that this adapter or an earlier one has changed, as they were before any.
+	originals map[string]*tensor.Tensor
 
 	// conv1D is set for GPT-2, whose layers hold the transpose of a linear layer's weight.
 	conv1D bool
@@ -118,7 +131,7 @@ type merger struct {
 func newMerger(weights []*tensor.Tensor, newFinder func([]*tensor.Tensor) finder, strength float64) *merger {
 	w := &merger{
 		weights: make(map[string]*tensor.Tensor, len(weights)), find: newFinder(weights), strength: strength,
-		changedBy: map[string]*module{},
+		changedBy: map[string]*module{}, originals: map[string]*tensor.Tensor{},
 	}
 	for _, t := range weights {
 		w.weights[t.Name] = t
@@ -127,8 +140,9 @@ func newMerger(weights []*tensor.Tensor, newFinder func([]*tensor.Tensor) finder
 }
 
 func (w *merger) run(a *Adapter) error {
+	maps.Copy(w.originals, a.originals)
 	for _, t := range a.replacements {
-		if err := w.replace(t); err != nil {
+		if err := w.replace(a, t); err != nil {
 			return err
 		}
 	}
@@ -194,13 +208,20 @@ func (w *merger) put(name string, t *tensor.Tensor) {
 	if _, isListed := w.changedBy[name]; !isListed {
 		w.changed, w.changedBy[name] = append(w.changed, name), nil
 	}
+	w.originals[name] = cmp.Or(w.originals[name], w.weights[name])
 	w.weights[name] = t.Renamed(name)
 }
 
-func (w *merger) replace(t *tensor.Tensor) error {
+func (w *merger) replace(a *Adapter, t *tensor.Tensor) error {
 	old, err := w.target(t.Name, t.Name)
 	if err != nil {
 		return err
+	}
+	if original := a.originals[old.Name]; original != nil {
+		if isCopy, err := sameValues(original, t); isCopy || err != nil {
+			return err
+		}
+		w.notes = append(w.notes, fmt.Sprintf("its own %.100q replaces what an earlier adapter made of it", t.Name))
 	}
 	if !slices.Equal(old.Shape, t.Shape) && !w.mayResize(old, t) {
 		return fmt.Errorf("its tensor %.100q has shape %v, but the base's has %v", t.Name, t.Shape, old.Shape)

@@ -88,6 +88,8 @@ func (w *merger) distinctModules(a *Adapter) ([]*module, error) {
 		embedding, head := tied[0], tied[1]
 		same, err := isTranspose(head.parts[down], embedding.parts[up])
 		if same || err != nil {
+			w.notes = append(w.notes, "the product that the embeddings share with the head is added once, "+
+				"as in training; PEFT's merge adds it twice")
 			return slices.DeleteFunc(modules, func(m *module) bool { return m == head }), err
 		}
 	}
@@ -100,8 +102,15 @@ func (w *merger) distinctModules(a *Adapter) ([]*module, error) {
 
 func isTranspose(a, b *tensor.Tensor) (bool, error) {
 	b, err := ops.Transpose(b)
-	if err != nil || !slices.Equal(a.Shape, b.Shape) {
+	if err != nil {
 		return false, err
+	}
+	return sameValues(a, b)
+}
+
+func sameValues(a, b *tensor.Tensor) (bool, error) {
+	if !slices.Equal(a.Shape, b.Shape) {
+		return false, nil
 	}
 	left, errLeft := a.As(codec.F32)
 	right, errRight := b.As(codec.F32)
