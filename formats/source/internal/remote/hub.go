@@ -9,7 +9,9 @@ import (
 	"io"
 	"io/fs"
 	"math"
+	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -49,6 +51,8 @@ type repository struct {
 	// nodes and folders are by path, which is "" for the top.
 	nodes   map[string]*Node
 	folders map[string][]Entry
+	// listed has the folders that have been listed.
+	listed sync.Map
 }
 
 var repositories sync.Map // of *memo[*repository], by endpoint and name
@@ -107,7 +111,9 @@ func newRepository(
 	c *commit, records hubRecords, private bool, getter func(hash string, file hubFile) rangeGetter,
 ) *repository {
 	folder := &Node{IsDir: true, Modified: c.Modified, Version: c.Hash, Private: private}
-	r := &repository{c.Hash, c.isPartial, map[string]*Node{"": folder}, map[string][]Entry{}}
+	r := &repository{
+		hash: c.Hash, isPartial: c.isPartial, nodes: map[string]*Node{"": folder}, folders: map[string][]Entry{},
+	}
 	for _, file := range c.Files {
 		if !fs.ValidPath(file.Path) || file.Path == "." || file.Size < 0 || file.Size > maxFileBytes {
 			continue
@@ -155,7 +161,37 @@ func (h hub) list(located string) ([]Entry, error) {
 		return nil, absence("it is no folder")
 	}
 	r, path, _ := openRepository(located)
+	if _, again := r.listed.LoadOrStore(path, true); !again {
+		r.beginCheckpoint(path)
+	}
 	return r.folders[path], nil
+}
+
+// beginCheckpoint starts to fetch what is opened after a checkpoint's folder has been listed. Its index,
+// its settings and its first headers would else be asked for in turn, each with a redirect.
+func (r *repository) beginCheckpoint(folder string) {
+	const mostFiles = 8
+	config := r.nodes[path.Join(folder, "config.json")]
+	var nodes []*Node
+	for _, pattern := range []string{"model.safetensors*", "model-*-of-*.safetensors"} {
+		for _, entry := range r.folders[folder] {
+			if matched, _ := path.Match(pattern, entry.Name); matched && len(nodes) < mostFiles {
+				nodes = append(nodes, r.nodes[path.Join(folder, entry.Name)])
+			}
+		}
+	}
+	if config == nil || nodes == nil {
+		return
+	}
+	exists := func(local string) bool {
+		_, err := os.Stat(local)
+		return err == nil
+	}
+	for _, node := range append(nodes, config) {
+		if !node.IsDir && !slices.ContainsFunc(node.Copies, exists) {
+			go node.File.Open().ReadAt(make([]byte, 1), 0) //nolint:errcheck // whoever wants it meets the failure
+		}
+	}
 }
 
 // Pin returns a URL that leads to the same commit in any process. It leaves other URLs as they are.

@@ -106,6 +106,35 @@ func TestTheHubIsListedAcrossPagesAndPinned(t *testing.T) {
 	wantContents(t, "hf://o/n/m.bin", []byte("newer"))
 }
 
+func TestListingACheckpointBeginsItsFilesSideBySide(t *testing.T) {
+	hub, begun := startHub(t, fakehub.Public), make(chan string, 10)
+	hub.Put(t, "o/c", "main", fakehub.Public, map[string][]byte{
+		"config.json": []byte("{}"), "model.safetensors": weights, "other.safetensors": weights[1:],
+	})
+	hub.Inject(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasPrefix(r.URL.Path, "/o/c/resolve/") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		begun <- filepath.Base(r.URL.Path)
+		w.WriteHeader(http.StatusNotFound)
+	})
+	if _, err := List("hf://o/c"); err != nil {
+		t.Fatal(err)
+	}
+	for wanted := map[string]bool{"config.json": true, "model.safetensors": true}; len(wanted) > 0; {
+		select {
+		case name := <-begun:
+			delete(wanted, name)
+			if name == "other.safetensors" {
+				t.Errorf("%s was asked for", name)
+			}
+		case <-time.After(30 * time.Second):
+			t.Fatalf("%v were not asked for", wanted)
+		}
+	}
+}
+
 func TestTheTokenGoesToTheEndpointAlone(t *testing.T) {
 	for _, place := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HOME"} {
 		t.Run(place, func(t *testing.T) {
