@@ -127,12 +127,7 @@ func TestAConfigThatLiesElsewhere(t *testing.T) {
 }
 
 func TestATrainingCheckpointOnTheHub(t *testing.T) {
-	hub := fakehub.Start()
-	defer hub.Close()
-	t.Setenv("HF_ENDPOINT", hub.URL)
-	for _, variable := range []string{"HF_HOME", "XDG_CACHE_HOME"} {
-		t.Setenv(variable, t.TempDir())
-	}
+	hub := fakehub.ForTest(t)
 	for i, name := range []string{"dcp", "dcp-hf", "dtensors", "zero3", "zero2/global_step1"} {
 		id := fmt.Sprint("runs/", i)
 		folder := copyOfTraining(t, name, t.TempDir())

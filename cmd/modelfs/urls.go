@@ -27,7 +27,8 @@ func withoutSecrets(message string) string {
 	return regexp.MustCompile(`(?i)\b(https?|s3|hf)://[^\s"]*[?@][^\s"]*[^\s":;,]`).ReplaceAllStringFunc(message,
 		func(url string) string {
 			scheme, rest, _ := strings.Cut(url, "://")
-			if located := source.Locate(strings.ToLower(scheme) + "://" + rest); strings.Contains(located, "://hidden-") {
+			located := source.Locate(strings.ToLower(scheme) + "://" + rest)
+			if strings.Contains(located, "://hidden-") {
 				return scheme + located[len(scheme):]
 			}
 			return url

@@ -101,7 +101,8 @@ func TestACheckpointOnAWebServerLosesNoFile(t *testing.T) {
 		noErrors(t, os.Chtimes(folder+"/"+name, time.Time{}, time.Now().Add(-time.Hour)))
 	}
 	for name, want := range files {
-		if got := mounttest.Output(t, "cat", site+"/m/", "hf/"+name); name != "model.safetensors" && got != string(want) {
+		got := mounttest.Output(t, "cat", site+"/m/", "hf/"+name)
+		if name != "model.safetensors" && got != string(want) {
 			t.Errorf("%s is %q", name, got)
 		}
 	}

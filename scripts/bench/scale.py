@@ -19,7 +19,7 @@ from scripts.lib.tools import run as run_program
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 # As docs/mounting.md recommends.
-RCLONE_FLAGS = ("--read-only", "--buffer-size=0", "--vfs-read-chunk-size=1M", "--vfs-read-chunk-size-limit=64M")
+RCLONE_FLAGS = ("--read-only", "--buffer-size=0", "--vfs-read-chunk-size=1M", "--vfs-read-chunk-size-limit=1M")
 
 
 def sparse_model(tensors: int, rows: int, columns: int, shards: int = 1) -> Path:
