@@ -111,6 +111,7 @@ func parseLayers(lists []string) ([]int, error) {
 }
 
 func parseTake(arg string) (edit.Take, error) {
+	arg = source.Locate(arg) // a URL's query is no GLOB=MODEL
 	pattern, path, hasPattern := strings.Cut(arg, "=")
 	if !hasPattern && strings.HasSuffix(strings.ToLower(arg), ".npy") {
 		pattern, path = "*", arg

@@ -24,15 +24,17 @@ func locateURLs(_ *cobra.Command, args []string) {
 
 // withoutSecrets is for a message that quotes a URL which was typed where none belongs.
 func withoutSecrets(message string) string {
-	return regexp.MustCompile(`(?i)\b(https?|s3|hf)://[^\s"]*[?@][^\s"]*[^\s":;,]`).ReplaceAllStringFunc(message,
-		func(url string) string {
-			scheme, rest, _ := strings.Cut(url, "://")
-			located := source.Locate(strings.ToLower(scheme) + "://" + rest)
-			if strings.Contains(located, "://hidden-") {
-				return scheme + located[len(scheme):]
-			}
+	urls := regexp.MustCompile(`(?i)\b(https?|s3|hf)://[^\s"]*[?@][^\s"]*[^\s":;,]`)
+	return urls.ReplaceAllStringFunc(message, func(url string) string {
+		typed := url[:strings.IndexAny(url, "?@")] // what follows may have been shortened
+		wasTyped := slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(arg, typed) })
+		scheme, rest, _ := strings.Cut(url, "://")
+		located := source.Locate(strings.ToLower(scheme) + "://" + rest)
+		if !wasTyped || !strings.Contains(located, "://hidden-") {
 			return url
-		})
+		}
+		return scheme + located[len(scheme):]
+	})
 }
 
 func fetchRemark() string {

@@ -208,6 +208,7 @@ func TestASignedURLIsShownNowhereAndAChangeGivesEIO(t *testing.T) {
 	for _, args := range [][]string{
 		{"cat", site + "/m.gguf?" + query, "absent"}, {"ls", site + "/absent.gguf?" + query},
 		{"verify", site + "/m.gguf?wrong&" + query}, {"hash", m.Dir},
+		{"cat", tinyLlama, "metadata.json", "--take", site + "/absent.npy?" + query},
 		{site + "/m.gguf?" + query}, {"ls", "HTTP" + site[4:] + "/m.gguf?" + query},
 		{"cat", tinyLlama, "metadata.json", "--set", "a=@" + site + "/m.gguf?" + query},
 		{"cat", tinyLlama, "metadata.json", "--take", "*=" + site + "/absent.gguf?" + query},
@@ -219,6 +220,10 @@ func TestASignedURLIsShownNowhereAndAChangeGivesEIO(t *testing.T) {
 		wantRefusal(t, result, "hidden-")
 		shown += result.Stderr
 	}
+	guarded := hub.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	wantRefusal(t, mounttest.Run(t, "ls", guarded+"/m.gguf"), "https://USER:PASSWORD@HOST/")
 	noErrors(t, filepath.WalkDir(os.Getenv("XDG_CACHE_HOME"), func(path string, _ fs.DirEntry, err error) error {
 		contents, _ := os.ReadFile(path)
 		if strings.Contains(path, fakehub.Signature) || bytes.Contains(contents, []byte(fakehub.Signature)) {
