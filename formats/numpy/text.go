@@ -119,7 +119,10 @@ func putInteger[T integer](field []byte, x T) {
 		negative = 1
 	}
 	magnitude, start := (uint64(x)^-negative)+negative, 0
-	if magnitude < 1e8 && len(field) > 8 { // all at once, since no processor could predict their number
+	for ; magnitude >= 1e8; magnitude, field = magnitude/1e8, field[:len(field)-8] {
+		binary.LittleEndian.PutUint64(field[len(field)-8:], spreadDigits(uint32(magnitude%1e8))|asciiZeros)
+	}
+	if len(field) > 8 { // all at once, since no processor could predict their number
 		digits := spreadDigits(uint32(magnitude))
 		blanks := bits.TrailingZeros64(digits|1<<56) / 8
 		binary.LittleEndian.PutUint64(field[len(field)-8:], digits|spaces|asciiZeros<<(8*blanks))
