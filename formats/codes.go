@@ -63,8 +63,8 @@ func checkMembers(c *tensor.Container, output Format) error {
 			return fmt.Errorf("tensor %.100q would pass for the weight, but the edits have parted it from its scales; "+
 				"take or drop the whole weight, by that name", weight.Name)
 		case isMisread(weight, again):
-			return fmt.Errorf("tensor %.100q would be decoded to other values, since the model's settings are not those "+
-				"that it was quantized with; leave out --stored", weight.Name)
+			return fmt.Errorf("tensor %.100q would be decoded to other values, since the model's settings are not "+
+				"those that it was quantized with; leave out --stored", weight.Name)
 		}
 	}
 	return nil

@@ -141,7 +141,8 @@ func TestTakenCodesAreNeverDecodedByOtherSettings(t *testing.T) {
 			tensor.New("a.weight", codec.I8, []int64{1, 256}, blob.Zeros(256)),
 			tensor.New("a.weight_scale", codec.F32, nil, blob.Zeros(4)),
 		}}
-		stored.Metadata.Set("_quantization_metadata", meta.Of(`{"layers": {"a": {"format": "int8_tensorwise"`+mark+`}}}`))
+		listed := `{"layers": {"a": {"format": "int8_tensorwise"` + mark + `}}}`
+		stored.Metadata.Set("_quantization_metadata", meta.Of(listed))
 		c, err := tensor.NewContainer(stored)
 		if err == nil {
 			c, err = formats.Group(c)
@@ -152,8 +153,8 @@ func TestTakenCodesAreNeverDecodedByOtherSettings(t *testing.T) {
 		return c
 	}
 	for mark, isRefused := range map[string]bool{"": false, `, "convrot": true`: true} {
-		edits := edit.Edits{Stored: true, Take: []edit.Take{{Pattern: "a.weight", From: marked(mark)}}, For: "safetensors"}
-		err := write(marked(""), edits)
+		take := []edit.Take{{Pattern: "a.weight", From: marked(mark)}}
+		err := write(marked(""), edit.Edits{Stored: true, Take: take, For: "safetensors"})
 		if (err != nil) != isRefused || isRefused && !strings.Contains(err.Error(), "other values") {
 			t.Errorf("%q: got %v", mark, err)
 		}
