@@ -4,7 +4,9 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import peft
 import torch
@@ -28,6 +30,7 @@ SIZES = {
     "num_key_value_heads": 8,
     "head_dim": 64,
 }
+VARIANTS: dict[str, dict[str, Any]] = {"DoRA": {"r": 16, "use_dora": True}, "rank-128": {"r": 128}}
 
 
 def make(folder: Path) -> None:
@@ -50,9 +53,18 @@ def inputs() -> Path:
     return cached("random-650m-lora", make)
 
 
-def peft_time(out: Path) -> float:
+def variant(name: str) -> Path:
+    def save(out: Path) -> None:
+        model = transformers.AutoModelForCausalLM.from_pretrained(inputs() / "base")
+        settings = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False, **VARIANTS[name])
+        peft.get_peft_model(model, settings).save_pretrained(out)
+
+    return cached(f"random-650m-lora-{name}", save)
+
+
+def peft_time(out: Path, adapter: Path) -> float:
     os.sync()
-    seconds = timed(lambda: merge_and_save(inputs() / "base", inputs() / "adapter", out))
+    seconds = timed(lambda: merge_and_save(inputs() / "base", adapter, out))
     shutil.rmtree(out)
     return seconds
 
@@ -61,12 +73,22 @@ def against_peft(report: Report, folder: Path, where: str) -> None:
     out = folder / "out.safetensors"
     copy: list[Arg] = [binary(), "pack", inputs() / "base/model.safetensors", out]
     merge: list[Arg] = [*copy, "--lora", inputs() / "adapter"]
-    ours, copied, theirs = race(writer(out, *merge), writer(out, *copy), lambda: peft_time(folder / "peft"), rounds=2)
+    by_peft = partial(peft_time, folder / "peft", inputs() / "adapter")
+    ours, copied, theirs = race(writer(out, *merge), writer(out, *copy), by_peft, rounds=2)
     report.ratio(f"pack --lora, {where}", ours, "PEFT's load, merge and save, without imports", theirs, 5)
     report.ratio(f"pack --lora, {where}", ours, "pack alone", copied)
     out.unlink()
     report.limit("anonymous memory of that", peak_anonymous_mib(*merge), "MiB", MOST_MIB)
     out.unlink()
+
+
+def other_adapters(report: Report, folder: Path) -> None:
+    out = folder / "out.safetensors"
+    for name in VARIANTS:
+        merge = writer(out, binary(), "pack", inputs() / "base/model.safetensors", out, "--lora", variant(name))
+        ours, theirs = race(merge, partial(peft_time, folder / "peft", variant(name)), rounds=1)
+        report.ratio(f"pack --lora with {name}, to tmpfs", ours, "PEFT's load, merge and save", theirs, 2)
+        out.unlink()
 
 
 def against_llama_cpp(report: Report, folder: Path, where: str) -> None:
@@ -100,4 +122,5 @@ def run(report: Report) -> None:
         for folder, where in ((Path(memory), "to tmpfs"), (disk, "to the disk")):
             against_peft(report, folder, where)
             against_llama_cpp(report, folder, where)
+        other_adapters(report, Path(memory))
     through_a_mount(report)

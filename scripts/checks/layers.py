@@ -17,7 +17,7 @@ IDS = list(range(3, 15))
 
 
 def load(folder: Path) -> Any:
-    options = {"dtype": torch.float32, "output_loading_info": True}
+    options = {"dtype": torch.float32, "output_loading_info": True, "experts_implementation": "eager"}
     model, loading = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
     assert not loading["missing_keys"] and not loading["mismatched_keys"], loading
     return model
