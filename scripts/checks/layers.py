@@ -71,7 +71,9 @@ def main() -> None:
         "gemma4moe": [1, 2, 0, 2],
         "qwen35": [2, 1, 0, 1],
     }.items():
-        check(FAMILIES / name, FAMILIES / f"{name}.gguf", order, llamacpp.newer_build())
+        with scratch() as work:  # llama.cpp cannot load its converter's file of the padded Gemma 3
+            modelfs("pack", FAMILIES / name, work / f"{name}.gguf")
+            check(FAMILIES / name, work / f"{name}.gguf", order, llamacpp.newer_build())
     with scratch() as work:
         modelfs("pack", real_gguf(SMOLLM, "Q4_K_M"), work / "m.gguf", "--layers", "0-9,12-29")
         expect(np.isfinite(llamacpp.logits(work / "m.gguf", IDS)).all(), "llama.cpp runs Q4_K_M without two layers")
