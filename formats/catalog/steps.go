@@ -73,7 +73,7 @@ func (c *Catalog) awaited(path string, files *source.Set) (*Model, error) {
 		return model, err
 	}
 	pending := []string{files.Locate(path)}
-	for i := 0; i < min(len(pending), source.ManyNames); i++ {
+	for i := 0; i < len(pending) && i < source.ManyNames; i++ { // pending grows
 		if stamp, _ := files.Stat(pending[i]); stamp.IsDir() && len(pending) < source.ManyNames {
 			names, _ := source.Names(files.Folder(pending[i])) // One has met any failure
 			for _, name := range names {

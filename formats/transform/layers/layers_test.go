@@ -165,7 +165,7 @@ func TestWhatWouldNotRunAsTrainedIsRefused(t *testing.T) {
 			"layers."), "5,0", "the last layer"},
 		{ggufModel(t, "kimi-k3", "attn_res.block_size=2"), "1-5", "attn_res.block_size"},
 		{ggufModel(t, "new", "attention.kv_source_layers=[1,3]"), "1-5", "kv_source_layers"},
-		{checkpoint(t, `{"num_layers": 6, "linear_attn_config": {"kda_layers": [1, 2]}}`, "layers."), "1", "kda_layers"},
+		{checkpoint(t, `{"num_layers": 6, "linear_attn_config": {"kda_layers": [1]}}`, "layers."), "1", "kda_layers"},
 		{checkpoint(t, `{"num_layers": 6, "index_topk_freq": 4}`, "layers."), "1", "index_topk_freq"},
 		{checkpoint(t, `{"num_layers": 6, "model_type": "diffllama"}`, "layers."), "1", "diffllama"},
 		{checkpoint(t, `{"num_layers": 6, "model_type": "llama4_text", "no_rope_layers": []}`, "layers."), "3",
