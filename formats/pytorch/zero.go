@@ -107,7 +107,8 @@ func (r *zeroRank) checkSameSave(other *zeroRank) error {
 	case r.ranks != other.ranks, r.isStage3 != other.isStage3, len(r.vectors) != len(other.vectors):
 		return fmt.Errorf("%s and %s are of different saves", r.file, other.file)
 	case r.step != other.step:
-		return fmt.Errorf("%s and %s are of different saves, at steps %.0f and %.0f", r.file, other.file, r.step, other.step)
+		return fmt.Errorf("%s and %s are of different saves, at steps %.0f and %.0f",
+			r.file, other.file, r.step, other.step)
 	}
 	return nil
 }

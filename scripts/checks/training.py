@@ -26,7 +26,8 @@ def save(original: Path, folder: Path) -> None:
     state = model.state_dict()
     moments = {"state": {"model.norm.weight": {"exp_avg": torch.ones(3)}}}
     dcp.save({"app": state, "optimizer": moments, "step": 1}, checkpoint_id=folder / "dcp")
-    dcp.save(state, storage_writer=dcp.HuggingFaceStorageWriter(str(folder / "shards"), save_distributed=True))
+    untied = {name: value.clone() for name, value in state.items()}  # safetensors refuses shared memory
+    dcp.save(untied, storage_writer=dcp.HuggingFaceStorageWriter(str(folder / "shards"), save_distributed=True))
     (folder / "ranks").mkdir(exist_ok=True)
     torch.save(state, folder / f"ranks/model_world_size_{RANKS}_rank_{dist.get_rank()}.pt")
 
