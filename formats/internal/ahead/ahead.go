@@ -92,7 +92,7 @@ func (f *file) ReadAt(p []byte, off int64) (int, error) {
 			n = min(n, chunk.start-off)
 		}
 		if inChunks {
-			f.schedule(shared().streams.claim(reader, off+n, read.end))
+			f.schedule(reader, shared().streams.claim(reader, off+n, read.end))
 		}
 		found := false
 		var err error
@@ -119,12 +119,15 @@ func (f *file) load(chunk span, dst []byte, off int64) (found bool, _ error) {
 }
 
 // schedule has the workers compute the chunks that start in a span.
-func (f *file) schedule(s span) {
+func (f *file) schedule(reader *stream, s span) {
 	for chunk := f.nextChunk(s.start); chunk.start < min(s.end, f.Size()); chunk = f.nextChunk(chunk.end) {
 		if chunk.start < s.start {
 			continue
 		}
 		work := func() error {
+			if shared().streams.hasLeft(reader, chunk) {
+				return nil
+			}
 			_, err := f.load(chunk, nil, chunk.start)
 			return err
 		}

@@ -97,3 +97,33 @@ func TestAFailureReachesTheReader(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// occupyWorkers returns once every worker has finished the work that is queued, and holds them until release.
+func occupyWorkers() (release func()) {
+	arrived, released := make(chan bool), make(chan bool)
+	for range min(runtime.GOMAXPROCS(0), maxWindow) {
+		shared().queue <- func() error {
+			arrived <- true
+			<-released
+			return nil
+		}
+		<-arrived
+	}
+	return func() { close(released) }
+}
+
+func TestWorkersThatWereOutrunRepeatNothing(t *testing.T) {
+	const size = 128 << 20
+	var computed atomic.Int64
+	file := Concat(Costly{blob.Computed(size, 1, func(dst []byte, _ int64, _ *blob.Loans) error {
+		computed.Add(int64(len(dst)))
+		return nil
+	}), 1})
+	release := occupyWorkers()
+	_, err := io.Copy(io.Discard, blob.Reader(file))
+	release()
+	occupyWorkers()()
+	if extra := computed.Load() - size; err != nil || extra > chunkBytes {
+		t.Errorf("%d bytes are computed twice, or %v", extra, err)
+	}
+}

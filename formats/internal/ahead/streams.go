@@ -73,3 +73,11 @@ func (s *streams) claim(reader *stream, at, readEnd int64) span {
 	reader.claimed = max(reader.claimed, end)
 	return fresh
 }
+
+// hasLeft reports whether a reader is more than a window past a chunk, which may be gone from the cache
+// by now. The kernel's read-ahead has several reads under way, and so outruns the workers.
+func (s *streams) hasLeft(reader *stream, chunk span) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return reader.claimed-chunk.end > 2*s.window
+}
