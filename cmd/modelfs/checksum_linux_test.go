@@ -33,7 +33,7 @@ func TestNoCommandPassesAMemberWithABadCRC(t *testing.T) {
 		{"stats", flipped},
 		{"verify", flipped},
 		{"diff", sound, flipped},
-		{"diff", flipped, flipped},
+		{"diff", flipped, modeltest.WriteFile(t, t.TempDir()+"/copy.npz", modeltest.ReadFile(t, flipped))},
 	} {
 		result := mounttest.Run(t, args...)
 		if result.Status == 0 || !strings.Contains(result.Stdout+result.Stderr, "its CRC is") {

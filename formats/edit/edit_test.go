@@ -178,3 +178,13 @@ func TestRefusedTakesAndDrops(t *testing.T) {
 		wantRefused(t, c, edits, want)
 	}
 }
+
+func TestAWeightIsNotTakenAsStoredWithoutWhatItShares(t *testing.T) {
+	c := mt.Open(t, "../onnx/testdata/dequantize-linear.onnx")
+	edits := edit.Edits{Take: []edit.Take{{Pattern: "a", From: c}}}
+	if _, err := edits.Apply(c); err != nil {
+		t.Fatal(err)
+	}
+	edits.Stored = true
+	wantRefused(t, c, edits, "shares a scale or zero point")
+}

@@ -124,6 +124,10 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 			return fmt.Errorf("it shows its tensors as stored, so %q is only a part of a weight; name the model's file",
 				t.Name)
 		}
+		if e.Stored && t.IsGrouped() && t.Parts != nil && len(t.Parts.Tensors) > len(t.Members) {
+			return fmt.Errorf("%q shares a scale or zero point with other weights, so it cannot be taken as stored",
+				t.Name)
+		}
 		place, ok := places[t.Name]
 		if !ok {
 			return fmt.Errorf("there is no tensor %q here for it to replace; narrow the pattern", t.Name)

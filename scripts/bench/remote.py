@@ -192,6 +192,11 @@ def packing(report: Report, hub: Hub, folder: Path, out: Path) -> None:
         report.limit("anonymous memory of hash", peak_anonymous_mib(binary(), "hash", argv[3]), "MiB", MOST_MIB)
 
 
+def link_large_model(folder: Path) -> None:
+    folder.mkdir()
+    os.link(large_q4_k_m(), folder / "m.gguf")
+
+
 def start_up(report: Report) -> None:
     model = Path("formats/gguf/testdata/tiny-llama.gguf")
     ours, theirs = race(command(binary(), "ls", model), command(released_binary(), "ls", model), rounds=300)
@@ -199,11 +204,12 @@ def start_up(report: Report) -> None:
 
 
 def run(report: Report) -> None:
-    experts = {f"model.layers.{i // 1536}.mlp.experts.{i % 1536}.weight": (16, 32) for i in range(91_200)}
+    names = (f"model.layers.{i // 1536}.mlp.experts.{i % 1536}.weight" for i in range(91_200))
+    experts: dict[str, tuple[int, ...]] = dict.fromkeys(names, (16, 32))
     many = checkpoint("remote-160-shards", experts, 160)
     small = checkpoint("remote-small", llama_shapes(30, 576, 1536, 49_152), 1)
     sharded = checkpoint("remote-8-shards", llama_shapes(14, 2048, 5632, 32_000), 8)
-    gguf = cached("remote-gguf", lambda folder: (folder.mkdir(), os.link(large_q4_k_m(), folder / "m.gguf")))
+    gguf = cached("remote-gguf", link_large_model)
     start_up(report)
     with scratch() as work, slow_hub(work, many, small, sharded, gguf) as hub:
         (listing,) = race(hub.cold(command(binary(), "ls", url_of(many))), rounds=2)

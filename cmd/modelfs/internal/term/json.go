@@ -26,7 +26,8 @@ func WriteJSON(w io.Writer, value any) error {
 	// Names and strings come from model files. Encoded metadata is passed on as it is.
 	encoder := jsontext.NewEncoder(out,
 		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), jsontext.PreserveRawStrings(true))
-	err := json.MarshalEncode(encoder, value, json.WithMarshalers(json.MarshalToFunc(out.encodeValue)))
+	marshalers := json.WithMarshalers(json.MarshalToFunc(out.encodeValue))
+	err := json.MarshalEncode(encoder, value, marshalers, json.Deterministic(true))
 	return cmp.Or(err, out.Flush())
 }
 
