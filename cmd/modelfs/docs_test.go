@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -108,11 +110,25 @@ func TestDocumentedFlagsExist(t *testing.T) {
 	}
 }
 
+// anchorsOf returns the names by which a page's headings are linked.
+func anchorsOf(page string) (anchors []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
-	for path, page := range docPages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(page, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+	pages := docPages(t)
+	pages["../../CHANGELOG.md"] = string(mt.ReadFile(t, "../../CHANGELOG.md"))
+	for path, page := range pages {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(page, -1) {
+			target, anchor := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path))), link[2]
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			} else if anchor != "" && !slices.Contains(anchorsOf(pages[target]), anchor) {
+				t.Errorf("%s: %s has no heading %s", path, target, anchor)
 			}
 		}
 	}

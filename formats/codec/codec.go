@@ -3,7 +3,7 @@
 //
 // A [Type] is a row of one table, and its data is a run of fixed-size blocks
 // that decode independently. The result is the same bits on every CPU, NaNs
-// included; docs/types.md has the rules. Nothing here keeps state or
+// included; docs/reference/formats.md has the rules. Nothing here keeps state or
 // touches a byte outside its arguments, so every function is safe for
 // concurrent use. Lengths that disagree are the caller's bug, and panic.
 package codec

@@ -2,6 +2,8 @@ package codec_test
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -86,19 +88,15 @@ func TestNothingAllocatesOrMovesABufferToTheHeap(t *testing.T) {
 }
 
 func TestDocsListEveryType(t *testing.T) {
-	want := map[string]string{}
-	for _, r := range references(t) {
-		want[r.Type] = r.Reference
-	}
-	docs := string(readFile(t, "../../docs/types.md"))
+	var want []string
 	for _, ty := range codec.All() {
-		bits := 8 * float64(ty.BlockBytes) / float64(ty.BlockLen)
-		row := fmt.Sprintf("\n| `%s` | %d | %d | %v | %s |", ty.Name, ty.BlockLen, ty.BlockBytes, bits, want[ty.Name])
-		if !strings.Contains(docs, row) {
-			t.Errorf("docs/types.md has no row that starts:%s", row)
-		}
+		want = append(want, fmt.Sprintf("`%s` %d/%d", ty.Name, ty.BlockLen, ty.BlockBytes))
 	}
-	if rows := strings.Count(docs, "\n| `"); rows != len(codec.All()) {
-		t.Errorf("docs/types.md lists %d types, want %d", rows, len(codec.All()))
+	docs := string(readFile(t, "../../docs/reference/formats.md"))
+	listed := regexp.MustCompile("`\\w+` \\d+/\\d+").FindAllString(docs, -1)
+	slices.Sort(want)
+	slices.Sort(listed)
+	if !slices.Equal(listed, want) {
+		t.Errorf("docs/reference/formats.md lists\n%s\nbut the types are\n%s", listed, want)
 	}
 }

@@ -52,7 +52,7 @@ def index(array: Any, subscripts: str) -> Any:
 
 
 def as_text(out: Any, array: Any) -> None:
-    """np.savetxt, in the formats that docs/layout.md gives."""
+    """np.savetxt, in the formats that docs/reference/files.md gives."""
     rows = array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "c":
