@@ -347,9 +347,10 @@ func TestAFolderThatBecomesAWayIntoTheMountIsNotEntered(t *testing.T) {
 	noErrors(t, os.Remove(root), os.Symlink(m.Dir, root))
 	// Only aborting the connection ends a daemon that waits for itself.
 	defer time.AfterFunc(20*time.Second, func() { _ = syscall.Unmount(m.Dir, syscall.MNT_FORCE) }).Stop()
-	if _, err := os.ReadDir(m.Dir); !errors.Is(err, syscall.EIO) {
-		t.Errorf("want EIO, got %v", err)
-	}
+	mounttest.Eventually(t, "the listing gives EIO", func() bool { // the one from before may last a moment
+		_, err := os.ReadDir(m.Dir)
+		return errors.Is(err, syscall.EIO)
+	})
 }
 
 func TestAFolderThatBecomesAModelIsGoneForAShellInIt(t *testing.T) {
