@@ -24,7 +24,7 @@ func main() {
 		k.scaleRuns()
 		k.scaleEach()
 		k.hadamardNear()
-		k.hadamardFar("hadamardByFours", 4, func() vec { return XMM() })
+		k.hadamardFar("hadamardByFours", 4, XMM)
 		k.hadamardFar("hadamardFar", k.Lanes(), k.Vec)
 		k.scaleIndexed("scaleIndexed", false)
 		k.scaleIndexed("scaleIndexedOneZero", true)
