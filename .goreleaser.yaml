@@ -42,4 +42,5 @@ nfpms:
       - { src: build/completions/modelfs.fish, dst: /usr/share/fish/vendor_completions.d/modelfs.fish }
       - { src: docs, dst: /usr/share/doc/modelfs/docs, type: tree }
       - { src: README.md, dst: /usr/share/doc/modelfs/README.md }
+      - { src: CHANGELOG.md, dst: /usr/share/doc/modelfs/CHANGELOG.md }
       - { src: LICENSE, dst: /usr/share/doc/modelfs/copyright }

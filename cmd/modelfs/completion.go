@@ -70,15 +70,36 @@ func keyNames(model *openedModel) []string {
 	return keysOf(metadata)
 }
 
+func openToComplete(cmd *cobra.Command, path string) (*openedModel, error) {
+	p := new(pipeline)
+	p.steps.Stored, _ = cmd.Flags().GetBool("stored")
+	p.models.OneShard, _ = cmd.Flags().GetBool("one-shard")
+	return p.open(path)
+}
+
+// pairedNames returns the names that diff's globs match, which for a conversion are the GGUF's.
+func pairedNames(cmd *cobra.Command, pathB string) func(*openedModel) []string {
+	return func(a *openedModel) []string {
+		b, err := openToComplete(cmd, pathB)
+		if err != nil {
+			return tensorNames(a)
+		}
+		defer b.Close()
+		paired, err := pairUp(a.Container, b.Container)
+		if err != nil {
+			return nil
+		}
+		both := slices.Concat(paired.a.Tensors, paired.b.Tensors)
+		return slices.Compact(namesOf(inNaturalOrder(both, tensorName), tensorName))
+	}
+}
+
 func completeNames(names func(*openedModel) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		p := new(pipeline)
-		p.steps.Stored, _ = cmd.Flags().GetBool("stored")
-		p.models.OneShard, _ = cmd.Flags().GetBool("one-shard")
-		model, err := p.open(args[0])
+		model, err := openToComplete(cmd, args[0])
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
@@ -103,7 +124,11 @@ func completeGlobs(first int) cobra.CompletionFunc {
 		if len(args) < first {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
-		found, directive := completeNames(tensorNames)(cmd, args, typed)
+		names := tensorNames
+		if cmd.Name() == "diff" {
+			names = pairedNames(cmd, args[1])
+		}
+		found, directive := completeNames(names)(cmd, args, typed)
 		if len(found) == 0 && cmd.Name() == "ls" { // which also takes more paths
 			directive = cobra.ShellCompDirectiveDefault
 		}

@@ -42,6 +42,9 @@ func describeViews(c *tensor.Container) (*viewsInfo, error) {
 func (v *viewsInfo) rows() (rows [][]string) {
 	label := "views"
 	for _, names := range groupBy(v.Present, kindOfView) {
+		if slices.ContainsFunc(names, tree.IsMix) {
+			names = append(names, "and other mixes")
+		}
 		rows = append(rows, []string{label, strings.Join(names, "  ")})
 		label = ""
 	}

@@ -108,7 +108,7 @@ func TestAPipeIsRefusedAsOne(t *testing.T) {
 }
 
 func TestUsageErrorsAreOneLine(t *testing.T) {
-	wantRefusal(t, mounttest.Run(t, "mont"), "did you mean mount?")
+	wantRefusal(t, mounttest.Run(t, "mont"), `did you mean "mount"?`)
 	wantRefusal(t, mounttest.Run(t, "info"), "usage: modelfs info MODEL")
 	wantRefusal(t, mounttest.Run(t, "ls", "--colour"), "see modelfs ls --help")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"modelfs/internal/near"
 	"modelfs/internal/text"
 )
 
@@ -76,14 +77,11 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 			if len(args) == 0 {
 				return nil
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
-			}
-			return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+			known := namesOf(cmd.Commands(), (*cobra.Command).Name)
+			return fmt.Errorf("unknown command %q%s", args[0], near.Hint(args[0], known, "; see modelfs --help"))
 		},
-		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		PersistentPreRun:           locateURLs,
-		SuggestionsMinimumDistance: 2,
+		RunE:             func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		PersistentPreRun: locateURLs,
 	}
 	root.SetFlagErrorFunc(usageError)
 	commands := map[string]func() *cobra.Command{

@@ -16,6 +16,7 @@ import (
 	"modelfs/formats/source"
 	"modelfs/formats/transform/hf/family"
 	"modelfs/fusefs/tree"
+	"modelfs/internal/text"
 )
 
 // prepareHints returns a function that tells a person on a terminal what to try with a new mount.
@@ -33,10 +34,11 @@ func (f *mountFlags) prepareHints(shown *tree.Tree, root catalog.Entry, point st
 	hints, notes := mountHints(tree.FS{Root: shown.Root}, place, point), f.conversionNotes(model)
 	return func() {
 		defer terminal.Close()
-		fmt.Fprintln(terminal, "Mounted. Views such as TENSOR.npy open by name, though ls omits them. Try:")
+		fmt.Fprintln(terminal, "Mounted. ls omits views such as TENSOR.npy, model.gguf and hf/, which open\n"+
+			"by name. Try:")
 		_ = hints.Write(terminal) // the mount works all the same
 		for _, note := range notes {
-			fmt.Fprintln(terminal, "model.gguf: "+note)
+			fmt.Fprintln(terminal, "model.gguf: "+text.Printable(note))
 		}
 	}
 }

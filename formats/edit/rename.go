@@ -9,6 +9,7 @@ import (
 
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/ops"
+	"modelfs/internal/near"
 )
 
 // maxRenameBytes bounds each side of a [Rename].
@@ -76,7 +77,11 @@ func (e Edits) rename(c *tensor.Container, r Rename) (*tensor.Container, error) 
 		}
 	}
 	if len(matched) == 0 {
-		return nil, errors.New("no tensor matches; modelfs ls lists the names")
+		var names []string
+		for _, t := range c.Tensors {
+			names = append(names, t.Name)
+		}
+		return nil, errors.New("no tensor matches" + near.Hint(r.From, names, "; modelfs ls lists the names"))
 	}
 	first, _ := newName(matched[0].Name)
 	e.report("--rename %.100q: renames %s; the first is now %.100q", r.From, describe(matched), first)

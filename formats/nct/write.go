@@ -112,7 +112,7 @@ func (e *encoder) tensorSection(tensors []*tensor.Tensor) blob.Blob {
 	e.count(int64(len(tensors)))
 	for _, t := range tensors {
 		if t.DType != DType || t.Parts == nil {
-			e.failf("tensor %q is %s, but NCT holds only %s tensors, and modelfs does not quantize",
+			e.failf("tensor %q is %s, but NCT holds only %s tensors, which modelfs does not encode",
 				t.Name, cmp.Or(t.DType, "of an unknown type"), DType)
 			break
 		}

@@ -117,7 +117,7 @@ func TestWriteRefusals(t *testing.T) {
 		{want: "must be one of AttentionQK", tensors: []*tensor.Tensor{untyped.tensor("a", 8)}},
 		{want: `no field for key "note"`, tensors: []*tensor.Tensor{annotated}},
 		{want: "not UTF-8", tensors: []*tensor.Tensor{plain.Renamed("\xff")}},
-		{want: "does not quantize", tensors: []*tensor.Tensor{tensor.New("a", codec.F32, nil, blob.Zeros(4))}},
+		{want: "does not encode", tensors: []*tensor.Tensor{tensor.New("a", codec.F32, nil, blob.Zeros(4))}},
 		{want: "no tensors", tensors: []*tensor.Tensor{}},
 		{want: "disagrees with the codebook", key: "codebook.FFN.num_centroids", value: meta.Of(5)},
 		{want: "its codebook differs", key: "codebook.FFN.centroids", value: meta.SliceOf(other.codebook)},

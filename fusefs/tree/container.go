@@ -89,7 +89,7 @@ func (d *containerDirectory) lookup(name string) (item, error) {
 	}
 	if folder, ok := folderViews[name]; ok {
 		return d.once(name, func() (item, error) {
-			files, err := folder(d.container)
+			files, err := folder.Files(d.container)
 			return nest(files), absent(err)
 		})
 	}

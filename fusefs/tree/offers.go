@@ -16,7 +16,6 @@ import (
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
-	"modelfs/formats/transform/hf"
 	"modelfs/formats/transform/quantize"
 	"modelfs/internal/near"
 )
@@ -46,10 +45,7 @@ func Offers(c *tensor.Container) (offers []Offer, conversion []string) {
 	if slices.ContainsFunc(c.Tensors, func(t *tensor.Tensor) bool { return t.Components() != nil }) {
 		offers = append(offers, Offer{Name: AnyTensor + "." + layout.PartsSuffix + "/"})
 	}
-	noFolder := hf.Inspect(c).Check() // every folder is a Hugging Face model
-	for _, name := range slices.Sorted(maps.Keys(folderViews)) {
-		offers = append(offers, Offer{name + "/", noFolder})
-	}
+	offers = append(offers, folderOffers(c)...)
 	ofGGUF, conversion := ggufOffers(c)
 	offers = append(offers, ofGGUF...)
 	for _, name := range slices.Sorted(maps.Keys(fileViews())) {
@@ -70,6 +66,27 @@ func someTensorHas(c *tensor.Container, view tensorView) (first error) {
 		first = cmp.Or(first, err)
 	}
 	return cmp.Or(first, errors.New("there are no tensors"))
+}
+
+// folderOffers asks once for a folder and its variants.
+func folderOffers(c *tensor.Container) (offers []Offer) {
+	answers := map[string]error{}
+	for _, name := range slices.Sorted(maps.Keys(folderViews)) {
+		asked := cmp.Or(folderViews[name].VariantOf, name)
+		if _, known := answers[asked]; !known {
+			answers[asked] = checkFolder(c, folderViews[asked])
+		}
+		offers = append(offers, Offer{name + "/", answers[asked]})
+	}
+	return offers
+}
+
+func checkFolder(c *tensor.Container, view folderView) error {
+	if view.Check != nil {
+		return view.Check(c)
+	}
+	_, err := view.Files(c)
+	return err
 }
 
 func checkFile(c *tensor.Container, name string) error {
@@ -129,6 +146,12 @@ func ggufOffers(c *tensor.Container) (offers []Offer, conversion []string) {
 	return offers, conversion
 }
 
+// IsMix reports whether an offer's name is that of a quantized GGUF. The few that are offered stand for all.
+func IsMix(name string) bool {
+	mix, isGGUF := mixOf(name)
+	return isGGUF && mix != ""
+}
+
 func mixName(mix string) string {
 	return strings.Replace(formats.Named(gguf.Name).File, ".", "."+mix+".", 1)
 }
@@ -176,7 +199,7 @@ func (u unknownName) meant() string {
 		stems = append(stems, layout.Stem(t.Name))
 	}
 	stem, suffix := u.name, path.Ext(u.name)
-	if _, err := viewBySuffix(strings.TrimPrefix(suffix, ".")); err == nil {
+	if slices.Contains(append(Views(), layout.PartsSuffix), strings.TrimPrefix(suffix, ".")) {
 		stem = strings.TrimSuffix(stem, suffix)
 	} else {
 		suffix = ""

@@ -125,20 +125,27 @@ func (d *containerDirectory) ggufView(name string) (_ item, ok bool, err error) 
 // such as a tokenizer.
 func isOfWholeCheckpoint(name string) bool {
 	_, isGGUF := mixOf(name)
-	return isGGUF || folderViews[name] != nil
+	return isGGUF || folderViews[name].Files != nil
 }
 
-// A folderView returns the files of a directory by name.
-type folderView func(*tensor.Container) (map[string]blob.Blob, error)
+// A folderView is a directory that is made of a whole container.
+type folderView struct {
+	// Files returns them by name.
+	Files func(*tensor.Container) (map[string]blob.Blob, error)
+	// Check, if set, reports at less cost what Files would refuse.
+	Check func(*tensor.Container) error
+	// VariantOf, if set, names the view that a model has exactly when it has this one.
+	VariantOf string
+}
 
 // folderViews are the views of a whole container as a directory, by name.
 var folderViews = map[string]folderView{
-	"hf":      huggingFace(nil),
-	"hf-f16":  huggingFace(codec.F16),
-	"hf-bf16": huggingFace(codec.BF16),
+	"hf":      {Files: huggingFace(nil), Check: func(c *tensor.Container) error { return hf.Inspect(c).Check() }},
+	"hf-f16":  {Files: huggingFace(codec.F16), VariantOf: "hf"},
+	"hf-bf16": {Files: huggingFace(codec.BF16), VariantOf: "hf"},
 }
 
-func huggingFace(floats *codec.Type) folderView {
+func huggingFace(floats *codec.Type) func(*tensor.Container) (map[string]blob.Blob, error) {
 	return func(c *tensor.Container) (map[string]blob.Blob, error) { return hf.Folder(c, floats) }
 }
 
@@ -161,8 +168,7 @@ func viewBySuffix(suffix string) (tensorView, error) {
 			return view, nil
 		}
 	}
-	return tensorView{}, fmt.Errorf("there is no view %q: choose from %s%s",
-		suffix, strings.Join(Views(), ", "), near.Hint(suffix, Views(), ""))
+	return tensorView{}, fmt.Errorf("there is no view %q: %s", suffix, near.Choices(suffix, Views()))
 }
 
 // Views returns the suffixes of [tensorViews].

@@ -41,6 +41,10 @@ type NoMatchError struct {
 func (e *NoMatchError) Error() string {
 	hint := "; a pattern covers the whole name, * stands for any text, and {20..29} for those numbers"
 	if !strings.ContainsAny(e.Pattern, "*?[{") {
+		hasIt := func(name string) bool { return strings.Contains(name, e.Pattern) }
+		if e.Pattern != "" && slices.ContainsFunc(e.names, hasIt) {
+			hint = fmt.Sprintf("; did you mean %.200q? A pattern covers the whole name", "*"+e.Pattern+"*")
+		}
 		hint = near.Hint(e.Pattern, e.names, hint)
 	}
 	return fmt.Sprintf("no tensor matches %.200q%s", e.Pattern, hint)

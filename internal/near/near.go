@@ -4,6 +4,7 @@ package near
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -15,12 +16,24 @@ func Hint(typed string, known []string, otherwise string) string {
 	return otherwise
 }
 
+// Choices ends a message about a word that is not among a few known ones.
+func Choices(typed string, known []string) string {
+	choices := "choose from " + strings.Join(known, ", ")
+	if meant := Suggestion(typed, known); meant != "" {
+		return fmt.Sprintf("did you mean %q? Or %s", meant, choices)
+	}
+	return choices
+}
+
 // Suggestion is [Likely] for a name that is certainly wrong, so it guesses more freely: it also takes
-// the first name that goes on from the typed words, as a.weight does from a.
+// a name with one word less, as a is for a.f32, or the first that goes on from it, as a.weight does from a.
 func Suggestion(typed string, known []string) string {
 	const lettersPerSlip, maxSlips = 3, 2
 	if likely := Likely(typed, known, min(len(typed)/lettersPerSlip, maxSlips)); likely != "" {
 		return likely
+	}
+	if dot := strings.LastIndexByte(typed, '.'); dot > 0 && slices.Contains(known, typed[:dot]) {
+		return typed[:dot]
 	}
 	for _, candidate := range known {
 		if typed != "" && strings.HasPrefix(candidate, typed+".") {

@@ -14,6 +14,7 @@ func TestSuggestion(t *testing.T) {
 		"blk.10.attn_q.weigh":        "blk.10.attn_q.weight",
 		"blk.10.attn_k":              "blk.10.attn_k.weight",
 		"model.blk.10.attn_q.weight": "blk.10.attn_q.weight",
+		"token_embd.weight.f32":      "token_embd.weight",
 		"block_count":                "llama.block_count",
 		"npz":                        "npy",
 		"fp16":                       "f16",

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"modelfs/internal/near"
 )
 
 // A Mix is one of llama-quantize's ways to give each tensor a type. The rules are those of
@@ -131,7 +133,7 @@ func MixNamed(name string) (*Mix, error) {
 	if err := RefuseCodebooks(upper); err != nil {
 		return nil, err
 	}
-	return nil, fmt.Errorf("there is no mix %.100q: choose from %s", name, strings.Join(MixNames(), ", "))
+	return nil, fmt.Errorf("there is no mix %.100q: %s", name, near.Choices(name, MixNames()))
 }
 
 // RefuseCodebooks returns an error for the name of an IQ1, IQ2 or IQ3 mix or type.

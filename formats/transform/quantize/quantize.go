@@ -14,6 +14,7 @@ import (
 	"modelfs/formats/imatrix"
 	"modelfs/formats/internal/llamacpp"
 	"modelfs/formats/tensor"
+	"modelfs/internal/near"
 )
 
 // Floats are the types that a tensor can be converted to without blocks.
@@ -44,7 +45,7 @@ func TypeNamed(name string) (*codec.Type, error) {
 		names = append(names, typ.Name)
 	}
 	return nil, cmp.Or(llamacpp.RefuseCodebooks(strings.ToUpper(name)),
-		fmt.Errorf("a tensor cannot be given the type %.100q: choose from %s", name, strings.Join(names, ", ")))
+		fmt.Errorf("a tensor cannot be given the type %.100q: %s", name, near.Choices(name, names)))
 }
 
 // A Plan says how to quantize a model.
