@@ -101,6 +101,22 @@ func TestConvertRefusesAnUnknownSetting(t *testing.T) {
 	packs(t, folder, out, "--unset", "mystery")
 }
 
+func TestConvertApproximatesOnlyOnRequest(t *testing.T) {
+	folder, out := copyOfLlama(t), t.TempDir()+"/out.gguf"
+	words := string(modeltest.ReadFile(t, folder+"/tokenizer.json"))
+	words = strings.Replace(words, `"lstrip": false`, `"lstrip": true`, 1)
+	modeltest.WriteFile(t, folder+"/tokenizer.json", []byte(words))
+	wantRefusal(t, mounttest.Run(t, "pack", folder, out), "lstrip", "--approximate")
+	if _, err := os.Stat(mounttest.Start(t, folder).Path("model.gguf")); !os.IsNotExist(err) {
+		t.Errorf("the mount: %v", err)
+	}
+	packs(t, folder, out, "--approximate")
+	view := modeltest.ReadFile(t, mounttest.Start(t, folder, "--approximate").Path("model.gguf"))
+	if string(view) != string(modeltest.ReadFile(t, out)) {
+		t.Error("model.gguf is not what pack writes")
+	}
+}
+
 func TestConvertKeepsNames(t *testing.T) {
 	folder, out := copyOfLlama(t), t.TempDir()
 	packs(t, folder, out+"/asked.gguf", "--keep-names")

@@ -14,10 +14,11 @@ import (
 
 // typeFlags are the edits that convert or quantize tensors, as they were typed.
 type typeFlags struct {
-	types      []string
-	imatrix    string
-	requantize bool
-	keepNames  bool
+	types       []string
+	imatrix     string
+	requantize  bool
+	keepNames   bool
+	approximate bool
 }
 
 func (f *typeFlags) register(cmd *cobra.Command) {
@@ -28,6 +29,8 @@ func (f *typeFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.requantize, "requantize", false, "allow quantizing tensors that are already quantized")
 	flags.BoolVar(&f.keepNames, "keep-names", false,
 		"put a checkpoint's tensors into a GGUF as they are, instead of converting it for llama.cpp")
+	flags.BoolVar(&f.approximate, "approximate", false,
+		"convert a checkpoint although llama.cpp will not follow its YaRN betas or its tokens' stripping of spaces")
 }
 
 func (f *typeFlags) addTo(steps *edit.Edits) (err error) {
@@ -36,7 +39,7 @@ func (f *typeFlags) addTo(steps *edit.Edits) (err error) {
 			return fmt.Errorf("--type %.100q: %w", arg, err)
 		}
 	}
-	steps.Requantize, steps.KeepNames = f.requantize, f.keepNames
+	steps.Requantize, steps.KeepNames, steps.Approximate = f.requantize, f.keepNames, f.approximate
 	if f.imatrix != "" {
 		steps.Imatrix.Name = f.imatrix
 		steps.Imatrix.Path, err = source.Absolute(expandHome(f.imatrix))

@@ -44,7 +44,9 @@ func (e Edits) convert(c *tensor.Container) (Edits, *tensor.Container, error) {
 	if err != nil {
 		return e, nil, err
 	}
-	c, err = family.ToGGUF(c, family.Options{Floats: e.Type, KeepsTypes: e.givesFloatTypes, Report: e.Report})
+	c, err = family.ToGGUF(c, family.Options{
+		Floats: e.Type, KeepsTypes: e.givesFloatTypes, Approximate: e.Approximate, Report: e.Report,
+	})
 	if err != nil {
 		return e, nil, fmt.Errorf("it cannot be converted for llama.cpp: %w "+
 			"(--keep-names copies the tensors instead)", err)

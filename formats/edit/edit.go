@@ -31,6 +31,8 @@ type Edits struct {
 	// Mix or Overrides call for one. Keys of config.json are edited before that, and the later steps
 	// know tensors by GGUF's names.
 	KeepNames bool
+	// Approximate lets that step pass a setting that llama.cpp will not follow.
+	Approximate bool
 	// Type, if not nil, converts float, quantized and grouped tensors to F32, F16 or BF16.
 	// With Stored, the members of grouped weights keep their types.
 	Type *codec.Type

@@ -20,7 +20,7 @@ func TestEditsSurviveJSON(t *testing.T) {
 	defer file.Close()
 	for _, edits := range []edit.Edits{{}, {
 		Take: []edit.Take{{Pattern: "a*", Name: "/not\xffutf-8.gguf"}},
-		Drop: []string{"b"}, Stored: true, Type: codec.BF16, Unset: []string{"c"}, For: "gguf",
+		Drop: []string{"b"}, Stored: true, Type: codec.BF16, Unset: []string{"c"}, For: "gguf", Approximate: true,
 		Mix: "Q4_0", Overrides: []edit.Override{{Pattern: "e", Type: codec.F16}}, Requantize: true,
 		Imatrix: edit.Imatrix{Path: "/f", Name: "f"},
 		Set:     []edit.Setting{{Key: "d", Value: "\xff\xfe\xe9\x00", FromFile: true, Origin: source.OriginOf(file)}},

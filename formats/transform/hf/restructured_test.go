@@ -310,7 +310,7 @@ func TestRestructuredNotes(t *testing.T) {
 		{"gptoss", `{"rope_scaling": {"rope_type": "yarn", "factor": 4}}`, "YaRN", false},
 	} {
 		var notes string
-		must(family.ToGGUF(withFields(t, c.name, c.fields), family.Options{Report: func(s string) { notes += s }}))
+		must(family.ToGGUF(withFields(t, c.name, c.fields), family.Options{Approximate: true, Report: func(s string) { notes += s }}))
 		if strings.Contains(notes, c.note) != c.want {
 			t.Errorf("%s with %s: the notes are %q", c.name, c.fields, notes)
 		}

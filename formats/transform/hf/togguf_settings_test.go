@@ -301,16 +301,36 @@ func TestNameDecidesWhetherTokensStripSpaces(t *testing.T) {
 		}
 	}
 	mixed := strings.Replace(stripping, `"pad_token"`, `"sep_token"`, 1)
-	notConverted(t, reconfigured(t, "phi3", "", "tokenizer_config.json", mixed), "has lstrip or rstrip")
+	notConverted(t, reconfigured(t, "phi3", "", "tokenizer_config.json", mixed), `"[PAD]" keeps the spaces after it`)
 }
 
-func TestPhi4ConvertsInAnyFamilyWithoutItsStripping(t *testing.T) {
-	c := reconfigured(t, "llama3", "", "tokenizer_config.json",
-		`{"added_tokens_decoder": {"278": {"content": "<|im_sep|>", "lstrip": true, "rstrip": true}}}`)
-	c.Folder = "phi3-and-4"
-	got, notes := toGGUF(t, c)
-	if name := got.Metadata.Text("general.name"); name != "Phi 3 And 4" || !strings.Contains(notes, "Phi-4") {
-		t.Errorf("name: %s; notes: %s", name, notes)
+func TestWhatLlamaCppWillNotFollowNeedsConsent(t *testing.T) {
+	const (
+		kimi = `"rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 16,
+			"beta_fast": 1, "beta_slow": 1, "mscale": 1, "mscale_all_dim": 1}`
+		phi4  = `{"added_tokens_decoder": {"278": {"content": "<|im_sep|>", "lstrip": true, "rstrip": true}}}`
+		tuned = `{"added_tokens_decoder": {"2": {"content": "</s>", "rstrip": true},
+			"301": {"content": "<|end|>", "rstrip": true}, "302": {"content": "<tool>"}}}`
+	)
+	for _, c := range []struct {
+		original   *tensor.Container
+		loss, name string
+	}{
+		{reconfigured(t, "deepseek3", kimi), "is 1, which llama.cpp follows only if it is run with --yarn-beta-fast 1", ""},
+		{reconfigured(t, "llama3", "", "tokenizer_config.json", phi4), `"<|im_sep|>" strips the spaces before`, ""},
+		{reconfigured(t, "phi3", "", "tokenizer_config.json", tuned), `"<tool>" keeps the spaces`, " (Phi-3)"},
+	} {
+		c.original.Folder = "Mine"
+		notConverted(t, c.original, c.loss)
+		notConverted(t, c.original, "--approximate")
+		var notes string
+		got := must(family.ToGGUF(c.original, family.Options{Approximate: true, Report: func(s string) { notes += s }}))
+		if name := got.Metadata.Text("general.name"); name != "Mine"+c.name || !strings.Contains(notes, c.loss) {
+			t.Errorf("name: %s; notes: %s", name, notes)
+		}
+		if found := must(family.Compare(c.original, got)); found.Want.Len() > 0 {
+			t.Errorf("%s: the result disagrees with its original: %+v", c.loss, found)
+		}
 	}
 }
 

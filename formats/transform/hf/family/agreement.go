@@ -78,17 +78,22 @@ func (d *Disagreement) add(key string, want, got meta.Map) {
 }
 
 func (d *Disagreement) compareVocabulary(f *family, original, result *tensor.Container) error {
-	model := tokenizer.Model{Style: f.tokenizer}
+	var unchecked []string
+	model := tokenizer.Model{Style: f.tokenizer, Lose: func(loss string) {
+		unchecked = []string{"One setting is not compared: " + loss + "."}
+	}}
 	if tokens, ok := result.Metadata.Get(tokensKey).List(); ok {
 		model.Size = int64(tokens.Len())
 	}
 	want, err := tokenizer.ToGGUF(original.Siblings, model)
 	if err != nil && model.Size > 0 && !errors.Is(err, tokenizer.ErrAbsent) { // the GGUF may have too few tokens
-		want, err = tokenizer.ToGGUF(original.Siblings, tokenizer.Model{Style: f.tokenizer})
+		model.Size = 0
+		want, err = tokenizer.ToGGUF(original.Siblings, model)
 	}
 	if err != nil {
 		return d.skip("The vocabulary is", err)
 	}
+	d.Unchecked = append(d.Unchecked, unchecked...)
 	keys, err := tokenizer.Disagreements(want, result.Metadata)
 	for _, key := range keys {
 		d.add(key, want, result.Metadata)

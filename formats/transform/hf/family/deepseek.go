@@ -144,7 +144,7 @@ var queryRankSetting = setting{
 // latentRope has YaRN as DeepSeek uses it: mscale_all_dim scales all of the attention, and mscale cancels
 // it in the rope. The key holds a tenth of it.
 func latentRope() setting {
-	s := rotary{headSize: rotatedSize, readsBetas: true, ownMagnitude: true}.setting()
+	s := rotary{headSize: rotatedSize, ownMagnitude: true}.setting()
 	usual := s
 	s.toGGUF = func(c *config, k *keys) {
 		usual.toGGUF(c, k)
@@ -157,12 +157,6 @@ func latentRope() setting {
 			rope.refuse("mscale", "but llama.cpp takes it to be mscale_all_dim")
 		}
 		k.setNumber(multiplierKey, 0.1*mscale)
-		for _, beta := range yarnBetas {
-			if given := rope.numberOr(float64(beta.usual), beta.field); given != float64(beta.usual) {
-				k.note("llama.cpp does not read this family's %s of YaRN: run it with --yarn-beta-%s %g",
-					beta.field, beta.field[len("beta_"):], given)
-			}
-		}
 	}
 	s.toHF = func(k *keys, out fields) {
 		usual.toHF(k, out)

@@ -43,7 +43,8 @@ func gptOSS() *family {
 }
 
 // unroundedYarn is YaRN whose ramp may start and end between two frequencies, as in every published
-// gpt-oss. Later converters write a key for that, which llama.cpp does not read.
+// gpt-oss. Later converters write a key for that, which llama.cpp does not read: its gpt-oss is
+// defined with a rounded ramp, so this is no loss of one model's.
 func unroundedYarn() setting {
 	const key = "rope.scaling.yarn_truncate"
 	s := rotary{}.setting()

@@ -46,6 +46,8 @@ type keys struct {
 	lists map[*meta.List][]meta.Value
 	// notes are what the user should know of a conversion.
 	notes []string
+	// losses are the settings that llama.cpp will not follow, and that only [Options.Approximate] lets pass.
+	losses []string
 }
 
 func newKeys(architecture string) *keys {
@@ -80,6 +82,8 @@ func (k *keys) setNumber(key string, x float64) {
 func (k *keys) note(format string, args ...any) {
 	k.notes = append(k.notes, fmt.Sprintf(format, args...))
 }
+
+func (k *keys) lose(loss string) { k.losses = append(k.losses, loss) }
 
 // addTensor makes up a vector of positive numbers in F32.
 func (k *keys) addTensor(name string, values []float64) {

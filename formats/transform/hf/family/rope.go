@@ -2,9 +2,11 @@ package family
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/meta"
@@ -237,11 +239,14 @@ func (r rotary) yarnToGGUF(rope *config, k *keys) {
 		rope.only("truncate", true)
 	}
 	for _, beta := range yarnBetas {
-		if !r.readsBetas {
-			rope.only(beta.field, beta.usual)
+		if !rope.has(beta.field) {
+			continue
 		}
-		if rope.has(beta.field) {
-			k.setNumber("rope.scaling.yarn_"+beta.field, rope.number(beta.field))
+		given := rope.number(beta.field)
+		k.setNumber("rope.scaling.yarn_"+beta.field, given)
+		if !r.readsBetas && given != float64(beta.usual) {
+			k.lose(fmt.Sprintf("%s%s in %s is %g, which llama.cpp follows only if it is run with --yarn-%s %g",
+				rope.path, beta.field, hfconfig.Name, given, strings.ReplaceAll(beta.field, "_", "-"), given))
 		}
 	}
 	if r.ownMagnitude {

@@ -55,7 +55,7 @@ func (v *conversion) isLike(other *conversion) bool {
 	}
 	return v.classes[0] == other.classes[0] && v.config.path == other.config.path &&
 		v.isTied() == other.isTied() && len(v.places) == len(other.places) &&
-		slices.Equal(v.keys.notes, other.keys.notes) &&
+		slices.Equal(v.keys.notes, other.keys.notes) && slices.Equal(v.keys.losses, other.keys.losses) &&
 		slices.EqualFunc(v.keys.madeUp, other.keys.madeUp, haveOneValue) &&
 		reflect.DeepEqual(meaningOf(v), meaningOf(other))
 }

@@ -24,6 +24,8 @@ type Options struct {
 	Floats *codec.Type
 	// KeepsTypes, if set, picks among GGUF's names the tensors that the caller will give a type itself.
 	KeepsTypes func(names []string) []bool
+	// Approximate reports, instead of refusing, the settings that llama.cpp will not follow.
+	Approximate bool
 	// Report, if set, is told in a line what the user might not expect.
 	Report func(line string)
 }
@@ -44,6 +46,9 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(v.keys.losses) > 0 && !options.Approximate {
+		return nil, errors.New(needsConsent(v.keys.losses))
+	}
 	if slices.ContainsFunc(tensors, isMXFP4) {
 		metadata.Set("general.file_type", meta.Of(uint32(mxfp4FileType)))
 	}
@@ -51,7 +56,7 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 		return nil, err
 	}
 	if options.Report != nil {
-		for _, note := range v.keys.notes {
+		for _, note := range slices.Concat(v.keys.notes, v.keys.losses) {
 			options.Report(note)
 		}
 	}
@@ -60,8 +65,12 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	})
 }
 
-// Notes returns what [ToGGUF] would report of a model's settings and tensors, or nothing if it would
-// refuse them. It is quick, since it does not read the tokenizer.
+func needsConsent(losses []string) string {
+	return strings.Join(losses, "; ") + "; only --approximate converts such a model"
+}
+
+// Notes returns what [ToGGUF] would report of a model's settings and tensors, or nothing if no option
+// converts them. It is quick, since it does not read the tokenizer.
 func Notes(c *tensor.Container) []string {
 	if is, _ := checkpoint.IsOfTransformers(c); !is {
 		return nil
@@ -72,6 +81,9 @@ func Notes(c *tensor.Container) []string {
 	}
 	if err != nil {
 		return nil
+	}
+	if len(v.keys.losses) > 0 {
+		return append(v.keys.notes, needsConsent(v.keys.losses))
 	}
 	return v.keys.notes
 }
@@ -289,8 +301,7 @@ func (v *conversion) metadata(c *tensor.Container, floats *codec.Type) (meta.Map
 	metadata.Set("general.file_type", meta.Of(uint32(0)))
 	metadata.Set("general.quantization_version", meta.Of(uint32(2)))
 	words, err := tokenizer.ToGGUF(c.Siblings, tokenizer.Model{
-		Size: v.keys.vocabularySize, Style: v.tokenizer, Name: metadata.Text("general.name"),
-		Report: func(line string) { v.keys.note("%s", line) },
+		Size: v.keys.vocabularySize, Style: v.tokenizer, Name: metadata.Text("general.name"), Lose: v.keys.lose,
 	})
 	for key, value := range words.All() {
 		metadata.Set(key, value)

@@ -173,10 +173,7 @@ func (t *original) addToken(token addedToken, style Style) error {
 func unmarkSpaces(text string) string { return strings.ReplaceAll(text, spaceMark, " ") }
 
 func (t *original) checkAdded(token addedToken) error {
-	switch {
-	case token.SingleWord:
-		return errNoKey(token, "single_word")
-	case !t.hasOwnScores && t.has(token.ID) && t.texts[token.ID] != token.Content:
+	if !t.hasOwnScores && t.has(token.ID) && t.texts[token.ID] != token.Content {
 		return fmt.Errorf("the added token %.100q has the id %d, which is that of %.100q",
 			token.Content, token.ID, t.texts[token.ID])
 	}

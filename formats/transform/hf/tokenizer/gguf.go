@@ -37,8 +37,8 @@ type Model struct {
 	Style Style
 	// Name is the model's general.name.
 	Name string
-	// Report, if set, is told in a line where llama.cpp will tokenize otherwise.
-	Report func(line string)
+	// Lose is told where llama.cpp will match added tokens otherwise. If it is nil, that is an error.
+	Lose func(loss string)
 }
 
 // ToGGUF returns the keys for the tokenizer and the chat templates in a checkpoint's folder. It
@@ -80,9 +80,12 @@ func (t *original) keys(files *folder, m Model) (keys meta.Map, err error) {
 		return keys, err
 	}
 	t.settleFirstToken(special, p, m)
-	strips, err := t.strips(m)
-	if err != nil {
-		return keys, err
+	strips, loss := t.strips()
+	if loss != "" && m.Lose == nil {
+		return keys, errors.New(loss)
+	}
+	if loss != "" {
+		m.Lose(loss)
 	}
 	if name := nameThatStrips(m.Name, strips); name != m.Name {
 		keys.Set(nameKey, meta.Of(name))

@@ -36,39 +36,43 @@ func nameThatStrips(name string, strips bool) string {
 	return strings.TrimSpace(name + " (Phi-3)")
 }
 
-// strips reports whether llama.cpp is to strip as for Phi-3. Any other stripping is refused, but for
-// Phi-4's: its chat template puts no space beside a token, so only a message's own spaces are at stake.
-func (t *original) strips(m Model) (bool, error) {
-	has := func(text string) bool {
+// strips reports whether llama.cpp is to strip as for Phi-3, which it is if that suits more of the
+// added tokens. The loss, unless it is "", names one that llama.cpp will match otherwise.
+func (t *original) strips() (strips bool, loss string) {
+	misfits, inPhi3 := t.misfits(false), t.misfits(true)
+	lacks := func(text string) bool {
 		_, ok := t.ids[text]
-		return ok
+		return !ok
 	}
-	var stripping []addedToken
 	// llama.cpp fails to load a vocabulary that lacks one of these.
-	isLikePhi3 := has("</s>") && !slices.ContainsFunc(keepingSpaces, func(text string) bool { return !has(text) })
-	for _, id := range slices.Sorted(maps.Keys(t.added)) {
-		token := t.added[id]
-		if token.LeftStrip || token.RightStrip {
-			stripping = append(stripping, token)
-		}
-		isAlike := !token.LeftStrip && token.RightStrip != slices.Contains(keepingSpaces, token.Content)
-		isLikePhi3 = isLikePhi3 && (isAlike || token.Content == contentOf(t.config["pad_token"]))
+	if len(inPhi3) < len(misfits) && !lacks("</s>") && !slices.ContainsFunc(keepingSpaces, lacks) {
+		strips, misfits = true, inPhi3
 	}
+	if len(misfits) == 0 {
+		return strips, ""
+	}
+	token, habit := misfits[0], "keeps the spaces after it, unlike Phi-3's others"
 	switch {
-	case len(stripping) == 0:
-		return false, nil
-	case isLikePhi3:
-		return true, nil
-	case t.model == byteLevelModel && (m.Style == Phi3 || has("<|im_sep|>")):
-		if m.Report != nil {
-			m.Report("llama.cpp keeps the spaces beside special tokens, which Phi-4's tokenizer strips")
-		}
-		return false, nil
+	case token.SingleWord:
+		habit = "matches only as a word (single_word)"
+	case token.LeftStrip:
+		habit = "strips the spaces before it (lstrip)"
+	case token.RightStrip:
+		habit = "strips the spaces after it (rstrip)"
 	}
-	return false, errNoKey(stripping[0], "lstrip or rstrip")
+	return strips, fmt.Sprintf("the added token %.100q %s, for which GGUF has no key", token.Content, habit)
 }
 
-func errNoKey(token addedToken, setting string) error {
-	return fmt.Errorf("the added token %.100q has %s, for which GGUF has no key; "+
-		"to convert without that, make it false in %s and %s", token.Content, setting, jsonName, configName)
+// misfits returns the added tokens that llama.cpp matches otherwise, if it strips as for Phi-3 or not at all.
+func (t *original) misfits(asPhi3 bool) (misfits []addedToken) {
+	padding := contentOf(t.config["pad_token"]) // which fine-tuning adds, and no text has
+	for _, id := range slices.Sorted(maps.Keys(t.added)) {
+		token := t.added[id]
+		isStripped := asPhi3 && !slices.Contains(keepingSpaces, token.Content)
+		isAlike := !token.SingleWord && !token.LeftStrip && token.RightStrip == isStripped
+		if !isAlike && (!asPhi3 || token.Content != padding) {
+			misfits = append(misfits, token)
+		}
+	}
+	return misfits
 }
