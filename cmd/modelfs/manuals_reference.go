@@ -23,21 +23,37 @@ func init() {
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return os.WriteFile(args[0], []byte(referencePage(cmd.Root())), 0o666)
+			return renewReference(args[0], helpParts(cmd.Root()))
 		},
 	})
 }
 
-// referencePage renders the help of all commands as one page of Markdown.
-func referencePage(root *cobra.Command) string {
+// renewReference replaces the marked parts of a page, and keeps the text that was written around them.
+func renewReference(path string, parts map[string]string) error {
+	contents, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	page := string(contents)
+	for name, part := range parts {
+		const end = "<!--end-->"
+		start := "<!--help:" + name + "-->\n"
+		before, rest, _ := strings.Cut(page, start)
+		_, after, found := strings.Cut(rest, end)
+		if !found {
+			return fmt.Errorf("%s lacks the marks %q and %q", path, start, end)
+		}
+		page = before + start + part + "\n" + end + after
+	}
+	return os.WriteFile(path, []byte(page), 0o666)
+}
+
+// helpParts renders the help as Markdown: a part for each command by its name, and "shared" for the common flags.
+func helpParts(root *cobra.Command) map[string]string {
 	commands := slices.DeleteFunc(slices.Clone(root.Commands()), func(cmd *cobra.Command) bool {
 		return !cmd.IsAvailableCommand() || cmd.HasSubCommands()
 	})
-	var page strings.Builder
-	fmt.Fprintf(&page, "<!-- Generated from the program's help by go generate. Do not edit. -->\n# Commands\n\n%s\n\n",
-		escapeMarkdown(root.Long))
-	page.WriteString("`modelfs COMMAND --help` adds examples. `modelfs completion SHELL` writes a script for\n" +
-		"bash, zsh or fish that completes tensors, views, keys and types.\n")
+	parts := map[string]string{root.Name(): escapeMarkdown(root.Long) + "\n", "shared": "## Shared flags\n"}
 	users := map[string][]string{} // by the flag's row
 	for _, cmd := range commands {
 		for _, row := range flagRows(cmd) {
@@ -47,13 +63,13 @@ func referencePage(root *cobra.Command) string {
 	shared := map[string][]string{} // the rows, by the commands that have them
 	var sharers []string
 	for _, cmd := range commands {
-		fmt.Fprintf(&page, "\n## %s\n\n`modelfs %s`\n\n%s\n", cmd.Name(), cmd.Use, escapeMarkdown(description(cmd)))
+		part := fmt.Sprintf("## %s\n\n`modelfs %s`\n\n%s\n", cmd.Name(), cmd.Use, escapeMarkdown(description(cmd)))
 		heading := "\n" + flagsHeading
 		for _, row := range flagRows(cmd) {
 			names := strings.Join(users[row], ", ")
 			switch {
 			case len(users[row]) < minSharing:
-				page.WriteString(heading + row)
+				part += heading + row
 				heading = ""
 			case users[row][0] == cmd.Name():
 				if shared[names] == nil {
@@ -62,12 +78,12 @@ func referencePage(root *cobra.Command) string {
 				shared[names] = append(shared[names], row)
 			}
 		}
+		parts[cmd.Name()] = part
 	}
-	page.WriteString("\n## Shared flags\n")
 	for _, names := range sharers {
-		fmt.Fprintf(&page, "\nOf %s:\n\n%s%s", names, flagsHeading, strings.Join(shared[names], ""))
+		parts["shared"] += fmt.Sprintf("\nOf %s:\n\n%s%s", names, flagsHeading, strings.Join(shared[names], ""))
 	}
-	return page.String()
+	return parts
 }
 
 func description(cmd *cobra.Command) string {

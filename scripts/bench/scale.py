@@ -18,7 +18,7 @@ from scripts.lib.tools import mounted, scratch
 from scripts.lib.tools import run as run_program
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
-# As docs/reference/sources.md recommends.
+# As docs/reference/commands.md recommends.
 RCLONE_FLAGS = ("--read-only", "--buffer-size=0", "--vfs-read-chunk-size=1M", "--vfs-read-chunk-size-limit=1M")
 
 

@@ -77,7 +77,7 @@ def tree_digest(header: bytes, data: bytes, piece: int) -> str:
 
 
 def check_hashes(path: Path) -> None:
-    """Computes the digests from their definition in docs/reference/results.md."""
+    """Computes the digests from their definition in docs/reference/commands.md."""
     stored, by_value = {}, {}
     for name, tensor in figures.gguf_tensors(path).items():
         values, raw = figures.decoded(tensor), tensor.data.tobytes()

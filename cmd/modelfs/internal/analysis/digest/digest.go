@@ -1,7 +1,7 @@
 // Package digest hashes tensors and models by their contents.
 //
 // A tensor's digest is the SHA-256 of a header and of the SHA-256 of each leaf of its data, so one
-// tensor keeps every core busy. docs/reference/results.md defines it to the byte, and users keep digests:
+// tensor keeps every core busy. docs/reference/commands.md defines it to the byte, and users keep digests:
 // nothing that goes into one may change, a tensor's DType and Layout strings included.
 package digest
 

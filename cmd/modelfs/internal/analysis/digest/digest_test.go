@@ -13,7 +13,7 @@ type noProgress struct{}
 
 func (noProgress) Add(int64) {}
 
-// The digests are those that Python's hashlib gives for the definition in docs/reference/results.md.
+// The digests are those that Python's hashlib gives for the definition in docs/reference/commands.md.
 func TestDigestsNeverChange(t *testing.T) {
 	ramp := make([]float32, 300_000)
 	for i := range ramp {
