@@ -21,13 +21,13 @@ func newDiffCommand() *cobra.Command {
 		Short: "Say which tensors differ between two models, and by how much",
 		Long: `Compare the values of two models of any formats, tensor by tensor. Errors are relative
 to A. An original is paired with its GGUF conversion or ONNX export, and a prefix that only
-one side has is ignored. Of two folders, all the models are paired by path, but for a
-trainer's state. Edits, such as --layers, apply to A.
+one side has is ignored. The models of two folders are paired by path. Edits, such as
+--layers, apply to A.
 
-The exit status is 1 if a tensor differs, the metadata of two models of one format, or the
-settings or vocabulary of two checkpoints or of a conversion. With globs it depends on the
-tensors alone; with --tolerance too, except for a conversion. A model that only one folder
-has is a difference.`,
+The exit status is 1 if a tensor differs, or if only one folder has a model. Metadata counts
+too if the models are of one format, and so do the settings and vocabulary of two checkpoints
+or of a conversion. With globs, only tensors count. So it is with --tolerance, except that a
+conversion's settings and vocabulary must still agree.`,
 		Example: `  modelfs diff model-f16.gguf model-q4_k_m.gguf --plot error.png
   modelfs diff base/ tuned/ '*.mlp.*' --top 10
   modelfs diff base.gguf tuned.gguf '*_exps.*' --axis 0
