@@ -89,8 +89,14 @@ func describe(c *tensor.Container) (views *viewsInfo, metadata meta.Map, err err
 
 // withDescription returns a model's own metadata, followed by a checkpoint's settings, templates and
 // vocabulary. With an error it returns as much as could be read.
-func withDescription(c *tensor.Container) (meta.Map, error) {
+func withDescription(c *tensor.Container) (meta.Map, error) { return withSettings(c, true) }
+
+// withSettings is [withDescription], with the choice of sparing the parse of the vocabulary.
+func withSettings(c *tensor.Container, withVocabulary bool) (meta.Map, error) {
 	description, err := checkpoint.Describe(c)
+	if !withVocabulary {
+		description = description.WithoutVocabulary()
+	}
 	if len(description) == 0 {
 		return c.Metadata, err
 	}
@@ -109,15 +115,18 @@ func writeKey(out io.Writer, model *openedModel, path, key string, asJSON bool) 
 	if ok {
 		return writeValue(out, value, asJSON)
 	}
-	all, err := withDescription(model.Container)
-	if err != nil {
-		return withPath(path, err)
+	var known []string
+	for _, withVocabulary := range []bool{false, true} {
+		all, err := withSettings(model.Container, withVocabulary)
+		if err != nil {
+			return withPath(path, err)
+		}
+		if value, ok := all.Lookup(key); ok {
+			return writeValue(out, value, asJSON)
+		}
+		known = keysOf(all)
 	}
-	value, ok = all.Lookup(key)
-	if !ok {
-		return fmt.Errorf("%s has no key %q%s", path, key, near.Hint(key, keysOf(all), "; modelfs info lists the keys"))
-	}
-	return writeValue(out, value, asJSON)
+	return fmt.Errorf("%s has no key %q%s", path, key, near.Hint(key, known, "; modelfs info lists the keys"))
 }
 
 func keysOf(metadata meta.Map) (keys []string) {

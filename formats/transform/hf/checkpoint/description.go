@@ -16,6 +16,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/meta"
+	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/internal/text"
 )
@@ -27,8 +28,7 @@ const (
 	describingFiles = `
 		config.json adapter_config.json generation_config.json preprocessor_config.json tokenizer_config.json
 		special_tokens_map.json chat_template.jinja chat_template.json
-		tokenizer.json vocab.json vocab.txt merges.txt added_tokens.json
-	` + opaqueTokenizers
+	` + vocabularyFiles
 )
 
 // A Description is the files beside a checkpoint that say how its weights are used, by name.
@@ -97,21 +97,32 @@ type keyReader struct {
 // maxDescribedBytes is four times the largest tokenizer.json that is known.
 const maxDescribedBytes = 128 << 20
 
-// read has add parse a file, if it is there.
-func (r *keyReader) read(name string, add func(name string, contents []byte) error) {
+// parse has add go through a file, if it is there.
+func (r *keyReader) parse(name string, add func(blob.Blob) error) {
 	file := r.files[name]
 	if file == nil || r.err != nil {
 		return
 	}
 	err := fmt.Errorf("it is larger than the limit of %d MiB", maxDescribedBytes>>20)
 	if file.Size() <= maxDescribedBytes {
-		var saved []byte
-		saved, r.err = blob.ReadAll(file)
-		err = add(name, text.FromEditor(saved))
+		err = add(file)
 	}
-	if err != nil && r.err == nil {
+	if source.IsTransient(err) {
+		r.err = err
+	} else if err != nil {
 		r.addDigest(name, fmt.Sprintf(", unreadable: %.200v", err))
 	}
+}
+
+// read is parse for a file that add takes as text.
+func (r *keyReader) read(name string, add func(name string, contents []byte) error) {
+	r.parse(name, func(file blob.Blob) error {
+		saved, err := blob.ReadAll(file)
+		if err != nil {
+			return err
+		}
+		return add(name, text.FromEditor(saved))
+	})
 }
 
 func (r *keyReader) addDigest(name, remark string) {

@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"modelfs/formats/internal/hfconfig"
 )
 
@@ -23,6 +26,13 @@ type addedToken struct {
 	RightStrip bool   `json:"rstrip"`
 	// file is the one that it was taken from.
 	file string
+}
+
+// UnmarshalJSONFrom reads an entry of tokenizer.json. One without an id gets one that is refused.
+func (a *addedToken) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	type fields addedToken
+	*a = addedToken{ID: -1, file: jsonName}
+	return json.UnmarshalDecode(dec, (*fields)(a))
 }
 
 // addedTokens returns those of added_tokens.json, tokenizer_config.json and tokenizer.json.

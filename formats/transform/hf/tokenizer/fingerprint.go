@@ -99,9 +99,9 @@ func (t *original) encode(words []string) (ids []int) {
 			}
 		}
 	}
-	for rank := range t.merges.len() {
-		if ranks[string(t.merges.at(rank))] < 0 {
-			ranks[string(t.merges.at(rank))] = rank
+	for rank := range t.merges.Len() {
+		if ranks[string(t.merges.At(rank))] < 0 {
+			ranks[string(t.merges.At(rank))] = rank
 		}
 	}
 	for _, word := range words {

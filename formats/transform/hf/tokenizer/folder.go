@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 
 	"modelfs/formats/blob"
@@ -86,24 +85,20 @@ func (f *folder) settings(name string) hfconfig.Settings {
 	return settings
 }
 
-// stream has read go through a large text file, and reports whether that was there and sound.
-func (f *folder) stream(name string, read func(io.Reader) error) bool {
+// parse has read go through a file with a vocabulary, and reports whether that was there and sound.
+func (f *folder) parse(name string, read func(blob.Blob) error) bool {
 	file := f.open(name, maxFileBytes)
 	if file == nil {
 		return false
 	}
-	f.fail(name, read(bufio.NewReaderSize(text.EditorReader(blob.Reader(file)), 64<<10)))
+	f.fail(name, read(file))
 	return f.err == nil
-}
-
-func (f *folder) streamJSON(name string, read func(*jsonReader) error) bool {
-	return f.stream(name, func(file io.Reader) error { return readJSON(file, read) })
 }
 
 // streamLines calls read for each line that is not blank, without the space around it.
 func (f *folder) streamLines(name string, read func(line []byte) error) bool {
-	return f.stream(name, func(file io.Reader) error {
-		lines := bufio.NewScanner(file)
+	return f.parse(name, func(file blob.Blob) error {
+		lines := bufio.NewScanner(bufio.NewReaderSize(text.EditorReader(blob.Reader(file)), 64<<10))
 		for lines.Scan() {
 			if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
 				if err := read(line); err != nil {

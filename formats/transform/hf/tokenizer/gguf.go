@@ -8,6 +8,7 @@ import (
 
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
+	"modelfs/formats/transform/hf/internal/tokenfile"
 )
 
 // A Style is the habits that llama.cpp's converter has with the tokenizers of some families.
@@ -96,14 +97,13 @@ func (t *original) keys(files *folder, m Model) (keys meta.Map, err error) {
 	if p.name != "" {
 		set("pre", meta.Of(p.name))
 	}
-	set("tokens", tokens.value())
+	set("tokens", tokens.Value())
 	if t.model != byteLevelModel {
 		set("scores", t.scores.value())
 	}
 	set("token_type", t.kinds.value())
 	if t.model != sentencePieceModel {
-		merges := t.merges // a copy, so that the keys do not keep the index alive
-		set("merges", merges.value())
+		set("merges", t.merges.Value())
 	}
 	special.addTo(&keys)
 	if err := addTemplates(&keys, t.readTemplates(files)); err != nil {
@@ -126,9 +126,9 @@ func (t *original) keys(files *folder, m Model) (keys meta.Map, err error) {
 
 // fitTo pads the vocabulary to the model's size. Like the converter, it drops the added tokens
 // of SentencePiece that are beyond it, as Gemma 3's for images is in the models without vision.
-func (t *original) fitTo(size int64) (*textList, error) {
-	if size < 0 || size > maxTokens {
-		return nil, fmt.Errorf("the model's %d tokens are more than the limit of %d", size, maxTokens)
+func (t *original) fitTo(size int64) (*tokenfile.Texts, error) {
+	if size < 0 || size > tokenfile.MaxTokens {
+		return nil, fmt.Errorf("the model's %d tokens are more than the limit of %d", size, tokenfile.MaxTokens)
 	}
 	count := cmp.Or(int(size), len(t.texts))
 	for id := count; id < len(t.texts); id++ {
@@ -146,7 +146,7 @@ func (t *original) pipeline(s special, style Style) (pipeline, error) {
 	switch {
 	case t.model == sentencePieceModel:
 		return pipeline{name: "default", addsBOS: true}, nil
-	case t.merges.len() == 0:
+	case t.merges.Len() == 0:
 		return pipeline{}, errors.New("the tokenizer has no merges, which llama.cpp needs")
 	case t.model == gemma4Model && t.prefixesSpace:
 		return pipeline{}, errors.New("the tokenizer puts a space before a text, which llama.cpp cannot for Gemma 4")

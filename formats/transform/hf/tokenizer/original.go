@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/transform/hf/internal/tokenfile"
 )
 
 const configName = "tokenizer_config.json"
@@ -23,7 +24,7 @@ type original struct {
 	// model is the value for tokenizer.ggml.model.
 	model string
 	vocabulary
-	merges textList
+	merges tokenfile.Texts
 	// hasOwnScores is set where the vocabulary is that of a tokenizer.model.
 	hasOwnScores bool
 	// reserved is the number of control tokens after the vocabulary that no file has to name.
@@ -52,7 +53,7 @@ func (t *original) read(files *folder, style Style) {
 		}
 	}
 	switch {
-	case files.streamJSON(jsonName, t.readTokenizerJSON):
+	case files.parse(jsonName, t.readTokenizerJSON):
 		files.fail(jsonName, t.readStages(style))
 		if t.model == sentencePieceModel {
 			t.readSentencePiece(files)
@@ -120,7 +121,7 @@ func (t *original) readSentencePiece(files *folder) bool {
 	if t.stages == nil {
 		t.prefixesSpace = prefixesSpace
 	}
-	t.model, t.vocabulary, t.hasOwnScores, t.merges = sentencePieceModel, pieces, true, textList{}
+	t.model, t.vocabulary, t.hasOwnScores, t.merges = sentencePieceModel, pieces, true, tokenfile.Texts{}
 	for id, k := range t.kinds {
 		switch {
 		case k != userToken:
@@ -168,7 +169,7 @@ func (t *original) isAsSaved() bool {
 // readVocabularyAndMerges reads GPT-2's two files, with which only the class says how text is split.
 func (t *original) readVocabularyAndMerges(files *folder) bool {
 	const vocabularyName, mergesName = "vocab.json", "merges.txt"
-	if !files.streamJSON(vocabularyName, t.readVocabulary) {
+	if !files.parse(vocabularyName, t.readVocabulary) {
 		return false
 	}
 	t.model = byteLevelModel
@@ -181,15 +182,15 @@ func (t *original) readVocabularyAndMerges(files *folder) bool {
 		files.fail(vocabularyName, fmt.Errorf("how the class %.100q splits text is not known", class))
 	}
 	found := files.streamLines(mergesName, func(line []byte) error {
-		if t.merges.len() == 0 && bytes.HasPrefix(line, []byte("#version")) {
+		if t.merges.Len() == 0 && bytes.HasPrefix(line, []byte("#version")) {
 			return nil
 		}
 		if !utf8.Valid(line) {
 			return errors.New("it is not UTF-8")
 		}
-		t.merges.text = append(t.merges.text, line...)
-		return t.endMerge()
+		return t.merges.Add(string(line))
 	})
+	files.fail(mergesName, t.checkMerges())
 	if !found {
 		files.fail(mergesName, errors.New("it is missing"))
 	}

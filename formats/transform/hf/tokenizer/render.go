@@ -14,6 +14,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/pagedtext"
 	"modelfs/formats/meta"
+	"modelfs/formats/transform/hf/internal/tokenfile"
 	"modelfs/internal/text"
 )
 
@@ -25,7 +26,7 @@ type token struct {
 
 // appendMember starts a line of a JSON array or object with a token's or a merge's text.
 func appendMember(dst []byte, s string) ([]byte, error) {
-	if s == "" || len(s) > maxTokenBytes || !utf8.ValidString(s) {
+	if s == "" || len(s) > tokenfile.MaxTokenBytes || !utf8.ValidString(s) {
 		return nil, errUndetermined
 	}
 	return jsontext.AppendQuote(append(dst, ",\n"...), s)
@@ -46,12 +47,12 @@ func listsOf(metadata meta.Map) (v storedLists, complete bool) {
 	v.merges, _ = metadata.Get(keyPrefix + "merges").List()
 	v.scores, _ = metadata.Get(keyPrefix + "scores").List()
 	v.strips = stripsByName(metadata.Text(nameKey))
-	if v.tokens == nil || v.kinds == nil || v.tokens.Len() != v.kinds.Len() || v.tokens.Len() > maxTokens {
+	if v.tokens == nil || v.kinds == nil || v.tokens.Len() != v.kinds.Len() || v.tokens.Len() > tokenfile.MaxTokens {
 		return v, false
 	}
 	switch v.model {
 	case byteLevelModel, gemma4Model:
-		return v, v.merges != nil && v.merges.Len() <= maxTokens
+		return v, v.merges != nil && v.merges.Len() <= tokenfile.MaxTokens
 	case sentencePieceModel:
 		return v, v.scores != nil && v.scores.Len() == v.tokens.Len()
 	}
@@ -198,15 +199,15 @@ func (v storedLists) renderMerges() (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := &textList{ends: make([]uint32, 0, len(merges))}
+	var list tokenfile.Texts
+	list.Grow(len(merges), 0)
 	for _, m := range merges {
 		joined := pieces.texts[m.id]
-		list.text = append(append(append(list.text, joined[:m.cut]...), ' '), joined[m.cut:]...)
-		if list.endItem() != nil {
+		if list.Add(joined[:m.cut], " ", joined[m.cut:]) != nil {
 			return nil, errUndetermined
 		}
 	}
-	v.merges, _ = list.value().List()
+	v.merges, _ = list.Value().List()
 	rendered, err := members(v.merges.Pages(), v.appendMerges)
 	if err != nil {
 		return nil, err

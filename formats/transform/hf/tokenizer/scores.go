@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"modelfs/formats/meta"
+	"modelfs/formats/transform/hf/internal/tokenfile"
 	"modelfs/internal/parallel"
 	"modelfs/internal/whole"
 )
@@ -21,15 +22,15 @@ import (
 // with which llama.cpp merges from left to right. Tokens whose merges are mixed, as those of runs
 // of spaces are, had one score and get one again.
 func (t *original) scoreByMerges() error {
-	results := make([]int32, t.merges.len())
+	results := make([]int32, t.merges.Len())
 	lastRank := make([]int32, len(t.texts))
 	var joined []byte
 	for rank := range results {
-		left, right, _ := bytes.Cut(t.merges.at(rank), []byte(" "))
+		left, right, _ := bytes.Cut(t.merges.At(rank), []byte(" "))
 		joined = append(append(joined[:0], left...), right...)
 		id, ok := t.ids[string(joined)]
 		if !ok {
-			return fmt.Errorf("the merge %.100q makes no token", t.merges.at(rank))
+			return fmt.Errorf("the merge %.100q makes no token", t.merges.At(rank))
 		}
 		results[rank], lastRank[id] = id, int32(rank)
 	}
@@ -61,7 +62,7 @@ func (v *vocabulary) mergesByScore() ([]merge, error) {
 	var count atomic.Int64
 	err := parallel.Each(len(pages), runtime.GOMAXPROCS(0), func(page int) (err error) {
 		pages[page], err = v.mergesOf(page*meta.PageLen, min((page+1)*meta.PageLen, len(v.texts)))
-		if count.Add(int64(len(pages[page]))) > maxTokens {
+		if count.Add(int64(len(pages[page]))) > tokenfile.MaxTokens {
 			return errUndetermined
 		}
 		return err

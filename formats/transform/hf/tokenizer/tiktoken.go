@@ -5,10 +5,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"modelfs/formats/blob"
 )
 
 const (
@@ -37,7 +38,7 @@ func (t *original) readTiktoken(files *folder) bool {
 	if !found {
 		return false
 	}
-	if !files.stream(kimiCodeName, checkKimiPattern) {
+	if !files.parse(kimiCodeName, checkKimiPattern) {
 		files.fail(tiktokenName, errors.New("only Kimi's is converted, and "+kimiCodeName+" is missing"))
 	}
 	t.model, t.splits = byteLevelModel, kimiSplits
@@ -50,8 +51,8 @@ func (t *original) readTiktoken(files *folder) bool {
 }
 
 // checkKimiPattern expects the pattern's alternatives as the code's only raw strings in triple quotes.
-func checkKimiPattern(file io.Reader) error {
-	code, err := io.ReadAll(io.LimitReader(file, maxSmallBytes))
+func checkKimiPattern(file blob.Blob) error {
+	code, err := blob.ReadUpTo(file, 0, maxSmallBytes)
 	var alternatives []string
 	for _, match := range regexp.MustCompile(`\br"""(.*)"""`).FindAllSubmatch(code, 64) {
 		alternatives = append(alternatives, string(match[1]))
@@ -72,8 +73,7 @@ func (t *original) mergeByRank() error {
 			return -1
 		})
 		if len(cuts) == 3 {
-			t.merges.text = fmt.Appendf(t.merges.text, "%s %s", text[:cuts[1]], text[cuts[1]:])
-			if err := t.endMerge(); err != nil {
+			if err := t.merges.Add(text[:cuts[1]], " ", text[cuts[1]:]); err != nil {
 				return err
 			}
 		}

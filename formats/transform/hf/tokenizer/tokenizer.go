@@ -14,12 +14,6 @@ import (
 
 const (
 	keyPrefix = "tokenizer.ggml."
-	// maxTokens bounds the tokens and the merges. The largest real tokenizers have 500,000 of either.
-	maxTokens = 1 << 21
-	// maxTokenBytes bounds the text of one of either. Real ones have a few hundred bytes at most.
-	maxTokenBytes = 4096
-	// maxTextBytes bounds the text of all of either. Gemma's merges have 6 MB.
-	maxTextBytes = 64 << 20
 	// spaceMark is how SentencePiece writes a space.
 	spaceMark = "▁"
 )

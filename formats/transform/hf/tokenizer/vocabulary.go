@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"modelfs/formats/transform/hf/internal/tokenfile"
 )
 
 // The scores that the converter gives where it knows none.
@@ -22,11 +24,16 @@ type vocabulary struct {
 	textBytes int
 }
 
+// reserve allocates for ids below size.
+func (v *vocabulary) reserve(size int) {
+	more := max(min(size, tokenfile.MaxTokens)-len(v.texts), 0)
+	v.texts, v.kinds, v.scores = slices.Grow(v.texts, more), slices.Grow(v.kinds, more), slices.Grow(v.scores, more)
+}
+
 // extend makes room for ids below size.
 func (v *vocabulary) extend(size int) {
 	if size > cap(v.texts) { // by doubling, since append would copy a large vocabulary five times over
-		more := min(2*size, maxTokens) - len(v.texts)
-		v.texts, v.kinds, v.scores = slices.Grow(v.texts, more), slices.Grow(v.kinds, more), slices.Grow(v.scores, more)
+		v.reserve(2 * size)
 	}
 	for len(v.texts) < size {
 		v.texts = append(v.texts, "")
@@ -39,14 +46,14 @@ func (v *vocabulary) has(id int) bool { return 0 <= id && id < len(v.texts) && v
 
 // put adds a token, or replaces the one that has its id.
 func (v *vocabulary) put(id int, text string, k kind, score float32) error {
-	if id < 0 || id >= maxTokens {
-		return fmt.Errorf("token %.100q has the id %d, which is not below the limit of %d", text, id, maxTokens)
+	if id < 0 || id >= tokenfile.MaxTokens {
+		return fmt.Errorf("token %.100q has the id %d, which is not below the limit of %d", text, id, tokenfile.MaxTokens)
 	}
 	if text == "" {
 		return fmt.Errorf("token %d is empty", id)
 	}
 	v.textBytes += len(text)
-	if err := checkLimits(id, len(text), v.textBytes); err != nil {
+	if err := tokenfile.CheckLimits(id, len(text), v.textBytes); err != nil {
 		return err
 	}
 	v.extend(id + 1)
@@ -84,10 +91,11 @@ func (v *vocabulary) index() error {
 }
 
 // fit gives the vocabulary exactly size tokens, and returns their texts.
-func (v *vocabulary) fit(size int) (*textList, error) {
+func (v *vocabulary) fit(size int) (*tokenfile.Texts, error) {
 	v.extend(size)
 	v.texts, v.kinds, v.scores = v.texts[:size], v.kinds[:size], v.scores[:size]
-	list := &textList{text: make([]byte, 0, v.textBytes+2*maxTokenBytes), ends: make([]uint32, 0, size)}
+	list := new(tokenfile.Texts)
+	list.Grow(size, v.textBytes+tokenfile.MaxTokenBytes)
 	for id, text := range v.texts {
 		if text == "" {
 			text = paddingText(id)
@@ -95,8 +103,7 @@ func (v *vocabulary) fit(size int) (*textList, error) {
 				return nil, err
 			}
 		}
-		list.text = append(list.text, text...)
-		if err := list.endItem(); err != nil {
+		if err := list.Add(text); err != nil {
 			return nil, err
 		}
 	}
