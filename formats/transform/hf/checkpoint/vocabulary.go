@@ -3,9 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"modelfs/formats/blob"
@@ -49,7 +47,7 @@ func (r *keyReader) addVocabulary() {
 	}
 	r.read("vocab.txt", v.readLines)
 	r.parse("vocab.json", v.readIDs)
-	if v.tokens != nil {
+	if v.tokens.Len() > 0 {
 		r.parse("added_tokens.json", v.readIDs)
 	} else {
 		r.read("added_tokens.json", func(_ string, contents []byte) error {
@@ -62,36 +60,13 @@ func (r *keyReader) addVocabulary() {
 
 // A vocabulary gathers tokens from one file or several, and sets its keys after each.
 type vocabulary struct {
-	keys           *meta.Map
-	tokens, merges texts
+	keys   *meta.Map
+	tokens tokenfile.File
 }
 
-// texts are a list that takes less than half the memory of one that holds its values.
-type texts []string
-
-func (t texts) Page(first, count int) ([]meta.Value, error) {
-	list, _ := meta.SliceOf(t[first : first+count]).List()
-	return list.Page(0)
-}
-
-func (t texts) value() meta.Value { return meta.LazyArray(meta.String, len(t), t) }
-
-var errManyTokens = fmt.Errorf("it has more than the limit of %d tokens or merges", meta.MaxHeldElements)
-
-func (t *texts) put(id int, text string) error {
-	if id < 0 || id >= meta.MaxHeldElements {
-		return errManyTokens
-	}
-	if id >= len(*t) {
-		*t = append(*t, make([]string, id+1-len(*t))...)
-	}
-	(*t)[id] = text
-	return nil
-}
-
-func (t *texts) putLines(contents []byte) error {
+func eachLine(contents []byte, add func(line string) error) error {
 	for line := range strings.Lines(string(contents)) {
-		if err := t.put(len(*t), strings.TrimRight(line, "\r\n")); err != nil {
+		if err := add(strings.TrimRight(line, "\r\n")); err != nil {
 			return err
 		}
 	}
@@ -99,23 +74,18 @@ func (t *texts) putLines(contents []byte) error {
 }
 
 func (v *vocabulary) readLines(_ string, contents []byte) error {
-	defer func() { v.keys.Set(TokensKey, v.tokens.value()) }()
-	return v.tokens.putLines(contents)
+	err := eachLine(contents, func(token string) error { return v.tokens.Add(v.tokens.Len(), token) })
+	v.keys.Set(TokensKey, v.tokens.ByID())
+	return err
 }
 
 func (v *vocabulary) readMerges(_ string, contents []byte) error {
 	if bytes.HasPrefix(contents, []byte("#version")) {
 		_, contents, _ = bytes.Cut(contents, []byte("\n"))
 	}
-	defer func() { v.keys.Set(mergesKey, v.merges.value()) }()
-	return v.merges.putLines(contents)
-}
-
-func (v *vocabulary) putAll(file *tokenfile.File, spare int) (err error) {
-	v.tokens = slices.Grow(v.tokens, file.Len()+spare)
-	for id, token := range file.Tokens() {
-		err = cmp.Or(err, v.tokens.put(id, token))
-	}
+	var merges tokenfile.Texts
+	err := eachLine(contents, func(merge string) error { return merges.Add(merge) })
+	v.keys.Set(mergesKey, merges.Value())
 	return err
 }
 
@@ -124,8 +94,11 @@ func (v *vocabulary) readIDs(contents blob.Blob) error {
 	if err != nil {
 		return err
 	}
-	defer func() { v.keys.Set(TokensKey, v.tokens.value()) }()
-	return v.putAll(file, 0)
+	for id, token := range file.Tokens() {
+		err = cmp.Or(err, v.tokens.Add(id, token))
+	}
+	v.keys.Set(TokensKey, v.tokens.ByID())
+	return err
 }
 
 func (v *vocabulary) readTokenizer(contents blob.Blob) error {
@@ -146,14 +119,13 @@ func (v *vocabulary) readTokenizer(contents blob.Blob) error {
 	for _, setting := range file.Model {
 		v.keys.Set("tokenizer.model."+setting.Name, valueOf(setting.Value))
 	}
-	err = cmp.Or(err, v.putAll(file, len(added)))
 	for _, token := range added {
-		err = cmp.Or(err, v.tokens.put(token.ID, token.Content))
+		err = cmp.Or(err, file.Add(token.ID, token.Content))
 	}
 	if err != nil {
 		return err
 	}
-	v.keys.Set(TokensKey, v.tokens.value())
+	v.keys.Set(TokensKey, file.ByID())
 	if file.Scores != nil {
 		v.keys.Set("tokenizer.scores", meta.SliceOf(file.Scores))
 	}

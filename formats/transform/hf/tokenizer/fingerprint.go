@@ -92,9 +92,12 @@ func (t *original) encode(words []string) (ids []int) {
 	for _, word := range words {
 		cuts := letterCuts(word)
 		for i, start := range cuts {
-			for j := i + 1; j < len(cuts); j++ {
-				for _, end := range cuts[j+1:] {
-					ranks[word[start:cuts[j]]+" "+word[cuts[j]:end]] = -1
+			for j := i + 2; j < len(cuts); j++ {
+				if _, isToken := t.ids[word[start:cuts[j]]]; !isToken {
+					continue
+				}
+				for _, cut := range cuts[i+1 : j] {
+					ranks[word[start:cut]+" "+word[cut:cuts[j]]] = -1
 				}
 			}
 		}
@@ -107,7 +110,12 @@ func (t *original) encode(words []string) (ids []int) {
 	for _, word := range words {
 		cuts := []int{0, len(word)}
 		if _, isToken := t.ids[word]; !isToken || !t.ignoresMerges {
-			cuts = mergeLetters(word, func(start, cut, end int) int { return ranks[word[start:cut]+" "+word[cut:end]] })
+			cuts = mergeLetters(word, func(start, cut, end int) int {
+				if rank, ok := ranks[word[start:cut]+" "+word[cut:end]]; ok {
+					return rank
+				}
+				return -1
+			})
 		}
 		for i, end := range cuts[1:] {
 			if id, ok := t.ids[word[cuts[i]:end]]; ok {

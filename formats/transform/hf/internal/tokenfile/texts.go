@@ -2,7 +2,6 @@ package tokenfile
 
 import (
 	"fmt"
-	"slices"
 
 	"modelfs/formats/meta"
 )
@@ -37,7 +36,9 @@ type Texts struct {
 
 // Grow makes room for more items, with so many bytes in all.
 func (l *Texts) Grow(items, bytes int) {
-	l.text, l.ends = slices.Grow(l.text, bytes+MaxTokenBytes), slices.Grow(l.ends, items)
+	// slices.Grow would clear the new room, and so touch pages that may never be needed.
+	l.text = append(make([]byte, 0, len(l.text)+bytes+MaxTokenBytes), l.text...)
+	l.ends = append(make([]uint32, 0, l.Len()+items), l.ends...)
 }
 
 // Len returns the number of items.

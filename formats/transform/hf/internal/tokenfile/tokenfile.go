@@ -6,10 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"iter"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"modelfs/formats/blob"
 	"modelfs/internal/text"
@@ -17,41 +14,6 @@ import (
 
 // maxSettings bounds the members of tokenizer.json and of its model. Real ones have ten each.
 const maxSettings = 1 << 10
-
-// A File is what one of them holds.
-type File struct {
-	// Settings are the members of tokenizer.json in their order, but for the model, whose own are in Model.
-	Settings, Model []Setting
-	// Scores are those of a Unigram's tokens.
-	Scores []float64
-	// Merges have a space between their parts.
-	Merges Texts
-
-	// tokens and ids are in the file's order.
-	tokens Texts
-	ids    []int32
-}
-
-// A Setting is a member that does not grow with the vocabulary.
-type Setting struct {
-	Name  string
-	Value jsontext.Value
-}
-
-// Len returns the number of tokens.
-func (f *File) Len() int { return len(f.ids) }
-
-// Tokens yields each token after its id, which is below [MaxTokens]. Either may come twice.
-func (f *File) Tokens() iter.Seq2[int, string] {
-	return func(yield func(int, string) bool) {
-		all := string(f.tokens.text)
-		for i, id := range f.ids {
-			if !yield(int(id), all[f.tokens.start(i):f.tokens.ends[i]]) {
-				return
-			}
-		}
-	}
-}
 
 // ReadTokenizer parses a tokenizer.json.
 func ReadTokenizer(file blob.Blob) (*File, error) { return parse(file, (*parser).tokenizer) }
@@ -92,12 +54,17 @@ func parse(file blob.Blob, whole func(*parser) error) (*File, error) {
 }
 
 func (p *parser) tokenizer() error {
+	seen := map[string]bool{}
 	return p.eachMember(func(name string) error {
 		if name != "model" {
 			return p.setting(&p.Settings, name)
 		}
 		return p.eachMember(func(name string) error {
+			isRepeated := seen[name]
+			seen[name] = true
 			switch {
+			case isRepeated:
+				return fmt.Errorf("the model has %.100q twice", name)
 			case name == "merges":
 				p.Merges.Grow(p.Len(), len(p.tokens.text)+p.Len()) // most tokens have one
 				return p.each('[', ']', p.merge)
@@ -133,16 +100,19 @@ func (p *parser) token(mark byte) (err error) {
 }
 
 func (p *parser) idsByToken() error {
+	const usualTokenBytes = 12
+	most := min(bytes.Count(p.json[p.at:], []byte(":")), MaxTokens)
+	p.tokens.Grow(most, most*usualTokenBytes)
+	p.ids = make([]int32, 0, most)
 	return p.each('{', '}', func() error {
 		if err := p.token(':'); err != nil {
 			return err
 		}
 		id, err := p.id()
-		if id >= MaxTokens {
-			return fmt.Errorf("the id of token %.100q is not below the limit of %d", p.tokens.At(p.Len()), MaxTokens)
+		if err != nil {
+			return err
 		}
-		p.ids = append(p.ids, int32(id))
-		return err
+		return p.addID(id)
 	})
 }
 
