@@ -30,7 +30,7 @@ func (f *typeFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.keepNames, "keep-names", false,
 		"put a checkpoint's tensors into a GGUF as they are, instead of converting it for llama.cpp")
 	flags.BoolVar(&f.approximate, "approximate", false,
-		"convert a checkpoint although llama.cpp will not follow its YaRN betas or its tokens' stripping of spaces")
+		"convert a checkpoint although llama.cpp will not follow a setting, such as Kimi K2's YaRN betas")
 }
 
 func (f *typeFlags) addTo(steps *edit.Edits) (err error) {

@@ -1,6 +1,6 @@
 """Checks checkpoints as GGUF against llama.cpp's converter, llama.cpp itself and transformers.
 
-An argument is the start of a variant's name, such as qwen35, or one of: later, stored, quantized, mixes, chat.
+An argument is the start of a variant's name, such as qwen35, or one of: later, stored, tuned, quantized, mixes, chat.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+import safetensors.torch
 import torch
 import transformers
 
@@ -46,6 +47,7 @@ RESTORED: dict[str, dict[str, Any]] = {
     "gptoss": UNROUNDED,
     "gptoss-bf16": UNROUNDED,
     "deepseek3-no-rank": {"deepseek2.attention.q_lora_rank": 0},
+    "tuned": {"tokenizer.ggml.eom_token_id": 276},
 }
 
 # b8646 ignores these, or assumes what they say.
@@ -167,6 +169,26 @@ def stored() -> None:
                 expect_converted(name, ALL[name], folder, reference)
 
 
+def tuned() -> None:
+    """As a trainer saves: added tokens, one that ends answers, padded embeddings, two templates, a tied head twice."""
+    with scratch() as work:
+        folder, variant = work / "tuned", ALL["qwen3"]
+        families.save(work / "base", variant)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(work / "base")
+        tokenizer.add_special_tokens({"extra_special_tokens": ["<|done|>"], "pad_token": "<|vision_pad|>"})
+        tokenizer.add_tokens(["<tool>", "my word"])
+        tokenizer.chat_template = {"default": tokenizer.chat_template, "tool_use": "{{ tools }}"}
+        tokenizer.save_pretrained(folder)
+        model, _ = families.load(work / "base")
+        model.resize_token_embeddings(len(tokenizer), pad_to_multiple_of=64)
+        model.config.update({"unsloth_fixed": True, "unsloth_version": "2025.6.2", "use_cache": False})
+        model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(["<|im_end|>", "<|done|>"])
+        model.save_pretrained(folder)
+        tensors = {name: value.clone() for name, value in model.state_dict().items()}
+        safetensors.torch.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+        expect_converted("tuned", variant, folder, families.convert(folder, dataclasses.replace(variant, newer=True)))
+
+
 def widened(name: str, width: int) -> Variant:
     """A variant whose rows are all whole blocks of 32."""
     wide = ("hidden_size", "intermediate_size", "moe_intermediate_size", "shared_expert_intermediate_size")
@@ -259,7 +281,7 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     parts: dict[str, Callable[[], None]] = {name: functools.partial(family, name) for name in ALL}
-    parts |= {part.__name__: part for part in (later, stored, quantized, mixes, chat)}
+    parts |= {part.__name__: part for part in (later, stored, tuned, quantized, mixes, chat)}
     chosen = [name for name in parts if name.startswith(tuple(sys.argv[1:]) or "")]
     failed = []
     for name in chosen:

@@ -62,6 +62,7 @@ def save_random(folder: Path, variant: Variant, vocabulary: int) -> None:
     for name, buffer in model.named_buffers():
         if name.endswith(("e_score_correction_bias", "layer_scalar")):
             torch.nn.init.uniform_(buffer, 0.6, 0.9)
+    model.generation_config.eos_token_id = None  # the id above may be any token's
     model.to(DTYPES[variant.dtype]).save_pretrained(folder, save_original_format=not variant.fused_experts)
 
     settings = json.loads((folder / "config.json").read_text())

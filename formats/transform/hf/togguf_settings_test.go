@@ -61,6 +61,8 @@ func TestSpellingsOfOneModelConvertAlike(t *testing.T) {
 			"_name_or_path": "x", "unsloth_fixed": true, "transformers.js_config": {"a": 1}, "mystery": null`},
 		{"llama", `"architectures": "(absent)", "hidden_act": "swish"`},
 		{"llama", `"model_type": "(absent)"`},
+		{"llama", `"bias": false, "auto_map": {}, "use_sliding_window": false, "max_window_layers": 28,
+			"pad_token": "<pad>", "unsloth_version": "2025.6.2", "num_logits_to_keep": 1, "max_seq_length": 2048`},
 		{"llama3", old + `"rope_theta": 500000, "rope_scaling": {"rope_type": "llama3", "factor": 32,
 			"low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 8192}`},
 		{"qwen2", old + `"rope_theta": 1e6, "layer_types": "(absent)", "sliding_window": 4, "use_mrope": false,
@@ -162,6 +164,7 @@ func TestSettingsThatAreRefused(t *testing.T) {
 		{"llama", `"rope_interleaved": true`, "rope_interleaved in config.json is true, a setting that is unknown"},
 		{"llama", `"auto_map": {"AutoModel": "own.Model"}`, "auto_map"},
 		{"llama", `"is_causal": false`, "is_causal"},
+		{"llama", `"use_sliding_window": true, "max_window_layers": 1`, "use_sliding_window"},
 		{"llama", `"hidden_act": "gelu"`, `hidden_act in config.json is "gelu", but llama.cpp computes with "silu"`},
 		{"llama", `"hidden_size": "(absent)"`, "config.json lacks hidden_size"},
 		{"llama", `"hidden_size": "16"`, "not a whole number"},
@@ -252,6 +255,16 @@ func TestEitherMatrixStandsForATiedHead(t *testing.T) {
 	if found := differingTensors(got, converted(t, "qwen3")); found != nil {
 		t.Errorf("these differ: %v", found)
 	}
+}
+
+func TestGemma2TakesOnlyACopyForItsHead(t *testing.T) {
+	c := original(t, "gemma2")
+	embedding := get(c, "model.embed_tokens.weight")
+	got, _ := toGGUF(t, edited(c, put(embedding.Renamed("lm_head.weight"))))
+	if found := differingTensors(got, converted(t, "gemma2")); found != nil {
+		t.Errorf("these differ: %v", found)
+	}
+	notConverted(t, edited(c, put(zeros("lm_head.weight", codec.F16, embedding.Shape...))), "differs from the embeddings")
 }
 
 func TestFilesBesideTheModelGiveKeys(t *testing.T) {

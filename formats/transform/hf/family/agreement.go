@@ -78,9 +78,10 @@ func (d *Disagreement) add(key string, want, got meta.Map) {
 }
 
 func (d *Disagreement) compareVocabulary(f *family, original, result *tensor.Container) error {
-	var unchecked []string
 	model := tokenizer.Model{Style: f.tokenizer, Lose: func(loss string) {
-		unchecked = []string{"One setting is not compared: " + loss + "."}
+		if note := "One setting is not compared: " + loss + "."; !slices.Contains(d.Unchecked, note) {
+			d.Unchecked = append(d.Unchecked, note)
+		}
 	}}
 	if tokens, ok := result.Metadata.Get(tokensKey).List(); ok {
 		model.Size = int64(tokens.Len())
@@ -93,7 +94,6 @@ func (d *Disagreement) compareVocabulary(f *family, original, result *tensor.Con
 	if err != nil {
 		return d.skip("The vocabulary is", err)
 	}
-	d.Unchecked = append(d.Unchecked, unchecked...)
 	keys, err := tokenizer.Disagreements(want, result.Metadata)
 	for _, key := range keys {
 		d.add(key, want, result.Metadata)

@@ -187,7 +187,11 @@ var (
 		temperature top_k top_p typical_p repetition_penalty length_penalty no_repeat_ngram_size
 		encoder_no_repeat_ngram_size bad_words_ids num_return_sequences remove_invalid_values
 		exponential_decay_length_penalty suppress_tokens begin_suppress_tokens renormalize_logits output_logits
-		keys_to_ignore_at_inference experts_implementation padding_side tokenizer_padding_side`)
+		keys_to_ignore_at_inference experts_implementation padding_side tokenizer_padding_side
+		bos_token eos_token pad_token unk_token chat_template tokenizer_model_max_length max_seq_length min_p
+		loss_type num_logits_to_keep neftune_noise_alpha use_reentrant gradient_checkpointing_kwargs custom_pipelines
+		use_memory_efficient_attention flash_attn pad_vocab_size_multiple make_vocab_size_divisible_by
+		max_window_layers`)
 	describingPrefixes = strings.Fields("_ summary_ unsloth_ initializer_ use_flash_att use_liger")
 	describingSuffixes = strings.Fields(`
 		_token_id _token_ids _token_index _version dropout dropout_prob dropout_rate _pdrop _loss_coef
@@ -195,6 +199,7 @@ var (
 	// featuresOff are the fields that are harmless while they are false or empty.
 	featuresOff = []string{
 		"attention_bias", "mlp_bias", "rope_interleaved", "is_encoder_decoder", "add_cross_attention", "pruned_heads",
+		"auto_map", "bias", "use_sliding_window", "use_mrope", "use_bidirectional_attention",
 	}
 )
 

@@ -15,6 +15,7 @@ import (
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/formats/transform/hf/tokenizer"
+	"modelfs/formats/transform/ops"
 )
 
 // Options adjust [ToGGUF].
@@ -31,7 +32,7 @@ type Options struct {
 }
 
 // ToGGUF returns what llama.cpp's converter makes of a checkpoint. It reads the files beside the
-// weights, such as config.json and the tokenizer, but no matrix.
+// weights, such as config.json and the tokenizer, but no whole matrix.
 func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	v, err := newConversion(c)
 	if err != nil {
@@ -224,6 +225,9 @@ func (v *conversion) tensors() ([]*tensor.Tensor, error) {
 		position := v.sources.take(p.hf...)
 		if p.option == untied && v.alwaysTied {
 			v.config.only(tieField, true)
+			if err := v.checkHeadIsCopy(); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		sources, _ := v.sources.find(p.hf)
@@ -237,6 +241,30 @@ func (v *conversion) tensors() ([]*tensor.Tensor, error) {
 		return nil, err
 	}
 	return slices.Concat(v.keys.madeUp, slices.Concat(inOrder...)), v.keys.err
+}
+
+// checkHeadIsCopy refuses a stored head that was trained apart, which transformers would use although
+// it is said to be tied. Training moves every row of a head, so the first few tell.
+func (v *conversion) checkHeadIsCopy() error {
+	const rows = 8
+	both, missing := v.sources.find([]string{hfHeadName, "embed_tokens.weight"})
+	if missing != "" {
+		return nil
+	}
+	var starts [2]*tensor.Tensor
+	for i, t := range both {
+		start, err := ops.Index(t, fmt.Sprintf("[:%d]", rows))
+		if err != nil {
+			return err
+		}
+		starts[i] = start
+	}
+	same, err := sameValues(starts[0], starts[1])
+	if err == nil && !same {
+		err = fmt.Errorf("%q differs from the embeddings, but llama.cpp has no head of its own for this family; "+
+			"--drop it to use the embeddings", both[0].Name)
+	}
+	return err
 }
 
 // convert is toGGUF with a check of the results, whose failure names the checkpoint's tensor.

@@ -38,8 +38,19 @@ type Model struct {
 	Style Style
 	// Name is the model's general.name.
 	Name string
-	// Lose is told where llama.cpp will match added tokens otherwise. If it is nil, that is an error.
+	// Lose is told where llama.cpp will treat added tokens otherwise. If it is nil, that is an error.
 	Lose func(loss string)
+}
+
+func (m Model) lose(loss string) error {
+	switch {
+	case loss == "":
+	case m.Lose == nil:
+		return errors.New(loss)
+	default:
+		m.Lose(loss)
+	}
+	return nil
 }
 
 // ToGGUF returns the keys for the tokenizer and the chat templates in a checkpoint's folder. It
@@ -82,11 +93,8 @@ func (t *original) keys(files *folder, m Model) (keys meta.Map, err error) {
 	}
 	t.settleFirstToken(special, p, m)
 	strips, loss := t.strips()
-	if loss != "" && m.Lose == nil {
-		return keys, errors.New(loss)
-	}
-	if loss != "" {
-		m.Lose(loss)
+	if err := cmp.Or(m.lose(loss), m.lose(t.addStops(files, special))); err != nil {
+		return keys, err
 	}
 	if name := nameThatStrips(m.Name, strips); name != m.Name {
 		keys.Set(nameKey, meta.Of(name))

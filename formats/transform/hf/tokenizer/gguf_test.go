@@ -239,6 +239,23 @@ func TestWhatTheConverterLoses(t *testing.T) {
 	}
 }
 
+// llama.cpp's src/llama-vocab.cpp stops at eos, eot, eom and some texts, of which <|im_end|> is one.
+func TestEveryTokenThatEndsAnAnswerIsRecorded(t *testing.T) {
+	added := setting(configFile, "added_tokens_decoder", `{"300": {"content": "<|im_end|>"},
+		"301": {"content": "<a>"}, "302": {"content": "<b>"}, "303": {"content": "<c>"}}`)
+	for ids, want := range map[string]string{
+		"2": "<nil> <nil>", "[2, 300, 280, 999]": "<nil> <nil>", "301": "301 <nil>", "[302, 2, 302, 301]": "302 301",
+		"[301, 302, 303]": `ends an answer at "<c>" too`,
+	} {
+		stops := writing("generation_config.json", `{"eos_token_id": `+ids+`}`)
+		keys, err := tokenizer.ToGGUF(changed(t, "added_pieces", without("added_tokens.json"), added, stops), formsModel)
+		got := fmt.Sprintln(plain(t, keys)[prefix+"eom_token_id"], plain(t, keys)[prefix+"eot_token_id"], err)
+		if got != want+" <nil>\n" && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: got %s, want %s", ids, got, want)
+		}
+	}
+}
+
 func TestMistralsPatternIsFixedOnRequest(t *testing.T) {
 	files, _ := family(t, "llama3")
 	setting("config.json", "model_type", `"mistral3"`)(files)
