@@ -24,6 +24,7 @@ type addedToken struct {
 	SingleWord bool   `json:"single_word"`
 	LeftStrip  bool   `json:"lstrip"`
 	RightStrip bool   `json:"rstrip"`
+	Normalized bool   `json:"normalized"`
 	// file is the one that it was taken from.
 	file string
 }
@@ -64,7 +65,7 @@ func (t *original) addedTokens(files *folder) map[int]addedToken {
 		}
 		all[id] = addedToken{
 			ID: id, Content: fields.String("content"), Special: fields["special"] == true,
-			SingleWord: fields["single_word"] == true, file: configName,
+			SingleWord: fields["single_word"] == true, Normalized: fields["normalized"] == true, file: configName,
 			LeftStrip: fields["lstrip"] == true, RightStrip: fields["rstrip"] == true,
 		}
 	}

@@ -171,6 +171,19 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestNormalizedTokenGetsTheSpaceBeforeAText(t *testing.T) {
+	files := changed(t, "pieces_as_json", setting(jsonFile, "pre_tokenizer", "null"),
+		setting(jsonFile, "normalizer", `{"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"},
+			{"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]}`),
+		setting(jsonFile, "added_tokens", `[{"id": 300, "content": "new", "normalized": true}]`))
+	for class, want := range map[string]string{"TokenizersBackend": "only after a space", "LlamaTokenizer": "<nil>"} {
+		setting(configFile, "tokenizer_class", `"`+class+`"`)(files)
+		if _, err := tokenizer.ToGGUF(files, formsModel); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", class, err, want)
+		}
+	}
+}
+
 func TestAbsentTokenizer(t *testing.T) {
 	_, err := tokenizer.ToGGUF(changed(t, "last_token", without(jsonFile)), formsModel)
 	if !errors.Is(err, tokenizer.ErrAbsent) {

@@ -55,6 +55,8 @@ func (t *original) strips() (strips bool, loss string) {
 	switch {
 	case token.SingleWord:
 		habit = "matches only as a word (single_word)"
+	case t.needsSpace(token):
+		habit = "matches only after a space (normalized)"
 	case token.LeftStrip:
 		habit = "strips the spaces before it (lstrip)"
 	case token.RightStrip:
@@ -69,10 +71,16 @@ func (t *original) misfits(asPhi3 bool) (misfits []addedToken) {
 	for _, id := range slices.Sorted(maps.Keys(t.added)) {
 		token := t.added[id]
 		isStripped := asPhi3 && !slices.Contains(keepingSpaces, token.Content)
-		isAlike := !token.SingleWord && !token.LeftStrip && token.RightStrip == isStripped
+		isAlike := !token.SingleWord && !t.needsSpace(token) && !token.LeftStrip && token.RightStrip == isStripped
 		if !isAlike && (!asPhi3 || token.Content != padding) {
 			misfits = append(misfits, token)
 		}
 	}
 	return misfits
+}
+
+// needsSpace reports whether a token is matched with the space that the normalizer puts before any text.
+// The classes of transformers replace that normalizer.
+func (t *original) needsSpace(token addedToken) bool {
+	return token.Normalized && t.prefixesSpace && t.prependScheme == "" && t.isAsSaved()
 }
