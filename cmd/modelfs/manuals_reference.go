@@ -63,13 +63,14 @@ func helpParts(root *cobra.Command) map[string]string {
 	shared := map[string][]string{} // the rows, by the commands that have them
 	var sharers []string
 	for _, cmd := range commands {
-		part := fmt.Sprintf("## %s\n\n`modelfs %s`\n\n%s\n", cmd.Name(), cmd.Use, escapeMarkdown(description(cmd)))
+		var part strings.Builder
+		fmt.Fprintf(&part, "## %s\n\n`modelfs %s`\n\n%s\n", cmd.Name(), cmd.Use, escapeMarkdown(description(cmd)))
 		heading := "\n" + flagsHeading
 		for _, row := range flagRows(cmd) {
 			names := strings.Join(users[row], ", ")
 			switch {
 			case len(users[row]) < minSharing:
-				part += heading + row
+				part.WriteString(heading + row)
 				heading = ""
 			case users[row][0] == cmd.Name():
 				if shared[names] == nil {
@@ -78,7 +79,7 @@ func helpParts(root *cobra.Command) map[string]string {
 				shared[names] = append(shared[names], row)
 			}
 		}
-		parts[cmd.Name()] = part
+		parts[cmd.Name()] = part.String()
 	}
 	for _, names := range sharers {
 		parts["shared"] += fmt.Sprintf("\nOf %s:\n\n%s%s", names, flagsHeading, strings.Join(shared[names], ""))
