@@ -67,6 +67,7 @@ linters:
           files:
             - "**/formats/*/**"
             - "!**/formats/{catalog,edit,imatrix,layout,transform}/**"
+            - "!**/formats/*/write.go" # a writer asks package grouped whether codes would pass for weights
             - "!$test"
           deny:
             - {pkg: modelfs/formats/transform, desc: a parser returns the tensors as stored}

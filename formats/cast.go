@@ -6,13 +6,14 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/llamacpp"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
 )
 
 // Cast returns c with its float, quantized and grouped tensors plainly in F32, F16 or BF16, for a
 // file of this format. The members of a weight that is shown as stored keep their types: codes in a
 // float type would pass for the weight, and scales in a narrower one would change it.
 func (f Format) Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, error) {
-	if err := checkDecodedCodes(c); err != nil { // a writer could not tell them afterwards
+	if err := grouped.CheckDecodedCodes(c); err != nil { // a writer could not tell them afterwards
 		return nil, err
 	}
 	tensors := slices.Clone(c.Tensors)

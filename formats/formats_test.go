@@ -10,7 +10,9 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/edit"
+	"modelfs/formats/gguf"
 	"modelfs/formats/meta"
+	"modelfs/formats/safetensors"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	mt "modelfs/internal/modeltest"
@@ -77,8 +79,8 @@ func TestOutputsAreFoundByNameAndExtension(t *testing.T) {
 
 func write(c *tensor.Container, edits edit.Edits) error {
 	c, err := edits.Apply(c)
-	if err == nil {
-		_, err = formats.Named(edits.For).Write(c)
+	if err == nil { // as a program does that calls a format's own package
+		_, err = map[string]tensor.Writer{"gguf": gguf.Write, "safetensors": safetensors.Write}[edits.For](c)
 	}
 	return err
 }

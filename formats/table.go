@@ -95,7 +95,7 @@ func init() {
 		{
 			Name: gguf.Name, Extensions: []string{".gguf"}, Runtime: LlamaCpp,
 			Sniff: gguf.Sniff, Parse: gguf.Parse, ParseShard: gguf.ParseAlone, Group: gguf.Group,
-			Write: guardingCodes(gguf.Name, gguf.Write), File: "model.gguf",
+			Write: gguf.Write, File: "model.gguf",
 			CastType: llamacpp.CastType, RunnableType: llamacpp.RunnableType,
 			KnownKeys: llamacpp.KnownKeys, CheckKey: llamacpp.CheckKey,
 		},
@@ -128,7 +128,7 @@ func init() {
 		{
 			Name: safetensors.Name, Extensions: []string{safetensors.Extension}, Runtime: Transformers,
 			Sniff: safetensors.Sniff, Parse: safetensors.Parse, Group: grouped.Group,
-			Write: guardingCodes(safetensors.Name, safetensors.Write), File: "model.safetensors", TextMetadata: true,
+			Write: safetensors.Write, File: "model.safetensors", TextMetadata: true,
 		},
 		{ // an index of shards, whose model has the format of its shards
 			Name:  "index",

@@ -76,30 +76,19 @@ func (e Edits) givesFloatTypes(names []string) []bool {
 
 // splitSettings parts the edits of a checkpoint's own keys, which the conversion must see, from the rest.
 func (e Edits) splitSettings(c *tensor.Container) (own, rest Edits, err error) {
-	own, rest = Edits{Report: e.Report}, e
-	rest.Unset, rest.Set = nil, nil
 	keys, err := checkpoint.Keys(c.Siblings)
-	stage := func(key string) *Edits {
+	own, rest = e.partKeys(func(key string) bool {
 		_, inMetadata := c.Metadata.Lookup(key)
 		isOfGGUF := strings.HasPrefix(key, "general.") || strings.HasPrefix(key, "tokenizer.")
-		if inMetadata && !isOfGGUF || slices.Contains(keys, key) || strings.HasPrefix(key, "config.") {
-			return &own
-		}
-		return &rest
-	}
-	for _, key := range e.Unset {
-		stage(key).Unset = append(stage(key).Unset, key)
-	}
-	for _, setting := range e.Set {
-		stage(setting.Key).Set = append(stage(setting.Key).Set, setting)
-	}
+		return inMetadata && !isOfGGUF || slices.Contains(keys, key) || strings.HasPrefix(key, "config.")
+	})
 	for _, setting := range rest.Set {
 		if meant := meantForConfig(setting.Key, keys); meant != "" && err == nil {
 			err = fmt.Errorf("--set %.100q: the conversion would not see this key; did you mean %.100q?",
 				setting.Key, meant)
 		}
 	}
-	return own, rest, err
+	return Edits{Unset: own.Unset, Set: own.Set, Report: e.Report}, rest, err
 }
 
 // meantForConfig returns the key of config.json that a new one was most likely meant to be, or "".

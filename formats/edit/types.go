@@ -101,13 +101,19 @@ func (e Edits) cast(c *tensor.Container, output formats.Format, plan quantize.Pl
 
 // splitKeys parts the edits of keys into those that a mix must see, and those of the keys that it writes.
 func (e Edits) splitKeys() (before, after Edits) {
-	before, after = e, e
-	before.Unset, before.Set, after.Unset, after.Set = nil, nil, nil, nil
+	after, before = e.partKeys(func(key string) bool { return e.Mix != "" && llamacpp.WrittenByMix(key) })
+	return before, after
+}
+
+// partKeys returns e twice: with the edits of the chosen keys, and with those of all others.
+func (e Edits) partKeys(isChosen func(key string) bool) (chosen, others Edits) {
+	chosen, others = e, e
+	chosen.Unset, chosen.Set, others.Unset, others.Set = nil, nil, nil, nil
 	stage := func(key string) *Edits {
-		if e.Mix != "" && llamacpp.WrittenByMix(key) {
-			return &after
+		if isChosen(key) {
+			return &chosen
 		}
-		return &before
+		return &others
 	}
 	for _, key := range e.Unset {
 		stage(key).Unset = append(stage(key).Unset, key)
@@ -115,5 +121,5 @@ func (e Edits) splitKeys() (before, after Edits) {
 	for _, setting := range e.Set {
 		stage(setting.Key).Set = append(stage(setting.Key).Set, setting)
 	}
-	return before, after
+	return chosen, others
 }

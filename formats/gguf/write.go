@@ -6,8 +6,8 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/internal/ahead"
 	"modelfs/formats/internal/llamacpp"
-
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
 	"modelfs/internal/whole"
 )
 
@@ -16,9 +16,12 @@ import (
 // Keys and tensors keep their order and nothing is added, so a file that llama.cpp wrote comes out
 // byte for byte. A split model comes out as the file that was split.
 //
-// The members of a grouped weight are written as they are. The writer in package formats' table
-// first checks that a reader would join them again.
+// The members of a grouped weight are written as they are, or refused if they would pass for the weight.
 func Write(c *tensor.Container) (blob.Blob, error) {
+	c, err := grouped.Writable(c, Name, Group)
+	if err != nil {
+		return nil, err
+	}
 	metadata := c.Metadata
 	if isShard(metadata) {
 		return nil, fmt.Errorf("%s is above 1, which would send a reader looking for other shards; unset it",

@@ -17,6 +17,7 @@ import (
 	"modelfs/formats/internal/pagedtext"
 	"modelfs/formats/meta"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
 	"modelfs/internal/whole"
 )
 
@@ -41,11 +42,14 @@ func (e entry) alignment() int64 { return max(bitsPerValue(e.dtype)/8, 1) }
 // and grouped weights become F32. A file that the reference library wrote comes out as it was.
 //
 // Metadata that is not a string is written as its JSON text. The members of a grouped weight are
-// written as they are: the writer in package formats' table first checks that a reader would join them again.
+// written as they are, or refused if they would pass for the weight.
 func Write(c *tensor.Container) (blob.Blob, error) {
+	c, err := grouped.Writable(c, Name, grouped.Group)
+	if err != nil {
+		return nil, err
+	}
 	entries := make([]entry, len(c.Tensors))
 	for i, t := range c.Tensors {
-		var err error
 		entries[i], err = newEntry(t)
 		if err != nil {
 			return nil, err
@@ -61,7 +65,6 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 		parts = append(parts, e.bytes)
 		offset += e.bytes.Size()
 	}
-	var err error
 	parts[0], err = header(c, entries)
 	if err != nil {
 		return nil, err

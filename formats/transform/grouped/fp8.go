@@ -22,11 +22,6 @@ func (l layer) scale() *tensor.Tensor {
 	return l.find(l.role+"_scale_inv", l.role+"_scale", l.role+"_weight_scale")
 }
 
-// ScaleOf returns the tensor of c that would scale t if that held FP8 codes, or nil.
-func ScaleOf(c *tensor.Container, t *tensor.Tensor) *tensor.Tensor {
-	return (&model{Container: c}).layerOf(t).scale()
-}
-
 func isScaledFloats(l layer) bool { return l.is(smallFloats...) && l.scale() != nil }
 
 func readScaledFloats(l layer) *weight {

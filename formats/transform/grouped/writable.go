@@ -1,36 +1,31 @@
-package formats
+package grouped
 
 import (
 	"fmt"
 	"slices"
 
-	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
-	"modelfs/formats/transform/grouped"
 )
 
-// guardingCodes returns the writer of the named format, made to refuse a file in which a grouped
-// weight's codes would pass for the weight: they have its name, and a reader of the file would not
-// join them with their scales. It also takes ComfyUI's marks off the layers that are written as floats.
-func guardingCodes(name string, write tensor.Writer) tensor.Writer {
-	return func(c *tensor.Container) (blob.Blob, error) {
-		if err := checkMembers(c, Named(name)); err != nil {
-			return nil, err
-		}
-		if err := checkDecodedCodes(c); err != nil {
-			return nil, err
-		}
-		c, err := grouped.Unmarked(c)
-		if err != nil {
-			return nil, err
-		}
-		return write(c)
+// A Grouper joins the stored tensors of one format, as [Group] does.
+type Grouper func(*tensor.Container) (*tensor.Container, error)
+
+// Writable returns what a writer of the named format must store for c, which is c [Unmarked]. It
+// refuses a file in which a weight's codes would pass for the weight: they have its name, and a
+// reader, which calls group, would not join them with their scales.
+func Writable(c *tensor.Container, format string, group Grouper) (*tensor.Container, error) {
+	if err := checkMembers(c, format, group); err != nil {
+		return nil, err
 	}
+	if err := CheckDecodedCodes(c); err != nil {
+		return nil, err
+	}
+	return Unmarked(c)
 }
 
 // checkMembers looks at the weights that are shown as their members.
-func checkMembers(c *tensor.Container, output Format) error {
+func checkMembers(c *tensor.Container, format string, group Grouper) error {
 	var weights []*tensor.Tensor
 	for _, t := range c.Tensors {
 		if t.MemberOf != nil {
@@ -40,7 +35,7 @@ func checkMembers(c *tensor.Container, output Format) error {
 	if len(weights) == 0 {
 		return nil
 	}
-	readBack, err := output.Group(c)
+	readBack, err := group(c)
 	if err != nil {
 		return err
 	}
@@ -48,16 +43,14 @@ func checkMembers(c *tensor.Container, output Format) error {
 		if _, named := c.Tensor(weight.Name); !named { // codes called qweight deceive nobody
 			continue
 		}
-		origin := Of(c)
+		origin := c
 		if parts := weight.Components(); parts != nil {
-			origin = Of(parts)
-		}
-		if origin.Runtime != output.Runtime {
-			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+
-				"with their scales; leave out --stored, or write the format that they came from",
-				weight.Name, output.Name)
+			origin = parts
 		}
 		switch again, ok := readBack.Tensor(weight.Name); {
+		case origin.Format != format && !(ok && again.IsGrouped() && isAlike(weight, again)):
+			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+
+				"with their scales; leave out --stored, or write the format that they came from", weight.Name, format)
 		case !ok:
 		case !again.IsGrouped():
 			return fmt.Errorf("tensor %.100q would pass for the weight, but the edits have parted it from its scales; "+
@@ -73,11 +66,13 @@ func checkMembers(c *tensor.Container, output Format) error {
 // isMisread reports whether again decodes the members of a weight by other rules. That comes of
 // taking or renumbering a weight whose settings are not among its members.
 func isMisread(weight, again *tensor.Tensor) bool {
-	alike := func(a, b *tensor.Tensor) bool {
-		return a.DType == b.DType && a.Layout == b.Layout && slices.Equal(a.Shape, b.Shape)
-	}
-	return isDecodable(weight) && isDecodable(again) && slices.EqualFunc(weight.Members, again.Members, alike) &&
-		!alike(weight, again)
+	return isDecodable(weight) && isDecodable(again) && slices.EqualFunc(weight.Members, again.Members, isAlike) &&
+		!isAlike(weight, again)
+}
+
+// isAlike reports whether two tensors read their bytes by the same rules.
+func isAlike(a, b *tensor.Tensor) bool {
+	return a.DType == b.DType && a.Layout == b.Layout && slices.Equal(a.Shape, b.Shape)
 }
 
 func isDecodable(t *tensor.Tensor) bool {
@@ -85,15 +80,15 @@ func isDecodable(t *tensor.Tensor) bool {
 	return err == nil
 }
 
-// checkDecodedCodes looks for FP8 codes that have come back as plain floats beside their scales, as
+// CheckDecodedCodes looks for FP8 codes that have come back as plain floats beside their scales, as
 // they do in a copy of a --stored mount. The names decide, since such a copy has no settings.
-func checkDecodedCodes(c *tensor.Container) error {
+func CheckDecodedCodes(c *tensor.Container) error {
 	for _, t := range c.Tensors {
 		was, ok := codec.ByName(t.Replaces)
 		if !ok || was.Class != codec.Float || was.BlockBytes != 1 || t.IsGrouped() {
 			continue
 		}
-		if scale := grouped.ScaleOf(c, t); scale != nil {
+		if scale := (&model{Container: c}).layerOf(t).scale(); scale != nil {
 			return fmt.Errorf("tensor %.100q stands for %s codes that %.100q scales, so as %s it would pass for "+
 				"the weight; copy its .raw, or copy a mount without --stored", t.Name, t.Replaces, scale.Name, t.DType)
 		}
