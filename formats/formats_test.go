@@ -2,7 +2,9 @@ package formats_test
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -159,6 +161,43 @@ func TestTakenCodesAreNeverDecodedByOtherSettings(t *testing.T) {
 		err := write(marked(""), edit.Edits{Stored: true, Take: take, For: "safetensors"})
 		if (err != nil) != isRefused || isRefused && !strings.Contains(err.Error(), "other values") {
 			t.Errorf("%q: got %v", mark, err)
+		}
+	}
+}
+
+// Grouping runs before the edits even for Stored, so it must hide nothing that it cannot understand.
+func TestStoredTensorsAreTheParsersWhateverTheSettings(t *testing.T) {
+	describe := func(c *tensor.Container) (lines []string) {
+		for _, each := range c.Tensors {
+			_, err := each.Data()
+			lines = append(lines, fmt.Sprint(each.Name, each.DType, each.Shape, mt.Digest(mt.Contents(t, each.Raw)), err))
+		}
+		return lines
+	}
+	configs := []string{
+		"", `{"quantization_config": {`, "[]", "{}", `{"quantization_config": {"quant_method": "unheard-of"}}`,
+		`{"quantization_config": {"quant_method": "awq", "bits": 3, "group_size": -7, "version": "other"}}`,
+	}
+	for _, fixture := range mt.Fixtures(t, groupedFixtures+"*") {
+		file := mt.ReadFile(t, fixture.Source)
+		parsed, err := safetensors.Parse(source.Input{Blob: blob.Bytes(file)})
+		if err != nil {
+			t.Fatalf("%s: %v", fixture.Source, err)
+		}
+		want := describe(parsed)
+		for _, config := range configs {
+			c, err := mt.Read("model.safetensors", file, source.Memory{"config.json": []byte(config)})
+			if err == nil {
+				c, err = edit.Edits{Stored: true}.Apply(c)
+			}
+			if err == nil {
+				_, err = safetensors.Write(c)
+			}
+			if err != nil {
+				t.Errorf("%s beside %s: %v", fixture.Name, config, err)
+			} else if got := describe(c); !slices.Equal(got, want) {
+				t.Errorf("%s beside %s: got %q, want %q", fixture.Name, config, got, want)
+			}
 		}
 	}
 }
