@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"modelfs/cmd/modelfs/internal/analysis/compare"
 	"modelfs/formats/codec"
 	"modelfs/formats/layout"
 	"modelfs/formats/transform/quantize"
@@ -41,9 +40,6 @@ func addCompletions(commands []*cobra.Command) {
 		}
 		if first, ok := firstGlob[cmd.Name()]; ok {
 			cmd.ValidArgsFunction = completeGlobs(first)
-		}
-		if cmd.Name() == "diff" {
-			completeFrom(cmd, "sort", strings.Split(compare.Orders, ", ")...)
 		}
 	}
 }

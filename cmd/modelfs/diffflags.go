@@ -16,17 +16,17 @@ import (
 func (d *differ) addFlags() {
 	flags, options := d.cmd.Flags(), &d.options
 	flags.IntVar(&options.Top, "top", 0, "show only `N` changed tensors: the worst, or the first by --sort")
-	flags.Var(&options.Order, "sort", "order tensors by "+compare.Orders)
+	addSortFlag(d.cmd, (*string)(&options.Order), compare.Orders)
 	flags.BoolVar(&options.All, "all", false, "list every tensor, also those that are the same")
 	flags.Float64Var(&d.tolerance, "tolerance", 0, "accept tensors whose relative L2 error is at most `X`")
 	flags.Var(&d.plot, "plot", "write a heat map of the error by layer and role to a .png or .svg file")
 	flags.StringVar(&d.imatrix, "imatrix", "", "also weight the error by a `FILE` of llama-imatrix")
 	flags.IntVar(&d.axis, "axis", 0, "name the indexes along axis `N` that changed; 0 gives experts or rows")
-	flags.Var(&options.By, "by", "sum up tensors by role, layer or dtype")
+	by := choice{(*string)(&options.By), report.Groupings, "KIND"}
+	by.addTo(d.cmd, "by", "sum up tensors by role, layer or dtype")
 	flags.Func("upgrade", "rank tensors by their error for each byte that they would add as `TYPE`", d.setUpgrade)
 	flags.Func("budget", "show only the upgrades that fit in `SIZE`, such as 200MB", d.setBudget)
 	flags.BoolVar(&d.namesOnly, "names", false, "write only the names of the changed tensors, as a list for @FILE")
-	completeFrom(d.cmd, "by", report.Groupings...)
 }
 
 func (d *differ) setUpgrade(name string) (err error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,8 +26,7 @@ cover the finite values.`,
 	var shown report.Stats
 	cmd.Flags().IntVar(&shown.Top, "top", 0,
 		"show only `N` tensors: those with the largest values, or the first by --sort")
-	cmd.Flags().Var(&shown.Order, "sort", "order tensors by "+strings.Join(stats.Orders, ", "))
-	completeFrom(cmd, "sort", stats.Orders...)
+	addSortFlag(cmd, (*string)(&shown.Order), stats.Orders)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if shown.Top < 0 {
 			return usageError(cmd, errors.New("--top takes a number of 0 or more"))

@@ -11,14 +11,14 @@ import (
 	"modelfs/internal/whole"
 )
 
-// MaxRanges bounds the ranges that are kept of a tensor. It is room for every other token of a vocabulary.
-const MaxRanges = 1 << 18
+// maxRanges bounds the ranges that are kept of a tensor. It is room for every other token of a vocabulary.
+const maxRanges = 1 << 18
 
 // Entries are the indexes along one axis at which a pair has changed.
 type Entries struct {
 	// Count is their number, and Length that of the axis.
 	Count, Length int64
-	// Ranges has the first [MaxRanges] runs of them.
+	// Ranges has the first [maxRanges] runs of them.
 	Ranges []reduce.Range
 }
 
@@ -75,10 +75,10 @@ func entriesOf(isChanged []uint64, length int64) *Entries {
 	e := &Entries{Length: length}
 	for i, word := range isChanged {
 		e.Count += int64(bits.OnesCount64(word))
-		for ; word != 0 && len(e.Ranges) <= MaxRanges; word &= word - 1 {
+		for ; word != 0 && len(e.Ranges) <= maxRanges; word &= word - 1 {
 			e.Ranges = reduce.Extend(e.Ranges, int64(64*i+bits.TrailingZeros64(word)))
 		}
 	}
-	e.Ranges = e.Ranges[:min(len(e.Ranges), MaxRanges)]
+	e.Ranges = e.Ranges[:min(len(e.Ranges), maxRanges)]
 	return e
 }

@@ -2,15 +2,13 @@ package compare
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"modelfs/internal/text"
 )
 
-// An Order is a way to sort pairs. It is also the value of a flag.
+// An Order is a way to sort pairs.
 type Order string
 
 // The orders that other packages ask for.
@@ -24,21 +22,9 @@ const (
 )
 
 // Orders names every order.
-const Orders = "file, name, rel_l2, rmse, max_abs, cosine, changed, bytes, weighted, per_byte"
-
-// Set implements pflag.Value.
-func (o *Order) Set(name string) error {
-	if !slices.Contains(strings.Split(Orders, ", "), name) {
-		return fmt.Errorf("the orders are %s", Orders)
-	}
-	*o = Order(name)
-	return nil
+var Orders = []string{
+	"file", "name", "rel_l2", "rmse", "max_abs", "cosine", "changed", "bytes", "weighted", "per_byte",
 }
-
-func (o Order) String() string { return string(o) }
-
-// Type implements pflag.Value.
-func (Order) Type() string { return "KEY" }
 
 // Sorted returns pairs, or groups of them, in an order. An order by a figure has the worst first,
 // and worst of all are those that lack the figure.

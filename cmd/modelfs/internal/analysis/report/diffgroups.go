@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,25 +10,11 @@ import (
 	"modelfs/cmd/modelfs/internal/term"
 )
 
-// A Grouping is what the tensors that are summed up together have in common. It is the value of a flag.
+// A Grouping is what the tensors that are summed up together have in common.
 type Grouping string
 
 // Groupings names every grouping.
 var Groupings = []string{"role", "layer", "dtype"}
-
-// Set implements pflag.Value.
-func (g *Grouping) Set(name string) error {
-	if !slices.Contains(Groupings, name) {
-		return errors.New("tensors are grouped by role, layer or dtype")
-	}
-	*g = Grouping(name)
-	return nil
-}
-
-func (g Grouping) String() string { return string(g) }
-
-// Type implements pflag.Value.
-func (Grouping) Type() string { return "KIND" }
 
 // A group sums up pairs.
 type group struct {

@@ -2,15 +2,13 @@ package stats
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"modelfs/internal/text"
 )
 
-// An Order is a way to sort results. It is also the value of a flag.
+// An Order is a way to sort results.
 type Order string
 
 // The orders that other packages ask for.
@@ -22,20 +20,6 @@ const (
 
 // Orders names every order.
 var Orders = []string{"file", "name", "max_abs", "min", "max", "mean", "std", "zeros", "nan", "inf", "count"}
-
-// Set implements pflag.Value.
-func (o *Order) Set(name string) error {
-	if !slices.Contains(Orders, name) {
-		return fmt.Errorf("the orders are %s", strings.Join(Orders, ", "))
-	}
-	*o = Order(name)
-	return nil
-}
-
-func (o Order) String() string { return string(o) }
-
-// Type implements pflag.Value.
-func (Order) Type() string { return "KEY" }
 
 // Sorted returns results in an order. One by a figure has the most extreme first, and last those
 // that lack the figure.
