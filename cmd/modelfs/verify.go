@@ -12,6 +12,7 @@ import (
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/family"
+	"modelfs/internal/parallel"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -141,10 +142,13 @@ func (v *verifier) read(found *catalog.Model) (*report.Verdict, error) {
 	check := func(progress pieces.Progress, tensors []*tensor.Tensor) []*verify.Result {
 		return verify.Tensors(progress, model.Container, tensors)
 	}
-	results, err := analyseTensors(v.cmd, model, v.selection, check)
-	verdict := &report.Verdict{Oddities: model.Oddities, Tensors: results}
-	if err == nil && len(v.selection.globs) == 0 {
-		verdict.Fitness, err = family.Check(model.Container)
-	}
-	return verdict, err
+	verdict := &report.Verdict{Oddities: model.Oddities}
+	return verdict, parallel.Each(2, 2, func(job int) (err error) { // a checkpoint's fitness takes a large tokenizer
+		if job == 0 {
+			verdict.Tensors, err = analyseTensors(v.cmd, model, v.selection, check)
+		} else if len(v.selection.globs) == 0 {
+			verdict.Fitness, err = family.Check(model.Container)
+		}
+		return err
+	})
 }
