@@ -25,7 +25,8 @@ func (a *Adapter) mergeIntoCheckpoint(base *tensor.Container, strength float64) 
 	}
 	modelType := file.String("model_type")
 	if modelType == "gpt2" || modelType == "gpt_oss" && slices.ContainsFunc(a.modules, (*module).hasExperts) {
-		if base, err = inFloatOrder(base); err != nil {
+		base, err = inFloatOrder(base)
+		if err != nil {
 			return Result{}, err
 		}
 	}
@@ -90,7 +91,8 @@ func (r *Result) set(config hfconfig.Settings, key, value string) (err error) {
 		keys = append(keys, key)
 	}
 	for _, key := range keys {
-		if r.Siblings, _, err = checkpoint.Set(r.Siblings, "config."+key, value); err != nil {
+		r.Siblings, _, err = checkpoint.Set(r.Siblings, "config."+key, value)
+		if err != nil {
 			return err
 		}
 	}

@@ -59,7 +59,8 @@ func newConfig(settings hfconfig.Settings, fields []hfconfig.Field) (*config, er
 			"save it as a plain LoRA, with path_initial_model_for_weight_conversion", fmt.Sprint(start))
 	}
 	var err error
-	if c.ranks, err = c.patterns(fields, "rank_pattern", "r"); err != nil {
+	c.ranks, err = c.patterns(fields, "rank_pattern", "r")
+	if err != nil {
 		return nil, err
 	}
 	c.alphas, err = c.patterns(fields, "alpha_pattern", "lora_alpha")

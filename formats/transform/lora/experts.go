@@ -54,7 +54,8 @@ func (p product) ofStackedExpert(expert, experts int64) (_ product, err error) {
 		if shape := (*factor).Shape; len(shape) != 3 || shape[0] != experts {
 			return p, fmt.Errorf("shape %v is not that of %d experts", shape, experts)
 		}
-		if *factor, err = ops.Index(*factor, fmt.Sprintf("[%d]", expert)); err != nil {
+		*factor, err = ops.Index(*factor, fmt.Sprintf("[%d]", expert))
+		if err != nil {
 			return p, err
 		}
 	}

@@ -103,7 +103,8 @@ func embeddedConfigs(text string) (map[string]*config, error) {
 	}
 	configs := map[string]*config{}
 	for name := range settings {
-		if configs[name], err = newConfig(settings[name], fields[name]); err != nil {
+		configs[name], err = newConfig(settings[name], fields[name])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -64,10 +64,12 @@ func Concat(axis int, first, second *tensor.Tensor) (*tensor.Tensor, error) {
 	}
 	shape[axis] += first.Shape[axis]
 	if a.Type != b.Type {
-		if a, err = inF32(first); err != nil {
+		a, err = inF32(first)
+		if err != nil {
 			return nil, err
 		}
-		if b, err = inF32(second); err != nil {
+		b, err = inF32(second)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -108,15 +108,18 @@ func AddProduct(t, left, right *tensor.Tensor, factor float32) (*tensor.Tensor, 
 	}
 	p := &product{rank: int(rank), columns: int(columns), factor: factor}
 	var err error
-	if p.left, err = left.As(codec.F32); err != nil {
+	p.left, err = left.As(codec.F32)
+	if err != nil {
 		return nil, err
 	}
-	if p.right, err = right.Data(); err != nil {
+	p.right, err = right.Data()
+	if err != nil {
 		return nil, err
 	}
 	if p.right.Type.Class != codec.Float {
 		p.right.Type = codec.F32
-		if p.right.Blob, err = right.As(codec.F32); err != nil {
+		p.right.Blob, err = right.As(codec.F32)
+		if err != nil {
 			return nil, err
 		}
 	}
