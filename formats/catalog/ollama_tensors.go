@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,11 +21,7 @@ import (
 // For its MLX runner, Ollama stores a checkpoint as a safetensors blob for each weight, or for the
 // experts of each layer, and a blob for each file beside them, such as config.json.
 
-const (
-	// maxHeldBlobs leaves descriptors for other models. A large model has thousands of blobs.
-	maxHeldBlobs  = 128
-	parallelBlobs = 8
-)
+const parallelBlobs = 8
 
 // blobSettings are the keys of a blob's metadata that say how its codes, of the type codesType, are read.
 var blobSettings = [...]string{"quant_type", "group_size"}
@@ -35,13 +32,9 @@ const codesType = "U32"
 func joinTensorLayers(store source.Store, m *manifest) (*tensor.Container, error) {
 	isOther := func(r blobReference) bool { return r.MediaType != tensorLayer }
 	layers := slices.DeleteFunc(slices.Clone(m.Layers), isOther)
-	open := store.Open
-	if len(layers) > maxHeldBlobs {
-		open = func(name string) (source.Input, error) { return source.OpenUnheld(store, name) }
-	}
 	blobs := make([]*tensor.Container, len(layers))
 	err := parallel.Each(len(layers), parallelBlobs, func(i int) error {
-		in, err := open(layers[i].file())
+		in, err := source.OpenAmong(store, layers[i].file(), len(layers))
 		if err == nil {
 			blobs[i], err = safetensors.Parse(in)
 		}
@@ -54,12 +47,11 @@ func joinTensorLayers(store source.Store, m *manifest) (*tensor.Container, error
 		return nil, err
 	}
 	whole := tensor.Container{Format: safetensors.Name, Siblings: namedLayersOf(store, m)}
+	var stated []statement
 	for i, layer := range layers {
-		addTensorLayer(&whole, layer.Name, blobs[i])
+		stated = append(stated, addTensorLayer(&whole, layer.Name, blobs[i])...)
 	}
-	for _, setting := range blobSettings {
-		stateOnce(&whole, setting)
-	}
+	whole.Metadata = metadataOf(stated)
 	c, err := tensor.NewContainer(whole)
 	if err != nil {
 		return nil, err
@@ -67,58 +59,65 @@ func joinTensorLayers(store source.Store, m *manifest) (*tensor.Container, error
 	return formats.Group(c)
 }
 
-// addTensorLayer adds a blob's tensors. What its metadata says of all its weights is kept behind
-// the name of each, as Ollama itself writes the settings of one weight among several.
-func addTensorLayer(whole *tensor.Container, layerName string, blob *tensor.Container) {
+// A statement is the value, or "", that a blob gives each of [blobSettings] for one weight.
+type statement struct {
+	weight string
+	values [len(blobSettings)]string
+}
+
+// addTensorLayer adds a blob's tensors, and returns what it says of its weights.
+func addTensorLayer(whole *tensor.Container, layerName string, blob *tensor.Container) (stated []statement) {
 	for _, t := range blob.Tensors {
-		name := nameInModel(layerName, t.Name)
-		whole.Tensors = append(whole.Tensors, t.Renamed(name))
+		s := statement{weight: nameInModel(layerName, t.Name)}
+		whole.Tensors = append(whole.Tensors, t.Renamed(s.weight))
 		if t.DType != codesType {
 			continue
 		}
-		for _, setting := range blobSettings {
-			value, stated := blob.Metadata.Lookup(t.Name + "." + setting)
-			if !stated {
-				value, stated = blob.Metadata.Lookup(setting)
-			}
-			if stated {
-				whole.Metadata.Set(name+"."+setting, value)
-			}
+		for i, setting := range blobSettings {
+			s.values[i] = cmp.Or(blob.Metadata.Text(t.Name+"."+setting), blob.Metadata.Text(setting))
 		}
+		stated = append(stated, s)
 	}
 	for _, oddity := range blob.Oddities {
 		whole.Oddities = append(whole.Oddities, fmt.Sprintf("layer %q: %s", layerName, oddity))
 	}
+	return stated
 }
 
-// stateOnce gives the whole model the commonest value of a setting, so that only the exceptions
-// have keys of their own, and not each of a thousand weights.
-func stateOnce(whole *tensor.Container, setting string) {
-	counts, usual := map[string]int{}, ""
-	for _, t := range whole.Tensors {
-		if t.DType != codesType {
-			continue
+// metadataOf gives the whole model the usual value of each setting. Only the exceptions have keys
+// behind their names, as Ollama itself writes the settings of one weight among several.
+func metadataOf(stated []statement) (metadata meta.Map) {
+	var usual [len(blobSettings)]string
+	for i, setting := range slices.Backward(blobSettings[:]) {
+		usual[i] = usualValue(stated, i)
+		if usual[i] != "" {
+			metadata.Set(setting, meta.Of(usual[i]))
 		}
-		value := whole.Metadata.Text(t.Name + "." + setting)
-		if value == "" { // this weight must not inherit one
-			return
+	}
+	for _, s := range stated {
+		for i, setting := range blobSettings {
+			if s.values[i] != usual[i] {
+				metadata.Set(s.weight+"."+setting, meta.Of(s.values[i]))
+			}
+		}
+	}
+	return metadata
+}
+
+// usualValue returns a setting's commonest value, or "" if a weight has none, since that must not inherit one.
+func usualValue(stated []statement, setting int) (usual string) {
+	counts := map[string]int{}
+	for _, s := range stated {
+		value := s.values[setting]
+		if value == "" {
+			return ""
 		}
 		counts[value]++
 		if counts[value] > counts[usual] {
 			usual = value
 		}
 	}
-	if usual == "" {
-		return
-	}
-	var shorter meta.Map
-	shorter.Set(setting, meta.Of(usual))
-	for key, value := range whole.Metadata.All() {
-		if !strings.HasSuffix(key, "."+setting) || whole.Metadata.Text(key) != usual {
-			shorter.Set(key, value)
-		}
-	}
-	whole.Metadata = shorter
+	return usual
 }
 
 // nameInModel completes the name that a tensor has in its blob. A pipeline's layers start with

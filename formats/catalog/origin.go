@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"modelfs/formats/edit"
 	"modelfs/formats/source"
+	"modelfs/internal/once"
 )
 
 // OriginName is the unlisted file in which each directory of a mount says what it shows. A copy of
@@ -90,9 +90,7 @@ var errOtherVersion = errors.New("another version of modelfs serves it")
 func (o *origin) paths() []string { return slices.Concat(o.Sources, o.Steps.Paths()) }
 
 // processPath matches the paths that lead somewhere else for each process.
-var processPath = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^/+(dev/+(fd/|stdin)|proc/+(thread-)?self/)`)
-})
+var processPath = once.Regexp(`^/+(dev/+(fd/|stdin)|proc/+(thread-)?self/)`)
 
 // checkPaths makes sure that the paths lead this process to the files that the daemon reads.
 func (o *origin) checkPaths() error {

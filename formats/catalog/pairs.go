@@ -3,12 +3,11 @@ package catalog
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"modelfs/formats/internal/shards"
+	"modelfs/internal/once"
 )
 
 // A Pair is a model of one folder and its counterpart in another. One side is nil if there is none.
@@ -90,10 +89,9 @@ func commonFolder(models []*Model) (folder string) {
 
 // trainerState matches what the trainers of transformers, Accelerate and DeepSpeed save in order
 // to resume. Some of the names take the number of a rank.
-var trainerState = sync.OnceValue(func() *regexp.Regexp {
-	const words = `optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args`
-	return regexp.MustCompile(`^(rank\d+-of-\d+-)?(` + words + `)(_\d+)*\.(pt|pth|bin|pkl)$|_optim_states\.pt$`)
-})
+var trainerState = once.Regexp(`^(rank\d+-of-\d+-)?` +
+	`(optimizer|scheduler|scaler|sampler|rng_state|random_states|training_args)` +
+	`(_\d+)*\.(pt|pth|bin|pkl)$|_optim_states\.pt$`)
 
 // withoutTrainerState drops a trainer's state, unless there is nothing else.
 func withoutTrainerState(models []*Model) []*Model {

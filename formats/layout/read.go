@@ -36,7 +36,7 @@ func IsContainer(folder source.Store, names []string) bool {
 func Read(folder source.Store, names []string) (*tensor.Container, error) {
 	r := newReader(folder)
 	l := newListing(names)
-	r.tooManyToHold = len(names) > maxHeldFiles
+	r.files = len(names)
 	contents := &index{format: numpy.NPYName}
 	if l.hasIndex {
 		var err error
@@ -58,8 +58,8 @@ type reader struct {
 	folder source.Store
 	// jsonLeft is what remains of [maxJSONBytes].
 	jsonLeft *int64
-	// tooManyToHold says that the files cannot all stay open.
-	tooManyToHold bool
+	// files is how many the model has.
+	files int
 	// isParts marks the directory of one tensor's parts, which has no such directories itself.
 	isParts bool
 }

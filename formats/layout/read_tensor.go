@@ -12,9 +12,6 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// maxHeldFiles lets two directories be open under the lowest usual limit on descriptors, 1024.
-const maxHeldFiles = 480
-
 // builtFromParts returns the format that puts tensors of a type together from their parts, if any does.
 func builtFromParts(dtype string) (formats.Format, bool) {
 	for _, format := range formats.All() {
@@ -35,7 +32,7 @@ func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error)
 		t, err = r.fromParts(e)
 	} else {
 		var in source.Input
-		in, err = r.open(e.file)
+		in, err = source.OpenAmong(r.folder, e.file, r.files)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -54,13 +51,6 @@ func (r reader) tensor(e entry) (t *tensor.Tensor, oddities []string, err error)
 		t.Attrs = e.attrs
 	}
 	return t.InPlaceOf(e.dtype), oddities, nil
-}
-
-func (r reader) open(name string) (source.Input, error) {
-	if r.tooManyToHold {
-		return source.OpenUnheld(r.folder, name)
-	}
-	return r.folder.Open(name)
 }
 
 func fromNPY(e entry, in source.Input) (*tensor.Tensor, []string, error) {

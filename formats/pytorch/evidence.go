@@ -9,6 +9,7 @@ import (
 	"modelfs/formats/internal/hfconfig"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/internal/once"
 )
 
 // Evidence shows that no rank is lost from DCP's shard-*.safetensors, which record neither the
@@ -21,9 +22,9 @@ type Evidence struct {
 }
 
 var (
-	embeddingName = pattern(`(^|\.)(embed_tokens|tok_embeddings|word_embeddings|wte|lm_head)\.weight$`)
+	embeddingName = once.Regexp(`(^|\.)(embed_tokens|tok_embeddings|word_embeddings|wte|lm_head)\.weight$`)
 	// layerName has the name of a stack of layers, a number in it, and the rest.
-	layerName = pattern(`^(.*?\b(?:layers?|h|blocks?)\.)(\d+)(\..*)$`)
+	layerName = once.Regexp(`^(.*?\b(?:layers?|h|blocks?)\.)(\d+)(\..*)$`)
 )
 
 // checkAgainstConfig looks for each trace that a lost last rank leaves. Where every rank has a piece

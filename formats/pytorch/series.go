@@ -4,15 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"modelfs/formats/internal/shards"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
+	"modelfs/internal/once"
 )
 
 // The ranks of a training run write one checkpoint as a series of files, which their names give away.
@@ -20,9 +19,6 @@ import (
 const (
 	// maxRanks bounds the count that a name or a file claims.
 	maxRanks = 1 << 16
-	// maxHeldFiles is how many of a checkpoint's files stay open. Of more, each is opened for each read.
-	// Two checkpoints, as diff has them, stay well within 256 descriptors.
-	maxHeldFiles = 64
 	// parallelFiles hides the latency of network storage.
 	parallelFiles = 8
 )
@@ -44,16 +40,12 @@ type series struct {
 	ranks          int
 }
 
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
 var (
-	rankName        = pattern(`^(.*world_size_([1-9]\d{0,5})_rank_)(0|[1-9]\d{0,5})(\.(?:pt|pth|bin))$`)
-	zeroName        = pattern(`^((?:b?fp?16_)?zero_pp_rank_)\d+_mp_rank_\d+_optim_states\.pt$`)
-	safetensorsName = pattern(`^shard-(\d{5})-model-(\d{5})-of-(\d{5})\.safetensors$`)
+	rankName        = once.Regexp(`^(.*world_size_([1-9]\d{0,5})_rank_)(0|[1-9]\d{0,5})(\.(?:pt|pth|bin))$`)
+	zeroName        = once.Regexp(`^((?:b?fp?16_)?zero_pp_rank_)\d+_mp_rank_\d+_optim_states\.pt$`)
+	safetensorsName = once.Regexp(`^shard-(\d{5})-model-(\d{5})-of-(\d{5})\.safetensors$`)
 	// sideName matches what trainers save beside the weights.
-	sideName = pattern(`^((zero_pp_rank_\d+_)?mp_rank_00_model_states\.pt|` +
+	sideName = once.Regexp(`^((zero_pp_rank_\d+_)?mp_rank_00_model_states\.pt|` +
 		`(common|data|extra_state|optim|random_state|rng_state|scaler|scheduler|train)\w*\.(pt|pth|bin))$`)
 )
 
@@ -164,9 +156,8 @@ func (f folder) parse(name string, look func(source.Input) error) error {
 		return err
 	}
 	err = inFile(name, look(in))
-	if f.count > maxHeldFiles {
-		_, _ = source.OpenUnheld(f.named.Siblings, name) // it is the same file, which now lets go of its descriptor
-	}
+	// The headers are read, so the same file may now let go of its descriptor.
+	_, _ = source.OpenAmong(f.named.Siblings, name, f.count)
 	return err
 }
 

@@ -132,6 +132,14 @@ func (f *diskFile) Lend(off int64, n int) ([]byte, blob.Loan) {
 	return lent, h
 }
 
+// maxHeldFiles is how many of one model's files stay open. It leaves half of the descriptors free
+// beside two models, as diff has them.
+func maxHeldFiles() int {
+	var descriptors unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) // fails only for an unknown resource
+	return int(min(descriptors.Cur/4, 480))
+}
+
 func (f *diskFile) unhold() { f.unheld.Do(f.handle.release) }
 
 func (f *diskFile) Close() {

@@ -5,6 +5,7 @@ package source
 import (
 	"errors"
 	"io/fs"
+	"math"
 )
 
 // NewSet returns a set in which no path opens, since this platform has no disk. See [NewSetOn].
@@ -14,3 +15,5 @@ type noDisk struct{ Storage }
 
 func (noDisk) Stat(string) (Stamp, error)            { return Stamp{}, errors.ErrUnsupported }
 func (noDisk) ReadDir(string) ([]fs.DirEntry, error) { return nil, errors.ErrUnsupported }
+
+func maxHeldFiles() int { return math.MaxInt }

@@ -133,11 +133,14 @@ func TestAFileThatChangedItsNameStaysReadable(t *testing.T) {
 	}, wantOriginal)
 }
 
+// manyFiles are more than a model keeps open.
+const manyFiles = 481
+
 func TestAnUnheldFileIsOfOneVersion(t *testing.T) {
 	for name, apply := range map[string]change{"overwritten": overwrite, "deleted": os.Remove} {
 		t.Run(name, func(t *testing.T) {
 			path, files := modeltest.WriteFile(t, t.TempDir()+"/f", original), source.NewSet()
-			in, err := source.OpenUnheld(files.Folder(filepath.Dir(path)), "f")
+			in, err := source.OpenAmong(files.Folder(filepath.Dir(path)), "f", manyFiles)
 			must(t, err)
 			wantOriginal(t, in.Blob)
 			if files.Stale() || !files.Holds(path) {

@@ -85,12 +85,12 @@ func TestWhatLeavesTheContentsAloneDisturbsNoReader(t *testing.T) {
 		},
 		"one after another": inTurn(chmod(0o644), touchAccessTime, settle, link, touchAccessTime),
 	} {
-		for _, open := range []func(source.Store, string) (source.Input, error){source.Store.Open, source.OpenUnheld} {
+		for _, count := range []int{1, manyFiles} {
 			t.Run(name, func(t *testing.T) {
 				path, files := modeltest.WriteFile(t, t.TempDir()+"/f", original), source.NewSet()
 				defer files.Close()
 				files.Watch()
-				in, err := open(files.Folder(filepath.Dir(path)), "f")
+				in, err := source.OpenAmong(files.Folder(filepath.Dir(path)), "f", count)
 				must(t, err, inTurn(apply, settle)(path))
 				wantOriginal(t, in.Blob)
 			})

@@ -27,11 +27,11 @@ func (in Input) FillFromPart(p []byte, off int64, part blob.Part) error {
 	return blob.FillFromPart(in.Blob, p, off, part)
 }
 
-// OpenUnheld is [Store.Open] for a model of more files than a process can keep open or mapped.
-// The file has a descriptor only during each read, so once it is replaced or deleted, reads fail.
-func OpenUnheld(store Store, name string) (Input, error) {
-	if opener, ok := store.(interface{ openUnheld(string) (Input, error) }); ok {
-		return opener.openUnheld(name)
+// OpenAmong is [Store.Open] for one of a model's count files. If those are more than the process should
+// keep open, the file has a descriptor only during each read, so once it is replaced or deleted, reads fail.
+func OpenAmong(store Store, name string, count int) (Input, error) {
+	if files, ok := store.(folder); ok && count > maxHeldFiles() {
+		return files.openUnheld(name)
 	}
 	return store.Open(name)
 }

@@ -3,10 +3,10 @@ package glob
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+
+	"modelfs/internal/once"
 )
 
 // Limits on the braces of one pattern. Several braces add up, and are never multiplied out.
@@ -104,19 +104,15 @@ func classMembers(text []rune) string {
 
 // The expressions are compiled on first use, to add nothing to the program's start.
 var (
-	digitRanges = lazily(`^(\d-\d)+$`)
-	oneNumber   = lazily(`^\d{2,3}$`)
+	digitRanges = once.Regexp(`^(\d-\d)+$`)
+	oneNumber   = once.Regexp(`^\d{2,3}$`)
 	// risingDigits is how a set of digits is written, and few numbers are.
-	risingDigits = lazily(`^0?1?2?3?4?5?6?7?8?9?$`)
+	risingDigits = once.Regexp(`^0?1?2?3?4?5?6?7?8?9?$`)
 	// numberLists finds a range or list with a number of several digits, an open range, Python's
 	// slice, and the range of braces.
-	numberLists    = lazily(`\d\d\W+\d|\d\W+\d\d|^\d\d+-$|^-\d\d+$|\d(\.\.|:)|:\d`)
-	numberSequence = lazily(`^(\d{1,9})\.\.(\d{1,9})(?:\.\.([1-9]\d{0,8}))?$`)
+	numberLists    = once.Regexp(`\d\d\W+\d|\d\W+\d\d|^\d\d+-$|^-\d\d+$|\d(\.\.|:)|:\d`)
+	numberSequence = once.Regexp(`^(\d{1,9})\.\.(\d{1,9})(?:\.\.([1-9]\d{0,8}))?$`)
 )
-
-func lazily(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
-}
 
 // meantAsNumbers tells [20-29], which is the digits 0, 1, 2 and 9, and [10] from sets such as
 // [0-35-9] and [024].

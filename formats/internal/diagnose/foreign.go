@@ -3,8 +3,8 @@ package diagnose
 import (
 	"bytes"
 	"fmt"
-	"regexp"
-	"sync"
+
+	"modelfs/internal/once"
 )
 
 const (
@@ -77,9 +77,7 @@ func isPickle(head []byte) bool {
 // it looks for a dict, a list or a class, and then the opcode that makes it the memo's first entry.
 func isOldPickle(head []byte) bool { return oldPickleStart().Match(head) }
 
-var oldPickleStart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(\([dl]|[}\]]|c[\w.]+\n\w+\n)(p[01]\n|q[\x00\x01])`)
-})
+var oldPickleStart = once.Regexp(`^(\([dl]|[}\]]|c[\w.]+\n\w+\n)(p[01]\n|q[\x00\x01])`)
 
 // isMsgpack looks for a map whose first key is short text.
 func isMsgpack(head []byte) bool {

@@ -2,11 +2,11 @@ package shards
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"modelfs/internal/once"
 )
 
 // isShardExtension leaves out the indexes of Flax and TensorFlow, whose shards cannot be read.
@@ -38,9 +38,7 @@ type series struct {
 	count          int
 }
 
-var numberedName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(.*[-_.]|)(\d{1,6})(-of-(\d{1,6})(\D.*)?\.([^.]+))$`)
-})
+var numberedName = once.Regexp(`^(.*[-_.]|)(\d{1,6})(-of-(\d{1,6})(\D.*)?\.([^.]+))$`)
 
 // seriesOf returns the series of a numbered shard.
 func seriesOf(name string) (series, bool) {

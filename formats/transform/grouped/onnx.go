@@ -2,22 +2,19 @@ package grouped
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"sync"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/vector"
 	"modelfs/formats/onnx"
 	"modelfs/formats/tensor"
+	"modelfs/internal/once"
 	"modelfs/internal/whole"
 )
 
 // quantizedSuffix is what ONNX Runtime's quantizers add to the name of a float tensor.
-var quantizedSuffix = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(_quantized|(_DQ)?_Q[248])$`)
-})
+var quantizedSuffix = once.Regexp(`(_quantized|(_DQ)?_Q[248])$`)
 
 // GroupONNX joins the codes that a graph dequantizes with their scales and zero points. A weight
 // has the name and the shape that it has in the float model.

@@ -3,9 +3,9 @@ package layers
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"sync"
+
+	"modelfs/internal/once"
 )
 
 // An arrangement is an order of some of count layers.
@@ -29,7 +29,7 @@ var (
 
 // matcher compiles its expression on first use, which most commands never come to.
 func matcher(expression string) func(string) bool {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	compiled := once.Regexp(expression)
 	return func(text string) bool { return compiled().MatchString(text) }
 }
 

@@ -12,12 +12,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"modelfs/internal/once"
 	"modelfs/internal/text"
 )
 
@@ -190,7 +190,7 @@ func readAnswer(answer *http.Response, most int64) ([]byte, error) {
 
 var errTooLong = errors.New("the server's answer is too long")
 
-var queries = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[?&]\S*=\S*`) })
+var queries = once.Regexp(`[?&]\S*=\S*`)
 
 // scrub makes a server's words fit to be shown. They may quote the signed URL that was asked for.
 func scrub(words string) string { return text.Shorten(queries().ReplaceAllString(words, "?..."), 300) }

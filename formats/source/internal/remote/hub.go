@@ -18,6 +18,7 @@ import (
 
 	"modelfs/formats/source/internal/blockcache"
 	"modelfs/formats/source/internal/fetch"
+	"modelfs/internal/parallel"
 )
 
 // hub is the service of hf. A revision is looked up once in a process, and then stays at that commit.
@@ -189,7 +190,10 @@ func (r *repository) beginCheckpoint(folder string) {
 	}
 	for _, node := range append(nodes, config) {
 		if !node.IsDir && !slices.ContainsFunc(node.Copies, exists) {
-			go node.File.Open().ReadAt(make([]byte, 1), 0) //nolint:errcheck // whoever wants it meets the failure
+			go parallel.Recovering(func() error { //nolint:errcheck // whoever wants the file meets the failure
+				_, err := node.File.Open().ReadAt(make([]byte, 1), 0)
+				return err
+			})
 		}
 	}
 }

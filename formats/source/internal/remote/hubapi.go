@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"modelfs/internal/once"
 )
 
 // These bound the listing of a repository. The Hub advises at most 100,000 files.
@@ -135,7 +135,7 @@ func (e treeEntry) file() hubFile {
 	return file
 }
 
-var nextLink = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`<([^>]*)>[^,]*;\s*rel="?next\b`) })
+var nextLink = once.Regexp(`<([^>]*)>[^,]*;\s*rel="?next\b`)
 
 // getJSON returns the address of the next page, if there is one.
 func (a *hubAPI) getJSON(u *url.URL, into any) (next *url.URL, _ error) {

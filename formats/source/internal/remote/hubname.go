@@ -7,10 +7,10 @@ import (
 	"errors"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"modelfs/internal/once"
 )
 
 const defaultEndpoint = "https://huggingface.co"
@@ -26,7 +26,7 @@ type hubName struct {
 
 var (
 	errHubName = errors.New("write hf://OWNER/NAME[@REVISION][/PATH], as in hf://openai-community/gpt2")
-	hubWord    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w([\w.-]{0,94}\w)?$`) })
+	hubWord    = once.Regexp(`^\w([\w.-]{0,94}\w)?$`)
 )
 
 // cutRepository reads [KIND/]OWNER/NAME, and returns what follows it.

@@ -7,9 +7,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync"
+
+	"modelfs/internal/once"
 )
 
 // hiddenPrefix begins the user name that stands for a URL's secrets.
@@ -25,8 +26,8 @@ var (
 )
 
 var (
-	loosePassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:/?#@\[]*:[^@]*@`) })
-	hostAndPort   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:]*:\d*[/?#]`) })
+	loosePassword = once.Regexp(`^[^:/?#@\[]*:[^@]*@`)
+	hostAndPort   = once.Regexp(`^[^:]*:\d*[/?#]`)
 )
 
 // passwordOf returns the USER:PASSWORD@ that a URL begins with after its scheme, or "". People paste

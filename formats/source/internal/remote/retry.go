@@ -8,13 +8,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"modelfs/internal/once"
 )
 
 const (
@@ -132,7 +133,7 @@ func (h *host) judge(answer *http.Response) error {
 	return temporary{error: err}
 }
 
-var spentLimit = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`;\s*r=0\s*;\s*t=(\d{1,9})`) })
+var spentLimit = once.Regexp(`;\s*r=0\s*;\s*t=(\d{1,9})`)
 
 // askedWait reads RateLimit, as the Hub sends it, or else Retry-After.
 func askedWait(header http.Header) time.Duration {

@@ -11,9 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,6 +20,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/smithy-go/encoding/httpbinding"
 	"github.com/aws/smithy-go/logging"
+
+	"modelfs/internal/once"
 )
 
 // emptyPayload is the SHA-256 of a request without a body.
@@ -38,8 +38,8 @@ type bucket struct {
 
 var (
 	buckets    = memos[*bucket](256)
-	bucketName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.-]{0,254}$`) })
-	regionName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9-]+$`) })
+	bucketName = once.Regexp(`^\w[\w.-]{0,254}$`)
+	regionName = once.Regexp(`^[a-z0-9-]+$`)
 )
 
 func openBucket(located string) (_ *bucket, key string, err error) {

@@ -2,12 +2,11 @@ package verify
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"modelfs/formats/blob"
+	"modelfs/internal/once"
 )
 
 // A downloader gives a file its full size first, so what has not arrived reads as zeros. Sound
@@ -17,15 +16,11 @@ import (
 // Where a gap happens to fit the structure, it still fits its hole, which sound zeros overhang.
 
 // mayBeZero matches the names of tensors that start training as zeros, or that are no weights.
-var mayBeZero = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)bias|zero|mask|cache|controlnet_|exp_avg|moment|grad|running_mean|` +
-		`lora.?(b|up|embedding_a)|lora.*[._]up\b|lokr_|hada_|oft_|\b(mu|nu)\b|\.[mv]$`)
-})
+var mayBeZero = once.Regexp(`(?i)bias|zero|mask|cache|controlnet_|exp_avg|moment|grad|running_mean|` +
+	`lora.?(b|up|embedding_a)|lora.*[._]up\b|lokr_|hada_|oft_|\b(mu|nu)\b|\.[mv]$`)
 
 // mayHaveZeroRows matches the names of tables with a row for each token, used or not.
-var mayHaveZeroRows = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)emb|\b(wte|wpe|shared|lm_head)\b|^output\.`)
-})
+var mayHaveZeroRows = once.Regexp(`(?i)emb|\b(wte|wpe|shared|lm_head)\b|^output\.`)
 
 // Most of PEFT's methods start from zeros, under names of their own. LoRA's first factor never does.
 func isOfAdapter(name string) bool { return strings.HasPrefix(name, "base_model.model.") }
