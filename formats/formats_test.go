@@ -180,13 +180,18 @@ func TestStoredTensorsAreTheParsersWhateverTheSettings(t *testing.T) {
 	}
 	for _, fixture := range mt.Fixtures(t, groupedFixtures+"*") {
 		file := mt.ReadFile(t, fixture.Source)
-		parsed, err := safetensors.Parse(source.Input{Blob: blob.Bytes(file)})
+		in := source.Input{Blob: blob.Bytes(file), Name: filepath.Base(fixture.Source)}
+		format, _ := formats.Detect(in)
+		if format.Group == nil { // an index of shards
+			continue
+		}
+		parsed, err := format.Parse(in)
 		if err != nil {
 			t.Fatalf("%s: %v", fixture.Source, err)
 		}
 		want := describe(parsed)
 		for _, config := range configs {
-			c, err := mt.Read("model.safetensors", file, source.Memory{"config.json": []byte(config)})
+			c, err := mt.Read(in.Name, file, source.Memory{"config.json": []byte(config)})
 			if err == nil {
 				c, err = edit.Edits{Stored: true}.Apply(c)
 			}

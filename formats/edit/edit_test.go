@@ -89,11 +89,26 @@ func TestTakeAndDrop(t *testing.T) {
 		"plain for group": {grouped, stored(take("x.weight", plain)), tensors(floats, a1, b1)},
 		"group for plain": {plain, stored(take("x.*", other)), tensors(nvfp4(2), scale2, a2)},
 		"a member":        {grouped, stored(take("*.scale", other)), tensors(nvfp4(1), a1, scale2, b1)},
-		"members by name": {grouped, stored(take("*", tensors(floats, scale2))), tensors(floats, a1, scale2, b1)},
 		"drop a group":    {grouped, stored(drop("x.weight")), tensors(a1, b1)},
-		"drop a member":   {grouped, stored(drop("x.scale")), tensors(nvfp4(1), a1, b1)},
 	} {
 		t.Run(name, func(t *testing.T) { wantEdited(t, c.from, c.edits, c.want) })
+	}
+	for name, c := range map[string]struct {
+		edits edit.Edits
+		want  []mt.GGUFTensor
+	}{
+		"members by name": {take("*", tensors(floats, scale2)), []mt.GGUFTensor{floats, a1, scale2, b1}},
+		"drop a member":   {drop("x.scale"), []mt.GGUFTensor{nvfp4(1), a1, b1}},
+	} {
+		parted, err := stored(c.edits).Apply(open(t, grouped))
+		if err != nil || !slices.EqualFunc(parted.Tensors, c.want, func(got *tensor.Tensor, want mt.GGUFTensor) bool {
+			return got.Name == want.Name && bytes.Equal(mt.Contents(t, got.Raw), want.Data)
+		}) {
+			t.Fatalf("%s: got %v, %v", name, parted, err)
+		}
+		if _, err := gguf.Write(parted); err == nil {
+			t.Errorf("%s: codes that are parted from their scale were written", name)
+		}
 	}
 }
 
