@@ -8,6 +8,7 @@ import struct
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scripts.lib.timing import Report, anonymous_mib, command, daemon_pid, peak_anonymous_mib, timed
@@ -42,13 +43,13 @@ def downloading_and_opening(folder: Path, point: Path) -> Iterator[list[float]]:
             opens.append(timed(functools.partial(Path.read_bytes, point / f"new-{i}.gguf" / "metadata.json")))
 
     (point / "model.gguf").stat()
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield opens
-    finally:
-        done.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(work)
+        try:
+            yield opens
+        finally:
+            done.set()
+        worker.result()  # an open that fails must not pass for a quick one
 
 
 def run(report: Report) -> None:

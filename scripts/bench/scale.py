@@ -14,7 +14,7 @@ import gguf
 from scripts.lib.models import cached, large_q4_k_m
 from scripts.lib.sparse import add_hole, write_headers
 from scripts.lib.timing import MIB, Report, daemon_pid, in_pieces, mount_time, race, tensor_files, timed
-from scripts.lib.tools import mounted, scratch
+from scripts.lib.tools import found_or_installed, mounted, scratch
 from scripts.lib.tools import run as run_program
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
@@ -61,7 +61,7 @@ def huge_tensor(report: Report) -> None:
 
 @contextlib.contextmanager
 def rclone(*args: str | Path, until: Callable[[], bool]) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(["rclone", "--config=", "--quiet", *args]) as process:
+    with subprocess.Popen([found_or_installed("rclone", "rclone"), "--config=", "--quiet", *args]) as process:
         try:
             deadline = time.monotonic() + 20
             while not until():

@@ -13,7 +13,7 @@ from unittest import mock
 from urllib.parse import quote
 
 from scripts.lib.models import GPT2, SMOLLM, download, real_gguf
-from scripts.lib.tools import WORK, Arg, binary, expect, llama, modelfs, mounted, run, scratch
+from scripts.lib.tools import Arg, binary, expect, found_or_installed, llama, modelfs, mounted, run, scratch
 
 LOOPBACK = "127.0.0.1"
 KEY, SECRET = "check", "check-secret"
@@ -30,12 +30,6 @@ http {{
     server {{ listen 127.0.0.1:{port}; root {work}/files; location /whole/ {{ alias {work}/files/; max_ranges 0; }} }}
 }}
 """
-
-
-def from_conda(package: str, program: str) -> Path:
-    if not (WORK / package).exists():
-        run("micromamba", "create", "-qy", "-p", WORK / package, "-c", "conda-forge", package)
-    return WORK / package / "bin" / program
 
 
 def free_ports(count: int) -> list[int]:
@@ -67,7 +61,7 @@ def seaweed(work: Path) -> contextlib.AbstractContextManager[str]:
     flags += [f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-master.telemetry=false", "-s3.port.iceberg=0"]
     flags += [f"-dir={work}/weed", "-s3", f"-s3.config={work}/s3.json", "-master.volumeSizeLimitMB=1024"]
     flags += [f"-{part}.localSocket={work}/{part}.sock" for part in ("s3", "filer")]
-    return server(ports[0], from_conda("seaweedfs", "weed"), "server", *flags)
+    return server(ports[0], found_or_installed("seaweedfs", "weed"), "server", *flags)
 
 
 def put(url: str, *args: Arg) -> None:
@@ -104,7 +98,7 @@ def check_hub(snapshots: dict[str, Path], hub_cache: Path) -> None:
 def check_nginx(work: Path, models: list[str]) -> None:
     (port,) = free_ports(1)
     (work / "nginx.conf").write_text(NGINX.format(work=work, port=port))
-    nginx = shutil.which("nginx") or from_conda("nginx", "nginx")
+    nginx = found_or_installed("nginx", "nginx")
     with server(port, nginx, "-e", work / "nginx.log", "-c", work / "nginx.conf") as site:
         for model in models:
             same_digests(f"{site}/{model}", work / "files" / model)

@@ -14,6 +14,8 @@ import numpy as np
 from scripts.lib.tools import Arg, binary, go_program, modelfs, mounted, run
 
 ROUNDS = 5
+# Long times vary little, so a race that has taken this many seconds ends with its third round.
+LONG_RACE, LONG_RACE_ROUNDS = 5, 3
 MIB = 1 << 20
 
 # A reader takes the paths of some files and reads them.
@@ -53,7 +55,10 @@ def timed(work: Callable[[], object]) -> float:
 
 def race(*contenders: Callable[[], float], rounds: int = ROUNDS) -> list[float]:
     """Lets contenders, each of which returns its own time, take turns. Returns the best time of each."""
-    times = [[contender() for contender in contenders] for _ in range(rounds)]
+    deadline = time.monotonic() + LONG_RACE
+    times: list[list[float]] = []
+    while len(times) < (rounds if time.monotonic() < deadline else min(rounds, LONG_RACE_ROUNDS)):
+        times.append([contender() for contender in contenders])
     return [min(column) for column in zip(*times, strict=True)]
 
 

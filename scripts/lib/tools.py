@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -48,6 +49,14 @@ def released_binary() -> Path:
             run("tar", "-C", folder, "-xf", folder / "source.tar")
             run("env", "CGO_ENABLED=0", "go", "-C", folder, "build", "-buildvcs=false", "-o", built, "./cmd/modelfs")
     return built
+
+
+def found_or_installed(package: str, program: str) -> Path:
+    """A program on PATH, or else that of a conda-forge package, which is installed the first time."""
+    path = Path(shutil.which(program) or WORK / package / "bin" / program)
+    if not path.exists():
+        run("micromamba", "create", "-qy", "-p", WORK / package, "-c", "conda-forge", package)
+    return path
 
 
 def modelfs(*args: Arg, statuses: tuple[int, ...] = (0,)) -> str:
