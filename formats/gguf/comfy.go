@@ -12,6 +12,7 @@ import (
 func restoreComfyShape(t *tensor.Tensor, metadata meta.Map) error {
 	shape, err := shapeFrom(metadata.Get("comfy.gguf.orig_shape."+t.Name), t.Elements())
 	if shape != nil && !slices.Equal(shape, t.Shape) {
+		t.Attrs = t.Attrs.Clone() // those of an unknown type are shared
 		t.Attrs.Set(attrStoredShape, meta.SliceOf(t.Shape))
 		t.Shape = shape
 	}

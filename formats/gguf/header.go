@@ -149,6 +149,10 @@ func alignmentOf(metadata meta.Map) (int64, error) {
 func (r *reader) tableEntry() (e tableEntry) {
 	e.name = r.text("its name", tensor.MaxNameBytes)
 	e.shape = make([]int64, r.count("its rank", uint64(r.U32()), r.lengthSize, tensor.MaxRank))
+	r.spent.dimensions += int64(len(e.shape))
+	if r.spent.dimensions > tensor.MaxDimensions {
+		r.Failf("%w", tensor.ErrDimensions)
+	}
 	for i := range slices.Backward(e.shape) {
 		e.shape[i] = int64(r.length())
 	}

@@ -55,13 +55,14 @@ func foreignTypes(shards []*header) map[uint32]bool {
 
 func (h *header) tensors(foreign map[uint32]bool) ([]*tensor.Tensor, error) {
 	tensors := make([]*tensor.Tensor, len(h.table))
+	unknown := unknownTypes{}
 	for i := range h.table {
 		e := &h.table[i]
 		var err error
 		if typ, known := typeOf(e.typeID); known && !foreign[e.typeID] {
 			tensors[i], err = h.knownTensor(e, typ)
 		} else {
-			tensors[i], err = h.unknownTensor(e)
+			tensors[i], err = h.unknownTensor(e, unknown)
 		}
 		if err != nil {
 			return nil, err
@@ -81,8 +82,27 @@ func (h *header) storedBytes(e *tableEntry) (blob.Blob, error) {
 	return blob.Slice(h.in.Blob, start, e.size), nil
 }
 
+// maxUnknownTypes is far more ids than ggml and its forks have.
+const maxUnknownTypes = 1 << 12
+
+// unknownTypes holds a pattern for each id. Its tensors share the reason and the attributes, which
+// weigh more than the rest of one.
+type unknownTypes map[uint32]*tensor.Tensor
+
+func (u unknownTypes) pattern(id uint32) (*tensor.Tensor, error) {
+	if u[id] != nil {
+		return u[id], nil
+	}
+	if len(u) == maxUnknownTypes {
+		return nil, fmt.Errorf("the tensors have more unknown types than the limit of %d", maxUnknownTypes)
+	}
+	u[id] = tensor.Opaque("", "", nil, nil, fmt.Errorf("type id %d is retired, or belongs to a fork of ggml", id))
+	u[id].Attrs.Set(attrTypeID, meta.Of(id))
+	return u[id], nil
+}
+
 // unknownTensor takes all the room up to the next tensor or the end of the file.
-func (h *header) unknownTensor(e *tableEntry) (*tensor.Tensor, error) {
+func (h *header) unknownTensor(e *tableEntry, unknown unknownTypes) (*tensor.Tensor, error) {
 	if e.elements > 0 {
 		e.size = max(cmp.Or(e.next, h.in.Size()-h.dataStart)-e.offset, 1)
 	}
@@ -90,9 +110,12 @@ func (h *header) unknownTensor(e *tableEntry) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	why := fmt.Errorf("type id %d is retired, or belongs to a fork of ggml", e.typeID)
-	t := tensor.Opaque(e.name, "", e.shape, raw, why)
-	t.Attrs.Set(attrTypeID, meta.Of(e.typeID))
+	pattern, err := unknown.pattern(e.typeID)
+	if err != nil {
+		return nil, err
+	}
+	t := pattern.Renamed(e.name)
+	t.Shape, t.Raw = e.shape, raw
 	if h.bigEndian {
 		t.Layout = tensor.LayoutBigEndian
 	}
@@ -134,13 +157,14 @@ func (h *header) checkExtents() (oddities []string, err error) {
 	slices.SortStableFunc(h.table, func(a, b tableEntry) int { return cmp.Compare(a.offset, b.offset) })
 	leftovers := diagnose.Leftovers{File: h.in.Blob, Starts: hasMagic}
 	end, endsLast := h.tableEnd, ""
+	var overlaps diagnose.Repeated
 	for _, e := range h.table {
 		if e.size == 0 {
 			continue
 		}
 		start := h.dataStart + e.offset
 		if start < end {
-			oddities = append(oddities, fmt.Sprintf("tensor %q overlaps tensor %q", e.name, endsLast))
+			overlaps.Addf("tensor %.100q overlaps tensor %.100q", e.name, endsLast)
 		}
 		leftovers.Gap(start - whole.RoundUp(end, h.alignment))
 		if start+e.size > end {
@@ -148,5 +172,5 @@ func (h *header) checkExtents() (oddities []string, err error) {
 		}
 	}
 	trailing, err := leftovers.Check(end, whole.RoundUp(end, h.alignment))
-	return append(oddities, trailing...), err
+	return append(overlaps.Oddities("overlaps"), trailing...), err
 }

@@ -2,10 +2,12 @@ package safetensors_test
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 
 	"modelfs/formats/meta"
+	"modelfs/formats/tensor"
 	"modelfs/internal/modeltest"
 )
 
@@ -19,5 +21,17 @@ func TestObjectsInTheMetadataAreBoundedTogether(t *testing.T) {
 		if !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
+	}
+}
+
+func TestTheDimensionsOfAllTensorsAreLimited(t *testing.T) {
+	shape := strings.Repeat("1,", tensor.MaxRank-1) + "0"
+	var entries []string
+	for i := range tensor.MaxDimensions/tensor.MaxRank + 1 {
+		entries = append(entries, entry(strconv.Itoa(i), "U8", shape, 0, 0))
+	}
+	_, err := modeltest.Read("m.safetensors", file(object(entries...), 0), nil)
+	if !errors.Is(err, tensor.ErrDimensions) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -71,6 +71,8 @@ type reader struct {
 	file      blob.Blob
 	dataStart int64
 	extents   []extent
+	// dimensions sums the ranks so far.
+	dimensions int
 }
 
 // Parse reads the header of one safetensors file.
@@ -135,6 +137,10 @@ func (r *reader) tensor(name string) (*tensor.Tensor, error) {
 	if len(offsets) != 2 || offsets[0] > offsets[1] {
 		return nil, errors.New("its data_offsets are not a start and an end")
 	}
+	r.dimensions += len(shape)
+	if r.dimensions > tensor.MaxDimensions {
+		return nil, tensor.ErrDimensions
+	}
 	begin, end := offsets[0], offsets[1]
 	elements, err := tensor.CheckShape(shape)
 	if err != nil {
@@ -166,16 +172,17 @@ func (r *reader) checkExtents() (oddities []string, err error) {
 	slices.SortFunc(r.extents, func(a, b extent) int { return cmp.Compare(a.begin, b.begin) })
 	leftovers := diagnose.Leftovers{File: r.file, Starts: jsonheader.Starts}
 	var previous extent
+	var gaps diagnose.Repeated
 	for _, e := range r.extents {
 		if e.begin < previous.end {
 			return nil, fmt.Errorf("tensor %.100q overlaps tensor %.100q", e.name, previous.name)
 		}
 		if gap := e.begin - previous.end; gap > 0 {
-			oddities = append(oddities, fmt.Sprintf("a gap of %d bytes comes before tensor %.100q", gap, e.name))
+			gaps.Addf("a gap of %d bytes comes before tensor %.100q", gap, e.name)
 			leftovers.Gap(gap)
 		}
 		previous = e
 	}
 	trailing, err := leftovers.Check(r.dataStart+previous.end, r.dataStart+previous.end)
-	return append(oddities, trailing...), err
+	return append(gaps.Oddities("gaps"), trailing...), err
 }

@@ -30,7 +30,7 @@ type Container struct {
 	// Siblings opens the files that lie beside the model, such as config.json.
 	Siblings source.Store
 
-	byName map[string]*Tensor
+	byName nameIndex
 	// fileOrder is the tensors as they were before [Container.Grouped].
 	fileOrder []*Tensor
 }
@@ -43,13 +43,14 @@ func NewContainer(c Container) (*Container, error) {
 	if c.Siblings == nil {
 		c.Siblings = source.Memory(nil)
 	}
-	c.byName = make(map[string]*Tensor, len(c.Tensors))
+	c.byName = newNameIndex(len(c.Tensors))
 	var total int64
 	for _, t := range c.Tensors {
-		if c.byName[t.Name] != nil {
+		slot := c.byName.slot(t.Name)
+		if *slot != nil {
 			return nil, fmt.Errorf("duplicate tensor name %q", t.Name)
 		}
-		c.byName[t.Name] = t
+		*slot = t
 		elements, err := t.check()
 		if err != nil {
 			return nil, fmt.Errorf("tensor %.100q: %w", t.Name, err)
@@ -79,8 +80,11 @@ func (t *Tensor) check() (elements int64, err error) {
 
 // Tensor returns the tensor of that name, if there is one.
 func (c *Container) Tensor(name string) (*Tensor, bool) {
-	t, ok := c.byName[name]
-	return t, ok
+	if c.byName == nil {
+		return nil, false
+	}
+	t := *c.byName.slot(name)
+	return t, t != nil
 }
 
 // With returns a container like c that has other contents.

@@ -58,8 +58,8 @@ def at_the_limits(report: Report) -> None:
             report.limit(f"{name}: `info`, or a daemon with every view", peak, "MiB", LIMIT_MIB)
     peak = peak_mib("info", "--json", heavy_model("pt-string"))
     report.limit("pt-string: `info --json`", peak, "MiB", LIMIT_MIB)
-    peak = peak_mib("diff", heavy_model("gguf-tensors"), heavy_model("gguf-tensors"))
-    report.limit("gguf-tensors: `diff` of two", peak, "MiB", 2 * LIMIT_MIB)
+    peak = peak_mib("diff", *[heavy_model("gguf-most-tensors")] * 2)
+    report.limit("gguf-most-tensors: `diff` of two", peak, "MiB", 2 * LIMIT_MIB)
     with scratch() as folder:
         for i in range(8):
             os.link(heavy_model("pt-string"), folder / f"{i}.pt")
@@ -73,19 +73,28 @@ def settled_mib(point: Path) -> float:
     return status_mib(point, "VmRSS")
 
 
-def many_tensors(report: Report, layers: int, shards: int) -> None:
+def expert_costs(program: Path, layers: int, shards: int) -> tuple[float, float]:
+    """The resident memory of a mount, without and with hf/."""
+
     def make(folder: Path) -> None:
         folder.mkdir()
         heavy.experts(folder, layers, shards)
 
-    def costs(program: Path) -> tuple[float, float]:
-        with mounted(cached(f"experts-{layers}", make) / "model.safetensors.index.json", program=program) as point:
-            alone = settled_mib(point)
-            (point / "hf/model.safetensors").stat()
-            return alone, settled_mib(point)
+    with mounted(cached(f"experts-{layers}", make) / "model.safetensors.index.json", program=program) as point:
+        alone = settled_mib(point)
+        (point / "hf/model.safetensors").stat()
+        return alone, settled_mib(point)
 
-    for work, ours, released in zip(("mounted", "with `hf/`"), costs(binary()), costs(released_binary()), strict=True):
-        report.limit(f"{layers * 1536:,} tensors {work}, against half the release", ours, "MiB", round(released / 2))
+
+def many_tensors(report: Report) -> None:
+    """The release has no hf/ for ten times the tensors, so their limit is ten times its usual one."""
+    layers, shards = 60, 163
+    released = expert_costs(released_binary(), layers, shards)
+    for factor, limit in ((1, "half the release"), (10, "ten times that limit")):
+        costs = expert_costs(binary(), factor * layers, factor * shards)
+        for work, ours, theirs in zip(("mounted", "with `hf/`"), costs, released, strict=True):
+            what = f"{factor * layers * 1536:,} tensors {work}, against {limit}"
+            report.limit(what, ours, "MiB", factor * round(theirs / 2))
 
 
 def much_reading(report: Report, copies: int) -> None:
@@ -102,7 +111,6 @@ def much_reading(report: Report, copies: int) -> None:
 
 def run(report: Report) -> None:
     at_the_limits(report)
-    many_tensors(report, 60, 163)
-    many_tensors(report, 400, 815)  # the release has no hf/ for ten times as many
+    many_tensors(report)
     much_reading(report, 1)
     much_reading(report, 10)

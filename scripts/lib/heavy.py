@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-TEXT = 250 << 20
+TEXT, TENSORS = 250 << 20, 1 << 21
 U8, STRING, ARRAY = 0, 8, 9
 
 
@@ -20,12 +20,18 @@ def array(kind: int, count: int, elements: bytes) -> bytes:
     return struct.pack("<IQ", kind, count) + elements
 
 
-def gguf(folder: Path, keys: Iterable[tuple[bytes, int, bytes]] = (), names: Iterable[bytes] = (b"w",)) -> None:
+def gguf(
+    folder: Path,
+    keys: Iterable[tuple[bytes, int, bytes]] = (),
+    names: Iterable[bytes] = (b"w",),
+    type_id: int = 0,
+    spacing: int = 32,
+) -> None:
     entries = [string(key) + struct.pack("<I", kind) + value for key, kind, value in keys]
-    table = [string(name) + struct.pack("<IQIQ", 1, 8, 0, 32 * i) for i, name in enumerate(names)]
+    table = [string(name) + struct.pack("<I4QIQ", 4, 8, 1, 1, 1, type_id, spacing * i) for i, name in enumerate(names)]
     with open(folder / "m.gguf", "wb") as file:
         file.writelines([b"GGUF", struct.pack("<IQQ", 3, len(table), len(entries)), *entries, *table])
-        file.truncate((file.tell() + 31) // 32 * 32 + 32 * len(table))
+        file.truncate((file.tell() + 31) // 32 * 32 + spacing * (len(table) - 1) + 32)
 
 
 def pytorch(folder: Path, value: object) -> None:
@@ -49,6 +55,17 @@ def long_names(size: int) -> Iterable[bytes]:
     return (b"%05d" % i + b"\1\xff" * 32_000 for i in range(size // 64_005))
 
 
+def most_names() -> Iterable[bytes]:
+    return (b"%0127d" % i for i in range(TENSORS))
+
+
+def most_safetensors(folder: Path) -> None:
+    """Each has an unknown type, and a gap before it."""
+    entry = b'"%052d":{"dtype":"X","shape":[1,1,1,1],"data_offsets":[%d,%d]}'
+    entries = b",".join(entry % (i, 3 * i + 1, 3 * i + 3) for i in range(TENSORS))
+    (folder / "model.safetensors").write_bytes(string(b"{%b}" % entries) + bytes(3 * TENSORS))
+
+
 def strings(count: int, size: int) -> bytes:
     return array(STRING, count, string(b"\1" * (size // count - 8)) * count)
 
@@ -67,7 +84,9 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "gguf-keys": lambda to: gguf(to, ((b"%d" % i, STRING, string(b"\1" * 240)) for i in range(1_000_000))),
     "gguf-long-keys": lambda to: gguf(to, ((name, U8, b"\0") for name in long_names(TEXT))),
     "gguf-long-names": lambda to: gguf(to, names=long_names(TEXT)),
-    "gguf-tensors": lambda to: gguf(to, names=(b"%0220d" % i for i in range(1_000_000))),
+    "gguf-most-tensors": lambda to: gguf(to, names=most_names()),
+    "gguf-overlapping-unknown-tensors": lambda to: gguf(to, names=most_names(), type_id=999, spacing=0),
+    "safetensors-most-tensors": most_safetensors,
     "safetensors-string": lambda to: safetensors(to, b'{"k":"%b"}' % (b"\x7f" * TEXT)),
     "safetensors-object": lambda to: safetensors(to, b'{"k":{"k":"%b"}}' % (b"\x7f" * TEXT)),
     "config-objects": lambda to: safetensors(to, config=repeated(b'{"":0}', 16 << 20)),
