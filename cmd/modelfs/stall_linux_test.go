@@ -26,9 +26,12 @@ import (
 // faultSpacing keeps the readers of one file from sharing what the kernel reads ahead.
 const faultSpacing = 2 << 20
 
-// faultIn maps a file and touches it from many threads at once.
+// faultIn maps a file, or for "-" its standard input, and touches it from many threads at once.
 func faultIn(path string, readers int) {
-	fd, _ := unix.Open(path, unix.O_RDONLY, 0)
+	fd := unix.Stdin
+	if path != "-" {
+		fd, _ = unix.Open(path, unix.O_RDONLY, 0)
+	}
 	mapping, err := unix.Mmap(fd, 0, readers*faultSpacing, unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		log.Fatal(err)
@@ -88,6 +91,15 @@ func (p process) hasOpen(path string) bool {
 	})
 }
 
+func (p process) isStuckInMmap() bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", p.Process.Pid))
+	return slices.ContainsFunc(threads, func(thread string) bool {
+		call, _ := os.ReadFile(thread + "/syscall") // its number, and arguments of which the fifth is the descriptor
+		fields := strings.Fields(string(call))
+		return len(fields) > 5 && fields[0] == strconv.Itoa(unix.SYS_MMAP) && fields[5] == "0x0"
+	})
+}
+
 func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
 	if os.Getenv(roleVariable) != "" {
 		if flag.Arg(0) == "source" {
@@ -101,9 +113,7 @@ func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
 	for _, readers := range []int{16, 160} {
 		t.Run(fmt.Sprint(readers), func(t *testing.T) {
 			source := startStallingSource(t)
-			values := uint64(readers * faultSpacing / 4)
-			header := mt.GGUF{Tensors: []mt.GGUFTensor{{Name: "w", Shape: []uint64{values}}}}.Bytes()
-			noErrors(t, os.Truncate(source.add("stalled.gguf", header), int64(len(header))+int64(4*values)+64))
+			source.addZeros("stalled.gguf", readers*faultSpacing)
 			local := mt.WriteFile(t, t.TempDir()+"/local.gguf", stampedModel(1))
 			m := mounttest.Start(t, local, source.folder+"/mount/stalled.gguf")
 			defer source.stall()
@@ -118,7 +128,7 @@ func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
 			stalled := mapper("stalled.gguf/w.f32", readers)
 			source.waitFor(readers)
 			noErrors(t, mapper("local.gguf/blocks.f32", 1).wait())
-			second := mapper("stalled.gguf/w.f32", 1)
+			second := mapper("stalled.gguf/w.f32", readers) // the first page may have come with the header
 			mounttest.Eventually(t, "the second reader has opened the file", func() bool {
 				return second.hasOpen(m.Path("stalled.gguf/w.f32"))
 			})
@@ -127,6 +137,54 @@ func TestMappingsOfAStalledSourceHoldUpNoOthers(t *testing.T) {
 			stalled.endWith(syscall.SIGKILL)
 		})
 	}
+}
+
+// To map a direct descriptor the kernel waits, past any signal, for the pages that others have asked for.
+func TestKillingTheReadersOfAStalledFileFreesAnOlderDescriptor(t *testing.T) {
+	t.Parallel()
+	for _, readers := range []int{16, 160} {
+		t.Run(fmt.Sprint(readers), func(t *testing.T) {
+			t.Parallel()
+			source := startStallingSource(t)
+			source.addZeros("stalled.gguf", readers*faultSpacing)
+			m := mounttest.Start(t, source.folder+"/mount/stalled.gguf")
+			defer source.stall()
+			older, err := os.Open(m.Path("w.f32"))
+			noErrors(t, err)
+			defer older.Close()
+
+			source.stall("read")
+			stalled := startProcess(t, role("reader", older.Name(), fmt.Sprint(readers)))
+			source.waitFor(readers)
+			command := role("reader", "-", "1")
+			command.Stdin = older
+			late := startProcess(t, command)
+			mounttest.Eventually(t, "the late reader waits in mmap", late.isStuckInMmap)
+			stalled.endWith(syscall.SIGKILL)
+			late.endWith(syscall.SIGKILL)
+		})
+	}
+}
+
+func TestAReaderOutlivesAnotherThatAskedForItsPages(t *testing.T) {
+	t.Parallel()
+	source := startStallingSource(t)
+	source.addZeros("stalled.gguf", 2*faultSpacing)
+	m := mounttest.Start(t, "--io", "cache", source.folder+"/mount/stalled.gguf")
+	defer source.stall()
+	held, err := os.Open(m.Path("w.f32"))
+	noErrors(t, err)
+	defer held.Close()
+
+	source.stall("read")
+	first := startProcess(t, role("reader", held.Name(), "2"))
+	source.waitFor(2)
+	second := startProcess(t, role("reader", held.Name(), "2"))
+	mounttest.Eventually(t, "the second reader has opened the file", func() bool { return second.hasOpen(held.Name()) })
+	first.endWith(syscall.SIGKILL)
+	time.Sleep(3 * time.Second) // for the daemon to fail the first one's reads, and to look at the second's
+	source.stall()
+	noErrors(t, second.wait())
 }
 
 func TestACallerOfAStalledSourceCanLeave(t *testing.T) {

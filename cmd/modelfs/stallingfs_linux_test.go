@@ -63,6 +63,12 @@ func (s stallingSource) add(name string, contents []byte) string {
 	return mt.WriteFile(s.t, s.folder+"/files/"+name, contents)
 }
 
+// addZeros adds a model whose tensor w has so many bytes.
+func (s stallingSource) addZeros(name string, size int) {
+	header := mt.GGUF{Tensors: []mt.GGUFTensor{{Name: "w", Shape: []uint64{uint64(size / 4)}}}}.Bytes()
+	noErrors(s.t, os.Truncate(s.add(name, header), int64(len(header)+size+64)))
+}
+
 func (s stallingSource) waitFor(requests int) {
 	s.t.Helper()
 	mounttest.Eventually(s.t, fmt.Sprint(requests, " requests have stalled"), func() bool {

@@ -29,6 +29,11 @@ type caller struct {
 	hasLeft    bool
 }
 
+func (c caller) status() (string, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.thread))
+	return string(status), err
+}
+
 // watchCaller answers a request with EINTR once its caller has a signal to stop. Until there is an
 // answer, not even SIGKILL ends the caller. The kernel reports only the first signal, and also one
 // such as SIGCHLD, after which programs do not expect EINTR from a file.
@@ -39,12 +44,12 @@ func (l *loop) watchCaller(unique uint64) {
 		l.mu.Lock()
 		waiter, stuck := l.underWay[unique]
 		l.mu.Unlock()
-		if !stuck {
+		if !stuck || waiter.hasLeft {
 			return
 		}
 		leaving := time.Since(interrupted) > blindPatience
-		if status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", waiter.thread)); err == nil {
-			leaving = waiter.wantsToLeave(string(status))
+		if status, err := waiter.status(); err == nil {
+			leaving = waiter.wantsToLeave(status)
 		}
 		if !leaving || !l.abandon(unique) {
 			time.AfterFunc(signalCheck, check)
@@ -53,10 +58,15 @@ func (l *loop) watchCaller(unique uint64) {
 	time.AfterFunc(signalCheck, check)
 }
 
+// abandon answers a request with EINTR, and reports whether its caller now has an answer.
 func (l *loop) abandon(unique uint64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock() // while a request is under way, the device stays open
-	if _, stuck := l.underWay[unique]; !stuck || l.abandoned >= maxAbandoned {
+	waiter, stuck := l.underWay[unique]
+	if !stuck || waiter.hasLeft {
+		return true
+	}
+	if l.abandoned >= maxAbandoned {
 		return false
 	}
 	l.abandoned++

@@ -45,6 +45,8 @@ type loop struct {
 	// progress has been made.
 	relief   *time.Timer
 	progress bool
+	// orphanTimer is set while reads for the page cache may be under way.
+	orphanTimer *time.Timer
 }
 
 func newLoop(fd int, files fuse.RawFileSystem, options *fuse.MountOptions) *loop {
@@ -107,6 +109,9 @@ func (l *loop) begin(r request) {
 	l.waiting--
 	l.progress = true
 	l.underWay[header.Unique] = caller{thread: header.Pid, mayBeFault: r.fillsCache()}
+	if r.fillsCache() && l.orphanTimer == nil {
+		l.orphanTimer = time.AfterFunc(orphanCheck, l.dropOrphans)
+	}
 	if r.isReadAhead() || r.isAwaited() && header.Pid != l.lastThread {
 		l.lastThread = header.Pid
 		l.sharedUntil = now.Add(sharedTime)
