@@ -24,14 +24,14 @@ TENSORS = 90_000
 Work = Callable[[Path], float]
 
 
-def layers(folder: Path) -> list[Path]:
-    """The tensors of four layers, which are a fifth of the model."""
-    return [folder / name for name in tensor_files(folder) if name.startswith(tuple(f"blk.{i}." for i in range(4)))]
+def tensors(folder: Path) -> list[Path]:
+    """All of them: a short read would be over before the scheduler has settled where reader and daemon run."""
+    return [folder / name for name in tensor_files(folder)]
 
 
 def reading(reader: Reader) -> Work:
     def work(folder: Path) -> float:
-        paths = layers(folder)
+        paths = tensors(folder)
         return timed(lambda: reader(paths))
 
     return work
@@ -58,7 +58,7 @@ def compare(report: Report, who: str, folder: Path) -> None:
         ours, theirs, plain = race(
             lambda: through("new"), lambda: through("released"), lambda: work(folder / model), rounds=rounds
         )
-        size = sum(path.stat().st_size for path in layers(folder / model)) if model == "large" else 0
+        size = sum(path.stat().st_size for path in tensors(folder / model)) if model == "large" else 0
         report.ratio(f"{who}: {what}", ours, RELEASED, theirs, goal, size)
         report.ratio("the same", ours, "plain files", plain, 0, size)
 
@@ -78,7 +78,7 @@ def compare(report: Report, who: str, folder: Path) -> None:
     row(f"`ls -l` of {TENSORS:,} tensors", program("ls", "-l"), "many", 3, 1)
     row("`du` of them", program("du", "-s"), "many", 3, 1)
     row("`ls` of them", program("ls"), "many", 0, 1)
-    row("`cp -r` of them", copying, "many", 2, 1)
+    row("`cp -r` of them", copying, "many", 2, 2)
 
 
 def prepare(folder: Path) -> None:
@@ -90,7 +90,7 @@ def prepare(folder: Path) -> None:
         os.link(model, folder / f"{name}.gguf")
         (folder / name).mkdir()
         with mounted(model) as point:
-            sources: Sequence[Path | str] = layers(point) if name == "large" else [f"{point}/."]
+            sources: Sequence[Path | str] = tensors(point) if name == "large" else [f"{point}/."]
             run_program("cp", "-r", *sources, folder / name)
     os.sync()
 
