@@ -67,11 +67,11 @@ TEXTS = varied_texts()
 
 
 def same_ids(
-    claim: str, model: Path, folder: Path, loader: Any = transformers.AutoTokenizer, lower: bool = False
+    claim: str, model: Path, folder: Path, loader: Any = transformers.AutoTokenizer, texts: list[str] = TEXTS
 ) -> None:
     """Tokenizes all texts at once, with the last token between them, and then added tokens as a chat has them."""
     tokenizer = loader.from_pretrained(folder)
-    text = (tokenizer.eos_token or "<|endoftext|>").join(each.lower() if lower else each for each in TEXTS)
+    text = (tokenizer.eos_token or "<|endoftext|>").join(texts)
     special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
     text += "".join(f"{token}\nthe {token} end" for token in special[:20])
     with scratch() as work:
@@ -175,8 +175,9 @@ def kimi(work: Path) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     ours = pack_as("llama", folder, len(tokens) + 256)
     expect(vocabularies.keys(ours)[PREFIX + "merges"] == keys[PREFIX + "merges"], "tiktoken.model: the merges")
-    # llama.cpp's own code for Kimi's pattern does not split at capitals, which shows with Qwen's merges.
-    same_ids("Kimi, hf/", ours, export(ours, work / "exported"), lower=True)
+    # llama.cpp's own code for Kimi's pattern does not split at capitals, and takes no mark for part of a word.
+    plain = ["".join(c for c in text.lower() if unicodedata.category(c)[0] != "M") for text in TEXTS]
+    same_ids("Kimi, hf/", ours, export(ours, work / "exported"), texts=plain)
 
 
 def hub(work: Path) -> None:

@@ -3,10 +3,8 @@ package hf_test
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math"
-	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -25,26 +23,16 @@ import (
 // restructuredNames are the pairs in testdata/families whose tensors the converter splits, joins or leaves out.
 var restructuredNames = []string{"qwen35", "qwen35moe", "gemma4", "gemma4moe", "gptoss", "deepseek3", "glm4moe"}
 
-// withFields returns an original with other fields in the settings of its text model. A null removes one.
+// withFields is [reconfigured] for an object of fields, in which a null removes one.
 func withFields(t *testing.T, name, fields string) *tensor.Container {
-	files, folder := source.Memory{}, os.DirFS(originalFile(name, ""))
-	for _, entry := range must(fs.ReadDir(folder, ".")) {
-		files[entry.Name()] = must(fs.ReadFile(folder, entry.Name()))
-	}
-	config := parse(t, files["config.json"])
-	text, ok := config["text_config"].(object)
-	if !ok {
-		text = config
-	}
-	for field, value := range parse(t, []byte(fields)) {
-		if text[field] = value; value == nil {
-			delete(text, field)
+	changes := parse(t, []byte(fields))
+	for field, value := range changes {
+		if value == nil {
+			changes[field] = absent
 		}
 	}
-	files["config.json"] = must(json.Marshal(config))
-	c := *original(t, name)
-	c.Siblings = files
-	return &c
+	object := must(json.Marshal(changes))
+	return reconfigured(t, name, string(object[1:len(object)-1]))
 }
 
 // withTruncation adds the one setting that the fixtures' converter loses.
@@ -310,7 +298,8 @@ func TestRestructuredNotes(t *testing.T) {
 		{"gptoss", `{"rope_scaling": {"rope_type": "yarn", "factor": 4}}`, "YaRN", false},
 	} {
 		var notes string
-		must(family.ToGGUF(withFields(t, c.name, c.fields), family.Options{Approximate: true, Report: func(s string) { notes += s }}))
+		options := family.Options{Approximate: true, Report: func(s string) { notes += s }}
+		must(family.ToGGUF(withFields(t, c.name, c.fields), options))
 		if strings.Contains(notes, c.note) != c.want {
 			t.Errorf("%s with %s: the notes are %q", c.name, c.fields, notes)
 		}

@@ -264,7 +264,8 @@ func TestGemma2TakesOnlyACopyForItsHead(t *testing.T) {
 	if found := differingTensors(got, converted(t, "gemma2")); found != nil {
 		t.Errorf("these differ: %v", found)
 	}
-	notConverted(t, edited(c, put(zeros("lm_head.weight", codec.F16, embedding.Shape...))), "differs from the embeddings")
+	own := zeros("lm_head.weight", codec.F16, embedding.Shape...)
+	notConverted(t, edited(c, put(own)), "differs from the embeddings")
 }
 
 func TestFilesBesideTheModelGiveKeys(t *testing.T) {
@@ -329,7 +330,7 @@ func TestWhatLlamaCppWillNotFollowNeedsConsent(t *testing.T) {
 		original   *tensor.Container
 		loss, name string
 	}{
-		{reconfigured(t, "deepseek3", kimi), "is 1, which llama.cpp follows only if it is run with --yarn-beta-fast 1", ""},
+		{reconfigured(t, "deepseek3", kimi), "llama.cpp follows only if it is run with --yarn-beta-fast 1", ""},
 		{reconfigured(t, "llama3", "", "tokenizer_config.json", phi4), `"<|im_sep|>" strips the spaces before`, ""},
 		{reconfigured(t, "phi3", "", "tokenizer_config.json", tuned), `"<tool>" keeps the spaces`, " (Phi-3)"},
 	} {

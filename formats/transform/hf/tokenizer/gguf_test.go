@@ -261,7 +261,8 @@ func TestEveryTokenThatEndsAnAnswerIsRecorded(t *testing.T) {
 		"[301, 302, 303]": `ends an answer at "<c>" too`,
 	} {
 		stops := writing("generation_config.json", `{"eos_token_id": `+ids+`}`)
-		keys, err := tokenizer.ToGGUF(changed(t, "added_pieces", without("added_tokens.json"), added, stops), formsModel)
+		files := changed(t, "added_pieces", without("added_tokens.json"), added, stops)
+		keys, err := tokenizer.ToGGUF(files, formsModel)
 		got := fmt.Sprintln(plain(t, keys)[prefix+"eom_token_id"], plain(t, keys)[prefix+"eot_token_id"], err)
 		if got != want+" <nil>\n" && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s: got %s, want %s", ids, got, want)

@@ -47,7 +47,8 @@ func (v *vocabulary) has(id int) bool { return 0 <= id && id < len(v.texts) && v
 // put adds a token, or replaces the one that has its id.
 func (v *vocabulary) put(id int, text string, k kind, score float32) error {
 	if id < 0 || id >= tokenfile.MaxTokens {
-		return fmt.Errorf("token %.100q has the id %d, which is not below the limit of %d", text, id, tokenfile.MaxTokens)
+		return fmt.Errorf("token %.100q has the id %d, which is not below the limit of %d",
+			text, id, tokenfile.MaxTokens)
 	}
 	if text == "" {
 		return fmt.Errorf("token %d is empty", id)

@@ -42,7 +42,7 @@ func parse(file blob.Blob, whole func(*parser) error) (*File, error) {
 		if err := whole(p); err != nil {
 			return err
 		}
-		if p.peek(); p.at < len(p.json) {
+		if p.peek() != 0 || p.at < len(p.json) {
 			return errors.New("more follows the end of the JSON")
 		}
 		return nil

@@ -13,10 +13,11 @@ import (
 )
 
 func TestEverySpellingIsRead(t *testing.T) {
+	const escaped = `{"model": {"vocab": {"a": 1, "\"\u0120\\": 0}, "merges": ["a b", ["é", "\n"]]}}`
 	for file, want := range map[string]string{
-		`{"model": {"vocab": {"a": 1, "\"\u0120\\": 0}, "merges": ["a b", ["é", "\n"]]}}`: `map[0:"Ġ\ 1:a] ["a b" "é \n"] []`,
-		"\ufeff{\r\n\t\"model\":{\"vocab\":{}         ,\"merges\":[ ]}}\n":                `map[] [] []`,
-		`{"model": {"vocab": [["a", -1.5e1], ["b", 0]]}}`:                                 `map[0:a 1:b] [] [-15 0]`,
+		escaped: `map[0:"Ġ\ 1:a] ["a b" "é \n"] []`,
+		"\ufeff{\r\n\t\"model\":{\"vocab\":{}         ,\"merges\":[ ]}}\n": `map[] [] []`,
+		`{"model": {"vocab": [["a", -1.5e1], ["b", 0]]}}`:                  `map[0:a 1:b] [] [-15 0]`,
 	} {
 		f, err := tokenfile.ReadTokenizer(blob.Bytes(file))
 		if err != nil {
