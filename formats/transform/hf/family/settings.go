@@ -17,7 +17,7 @@ type settings []setting
 
 // with returns the list with more settings, each in the place of its namesake or else at the end.
 func (list settings) with(more ...setting) settings {
-	list = slices.Clone(list)
+	list = append(make(settings, 0, len(list)+len(more)), list...)
 	for _, s := range more {
 		i := slices.IndexFunc(list, func(old setting) bool { return s.name != "" && old.name == s.name })
 		if i < 0 {
