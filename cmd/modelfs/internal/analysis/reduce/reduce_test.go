@@ -329,3 +329,26 @@ func BenchmarkReductions(b *testing.B) {
 		}
 	}
 }
+
+func TestScreeningFindsWhatASummaryDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, typ := range codec.All() {
+		for round := range 64 {
+			n := typ.BlockLen * (1 + random.IntN(5000/typ.BlockLen))
+			v := reduce.Values{Type: typ, Stored: make([]byte, typ.Size(int64(n))), Len: n}
+			// Some rounds start with ordinary values. Bytes of 0xff are NaN in most types.
+			for i := range min(len(v.Stored), round%2*typ.BlockBytes) {
+				v.Stored[i] = 0x11
+			}
+			for range round / 2 % 4 {
+				block := v.Stored[typ.BlockBytes*random.IntN(n/typ.BlockLen):][:typ.BlockBytes]
+				copy(block, bytes.Repeat([]byte{0xff}, len(block)))
+			}
+			got, want := reduce.Screen(v), reduce.Summarise(v, false)
+			if got.Len != want.Len || got.NaN != want.NaN || got.Inf != want.Inf ||
+				(got.Zeros == got.Len) != (want.Zeros == want.Len) {
+				t.Fatalf("%s, round %d: got %+v, want %+v", typ.Name, round, got, want)
+			}
+		}
+	}
+}

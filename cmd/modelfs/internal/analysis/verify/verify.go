@@ -12,7 +12,7 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// A Result is what checking one tensor showed. Its summary has no histogram.
+// A Result is what checking one tensor showed. Its summary has only what [reduce.Screen] finds.
 type Result struct {
 	stats.Result
 	// Unwritten, unless empty, describes the zeros that show that the file is unfinished.
@@ -82,7 +82,7 @@ func (r *Result) measureValues(in *blob.Loans, first int64, n int) (finding, err
 	if err != nil {
 		return finding{}, err
 	}
-	return finding{reduce.Summarise(values, false), findZeroRuns(values.Stored, r.data.Type.Size(first))}, nil
+	return finding{reduce.Screen(values), findZeroRuns(values.Stored, r.data.Type.Size(first))}, nil
 }
 
 // measureBytes copies the bytes: borrowing those of a mapped file would not read all from the disk.
