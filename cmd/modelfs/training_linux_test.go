@@ -140,7 +140,7 @@ func TestATrainingCheckpointOnTheHub(t *testing.T) {
 }
 
 func TestManyRanksHoldFewFiles(t *testing.T) {
-	const ranks = 65
+	const ranks = 481
 	folder, file := t.TempDir(), bareFile(t)
 	for rank := range ranks {
 		mt.WriteFile(t, fmt.Sprintf("%s/model_world_size_%d_rank_%d.pt", folder, ranks, rank), mt.ReadFile(t, file))
