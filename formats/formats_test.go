@@ -170,7 +170,8 @@ func TestStoredTensorsAreTheParsersWhateverTheSettings(t *testing.T) {
 	describe := func(c *tensor.Container) (lines []string) {
 		for _, each := range c.Tensors {
 			_, err := each.Data()
-			lines = append(lines, fmt.Sprint(each.Name, each.DType, each.Shape, mt.Digest(mt.Contents(t, each.Raw)), err))
+			digest := mt.Digest(mt.Contents(t, each.Raw))
+			lines = append(lines, fmt.Sprint(each.Name, each.DType, each.Shape, digest, err))
 		}
 		return lines
 	}

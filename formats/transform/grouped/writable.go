@@ -48,7 +48,7 @@ func checkMembers(c *tensor.Container, format string, group Grouper) error {
 			origin = parts
 		}
 		switch again, ok := readBack.Tensor(weight.Name); {
-		case origin.Format != format && !(ok && again.IsGrouped() && isAlike(weight, again)):
+		case origin.Format != format && (!ok || !again.IsGrouped() || !isAlike(weight, again)):
 			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+
 				"with their scales; leave out --stored, or write the format that they came from", weight.Name, format)
 		case !ok:

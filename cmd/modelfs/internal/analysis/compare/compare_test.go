@@ -133,7 +133,8 @@ func TestAnUnreadableTensorLeavesTheOthers(t *testing.T) {
 
 	tensors := []*tensor.Tensor{bad, plain(3), opaque(99, "a", failing(1))}
 	r := verify.Tensors(new(meter), new(tensor.Container), tensors)
-	if !errors.Is(r[0].Err, errRead) || r[1].Damaged() || r[1].Len != tensors[1].Elements() || !errors.Is(r[2].Err, errRead) {
+	isSound := !r[1].Damaged() && r[1].Len == tensors[1].Elements()
+	if !errors.Is(r[0].Err, errRead) || !isSound || !errors.Is(r[2].Err, errRead) {
 		t.Errorf("verify gives %+v, %+v and %+v", r[0], r[1], r[2])
 	}
 	if _, ok := digest.Model(digest.Tensors(new(meter), tensors, false)); ok {
