@@ -93,8 +93,9 @@ def over_rclone(folder: Path, point: Path) -> Iterator[subprocess.Popen[bytes]]:
         run_program("fusermount3", "-uz", point)
 
 
-def bytes_read(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/io").read_text().split()[1])
+def io_bytes(pid: int, counter: str) -> int:
+    """All that a process has read (rchar) or written (wchar)."""
+    return int(Path(f"/proc/{pid}/io").read_text().split(f"{counter}:")[1].split()[0])
 
 
 def remote(report: Report) -> None:
@@ -110,11 +111,14 @@ def remote(report: Report) -> None:
             name = "token_embd.weight"
             reader = gguf.GGUFReader(local)
             needed = reader.data_offset + next(int(t.n_bytes) for t in reader.tensors if t.name == name)
-            counters = {"modelfs asks rclone for": daemon_pid(point), "rclone's server reads": server.pid}
-            before = {work: bytes_read(pid) for work, pid in counters.items()}
+            counters = {
+                "modelfs asks rclone for": (daemon_pid(point), "rchar"),
+                "rclone's server sends": (server.pid, "wchar"),
+            }
+            before = {work: io_bytes(*counter) for work, counter in counters.items()}
             in_pieces(MIB)([point / f"remote.gguf/{name}.f32"])
-            for (work, pid), most in zip(counters.items(), (1.01, 2), strict=True):
-                share = (bytes_read(pid) - before[work]) / needed
+            for (work, counter), most in zip(counters.items(), (1.01, 2), strict=True):
+                share = (io_bytes(*counter) - before[work]) / needed
                 report.limit(f"for a header and a tensor of {needed / MIB:.0f} MiB, {work}", share, "times that", most)
             run_program("cmp", *(point / model / "blk.9.ffn_up.weight.f32" for model in (local.name, "remote.gguf")))
 
