@@ -7,6 +7,7 @@ import os
 import struct
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -53,14 +54,16 @@ def downloading_and_opening(folder: Path, point: Path) -> Iterator[list[float]]:
 
 
 def run(report: Report) -> None:
+    binary()  # or the first time would include the build
     for kind, suffix, contents in (("models", ".gguf", EMPTY_GGUF), ("other files", ".txt", b"hello")):
         in_mount, by_command = [], []
         for count in SIZES:
             with tempfile.TemporaryDirectory(prefix="modelfs-") as name:
                 folder = Path(name)
                 fill(folder, count, suffix, contents)
-                by_command.append(command(binary(), "ls", folder)())
+                start = time.perf_counter()
                 listing = peak_anonymous_mib(binary(), "ls", folder)
+                by_command.append(time.perf_counter() - start)
                 with mounted(folder) as point, downloading_and_opening(folder, point) as opens:
                     in_mount.append(command("ls", "-l", point)())
                     memory = anonymous_mib(daemon_pid(point))
