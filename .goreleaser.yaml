@@ -34,6 +34,7 @@ nfpms:
     license: MIT
     section: utils
     recommends: [fuse3]
+    suggests: [bash-completion]
     contents:
       - { src: /usr/bin/modelfs, dst: /usr/sbin/mount.modelfs, type: symlink }
       - { src: build/man/*.1, dst: /usr/share/man/man1/ }

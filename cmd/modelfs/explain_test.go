@@ -9,6 +9,7 @@ import (
 
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/mounttest"
+	"modelfs/internal/ptytest"
 )
 
 func TestMistypedNamesGetASuggestion(t *testing.T) {
@@ -20,6 +21,7 @@ func TestMistypedNamesGetASuggestion(t *testing.T) {
 		{"ls attn_q", "*attn_q*"},
 		{"stats token_embd.weight.f32", "token_embd.weight"},
 		{"stats --rename token_embed.weight=w", "token_embd.weight"},
+		{"stats --take *=" + tempGGUF(t, "new", mt.F32Tensor("output_nrom.weight", 1)), "output_norm.weight"},
 		{"sats", "stats"},
 		{"pack " + out + " --type Q4_KM", "Q4_K_M"},
 		{"pack " + out + " --type *=Q4K", "Q4_K"},
@@ -46,6 +48,24 @@ func TestMistypedNamesGetASuggestion(t *testing.T) {
 		if result.Status != exitTrouble || strings.Contains(result.Stderr, "mean") {
 			t.Errorf("nothing is near, but got %+v", result)
 		}
+	}
+}
+
+func TestHabitsFromOtherToolsAreAnswered(t *testing.T) {
+	wantRefusal(t, mounttest.Run(t, "quantize", tinyLlama), "to quantize, run modelfs pack MODEL OUT.gguf --type")
+	wantRefusal(t, mounttest.Run(t, "info", "owner/Name-1.5B"), "no such file", "write hf://owner/Name-1.5B")
+	if result := mounttest.Run(t, "info", "testdata/absent"); strings.Contains(result.Stderr, "hf://") {
+		t.Errorf("a name in a folder that exists is not on the Hub, but got %+v", result)
+	}
+}
+
+func TestLsSaysOnATerminalThatItListsModels(t *testing.T) {
+	args := []string{"ls", tinyLlama, tempGGUF(t, "other", mt.F32Tensor("w", 1))}
+	if screen, _ := ptytest.Run(t, 100, mounttest.Binary, args...); !strings.Contains(screen, "these are models") {
+		t.Errorf("the terminal shows %q", screen)
+	}
+	if result := mounttest.Run(t, args...); result.Stderr != "" {
+		t.Errorf("a script gets %q", result.Stderr)
 	}
 }
 

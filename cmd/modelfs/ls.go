@@ -42,7 +42,11 @@ with the cause, and makes the exit status 1.`,
 			return err
 		}
 		if root.Folder != nil {
-			return listModels(cmd.OutOrStdout(), p, root.Folder, *asJSON)
+			err := listModels(cmd.OutOrStdout(), p, root.Folder, *asJSON)
+			if err == nil && !*asJSON && term.Width(cmd.OutOrStdout()) > 0 {
+				say("these are models; modelfs ls MODEL '*', with the quotes, lists the tensors of one")
+			}
+			return err
 		}
 		m, err := p.load(root.Model)
 		if err != nil {

@@ -77,8 +77,7 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 			if len(args) == 0 {
 				return nil
 			}
-			known := namesOf(cmd.Commands(), (*cobra.Command).Name)
-			return fmt.Errorf("unknown command %q%s", args[0], near.Hint(args[0], known, "; see modelfs --help"))
+			return unknownCommand(cmd, args[0])
 		},
 		RunE:             func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 		PersistentPreRun: locateURLs,
@@ -98,6 +97,21 @@ Exit status: 0 fine or the same, 1 differences or damage found, 2 trouble.`,
 	addCompletions(root.Commands())
 	root.AddCommand(toolCommands...)
 	return root
+}
+
+// tasksOfPack are commands of other tools, with the arguments that do their job here.
+var tasksOfPack = map[string]string{
+	"convert":  "MODEL OUT.gguf",
+	"quantize": "MODEL OUT.gguf --type Q4_K_M",
+	"merge":    "MODEL OUT --lora ADAPTER",
+}
+
+func unknownCommand(root *cobra.Command, typed string) error {
+	if args, ok := tasksOfPack[typed]; ok {
+		return fmt.Errorf("unknown command %q; to %[1]s, run modelfs pack %s", typed, args)
+	}
+	known := namesOf(root.Commands(), (*cobra.Command).Name)
+	return fmt.Errorf("unknown command %q%s", typed, near.Hint(typed, known, "; see modelfs --help"))
 }
 
 func buildVersion() string {

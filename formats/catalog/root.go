@@ -63,7 +63,7 @@ func (c *Catalog) named(path, place string) (Entry, error) {
 	}
 	resolved, stamp, err := c.resolve(path)
 	if err != nil {
-		return Entry{}, fmt.Errorf("%s: %w", path, cmp.Or(errors.Unwrap(err), err))
+		return Entry{}, fmt.Errorf("%s: %w%s", path, cmp.Or(errors.Unwrap(err), err), c.hubHint(path))
 	}
 	if stamp.IsDir() {
 		entry, ok, err := c.mounted(path, resolved, place)
@@ -150,4 +150,13 @@ func shortestUniqueTail(path string, tails map[string]int) string {
 		at = strings.LastIndexByte(path[:at], '/')
 	}
 	return path[at+1:]
+}
+
+// hubHint ends the message about a missing path that looks like the OWNER/NAME of a model on the Hub.
+func (c *Catalog) hubHint(path string) string {
+	owner, name, _ := strings.Cut(path, "/")
+	if owner == "" || name == "" || strings.Contains(name, "/") || c.exists(owner) {
+		return ""
+	}
+	return "; for a model on the Hub, write hf://" + path
 }

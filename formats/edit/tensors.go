@@ -2,6 +2,7 @@ package edit
 
 import (
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"modelfs/formats/numpy"
 	"modelfs/formats/tensor"
 	"modelfs/internal/glob"
+	"modelfs/internal/near"
 )
 
 // A Take puts the tensors of From that match a shell-style pattern in the places of their
@@ -130,7 +132,8 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		}
 		place, ok := places[t.Name]
 		if !ok {
-			return fmt.Errorf("there is no tensor %q here for it to replace; narrow the pattern", t.Name)
+			return fmt.Errorf("there is no tensor %q here for it to replace%s",
+				t.Name, near.Hint(t.Name, slices.Sorted(maps.Keys(places)), "; narrow the pattern"))
 		}
 		if !slices.Equal(t.Shape, place.Shape) {
 			return fmt.Errorf("tensor %q has shape %v there, but %v here", t.Name, t.Shape, place.Shape)
