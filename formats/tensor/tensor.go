@@ -59,6 +59,18 @@ type unknown struct {
 	why error
 }
 
+// An undecodableError is worded only when it is shown, since callers try a million tensors in turn.
+type undecodableError struct {
+	name string
+	why  error
+}
+
+func (e *undecodableError) Error() string {
+	return fmt.Sprintf("tensor %q cannot be decoded: %v", e.name, e.why)
+}
+
+func (e *undecodableError) Unwrap() error { return e.why }
+
 func unknownData(why error) Data { return Data{Blob: unknown{why: why}} }
 
 // New returns a tensor that is stored plainly: raw is its values in typ, row-major and little-endian.
@@ -127,7 +139,7 @@ func (t *Tensor) RawIsComplete() bool { return t.Layout == "" && len(t.Extra) ==
 // that is Raw. It fails, saying why, for a tensor that cannot be decoded.
 func (t *Tensor) Data() (Data, error) {
 	if absent, ok := t.data.Blob.(unknown); ok {
-		return Data{}, fmt.Errorf("tensor %q cannot be decoded: %w", t.Name, absent.why)
+		return Data{}, &undecodableError{t.Name, absent.why}
 	}
 	return t.data, nil
 }
