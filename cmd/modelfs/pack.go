@@ -85,10 +85,19 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 	report.say()
 	warnOfOddities(from, model.Oddities)
 	model.Files.Advise(source.Advice{Whole: !f.edits.changeFlags.any(), Once: true})
-	return f.save(cmd, out, contents, model.Files)
+	_, absent := os.Lstat(out) // a file that is replaced keeps its mode
+	err = f.save(cmd, out, contents, model.Files)
+	if err == nil && absent != nil {
+		f.explainPrivacy(model, out)
+	}
+	return err
 }
 
 func (f *packFlags) output(out string) (formats.Format, error) {
+	if info, err := os.Stat(out); strings.HasSuffix(out, "/") || err == nil && info.IsDir() {
+		return formats.Format{}, fmt.Errorf("%s is a folder, and pack writes one file; name that file. %s",
+			out, folderHint(out))
+	}
 	choices := strings.Join(formats.OutputNames(), ", ")
 	if f.format != "" {
 		if output, ok := formats.OutputNamed(f.format); ok {
@@ -99,8 +108,16 @@ func (f *packFlags) output(out string) (formats.Format, error) {
 	if output, ok := formats.OutputFor(out); ok {
 		return output, nil
 	}
-	return formats.Format{}, fmt.Errorf("%s: its extension names no format that pack writes; "+
-		"add --format with one of %s", out, choices)
+	err := fmt.Errorf("%s: its extension names no format that pack writes; add --format with one of %s", out, choices)
+	if !formats.NamedLikeModel(out) { // a folder's name may have a dot too, as Qwen2.5-tuned does
+		err = fmt.Errorf("%w. %s", err, folderHint(out))
+	}
+	return formats.Format{}, err
+}
+
+// folderHint has a command that fills out whether or not it exists.
+func folderHint(out string) string {
+	return "For a transformers folder, copy hf/ from a mount with the same edits: cp -r MOUNT/hf/. " + shellWord(out)
 }
 
 func (f *packFlags) addSteps(output formats.Format) error {

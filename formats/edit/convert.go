@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,19 +24,21 @@ func (e Edits) isForLlamaCpp() bool {
 }
 
 // convert turns a transformers checkpoint that is meant for llama.cpp into a model of its own, and
-// returns the edits that are left to apply to that. Any other model stays as it is.
+// returns the edits that are left to apply to that. Plain tensors stay as they are.
 func (e Edits) convert(c *tensor.Container) (Edits, *tensor.Container, error) {
 	_, hasGGUFNames := c.Tensor("token_embd.weight")
 	if e.KeepNames || !e.isForLlamaCpp() || hasGGUFNames || llamacpp.IsModel(c.Metadata) {
 		return e, c, nil
 	}
+	if err := checkIsNoAdapter(c); err != nil {
+		return e, nil, unconvertible(err)
+	}
 	isCheckpoint, err := checkpoint.IsOfTransformers(c)
+	if err != nil {
+		return e, nil, err
+	}
 	if !isCheckpoint {
-		if slices.ContainsFunc(c.Tensors, isEmbeddingOfTransformers) {
-			e.report("no config.json names the model's architecture, so its tensors keep their names, " +
-				"and llama.cpp cannot run the result")
-		}
-		return e, c, err
+		return e, c, unconvertible(e.checkIsPlain(c))
 	}
 	own, rest, err := e.splitSettings(c)
 	if err == nil {
@@ -44,19 +47,61 @@ func (e Edits) convert(c *tensor.Container) (Edits, *tensor.Container, error) {
 	if err != nil {
 		return e, nil, err
 	}
-	c, err = family.ToGGUF(c, family.Options{
+	converted, err := family.ToGGUF(c, family.Options{
 		Floats: e.Type, KeepsTypes: e.givesFloatTypes, Approximate: e.Approximate, Report: e.Report,
 	})
 	if err != nil {
-		return e, nil, fmt.Errorf("it cannot be converted for llama.cpp: %w "+
-			"(--keep-names copies the tensors instead)", err)
+		return e, nil, unconvertible(err)
 	}
-	rest.Type = nil
-	return rest, c, nil
+	rest.Type, rest.original = nil, c
+	return rest, converted, nil
 }
 
-func isEmbeddingOfTransformers(t *tensor.Tensor) bool {
-	return strings.HasSuffix(t.Name, "embed_tokens.weight")
+// unconvertible adds the way out to a cause, if there is one.
+func unconvertible(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("it cannot be converted for llama.cpp: %w (--keep-names copies the tensors instead)", cause)
+}
+
+// explainNames adds to the error of a pattern that was applied to a conversion.
+func (e Edits) explainNames(err error, converted *tensor.Container, pattern string) error {
+	if e.original == nil {
+		return err
+	}
+	const renamed = "after the conversion the names are GGUF's"
+	if meant, unmatched := e.matching(e.original, pattern); unmatched == nil {
+		if name := convertedName(e.original, meant[0], converted); name != "" {
+			return fmt.Errorf("%s: %.100q becomes %.100q", renamed, meant[0].Name, name)
+		}
+	}
+	return fmt.Errorf("%w; %s, such as blk.0.attn_q.weight", err, renamed)
+}
+
+// explainEarlyNames adds to the error of an edit that comes before c's conversion.
+func (e Edits) explainEarlyNames(err error, c *tensor.Container) error {
+	if _, unmatched := errors.AsType[*glob.NoMatchError](err); !unmatched || e.KeepNames || !e.isForLlamaCpp() {
+		return err
+	}
+	if isCheckpoint, _ := checkpoint.IsOfTransformers(c); !isCheckpoint {
+		return err
+	}
+	return fmt.Errorf("%w; this edit comes before the conversion, so the names are those that ls shows", err)
+}
+
+// convertedName returns what a tensor of the original is called in its conversion, or "" if it
+// does not make one alone, as an expert does not.
+func convertedName(original *tensor.Container, t *tensor.Tensor, converted *tensor.Container) string {
+	alone, err := original.With(original.Metadata, []*tensor.Tensor{t})
+	if err != nil {
+		return ""
+	}
+	aligned, _, isPaired, _ := family.Align(alone, converted)
+	if !isPaired || len(aligned.Tensors) == 0 || aligned.Tensors[0].Name == t.Name {
+		return ""
+	}
+	return aligned.Tensors[0].Name
 }
 
 // givesFloatTypes reports of each name whether an override converts that tensor, which must then not

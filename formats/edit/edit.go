@@ -57,12 +57,18 @@ type Edits struct {
 
 	// asGGUF converts a checkpoint as For would, for a view.
 	asGGUF bool
+	// original is the checkpoint, in the edits that are left after its conversion.
+	original *tensor.Container
 }
 
 // Apply returns the edited container. A key or pattern that matches nothing is an error.
 func (e Edits) Apply(c *tensor.Container) (*tensor.Container, error) {
-	c, err := e.editModel(c)
-	if err == nil && e.Stored {
+	edited, err := e.editModel(c)
+	if err != nil {
+		return nil, e.explainEarlyNames(err, c)
+	}
+	c = edited
+	if e.Stored {
 		c, err = c.Stored()
 	}
 	if err == nil {

@@ -241,7 +241,7 @@ func TestRefusedSettingsOfACheckpoint(t *testing.T) {
 		wantRefused(t, c, edits, "which pack does not write")
 	}
 	edits := setting("tokenizer.chat_template={{ x }}")
-	edits.For = "gguf"
+	edits.For, edits.KeepNames = "gguf", true
 	if got, err := edits.Apply(c); err != nil || got.Metadata.Text("tokenizer.chat_template") != "{{ x }}" {
 		t.Errorf("a GGUF has its template in the metadata, but got %v, %v", got, err)
 	}

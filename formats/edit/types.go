@@ -67,7 +67,7 @@ func (e Edits) override(types map[string]*codec.Type, c *tensor.Container, o Ove
 	}
 	matched, err := e.matching(c, o.Pattern)
 	if err != nil {
-		return err
+		return e.explainNames(err, c, o.Pattern)
 	}
 	first := matched[0]
 	matched = slices.DeleteFunc(matched, func(t *tensor.Tensor) bool { return !quantize.Accept(c, t, o.Type) })

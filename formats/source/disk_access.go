@@ -4,6 +4,7 @@ package source
 
 import (
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -45,15 +46,31 @@ func (s *Set) Access(main string) Access {
 // own permissions count, and not their folders'.
 func (s *Set) Readers() Access {
 	readers := OwnAccess()
-	for path, stamp := range s.stamps() {
-		if _, opened := s.opens.Load(path); opened {
-			readers = readers.and(readersOf(path, stamp))
-		}
-	}
-	for _, origin := range s.included() {
-		readers = readers.and(origin.Readers)
+	for _, file := range s.copied() {
+		readers = readers.and(file.Readers)
 	}
 	return readers
+}
+
+// Restricted returns, in order, the paths of the files that keep somebody out of [Set.Readers].
+func (s *Set) Restricted() (paths []string) {
+	for _, file := range s.copied() {
+		if !file.Readers.Others {
+			paths = append(paths, file.Path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// copied returns the path and the readers of each file that a copy is made from.
+func (s *Set) copied() (files []Origin) {
+	for path, stamp := range s.stamps() {
+		if _, opened := s.opens.Load(path); opened {
+			files = append(files, Origin{Path: path, Readers: readersOf(path, stamp)})
+		}
+	}
+	return append(files, s.included()...)
 }
 
 func readersOf(path string, stamp Stamp) Access {

@@ -9,6 +9,7 @@ import (
 	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
+	"modelfs/formats/edit"
 	"modelfs/formats/gguf"
 	"modelfs/formats/layout"
 	"modelfs/formats/numpy"
@@ -98,7 +99,7 @@ func mixOf(name string) (mix string, ok bool) {
 // Those load the model again. It reports false for any other name.
 func (d *containerDirectory) ggufView(name string) (_ item, ok bool, err error) {
 	mix, ok := mixOf(name)
-	if !ok || d.mixed == nil || mix == "" && formats.Of(d.container).Runtime != formats.Transformers {
+	if !ok || d.mixed == nil || mix == "" && !edit.HasSettingsApart(d.container) {
 		return nil, false, nil
 	}
 	if mix != "" {
