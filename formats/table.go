@@ -34,6 +34,8 @@ type Format struct {
 	Extensions []string
 	// Runtime is the library by whose conventions its models are read.
 	Runtime Runtime
+	// SettingsApart says that a model's settings may lie in files beside it, such as config.json.
+	SettingsApart bool
 
 	// Sniff looks at a file cheaply; head is its first [tensor.HeadBytes]. It reports whether the
 	// file is of this format, even if damaged. For a relative of the format that is no model, such
@@ -114,11 +116,11 @@ func init() {
 			Sniff: numpy.SniffNPY, Parse: numpy.ParseNPY,
 		},
 		{
-			Name: pytorch.Name, Extensions: pytorch.Extensions(), Runtime: Transformers,
+			Name: pytorch.Name, Extensions: pytorch.Extensions(), Runtime: Transformers, SettingsApart: true,
 			Sniff: pytorch.Sniff, Parse: pytorch.Parse, Group: groupPyTorch,
 		},
 		{
-			Name: numpy.NPZName, Extensions: []string{".npz"},
+			Name: numpy.NPZName, Extensions: []string{".npz"}, SettingsApart: true,
 			Sniff: numpy.SniffNPZ, Parse: numpy.ParseNPZ,
 		},
 		{
@@ -127,7 +129,7 @@ func init() {
 		},
 		{
 			Name: safetensors.Name, Extensions: []string{safetensors.Extension}, Runtime: Transformers,
-			Sniff: safetensors.Sniff, Parse: safetensors.Parse, Group: grouped.Group,
+			Sniff: safetensors.Sniff, Parse: safetensors.Parse, Group: grouped.Group, SettingsApart: true,
 			Write: safetensors.Write, File: "model.safetensors", TextMetadata: true,
 		},
 		{ // an index of shards, whose model has the format of its shards
@@ -135,7 +137,7 @@ func init() {
 			Sniff: shards.SniffIndex, Parse: parseIndex,
 		},
 		{
-			Name: onnx.Name, Extensions: []string{onnx.Extension},
+			Name: onnx.Name, Extensions: []string{onnx.Extension}, SettingsApart: true,
 			Sniff: onnx.Sniff, Parse: onnx.Parse, Group: grouped.GroupONNX, Restore: exported.Restore,
 		},
 	}

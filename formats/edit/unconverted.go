@@ -9,8 +9,6 @@ import (
 
 	"modelfs/formats"
 	"modelfs/formats/internal/hfconfig"
-	"modelfs/formats/numpy"
-	"modelfs/formats/onnx"
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/lora"
 )
@@ -20,15 +18,9 @@ import (
 var errAdapter = errors.New("it is a PEFT adapter, which is converted only as part of its base; " +
 	"merge it with modelfs pack BASE OUT --lora ADAPTER")
 
-// HasSettingsApart reports whether models of c's format keep their settings in files beside them.
-// Those files then decide whether c has a form as GGUF.
-func HasSettingsApart(c *tensor.Container) bool {
-	return formats.Of(c).Runtime == formats.Transformers || c.Format == onnx.Name || c.Format == numpy.NPZName
-}
-
 // checkIsPlain refuses a model that is no transformers checkpoint, but has settings that a GGUF would lack.
 func (e Edits) checkIsPlain(c *tensor.Container) error {
-	if !HasSettingsApart(c) {
+	if !formats.Of(c).SettingsApart {
 		return nil
 	}
 	name := hfconfig.Name
@@ -73,7 +65,7 @@ func isAdapter(c *tensor.Container) bool {
 
 // checkIsNoAdapter refuses what PEFT has saved, which may have its base's config.json beside it.
 func checkIsNoAdapter(c *tensor.Container) error {
-	if !HasSettingsApart(c) || !isAdapter(c) {
+	if !formats.Of(c).SettingsApart || !isAdapter(c) {
 		return nil
 	}
 	_, err := hfconfig.Read(c.Siblings, "adapter_config.json")

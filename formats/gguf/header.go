@@ -46,6 +46,7 @@ type reader struct {
 	// lengthSize is the width of counts and lengths: 4 in version 1, then 8.
 	lengthSize int
 	spent      budget
+	declared   scan.Table
 }
 
 func newReader(file blob.Blob) *reader {
@@ -149,9 +150,8 @@ func alignmentOf(metadata meta.Map) (int64, error) {
 func (r *reader) tableEntry() (e tableEntry) {
 	e.name = r.text("its name", tensor.MaxNameBytes)
 	e.shape = make([]int64, r.count("its rank", uint64(r.U32()), r.lengthSize, tensor.MaxRank))
-	r.spent.dimensions += int64(len(e.shape))
-	if r.spent.dimensions > tensor.MaxDimensions {
-		r.Failf("%w", tensor.ErrDimensions)
+	if err := r.declared.Add(e.name, len(e.shape)); err != nil {
+		r.Failf("%w", err)
 	}
 	for i := range slices.Backward(e.shape) {
 		e.shape[i] = int64(r.length())

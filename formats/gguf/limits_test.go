@@ -36,7 +36,7 @@ func TestWhatMakesEveryTensorHeavyIsLimited(t *testing.T) {
 		describe func(i int) mt.GGUFTensor
 	}{
 		"more dimensions than the limit": {
-			tensor.MaxDimensions / tensor.MaxRank, func(int) mt.GGUFTensor { return mt.GGUFTensor{Shape: longest} },
+			1 << 23 / tensor.MaxRank, func(int) mt.GGUFTensor { return mt.GGUFTensor{Shape: longest} },
 		},
 		"more unknown types than the limit": {
 			4096, func(i int) mt.GGUFTensor { return mt.GGUFTensor{TypeID: uint32(1000 + i)} },

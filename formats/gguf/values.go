@@ -16,8 +16,8 @@ const (
 	maxTextBytes    = 1 << 28
 )
 
-// A budget is what the header read so far has used of the limits.
-type budget struct{ entries, arrays, textBytes, dimensions int64 }
+// A budget is what the metadata read so far has used of the limits.
+type budget struct{ entries, arrays, textBytes int64 }
 
 func (r *reader) kind() meta.Kind {
 	id := r.U32()

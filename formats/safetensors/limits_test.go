@@ -27,11 +27,11 @@ func TestObjectsInTheMetadataAreBoundedTogether(t *testing.T) {
 func TestTheDimensionsOfAllTensorsAreLimited(t *testing.T) {
 	shape := strings.Repeat("1,", tensor.MaxRank-1) + "0"
 	var entries []string
-	for i := range tensor.MaxDimensions/tensor.MaxRank + 1 {
+	for i := range 1<<23/tensor.MaxRank + 1 {
 		entries = append(entries, entry(strconv.Itoa(i), "U8", shape, 0, 0))
 	}
 	_, err := modeltest.Read("m.safetensors", file(object(entries...), 0), nil)
-	if !errors.Is(err, tensor.ErrDimensions) {
+	if err == nil || !strings.Contains(err.Error(), "more dimensions than the limit") {
 		t.Errorf("got %v", err)
 	}
 }

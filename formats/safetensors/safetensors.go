@@ -17,6 +17,7 @@ import (
 	"modelfs/formats/codec"
 	"modelfs/formats/internal/diagnose"
 	"modelfs/formats/internal/jsonheader"
+	"modelfs/formats/internal/scan"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
@@ -71,8 +72,7 @@ type reader struct {
 	file      blob.Blob
 	dataStart int64
 	extents   []extent
-	// dimensions sums the ranks so far.
-	dimensions int
+	declared  scan.Table
 }
 
 // Parse reads the header of one safetensors file.
@@ -137,9 +137,8 @@ func (r *reader) tensor(name string) (*tensor.Tensor, error) {
 	if len(offsets) != 2 || offsets[0] > offsets[1] {
 		return nil, errors.New("its data_offsets are not a start and an end")
 	}
-	r.dimensions += len(shape)
-	if r.dimensions > tensor.MaxDimensions {
-		return nil, tensor.ErrDimensions
+	if err := r.declared.Add(name, len(shape)); err != nil {
+		return nil, err
 	}
 	begin, end := offsets[0], offsets[1]
 	elements, err := tensor.CheckShape(shape)

@@ -13,16 +13,11 @@ const (
 	MaxKeys = 1 << 20
 	// MaxRank is NumPy's own limit.
 	MaxRank = 64
-	// MaxDimensions bounds the ranks of a file's tensors together: four for each of MaxTensors.
-	MaxDimensions = 1 << 23
 	// MaxNameBytes bounds a tensor's name or a metadata key. It is GGUF's limit for keys.
 	MaxNameBytes = 1<<16 - 1
 	// MaxElements bounds a tensor and a whole container, so that no size in bytes overflows.
 	MaxElements = 1 << 56
 )
-
-// ErrDimensions refuses a file that passes [MaxDimensions].
-var ErrDimensions = fmt.Errorf("the tensors together have more dimensions than the limit of %d", MaxDimensions)
 
 // CheckShape returns the number of values in a shape that a file declares, or why it is refused.
 func CheckShape(shape []int64) (elements int64, err error) {

@@ -9,7 +9,6 @@ import (
 	"modelfs/formats"
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
-	"modelfs/formats/edit"
 	"modelfs/formats/gguf"
 	"modelfs/formats/layout"
 	"modelfs/formats/numpy"
@@ -99,7 +98,7 @@ func mixOf(name string) (mix string, ok bool) {
 // Those load the model again. It reports false for any other name.
 func (d *containerDirectory) ggufView(name string) (_ item, ok bool, err error) {
 	mix, ok := mixOf(name)
-	if !ok || d.mixed == nil || mix == "" && !edit.HasSettingsApart(d.container) {
+	if !ok || d.mixed == nil || mix == "" && !formats.Of(d.container).SettingsApart {
 		return nil, false, nil
 	}
 	if mix != "" {

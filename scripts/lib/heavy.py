@@ -56,12 +56,16 @@ def long_names(size: int) -> Iterable[bytes]:
 
 
 def most_names() -> Iterable[bytes]:
-    return (b"%0127d" % i for i in range(TENSORS))
+    return (b"%032d" % i for i in range(TENSORS))
+
+
+def many_long_names() -> Iterable[bytes]:
+    return (b"%0250d" % i for i in range(TENSORS // 2))
 
 
 def most_safetensors(folder: Path) -> None:
     """Each has an unknown type, and a gap before it."""
-    entry = b'"%052d":{"dtype":"X","shape":[1,1,1,1],"data_offsets":[%d,%d]}'
+    entry = b'"%032d":{"dtype":"X","shape":[1,1,1,1],"data_offsets":[%d,%d]}'
     entries = b",".join(entry % (i, 3 * i + 1, 3 * i + 3) for i in range(TENSORS))
     (folder / "model.safetensors").write_bytes(string(b"{%b}" % entries) + bytes(3 * TENSORS))
 
@@ -85,6 +89,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "gguf-long-keys": lambda to: gguf(to, ((name, U8, b"\0") for name in long_names(TEXT))),
     "gguf-long-names": lambda to: gguf(to, names=long_names(TEXT)),
     "gguf-most-tensors": lambda to: gguf(to, names=most_names()),
+    "gguf-many-long-names": lambda to: gguf(to, names=many_long_names()),
     "gguf-overlapping-unknown-tensors": lambda to: gguf(to, names=most_names(), type_id=999, spacing=0),
     "safetensors-most-tensors": most_safetensors,
     "safetensors-string": lambda to: safetensors(to, b'{"k":"%b"}' % (b"\x7f" * TEXT)),
