@@ -23,6 +23,6 @@ func setLimit(limit int64) {
 	runtime.AddCleanup(new(*int), func(struct{}) {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(live)
-		setLimit(max(softLimit, int64(live[0].Value.Uint64())/4*5))
+		setLimit(max(softLimit, int64(live[0].Value.Uint64())/8*9))
 	}, struct{}{})
 }

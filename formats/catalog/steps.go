@@ -15,6 +15,22 @@ import (
 // Load parses a model and takes it through some steps. The models that these take tensors from are
 // found in c. They, the adapters and the imatrix are opened through files too. An error names the file.
 func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tensor.Container, error) {
+	parsed, err := c.Parse(model, files, steps)
+	if err != nil {
+		return nil, err
+	}
+	return parsed.Edited()
+}
+
+// Parsed is a model and all that its steps read. Its edited forms share the tensors that they leave alone.
+type Parsed struct {
+	path      string
+	container *tensor.Container
+	steps     edit.Edits
+}
+
+// Parse is [Catalog.Load] up to the first step.
+func (c *Catalog) Parse(model *Model, files *source.Set, steps edit.Edits) (*Parsed, error) {
 	for _, setting := range steps.Set {
 		files.Include(setting.Origin)
 	}
@@ -34,14 +50,27 @@ func (c *Catalog) Load(model *Model, files *source.Set, steps edit.Edits) (*tens
 	if err == nil && steps.Imatrix.Path != "" {
 		steps.Imatrix.Matrix, err = imatrix.Load(files, steps.Imatrix.Path)
 	}
-	if err == nil {
-		container, err = steps.Apply(container)
-	}
 	if err != nil {
-		return nil, editError{fmt.Errorf("%s: %w", model.Path, err)}
+		return nil, editErrorIn(model.Path, err)
 	}
-	return container, nil
+	return &Parsed{model.Path, container, steps}, nil
 }
+
+// Edited takes the model through its steps.
+func (p *Parsed) Edited() (*tensor.Container, error) { return p.apply(p.steps) }
+
+// Mixed takes the model through its steps [edit.Edits.WithMix].
+func (p *Parsed) Mixed(mix string) (*tensor.Container, error) { return p.apply(p.steps.WithMix(mix)) }
+
+func (p *Parsed) apply(steps edit.Edits) (*tensor.Container, error) {
+	edited, err := steps.Apply(p.container)
+	if err != nil {
+		return nil, editErrorIn(p.path, err)
+	}
+	return edited, nil
+}
+
+func editErrorIn(path string, err error) error { return editError{fmt.Errorf("%s: %w", path, err)} }
 
 // An editError says nothing against the model that was to be edited.
 type editError struct{ error }

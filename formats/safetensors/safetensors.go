@@ -158,12 +158,19 @@ func (r *reader) tensor(name string) (*tensor.Tensor, error) {
 	}
 	raw := blob.Slice(r.file, r.dataStart+begin, end-begin)
 	if bits == 0 {
-		return tensor.Opaque(name, dtype, shape, raw, fmt.Errorf("%.40q is not a known safetensors type", dtype)), nil
+		return tensor.Opaque(name, dtype, shape, raw, unknownTypeError(dtype)), nil
 	}
 	if typ, ok := codec.ByName(dtype); ok {
 		return tensor.New(name, typ, shape, raw), nil
 	}
 	return tensor.Opaque(name, dtype, shape, raw, fmt.Errorf("the order of the bits in %s is not settled", dtype)), nil
+}
+
+// An unknownTypeError is worded only when it is shown, since a million tensors may each have one.
+type unknownTypeError string
+
+func (e unknownTypeError) Error() string {
+	return fmt.Sprintf("%.40q is not a known safetensors type", string(e))
 }
 
 // checkExtents refuses overlaps, and weighs the bytes that belong to no tensor.

@@ -6,7 +6,6 @@ import (
 
 	"modelfs/formats/catalog"
 	"modelfs/formats/source"
-	"modelfs/formats/tensor"
 )
 
 // A Tree shows some sources. It is safe for concurrent use.
@@ -52,14 +51,16 @@ func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirector
 	if t.options.Watch {
 		files.Watch()
 	}
-	c, err := t.catalog.Load(model, files, t.options.Steps)
+	parsed, err := t.catalog.Parse(model, files, t.options.Steps)
+	if err != nil {
+		return nil, err
+	}
+	c, err := parsed.Edited()
 	if err != nil {
 		return nil, err
 	}
 	dir := newContainerDirectory(c, t.views)
-	dir.mixed = func(mix string) (*tensor.Container, error) {
-		return t.catalog.Load(model, files, t.options.Steps.WithMix(mix))
-	}
+	dir.mixed = parsed.Mixed
 	return dir, nil
 }
 

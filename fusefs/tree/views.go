@@ -81,7 +81,7 @@ func cast(formatName string, to *codec.Type) tensor.Writer {
 	}
 }
 
-// A mixer loads the same version of a model again for a GGUF file, as --type MIX would unless that is "".
+// A mixer edits a model anew for a GGUF file, as --type MIX would unless that is "".
 type mixer func(mix string) (*tensor.Container, error)
 
 // mixOf returns the MIX of the name model.MIX.gguf, or "" for model.gguf. It reports false for another name.
@@ -95,7 +95,7 @@ func mixOf(name string) (mix string, ok bool) {
 }
 
 // ggufView returns model.MIX.gguf, with the mix in any letter case, and a checkpoint's model.gguf.
-// Those load the model again. It reports false for any other name.
+// Those edit the model anew. It reports false for any other name.
 func (d *containerDirectory) ggufView(name string) (_ item, ok bool, err error) {
 	mix, ok := mixOf(name)
 	if !ok || d.mixed == nil || mix == "" && !formats.Of(d.container).SettingsApart {

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-TEXT, TENSORS = 250 << 20, 1 << 21
+TEXT, NAMES, TENSORS = 250 << 20, 64 << 20, 1 << 21
 U8, STRING, ARRAY = 0, 8, 9
 
 
@@ -59,10 +59,6 @@ def most_names() -> Iterable[bytes]:
     return (b"%032d" % i for i in range(TENSORS))
 
 
-def many_long_names() -> Iterable[bytes]:
-    return (b"%0250d" % i for i in range(TENSORS // 2))
-
-
 def most_safetensors(folder: Path) -> None:
     """Each has an unknown type, and a gap before it."""
     entry = b'"%032d":{"dtype":"X","shape":[1,1,1,1],"data_offsets":[%d,%d]}'
@@ -87,9 +83,8 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "gguf-nested-arrays": lambda to: gguf(to, [(b"k", ARRAY, array(ARRAY, 2_000_000, strings(1, 100) * 2_000_000))]),
     "gguf-keys": lambda to: gguf(to, ((b"%d" % i, STRING, string(b"\1" * 240)) for i in range(1_000_000))),
     "gguf-long-keys": lambda to: gguf(to, ((name, U8, b"\0") for name in long_names(TEXT))),
-    "gguf-long-names": lambda to: gguf(to, names=long_names(TEXT)),
+    "gguf-long-names": lambda to: gguf(to, names=long_names(NAMES)),
     "gguf-most-tensors": lambda to: gguf(to, names=most_names()),
-    "gguf-many-long-names": lambda to: gguf(to, names=many_long_names()),
     "gguf-overlapping-unknown-tensors": lambda to: gguf(to, names=most_names(), type_id=999, spacing=0),
     "safetensors-most-tensors": most_safetensors,
     "safetensors-string": lambda to: safetensors(to, b'{"k":"%b"}' % (b"\x7f" * TEXT)),

@@ -14,7 +14,7 @@ func TestATableIsLimited(t *testing.T) {
 	}{
 		{1, 64, 1 << 17, "more dimensions"},
 		{32, 2, 1 << 21, "names take more"},
-		{250, 2, 1 << 20, "names take more"},
+		{1 << 15, 2, 1 << 11, "names take more"},
 	} {
 		var table scan.Table
 		name := strings.Repeat("n", test.nameBytes)
