@@ -62,6 +62,23 @@ func (p *Parsed) Edited() (*tensor.Container, error) { return p.apply(p.steps) }
 // Mixed takes the model through its steps [edit.Edits.WithMix].
 func (p *Parsed) Mixed(mix string) (*tensor.Container, error) { return p.apply(p.steps.WithMix(mix)) }
 
+// ResidentBeside estimates the bytes on the heap that p keeps alive besides those of an edited form.
+// It errs high, since it does not look for the tensors that they share.
+func (p *Parsed) ResidentBeside(edited *tensor.Container) (total int64) {
+	held := map[*tensor.Container]bool{p.container: true}
+	for _, take := range p.steps.Take {
+		held[take.From] = true
+	}
+	for _, adapter := range p.steps.Adapters {
+		held[adapter.From] = true
+	}
+	delete(held, edited)
+	for c := range held {
+		total += c.Resident()
+	}
+	return total
+}
+
 func (p *Parsed) apply(steps edit.Edits) (*tensor.Container, error) {
 	edited, err := steps.Apply(p.container)
 	if err != nil {

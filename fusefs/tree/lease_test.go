@@ -12,6 +12,7 @@ import (
 
 	"modelfs/formats/blob"
 	"modelfs/formats/catalog"
+	"modelfs/formats/edit"
 	"modelfs/formats/source"
 	mt "modelfs/internal/modeltest"
 	"modelfs/internal/recheck"
@@ -111,6 +112,35 @@ func TestAHeavyIdleModelStaysUntilAnotherComes(t *testing.T) {
 			t.Error("the idle models exceed their budget")
 		}
 	})
+}
+
+func TestWhatAnEditLeavesOutCountsForTheBudget(t *testing.T) {
+	tensors := []mt.GGUFTensor{mt.F32Tensor("w", 1)}
+	for i := range 100 {
+		tensors = append(tensors, mt.F32Tensor(fmt.Sprint("other.", i), 1))
+	}
+	large := &catalog.Model{Path: mt.WriteFile(t, t.TempDir()+"/large.gguf", mt.GGUF{Tensors: tensors}.Bytes())}
+	small := writeModel(t, t.TempDir()+"/small.gguf")
+	weigh := func(model *catalog.Model, steps edit.Edits) int64 {
+		shown, err := New(new(catalog.Catalog), catalog.Entry{}, Options{Steps: steps})
+		if err != nil {
+			t.Fatal(err)
+		}
+		files := source.NewSet()
+		defer files.Close()
+		dir, err := shown.load(model, files)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return dir.resident.Load()
+	}
+	whole := weigh(large, edit.Edits{})
+	if got := weigh(large, edit.Edits{Drop: []string{"other.*"}}); got <= whole {
+		t.Errorf("the model weighs %d, but %d together with what a drop leaves of it", whole, got)
+	}
+	if got := weigh(small, edit.Edits{Take: []edit.Take{{Pattern: "w", Name: large.Path}}}); got <= whole {
+		t.Errorf("the model weighs %d, but %d together with one that takes from it", whole, got)
+	}
 }
 
 func TestIdleModelsLeaveMostDescriptorsFree(t *testing.T) {

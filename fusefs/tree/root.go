@@ -61,6 +61,7 @@ func (t *Tree) load(model *catalog.Model, files *source.Set) (*containerDirector
 	}
 	dir := newContainerDirectory(c, t.views)
 	dir.mixed = parsed.Mixed
+	dir.resident.Add(parsed.ResidentBeside(c))
 	return dir, nil
 }
 
