@@ -54,9 +54,16 @@ func TestMistypedNamesGetASuggestion(t *testing.T) {
 func TestHabitsFromOtherToolsAreAnswered(t *testing.T) {
 	wantRefusal(t, mounttest.Run(t, "quantize", tinyLlama), "to quantize, run modelfs pack MODEL OUT.gguf --type")
 	wantRefusal(t, mounttest.Run(t, "info", "owner/Name-1.5B"), "no such file", "write hf://owner/Name-1.5B")
-	if result := mounttest.Run(t, "info", "testdata/absent"); strings.Contains(result.Stderr, "hf://") {
-		t.Errorf("a name in a folder that exists is not on the Hub, but got %+v", result)
+	for _, path := range []string{"testdata/absent", "absent/model.gguf"} {
+		if result := mounttest.Run(t, "info", path); strings.Contains(result.Stderr, "hf://") {
+			t.Errorf("%s is no name on the Hub, but got %+v", path, result)
+		}
 	}
+}
+
+func TestALayerThatOnlyTheDonorHasIsNoSlip(t *testing.T) {
+	deeper := tempGGUF(t, "deeper", mt.F32Tensor("blk.20.attn_norm.weight", 1))
+	wantRefusal(t, mounttest.Run(t, "stats", tinyLlama, "--take", "*="+deeper), "narrow the pattern")
 }
 
 func TestLsSaysOnATerminalThatItListsModels(t *testing.T) {

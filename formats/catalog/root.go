@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"modelfs/formats"
 	"modelfs/formats/layout"
 	"modelfs/formats/meta"
 	"modelfs/formats/source"
@@ -155,7 +156,7 @@ func shortestUniqueTail(path string, tails map[string]int) string {
 // hubHint ends the message about a missing path that looks like the OWNER/NAME of a model on the Hub.
 func (c *Catalog) hubHint(path string) string {
 	owner, name, _ := strings.Cut(path, "/")
-	if owner == "" || name == "" || strings.Contains(name, "/") || c.exists(owner) {
+	if owner == "" || name == "" || strings.Contains(name, "/") || formats.NamedLikeModel(name) || c.exists(owner) {
 		return ""
 	}
 	return "; for a model on the Hub, write hf://" + path

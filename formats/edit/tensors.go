@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"modelfs/formats/blob"
 	"modelfs/formats/numpy"
@@ -132,8 +133,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		}
 		place, ok := places[t.Name]
 		if !ok {
-			return fmt.Errorf("there is no tensor %q here for it to replace%s",
-				t.Name, near.Hint(t.Name, slices.Sorted(maps.Keys(places)), "; narrow the pattern"))
+			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
 		if !slices.Equal(t.Shape, place.Shape) {
 			return fmt.Errorf("tensor %q has shape %v there, but %v here", t.Name, t.Shape, place.Shape)
@@ -142,6 +142,17 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 	}
 	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
 	return nil
+}
+
+// errNoPlace suggests another name, but not the same one in another layer: that donor is just deeper.
+func errNoPlace(name string, places []string) error {
+	const narrow = "; narrow the pattern"
+	words := func(name string) []string { return strings.FieldsFunc(name, unicode.IsDigit) }
+	hint := near.Hint(name, places, narrow)
+	if slices.ContainsFunc(places, func(place string) bool { return slices.Equal(words(place), words(name)) }) {
+		hint = narrow
+	}
+	return fmt.Errorf("there is no tensor %q here for it to replace%s", name, hint)
 }
 
 // toTake returns the tensors of a take, under the names of those that they replace in c.
