@@ -145,14 +145,16 @@ func PreparePoint(point string) (resolved string, release func(), _ error) {
 		return "", nil, err
 	}
 	release = claimPoint(resolved)
-	if err := clearPoint(point); err != nil {
+	resolved, err = clearPoint(point)
+	if err != nil {
 		release()
 		return "", nil, err
 	}
 	return resolved, release, nil
 }
 
-func clearPoint(point string) error {
+// clearPoint returns the path that it has found to be an empty directory.
+func clearPoint(point string) (resolved string, _ error) {
 	mount, occupied, err := mountedAt(point)
 	switch {
 	case err != nil:
@@ -164,9 +166,9 @@ func clearPoint(point string) error {
 		err = fmt.Errorf("%s is already mounted on %s; run modelfs umount on it first", mount.Source, point)
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
-	return requireEmpty(mount.Point)
+	return mount.Point, requireEmpty(mount.Point)
 }
 
 func requireEmpty(point string) error {

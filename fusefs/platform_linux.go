@@ -59,12 +59,44 @@ func explainMountFailure(err error) error {
 // realPath is [path/filepath.EvalSymlinks] without a stat of the result, which for a mount fails
 // when its daemon is dead and hangs when it is stopped.
 func realPath(path string) (string, error) {
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	fd, err := openPath(path)
 	if err != nil {
-		return "", &fs.PathError{Op: "open", Path: path, Err: err}
+		return "", err
 	}
 	defer unix.Close(fd)
-	return os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+	return pathOf(fd)
+}
+
+func openPath(path string) (fd int, _ error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return fd, nil
+}
+
+// pathOf returns the path that leads to a descriptor's file. The kernel also names a file that none
+// leads to any more: the root of a detached mount is "/".
+func pathOf(fd int) (string, error) {
+	path, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+	if err != nil {
+		return "", err
+	}
+	named, err := openPath(path)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(named)
+	if identityOf(named) != identityOf(fd) {
+		return "", errors.New("the path leads into a mount that has been detached or covered")
+	}
+	return path, nil
+}
+
+// identityOf is a text that holds the numbers of a descriptor's mount and inode.
+func identityOf(fd int) string {
+	info, _ := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", fd)) // its link has just been read
+	return string(info)
 }
 
 func detach(point string, lazy bool) error {
