@@ -144,20 +144,28 @@ func PreparePoint(point string) (resolved string, release func(), _ error) {
 	if err != nil {
 		return "", nil, err
 	}
-	release = claimPoint(resolved)
-	resolved, err = clearPoint(point)
-	if err != nil {
-		release()
-		return "", nil, err
+	for {
+		release = claimPoint(resolved)
+		mount, occupied, err := mountedAt(point)
+		if err == nil && mount.Point != resolved { // it leads elsewhere by now, where others may be at work
+			release()
+			resolved = mount.Point
+			continue
+		}
+		if err == nil {
+			err = clearPoint(point, mount, occupied)
+		}
+		if err != nil {
+			release()
+			return "", nil, err
+		}
+		return resolved, release, nil
 	}
-	return resolved, release, nil
 }
 
-// clearPoint returns the path that it has found to be an empty directory.
-func clearPoint(point string) (resolved string, _ error) {
-	mount, occupied, err := mountedAt(point)
+// clearPoint makes an empty directory of what [mountedAt] has found at point.
+func clearPoint(point string, mount mounttable.Mount, occupied bool) (err error) {
 	switch {
-	case err != nil:
 	case !occupied:
 		err = os.MkdirAll(mount.Point, 0o777)
 	case IsDead(mount.Point):
@@ -166,9 +174,9 @@ func clearPoint(point string) (resolved string, _ error) {
 		err = fmt.Errorf("%s is already mounted on %s; run modelfs umount on it first", mount.Source, point)
 	}
 	if err != nil {
-		return "", err
+		return err
 	}
-	return mount.Point, requireEmpty(mount.Point)
+	return requireEmpty(mount.Point)
 }
 
 func requireEmpty(point string) error {

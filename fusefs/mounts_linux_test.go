@@ -41,3 +41,39 @@ func TestADetachedMountIsNotTakenForTheRoot(t *testing.T) {
 		t.Errorf("its path is %q", path)
 	}
 }
+
+// A link is also resolved to itself at first, if the mount at its target comes or goes at that moment.
+func TestThePointThatIsReturnedIsTheOneThatIsClaimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		target, link := t.TempDir(), t.TempDir()+"/link"
+		_, releaseLink, err := PreparePoint(link)
+		if err != nil {
+			t.Fatal(err)
+		}
+		claimed, releaseTarget, err := PreparePoint(target)
+		if err != nil {
+			t.Fatal(err)
+		}
+		prepared := make(chan string, 1)
+		go func() {
+			point, release, err := PreparePoint(link)
+			if err == nil {
+				release()
+			}
+			prepared <- point
+		}()
+		synctest.Wait()
+		if err := errors.Join(unix.Rmdir(link), unix.Symlink(target, link)); err != nil {
+			t.Error(err)
+		}
+		releaseLink()
+		time.Sleep(claimTimeout / 2)
+		if len(prepared) > 0 {
+			t.Error("it did not wait for the claim on the link's target")
+		}
+		releaseTarget()
+		if point := <-prepared; point != claimed {
+			t.Errorf("it prepared %q, want %q", point, claimed)
+		}
+	})
+}
