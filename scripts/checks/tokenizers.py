@@ -64,6 +64,8 @@ def varied_texts() -> list[str]:
 
 
 TEXTS = varied_texts()
+# For the patterns in which llama.cpp takes no combining mark for part of a word.
+UNMARKED = ["".join(c for c in text if unicodedata.category(c)[0] != "M") for text in TEXTS]
 
 
 def same_ids(
@@ -154,8 +156,10 @@ def other_pipeline(pre: str, work: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"))
     ours = pack_as("llama", folder, tokenizer.get_vocab_size())
     expect(vocabularies.keys(ours)[PREFIX + "pre"] == pre, f"{pre} is recognized")
-    same_ids(f"{pre}, GGUF", ours, folder)
-    same_ids(f"{pre}, hf/", ours, export(ours, work / "exported"))
+    same_ids(f"{pre}, GGUF", ours, folder, texts=TEXTS if pre == "deepseek-v3" else UNMARKED)
+    exported = tokenizers.Tokenizer.from_file(str(export(ours, work / "exported") / "tokenizer.json"))
+    same = all(exported.encode(text).ids == tokenizer.encode(text).ids for text in TEXTS)
+    expect(same, f"{pre}: hf/ of its GGUF gives the original's ids")
 
 
 def kimi(work: Path) -> None:
@@ -175,8 +179,7 @@ def kimi(work: Path) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     ours = pack_as("llama", folder, len(tokens) + 256)
     expect(vocabularies.keys(ours)[PREFIX + "merges"] == keys[PREFIX + "merges"], "tiktoken.model: the merges")
-    # llama.cpp's own code for Kimi's pattern does not split at capitals, and takes no mark for part of a word.
-    plain = ["".join(c for c in text.lower() if unicodedata.category(c)[0] != "M") for text in TEXTS]
+    plain = [text.lower() for text in UNMARKED]  # llama.cpp's own code for Kimi's pattern does not split at capitals
     same_ids("Kimi, hf/", ours, export(ours, work / "exported"), texts=plain)
 
 
