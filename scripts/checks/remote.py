@@ -20,8 +20,9 @@ KEY, SECRET = "check", "check-secret"
 # A name that a signature must spell as the server does.
 AWKWARD = "a b+c=d,é (1)"
 
+# Without workers, nginx only looks the user up. conda-forge's default needs a group that Debian lacks.
 NGINX = """
-daemon off; master_process off; pid {work}/nginx.pid; error_log {work}/nginx.log;
+user root; daemon off; master_process off; pid {work}/nginx.pid; error_log {work}/nginx.log;
 events {{}}
 http {{
     access_log off; gzip on; gzip_types *;
