@@ -2,11 +2,15 @@ package safetensors_test
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
 	"modelfs/formats/meta"
+	"modelfs/formats/safetensors"
 	"modelfs/formats/tensor"
 	"modelfs/internal/modeltest"
 )
@@ -34,4 +38,32 @@ func TestTheDimensionsOfAllTensorsAreLimited(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "more dimensions than the limit") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAWrittenHeaderIsLimitedAsInTheLibrary(t *testing.T) {
+	const limit, count = 100_000_000, 2000
+	nameLength := limit/count - len(entry("", "U8", "0", 0, 0)+",")
+	var c tensor.Container
+	for i := range count {
+		c.Tensors = append(c.Tensors, tensor.New(fmt.Sprintf("%0*d", nameLength, i), codec.U8, []int64{0}, blob.Zeros(0)))
+	}
+	first := c.Tensors[0]
+	first.Name = first.Name[1:] // two braces take one byte more than the missing last comma
+	written, err := safetensors.Write(&c)
+	if err != nil || written.Size() != 8+limit {
+		t.Fatalf("the longest header: %v", err)
+	}
+
+	requireRefusal := func(what string) {
+		_, err := safetensors.Write(&c)
+		if err == nil || !strings.Contains(err.Error(), "the header would take more") {
+			t.Errorf("%s: got %.200v", what, err)
+		}
+	}
+	first.Name += "x"
+	requireRefusal("one byte more")
+
+	unwritable := tensor.Opaque(strings.Repeat("x", nameLength), "X", nil, blob.Zeros(0), errors.New("unknown"))
+	c.Tensors = append(c.Tensors, unwritable)
+	requireRefusal("names that cannot fit, before any tensor is looked at")
 }

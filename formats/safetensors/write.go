@@ -48,6 +48,9 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 	if err != nil {
 		return nil, err
 	}
+	if leastHeader(c.Tensors) > maxWrittenHeader {
+		return nil, errLongHeader
+	}
 	entries := make([]entry, len(c.Tensors))
 	for i, t := range c.Tensors {
 		entries[i], err = newEntry(t)
@@ -70,6 +73,16 @@ func Write(c *tensor.Container) (blob.Blob, error) {
 		return nil, err
 	}
 	return blob.Concat(parts...), nil
+}
+
+// leastHeader is a lower bound of the header's length, which spares a table of millions of tensors
+// the memory of a plan that cannot be written.
+func leastHeader(tensors []*tensor.Tensor) (length int64) {
+	const shortestEntry = `"":{"dtype":"U8","shape":[],"data_offsets":[0,1]},`
+	for _, t := range tensors {
+		length += int64(len(shortestEntry) + len(t.Name))
+	}
+	return length
 }
 
 // header is rendered as it is read, so that a view holds no copy of the names and metadata.
