@@ -39,12 +39,12 @@ class Report:
                 return f"{size / seconds / 1e9:.2f} GB/s"
             return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
-        verdict = f"{goal:.2g}{'' if theirs / ours >= goal else ', **missed**'}" if goal else ""
+        verdict = f"{goal:.3g}{'' if theirs / ours >= goal else ', **missed**'}" if goal else ""
         self._row(work, shown(ours), f"{peer}: {shown(theirs)}", f"{theirs / ours:.2f}", verdict)
 
     def limit(self, work: str, value: float, unit: str, most: float) -> None:
         """Reports a quantity that must stay under a limit."""
-        self._row(work, f"{value:.3g} {unit}", "", "", f"under {most:g}{'' if value < most else ', **missed**'}")
+        self._row(work, f"{value:.4g} {unit}", "", "", f"under {most:g}{'' if value < most else ', **missed**'}")
 
 
 def timed(work: Callable[[], object]) -> float:
