@@ -156,8 +156,11 @@ def other_pipeline(pre: str, work: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"))
     ours = pack_as("llama", folder, tokenizer.get_vocab_size())
     expect(vocabularies.keys(ours)[PREFIX + "pre"] == pre, f"{pre} is recognized")
-    same_ids(f"{pre}, GGUF", ours, folder, texts=TEXTS if pre == "deepseek-v3" else UNMARKED)
-    exported = tokenizers.Tokenizer.from_file(str(export(ours, work / "exported") / "tokenizer.json"))
+    texts = TEXTS if pre == "deepseek-v3" else UNMARKED
+    same_ids(f"{pre}, GGUF", ours, folder, texts=texts)
+    back = export(ours, work / "exported")
+    same_ids(f"{pre}, hf/", ours, back, texts=texts)
+    exported = tokenizers.Tokenizer.from_file(str(back / "tokenizer.json"))
     same = all(exported.encode(text).ids == tokenizer.encode(text).ids for text in TEXTS)
     expect(same, f"{pre}: hf/ of its GGUF gives the original's ids")
 
