@@ -45,7 +45,8 @@ func TestAWrittenHeaderIsLimitedAsInTheLibrary(t *testing.T) {
 	nameLength := limit/count - len(entry("", "U8", "0", 0, 0)+",")
 	var c tensor.Container
 	for i := range count {
-		c.Tensors = append(c.Tensors, tensor.New(fmt.Sprintf("%0*d", nameLength, i), codec.U8, []int64{0}, blob.Zeros(0)))
+		name := fmt.Sprintf("%0*d", nameLength, i)
+		c.Tensors = append(c.Tensors, tensor.New(name, codec.U8, []int64{0}, blob.Zeros(0)))
 	}
 	first := c.Tensors[0]
 	first.Name = first.Name[1:] // two braces take one byte more than the missing last comma
