@@ -246,6 +246,7 @@ func (d *dcp) tensor(name string, entry any) (*tensor.Tensor, error) {
 	return joined(name, typ, shape, pieces)
 }
 
+// pieceType takes the dtype of a tensor that is in pieces.
 func pieceType(dtype any) (*codec.Type, error) {
 	elem := elemTypeOf(dtype)
 	if elem.typ == nil {

@@ -72,5 +72,3 @@ func (r record) safetensorsPiece(name string, offsets []int64) (*tensor.Tensor, 
 	}
 	return t, nil
 }
-
-// pieceType takes the dtype of a tensor that is in pieces.
