@@ -77,11 +77,8 @@ func (e Edits) rename(c *tensor.Container, r Rename) (*tensor.Container, error) 
 		}
 	}
 	if len(matched) == 0 {
-		var names []string
-		for _, t := range c.Tensors {
-			names = append(names, t.Name)
-		}
-		return nil, errors.New("no tensor matches" + near.Hint(r.From, names, "; modelfs ls lists the names"))
+		hint := near.Hint(r.From, tensor.Names(c.Tensors), "; modelfs ls lists the names")
+		return nil, errors.New("no tensor matches" + hint)
 	}
 	first, _ := newName(matched[0].Name)
 	e.report("--rename %.100q: renames %s; the first is now %.100q", r.From, describe(matched), first)

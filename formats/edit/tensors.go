@@ -78,11 +78,7 @@ func checkAlone(t *tensor.Tensor) {
 // matching returns the tensors that match and, of the grouped weights that do not, the members that do.
 func (e Edits) matching(c *tensor.Container, pattern string) (found []*tensor.Tensor, _ error) {
 	candidates := e.addressable(c)
-	names := make([]string, len(candidates))
-	for i, t := range candidates {
-		names[i] = t.Name
-	}
-	matched, err := glob.Select(names, pattern)
+	matched, err := glob.Select(tensor.Names(candidates), pattern)
 	if err != nil {
 		return nil, err
 	}

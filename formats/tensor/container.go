@@ -111,3 +111,12 @@ func (c *Container) Parameters() (total int64) {
 	}
 	return total
 }
+
+// Names returns the names of tensors, in their order.
+func Names(tensors []*Tensor) []string {
+	names := make([]string, len(tensors))
+	for i, t := range tensors {
+		names[i] = t.Name
+	}
+	return names
+}

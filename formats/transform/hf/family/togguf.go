@@ -93,11 +93,7 @@ func Notes(c *tensor.Container) []string {
 func (o Options) cast(tensors []*tensor.Tensor, metadata meta.Map, floats *codec.Type) (err error) {
 	keeps := make([]bool, len(tensors))
 	if o.KeepsTypes != nil {
-		names := make([]string, len(tensors))
-		for i, t := range tensors {
-			names[i] = t.Name
-		}
-		keeps = o.KeepsTypes(names)
+		keeps = o.KeepsTypes(tensor.Names(tensors))
 	}
 	for i, t := range tensors {
 		typ := llamacpp.CastType(metadata, t, floats)
