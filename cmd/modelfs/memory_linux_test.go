@@ -66,6 +66,9 @@ func TestMetadataIsNeverHeldAsJSON(t *testing.T) {
 	if mounttest.Race {
 		t.Skip("the race detector takes more than the text does")
 	}
+	// So that a peak is what was held: how much garbage a concurrent collector leaves depends on the load.
+	t.Setenv("GOGC", "20")
+	t.Setenv("GODEBUG", "gcstoptheworld=1")
 	const asJSON = 5 * heavyBytes
 	folder := t.TempDir()
 	heavyModels(t, folder)
