@@ -66,16 +66,17 @@ func TestMetadataIsNeverHeldAsJSON(t *testing.T) {
 	if mounttest.Race {
 		t.Skip("the race detector takes more than the text does")
 	}
-	// So that a peak is what was held: how much garbage a concurrent collector leaves depends on the load.
+	// A peak counts garbage, and a concurrent collector leaves more of it on a busy machine.
+	// So the commands collect often and stop while they do. The daemon sets its own GOGC.
 	t.Setenv("GOGC", "20")
 	t.Setenv("GODEBUG", "gcstoptheworld=1")
-	const asJSON = 5 * heavyBytes
+	const limit = 5 * heavyBytes // JSON takes six bytes for each of these
 	folder := t.TempDir()
 	heavyModels(t, folder)
 	for _, name := range []string{"string", "array", "keys", "long-keys"} {
 		model := folder + "/" + name
 		for _, args := range [][]string{{"info", "--json", model}, {"cat", model, "metadata.json"}} {
-			if peak := peakOf(t, args...); peak == 0 || peak > asJSON {
+			if peak := peakOf(t, args...); peak == 0 || peak > limit {
 				t.Errorf("%v took %d MiB", args, peak>>20)
 			}
 		}
@@ -83,7 +84,7 @@ func TestMetadataIsNeverHeldAsJSON(t *testing.T) {
 	m := mounttest.Start(t, folder+"/string")
 	info, err := os.Stat(m.Path("metadata.json"))
 	noErrors(t, err)
-	if peak := peakBytes(m.PID()); info.Size() < 6*heavyBytes || peak > asJSON {
+	if peak := peakBytes(m.PID()); info.Size() < 6*heavyBytes || peak == 0 || peak > limit {
 		t.Errorf("the daemon took %d MiB for %d bytes", peak>>20, info.Size())
 	}
 }
