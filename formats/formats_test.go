@@ -110,6 +110,8 @@ func TestCodesNeverPassForWeights(t *testing.T) {
 		{scaled, "safetensors", "", other},
 		{scaled, "gguf", "*.scale", detached},
 		{groupedFixtures + "fp8-no-config/model.safetensors", "safetensors", "*scale*", detached},
+		{groupedFixtures + "fp8-fbgemm/model.safetensors", "safetensors", "*_scale", detached},
+		{fp8, "safetensors", "*scale*", detached},
 		{scaled, "gguf", "", ""},
 		{groupedFixtures + "awq/model.safetensors", "gguf", "", ""},
 	} {
