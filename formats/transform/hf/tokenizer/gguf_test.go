@@ -270,6 +270,20 @@ func TestEveryTokenThatEndsAnAnswerIsRecorded(t *testing.T) {
 	}
 }
 
+// transformers' GenerationMixin takes config.json for a generation_config.json that is absent.
+func TestStopsOfConfigCountWithoutAGenerationConfig(t *testing.T) {
+	files := changed(t, "added_pieces", without("added_tokens.json"), without("generation_config.json"),
+		setting(configFile, "added_tokens_decoder", `{"300": {"content": "<a>"}}`),
+		writing("config.json", `{"eos_token_id": [2, 300]}`))
+	for _, want := range []string{"300", "<nil>"} {
+		keys, err := tokenizer.ToGGUF(files, formsModel)
+		if got := fmt.Sprint(plain(t, keys)[prefix+"eom_token_id"]); err != nil || got != want {
+			t.Errorf("got %s, %v, want %s", got, err, want)
+		}
+		writing("generation_config.json", "{}")(files)
+	}
+}
+
 func TestMistralsPatternIsFixedOnRequest(t *testing.T) {
 	files, _ := family(t, "llama3")
 	setting("config.json", "model_type", `"mistral3"`)(files)

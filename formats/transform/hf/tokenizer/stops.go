@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"modelfs/formats/internal/hfconfig"
 )
 
 // transformers ends an answer at any of several tokens. The converter records one, and llama.cpp
@@ -20,7 +22,11 @@ var knownStops = strings.Fields(`
 // addStops gives the free roles at which llama.cpp stops to the added tokens that it would go past.
 // The loss, unless it is "", names one for which no role is left.
 func (t *original) addStops(files *folder, s special) (loss string) {
-	given := files.settings(generationName)["eos_token_id"]
+	const field = "eos_token_id"
+	name, given := hfconfig.Name, t.modelConfig[field]
+	if generation := files.settings(generationName); generation != nil { // transformers then reads it alone
+		name, given = generationName, generation[field]
+	}
 	ids, isList := given.([]any)
 	if !isList {
 		ids = []any{given}
@@ -46,7 +52,7 @@ func (t *original) addStops(files *folder, s special) (loss string) {
 			s.ids["eot"] = id
 		default:
 			return fmt.Sprintf("%s ends an answer at %.100q too, for which GGUF has no key left",
-				generationName, t.texts[id])
+				name, t.texts[id])
 		}
 	}
 	return ""
