@@ -112,6 +112,7 @@ func TestCodesNeverPassForWeights(t *testing.T) {
 		{groupedFixtures + "fp8-no-config/model.safetensors", "safetensors", "*scale*", detached},
 		{groupedFixtures + "fp8-fbgemm/model.safetensors", "safetensors", "*_scale", detached},
 		{fp8, "safetensors", "*scale*", detached},
+		{groupedFixtures + "ollama/model.safetensors", "safetensors", "*.global_scale", detached},
 		{scaled, "gguf", "", ""},
 		{groupedFixtures + "awq/model.safetensors", "gguf", "", ""},
 	} {

@@ -52,7 +52,7 @@ func checkMembers(c *tensor.Container, format string, group Grouper) error {
 			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+
 				"with their scales; leave out --stored, or write the format that they came from", weight.Name, format)
 		case !ok:
-		case !again.IsGrouped(), isDecodable(weight) && !isDecodable(again):
+		case isParted(weight, again):
 			return fmt.Errorf("tensor %.100q would pass for the weight, but the edits have parted it from its scales; "+
 				"take or drop the whole weight, by that name", weight.Name)
 		case isMisread(weight, again):
@@ -61,6 +61,11 @@ func checkMembers(c *tensor.Container, format string, group Grouper) error {
 		}
 	}
 	return nil
+}
+
+// isParted reports whether again lacks a member of the weight, be it one that its scheme can do without.
+func isParted(weight, again *tensor.Tensor) bool {
+	return !again.IsGrouped() || len(again.Members) < len(weight.Members) || isDecodable(weight) && !isDecodable(again)
 }
 
 // isMisread reports whether again decodes the members of a weight by other rules. That comes of
