@@ -124,6 +124,52 @@ func TestCodesNeverPassForWeights(t *testing.T) {
 	}
 }
 
+func TestUndecodableCodesKeepTheirScales(t *testing.T) {
+	unknown := func(scale byte) *tensor.Container {
+		c, err := tensor.NewContainer(tensor.Container{
+			Format: "safetensors",
+			Tensors: []*tensor.Tensor{
+				tensor.New("a.weight", codec.F8E4M3, []int64{2, 2}, blob.Zeros(4)),
+				tensor.New("a.weight_scale", codec.F32, nil, blob.Bytes{0, 0, scale, 0x3f}),
+				tensor.New("a.bias", codec.F32, []int64{2}, blob.Zeros(8)),
+			},
+			Siblings: source.Memory{"config.json": []byte(`{"quantization_config": {"quant_method": "unheard-of"}}`)},
+		})
+		if err == nil {
+			c, err = formats.Group(c)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	take := func(pattern string, scale byte) []edit.Take {
+		return []edit.Take{{Pattern: pattern, From: unknown(scale)}}
+	}
+	for name, c := range map[string]struct {
+		edits     edit.Edits
+		isRefused bool
+	}{
+		"no edit":              {edit.Edits{}, false},
+		"drop the bias":        {edit.Edits{Drop: []string{"a.bias"}}, false},
+		"drop both":            {edit.Edits{Drop: []string{"a.weight*"}}, false},
+		"rename both":          {edit.Edits{Rename: []edit.Rename{{From: "a.*", To: "b.*"}}}, false},
+		"take both":            {edit.Edits{Take: take("a.weight*", 2)}, false},
+		"take an equal scale":  {edit.Edits{Take: take("a.weight_scale", 1)}, false},
+		"drop the scale":       {edit.Edits{Drop: []string{"*scale"}}, true},
+		"rename the scale":     {edit.Edits{Rename: []edit.Rename{{From: "*_scale", To: "*_s"}}}, true},
+		"rename the codes":     {edit.Edits{Rename: []edit.Rename{{From: "a.weight", To: "b.weight"}}}, true},
+		"take the codes alone": {edit.Edits{Take: take("a.weight", 2)}, true},
+		"round the scale":      {edit.Edits{Type: codec.F16}, true},
+	} {
+		c.edits.Stored, c.edits.For = true, "safetensors"
+		err := write(unknown(1), c.edits)
+		if (err != nil) != c.isRefused || c.isRefused && !strings.Contains(err.Error(), "parted it from its scales") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestDecodedWeightsAreWrittenWithoutComfyUIsMarks(t *testing.T) {
 	const key = "_quantization_metadata"
 	marked := mt.Open(t, groupedFixtures+"comfyui-metadata/model.safetensors")

@@ -81,7 +81,7 @@ func (f *packFlags) pack(cmd *cobra.Command, from, out string) error {
 			out)
 	}
 	report.addConversions(model.Container, output)
-	report.addNeededSettings(model.Container, output, out)
+	report.addUndecodableCodes(model.Container, output, out)
 	report.say()
 	warnOfOddities(from, model.Oddities)
 	model.Files.Advise(source.Advice{Whole: !f.edits.changeFlags.any(), Once: true})

@@ -8,28 +8,41 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// addNeededSettings reports codes that are written as they are stored, and that only the files
-// beside the source explain. pack writes no such files.
-func (r *editReport) addNeededSettings(c *tensor.Container, output formats.Format, out string) {
-	var alone *tensor.Container
+// addUndecodableCodes reports codes that are written as they are stored, and that the output alone does not
+// explain: the edits have parted them from a member, or their settings lie in a file that pack does not write.
+func (r *editReport) addUndecodableCodes(c *tensor.Container, output formats.Format, out string) {
+	moved := *c
+	moved.Siblings = source.Memory(nil)
+	weight, _ := firstLostWeight(&moved, output)
+	if weight == "" {
+		return
+	}
+	if lost, why := firstLostWeight(c, output); lost != "" {
+		r.add(fmt.Sprintf("after these edits, weights such as %.100q cannot be decoded from %s: %s", lost, out, why))
+		return
+	}
+	r.add(fmt.Sprintf("%s needs the source's config.json, or the quantizer's own settings file, "+
+		"beside it to decode weights such as %.100q", out, weight))
+}
+
+// firstLostWeight names a weight that the source decodes but a reader of its members in c would not, or else "".
+func firstLostWeight(c *tensor.Container, output formats.Format) (name, why string) {
+	var readBack *tensor.Container
 	for _, t := range c.Tensors {
 		if t.MemberOf == nil || output.Group == nil || undecodable(t.MemberOf) != "" {
 			continue
 		}
-		if alone == nil {
-			moved := *c
-			moved.Siblings = source.Memory(nil)
-			regrouped, err := output.Group(&moved)
+		if readBack == nil {
+			regrouped, err := output.Group(c)
 			if err != nil { // the storage has failed, which the writing reports
-				return
+				return "", ""
 			}
-			alone = regrouped
+			readBack = regrouped
 		}
 		// Codes that cannot be decoded keep their own name, and say why.
-		if codes, ok := alone.Tensor(t.Name); ok && undecodable(codes) != "" {
-			r.add(fmt.Sprintf("%s needs the source's config.json, or the quantizer's own settings file, "+
-				"beside it to decode weights such as %.100q", out, t.MemberOf.Name))
-			return
+		if codes, ok := readBack.Tensor(t.Name); ok && undecodable(codes) != "" {
+			return t.MemberOf.Name, undecodable(codes)
 		}
 	}
+	return "", ""
 }

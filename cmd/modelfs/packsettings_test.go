@@ -26,3 +26,14 @@ func TestPackSaysWhenItsOutputNeedsTheSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestPackSaysWhenItsEditsLeaveCodesUndecodable(t *testing.T) {
+	const fixtures = "../../formats/transform/grouped/testdata/"
+	for fixture, member := range map[string]string{"ct-packed-4": "*zero_point", "gptq-4-act-order": "*g_idx"} {
+		out := t.TempDir() + "/out.safetensors"
+		result := mounttest.Run(t, "pack", fixtures+fixture, out, "--stored", "--drop", member)
+		if !strings.Contains(result.Stderr, "after these edits") || strings.Contains(result.Stderr, "needs the") {
+			t.Errorf("%s: got %+v", fixture, result)
+		}
+	}
+}
