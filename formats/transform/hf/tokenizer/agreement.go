@@ -44,6 +44,8 @@ func agree(want, got meta.Map, key string) (bool, error) {
 		return want.Text(keyPrefix+"model") != byteLevelModel || splitAlike(want.Text(key), got.Text(key)), nil
 	case slices.Contains([]string{"add_bos_token", "add_eos_token", "add_space_prefix"}, name):
 		return flagInEffect(want, name) == flagInEffect(got, name), nil
+	case name == "eot_token_id" || name == "eom_token_id":
+		return stopAlike(want, got, key)
 	case isIDA && isIDB:
 		return idA == idB, nil
 	case isWanted && isThere && key != "tokenizer.chat_templates": // whose order is that of a set in Python
@@ -52,6 +54,20 @@ func agree(want, got meta.Map, key string) (bool, error) {
 	isTemplate := key == "tokenizer.chat_template" || strings.HasPrefix(key, "tokenizer.chat_template.")
 	isLost := isWanted && slices.Contains(essential, name)
 	return !isTemplate && !isLost, nil
+}
+
+// stopAlike reports whether each side ends an answer at the token that the other has under a key.
+func stopAlike(want, got meta.Map, key string) (bool, error) {
+	for _, sides := range [][2]meta.Map{{want, got}, {got, want}} {
+		id, isSet := sides[0].Get(key).Int()
+		if !isSet {
+			continue
+		}
+		if stops, err := stopsAt(sides[1], id); !stops {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func splitAlike(nameA, nameB string) bool {

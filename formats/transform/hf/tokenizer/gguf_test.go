@@ -284,6 +284,50 @@ func TestStopsOfConfigCountWithoutAGenerationConfig(t *testing.T) {
 	}
 }
 
+// transformers' GenerationConfig.from_model_config looks in the text model's settings for what the outer ones lack.
+func TestStopsOfATextConfigCount(t *testing.T) {
+	for config, want := range map[string]string{
+		`{"text_config": {"eos_token_id": [2, 300]}}`:                    "300",
+		`{"eos_token_id": 2, "text_config": {"eos_token_id": [2, 300]}}`: "<nil>",
+	} {
+		files := changed(t, "added_pieces", without("added_tokens.json"), without("generation_config.json"),
+			setting(configFile, "added_tokens_decoder", `{"300": {"content": "<a>"}}`), writing("config.json", config))
+		keys, err := tokenizer.ToGGUF(files, formsModel)
+		if got := fmt.Sprint(plain(t, keys)[prefix+"eom_token_id"]); err != nil || got != want {
+			t.Errorf("%s: got %s, %v, want %s", config, got, err, want)
+		}
+	}
+}
+
+func TestGGUFsDisagreeIfTheyStopAtOtherTokens(t *testing.T) {
+	with := func(stops map[string]uint32) (keys meta.Map) {
+		keys.Set(prefix+"tokens", meta.SliceOf([]string{"<e>", "<a>", "<b>", "<|im_end|>"}))
+		keys.Set(prefix+"eos_token_id", meta.Of(uint32(0)))
+		for role, id := range stops {
+			keys.Set(prefix+role+"_token_id", meta.Of(id))
+		}
+		return keys
+	}
+	for _, c := range []struct {
+		a, b   map[string]uint32
+		agrees bool
+	}{
+		{map[string]uint32{"eom": 1}, nil, false},
+		{map[string]uint32{"eot": 1}, nil, false},
+		{map[string]uint32{"eot": 99}, nil, false},
+		{map[string]uint32{"eom": 1}, map[string]uint32{"eom": 2}, false},
+		{map[string]uint32{"eom": 1}, map[string]uint32{"eot": 1}, true},
+		{map[string]uint32{"eot": 0}, nil, true},
+		{map[string]uint32{"eot": 3}, nil, true},
+	} {
+		there := must(tokenizer.Disagreements(with(c.a), with(c.b)))
+		back := must(tokenizer.Disagreements(with(c.b), with(c.a)))
+		if (there == nil) != c.agrees || (back == nil) != c.agrees {
+			t.Errorf("%v: got %v and %v", c, there, back)
+		}
+	}
+}
+
 func TestMistralsPatternIsFixedOnRequest(t *testing.T) {
 	files, _ := family(t, "llama3")
 	setting("config.json", "model_type", `"mistral3"`)(files)

@@ -121,11 +121,7 @@ func (t *original) idOfRole(name, text string) (int, bool) {
 	if i := slices.IndexFunc(t.listed, func(token addedToken) bool { return token.Content == text }); i >= 0 {
 		return t.listed[i].ID, t.has(t.listed[i].ID)
 	}
-	value := t.modelConfig[name+"_token_id"]
-	if value == nil {
-		value = t.modelConfig.Object("text_config")[name+"_token_id"]
-	}
-	id, isSet := wholeNumber(value)
+	id, isSet := wholeNumber(t.modelSetting(name + "_token_id"))
 	isSet = isSet && id < len(t.texts)
 	named, exists := t.ids[text]
 	if !exists || !t.has(int(named)) || name != "bos" && name != "eos" {
@@ -133,6 +129,14 @@ func (t *original) idOfRole(name, text string) (int, bool) {
 	}
 	isDefault := t.model == sentencePieceModel && int(named) == sentencePieceIDs[name]
 	return int(named), isSet || !isDefault
+}
+
+// modelSetting returns a field of config.json, which a multimodal model may have in its text_config.
+func (t *original) modelSetting(field string) any {
+	if value := t.modelConfig[field]; value != nil {
+		return value
+	}
+	return t.modelConfig.Object("text_config")[field]
 }
 
 func (s special) addTo(keys *meta.Map) {

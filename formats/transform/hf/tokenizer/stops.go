@@ -6,12 +6,16 @@ import (
 	"strings"
 
 	"modelfs/formats/internal/hfconfig"
+	"modelfs/formats/meta"
 )
 
 // transformers ends an answer at any of several tokens. The converter records one, and llama.cpp
 // knows some more by their texts, so a model with a token of its own would never stop.
 
 const generationName = "generation_config.json"
+
+// stopRoles are those at whose tokens llama.cpp stops.
+var stopRoles = []string{"eos", "eot", "eom"}
 
 // knownStops follows llama.cpp's src/llama-vocab.cpp.
 var knownStops = strings.Fields(`
@@ -23,7 +27,7 @@ var knownStops = strings.Fields(`
 // The loss, unless it is "", names one for which no role is left.
 func (t *original) addStops(files *folder, s special) (loss string) {
 	const field = "eos_token_id"
-	name, given := hfconfig.Name, t.modelConfig[field]
+	name, given := hfconfig.Name, t.modelSetting(field)
 	if generation := files.settings(generationName); generation != nil { // transformers then reads it alone
 		name, given = generationName, generation[field]
 	}
@@ -32,7 +36,7 @@ func (t *original) addStops(files *folder, s special) (loss string) {
 		ids = []any{given}
 	}
 	hasRole := func(id int) bool {
-		return slices.ContainsFunc([]string{"eos", "eot", "eom"}, func(role string) bool {
+		return slices.ContainsFunc(stopRoles, func(role string) bool {
 			own, isSet := s.ids[role]
 			return isSet && own == id
 		})
@@ -56,4 +60,23 @@ func (t *original) addStops(files *folder, s special) (loss string) {
 		}
 	}
 	return ""
+}
+
+// stopsAt reports whether llama.cpp ends an answer at a token of a GGUF with this metadata.
+func stopsAt(metadata meta.Map, id int64) (bool, error) {
+	for _, role := range stopRoles {
+		if own, isSet := metadata.Get(keyPrefix + role + "_token_id").Int(); isSet && own == id {
+			return true, nil
+		}
+	}
+	tokens, ok := metadata.Get(keyPrefix + "tokens").List()
+	if !ok || id < 0 || id >= int64(tokens.Len()) {
+		return false, nil
+	}
+	page, err := tokens.Page(int(id) / meta.PageLen)
+	if err != nil {
+		return false, err
+	}
+	text, _ := page[int(id)%meta.PageLen].Text()
+	return slices.Contains(knownStops, text), nil
 }
