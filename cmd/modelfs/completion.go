@@ -10,6 +10,7 @@ import (
 
 	"modelfs/formats/codec"
 	"modelfs/formats/layout"
+	"modelfs/formats/tensor"
 	"modelfs/formats/transform/quantize"
 	"modelfs/fusefs/tree"
 	"modelfs/internal/text"
@@ -58,7 +59,7 @@ func offer(names []string, typed string) []string {
 }
 
 func tensorNames(model *openedModel) []string {
-	return namesOf(inNaturalOrder(model.Tensors, tensorName), tensorName)
+	return tensor.Names(inNaturalOrder(model.Tensors, tensorName))
 }
 
 func keyNames(model *openedModel) []string {
@@ -86,7 +87,7 @@ func pairedNames(cmd *cobra.Command, pathB string) func(*openedModel) []string {
 			return nil
 		}
 		both := slices.Concat(paired.a.Tensors, paired.b.Tensors)
-		return slices.Compact(namesOf(inNaturalOrder(both, tensorName), tensorName))
+		return slices.Compact(tensor.Names(inNaturalOrder(both, tensorName)))
 	}
 }
 

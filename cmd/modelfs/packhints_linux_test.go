@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,12 +79,33 @@ func TestPackSaysHowToSaveAFolder(t *testing.T) {
 	wantRefusal(t, mounttest.Run(t, "pack", base, t.TempDir()+"/new/", "--format", "safetensors"), "cp -r")
 }
 
+func TestTypeFindsConvertedTensorsByEitherName(t *testing.T) {
+	packed := func(family, override string) []byte {
+		out := t.TempDir() + "/out.gguf"
+		succeed(t, "pack", hfFamilies+family, out, "--type", override)
+		return mt.ReadFile(t, out)
+	}
+	for _, c := range []struct{ family, ofGGUF, ofCheckpoint string }{
+		{"llama", "*ffn_down.w*=F32", "*down_proj.w*=F32"},
+		{"qwen3moe", "blk.0.ffn_up_exps.*=F32", "*.0.mlp.experts.*.up_proj.*=F32"},
+	} {
+		want := packed(c.family, c.ofGGUF)
+		m := mounttest.Start(t, hfFamilies+c.family, "--type", c.ofCheckpoint)
+		if !bytes.Equal(packed(c.family, c.ofCheckpoint), want) {
+			t.Errorf("%v: pack gives two files", c)
+		}
+		if !bytes.Equal(mt.ReadFile(t, m.Path("model.gguf")), want) {
+			t.Errorf("%v: the mount gives another file", c)
+		}
+	}
+}
+
 func TestTypeExplainsConvertedNames(t *testing.T) {
 	for pattern, want := range map[string]string{
-		"*down_proj.w*": `"model.layers.0.mlp.down_proj.weight" becomes "blk.0.ffn_down.weight"`,
-		"*typo*":        "the names are GGUF's",
+		"*.experts.1.*": `it leaves out "model.layers.0.mlp.experts.0.`,
+		"*typo*":        "the names may be GGUF's",
 	} {
-		types := []string{hfFamilies + "llama", t.TempDir() + "/out.gguf", "--type", pattern + "=Q8_0"}
+		types := []string{hfFamilies + "qwen3moe", t.TempDir() + "/out.gguf", "--type", pattern + "=Q8_0"}
 		wantRefusal(t, mounttest.Run(t, append([]string{"pack"}, types...)...), want)
 		types[1] = t.TempDir()
 		wantRefusal(t, mounttest.Run(t, append([]string{"mount"}, types...)...), want)

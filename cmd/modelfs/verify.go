@@ -102,7 +102,7 @@ func (v *verifier) resolveGlobs(models []*catalog.Model) error {
 			unopened = cmp.Or(unopened, err)
 			continue
 		}
-		names = append(names, namesOf(model.Tensors, tensorName)...)
+		names = append(names, tensor.Names(model.Tensors)...)
 		model.Close()
 	}
 	return v.selection.resolve(names, unopened)

@@ -47,13 +47,17 @@ func (e Edits) convert(c *tensor.Container) (Edits, *tensor.Container, error) {
 	if err != nil {
 		return e, nil, err
 	}
+	keepsTypes := func(names []string, origins family.Origins) []bool {
+		rest.origins = origins // the later steps must read the patterns as this one does
+		return rest.givesFloatTypes(names)
+	}
 	converted, err := family.ToGGUF(c, family.Options{
-		Floats: e.Type, KeepsTypes: e.givesFloatTypes, Approximate: e.Approximate, Report: e.Report,
+		Floats: e.Type, KeepsTypes: keepsTypes, Approximate: e.Approximate, Report: e.Report,
 	})
 	if err != nil {
 		return e, nil, unconvertible(err)
 	}
-	rest.Type, rest.original = nil, c
+	rest.Type = nil
 	return rest, converted, nil
 }
 
@@ -65,20 +69,6 @@ func unconvertible(cause error) error {
 	return fmt.Errorf("it cannot be converted for llama.cpp: %w (--keep-names copies the tensors instead)", cause)
 }
 
-// explainNames adds to the error of a pattern that was applied to a conversion.
-func (e Edits) explainNames(err error, converted *tensor.Container, pattern string) error {
-	if e.original == nil {
-		return err
-	}
-	const renamed = "after the conversion the names are GGUF's"
-	if meant, unmatched := e.matching(e.original, pattern); unmatched == nil {
-		if name := convertedName(e.original, meant[0], converted); name != "" {
-			return fmt.Errorf("%s: %.100q becomes %.100q", renamed, meant[0].Name, name)
-		}
-	}
-	return fmt.Errorf("%w; %s, such as blk.0.attn_q.weight", err, renamed)
-}
-
 // explainEarlyNames adds to the error of an edit that comes before c's conversion.
 func (e Edits) explainEarlyNames(err error, c *tensor.Container) error {
 	if _, unmatched := errors.AsType[*glob.NoMatchError](err); !unmatched || e.KeepNames || !e.isForLlamaCpp() {
@@ -88,35 +78,6 @@ func (e Edits) explainEarlyNames(err error, c *tensor.Container) error {
 		return err
 	}
 	return fmt.Errorf("%w; this edit comes before the conversion, so the names are those that ls shows", err)
-}
-
-// convertedName returns what a tensor of the original is called in its conversion, or "" if it
-// does not make one alone, as an expert does not.
-func convertedName(original *tensor.Container, t *tensor.Tensor, converted *tensor.Container) string {
-	alone, err := original.With(original.Metadata, []*tensor.Tensor{t})
-	if err != nil {
-		return ""
-	}
-	aligned, _, isPaired, _ := family.Align(alone, converted)
-	if !isPaired || len(aligned.Tensors) == 0 || aligned.Tensors[0].Name == t.Name {
-		return ""
-	}
-	return aligned.Tensors[0].Name
-}
-
-// givesFloatTypes reports of each name whether an override converts that tensor, which must then not
-// be rounded before. [Edits.plan] reports a pattern's faults.
-func (e Edits) givesFloatTypes(names []string) []bool {
-	gives := make([]bool, len(names))
-	for _, override := range e.Overrides {
-		matched, _ := glob.Select(names, override.Pattern)
-		for i := range matched {
-			if matched[i] {
-				gives[i] = !override.Type.CanEncode()
-			}
-		}
-	}
-	return gives
 }
 
 // splitSettings parts the edits of a checkpoint's own keys, which the conversion must see, from the rest.

@@ -8,6 +8,7 @@ import (
 	"modelfs/formats"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/hf/family"
 )
 
 // Edits are the steps between a model as it is read and as a command or a view gets it. They apply
@@ -28,8 +29,8 @@ type Edits struct {
 	// Stored shows grouped weights as their members. A pattern may then also match a member alone.
 	Stored bool
 	// KeepNames skips the next step, in which a transformers checkpoint becomes a model for llama.cpp if For,
-	// Mix or Overrides call for one. Keys of config.json are edited before that, and the later steps
-	// know tensors by GGUF's names.
+	// Mix or Overrides call for one. Keys of config.json are edited before that, and Overrides
+	// may then have GGUF's names or the checkpoint's.
 	KeepNames bool
 	// Approximate lets that step pass a setting that llama.cpp will not follow.
 	Approximate bool
@@ -57,8 +58,8 @@ type Edits struct {
 
 	// asGGUF converts a checkpoint as For would, for a view.
 	asGGUF bool
-	// original is the checkpoint, in the edits that are left after its conversion.
-	original *tensor.Container
+	// origins is set in the edits that are left after a checkpoint's conversion.
+	origins family.Origins
 }
 
 // Apply returns the edited container. A key or pattern that matches nothing is an error.

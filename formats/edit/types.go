@@ -65,9 +65,9 @@ func (e Edits) override(types map[string]*codec.Type, c *tensor.Container, o Ove
 	if _, err := quantize.TypeNamed(o.Type.Name); err != nil {
 		return err
 	}
-	matched, err := e.matching(c, o.Pattern)
+	matched, err := e.matchingOverride(c, o.Pattern)
 	if err != nil {
-		return e.explainNames(err, c, o.Pattern)
+		return err
 	}
 	first := matched[0]
 	matched = slices.DeleteFunc(matched, func(t *tensor.Tensor) bool { return !quantize.Accept(c, t, o.Type) })

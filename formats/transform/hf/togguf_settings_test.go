@@ -369,3 +369,15 @@ func FuzzToGGUF(f *testing.F) {
 		}
 	})
 }
+
+func TestGemma2FailsWhereItsHeadStopsBeingACopy(t *testing.T) {
+	c := reconfigured(t, "gemma2", `"vocab_size": 4096`)
+	shape := []int64{4096, get(c, "model.embed_tokens.weight").Shape[1]}
+	embedding := zeros("model.embed_tokens.weight", codec.F16, shape...)
+	lastDiffers := blob.Concat(blob.Zeros(embedding.Raw.Size()-1), blob.Bytes{0x3c})
+	got, _ := toGGUF(t, edited(c, put(embedding), put(tensor.New("lm_head.weight", codec.F16, shape, lastDiffers))))
+	_, err := blob.ReadAll(get(got, "token_embd.weight").Raw)
+	if err == nil || !strings.Contains(err.Error(), "differs from the embeddings") {
+		t.Errorf("got %v", err)
+	}
+}

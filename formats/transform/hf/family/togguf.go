@@ -15,7 +15,6 @@ import (
 	"modelfs/formats/tensor"
 	"modelfs/formats/transform/hf/checkpoint"
 	"modelfs/formats/transform/hf/tokenizer"
-	"modelfs/formats/transform/ops"
 )
 
 // Options adjust [ToGGUF].
@@ -24,12 +23,15 @@ type Options struct {
 	// the first matrix of 16 bits, or else F16.
 	Floats *codec.Type
 	// KeepsTypes, if set, picks among GGUF's names the tensors that the caller will give a type itself.
-	KeepsTypes func(names []string) []bool
+	KeepsTypes func(names []string, origins Origins) []bool
 	// Approximate reports, instead of refusing, the settings that llama.cpp will not follow.
 	Approximate bool
 	// Report, if set, is told in a line what the user might not expect.
 	Report func(line string)
 }
+
+// Origins leads from the name of a GGUF's tensor to those of the checkpoint's that it is made of.
+type Origins map[string][]string
 
 // ToGGUF returns what llama.cpp's converter makes of a checkpoint. It reads the files beside the
 // weights, such as config.json and the tokenizer, but no whole matrix.
@@ -53,7 +55,7 @@ func ToGGUF(c *tensor.Container, options Options) (*tensor.Container, error) {
 	if slices.ContainsFunc(tensors, isMXFP4) {
 		metadata.Set("general.file_type", meta.Of(uint32(mxfp4FileType)))
 	}
-	if err := options.cast(tensors, metadata, floats); err != nil {
+	if err := options.cast(tensors, v.origins, metadata, floats); err != nil {
 		return nil, err
 	}
 	if options.Report != nil {
@@ -90,10 +92,10 @@ func Notes(c *tensor.Container) []string {
 }
 
 // cast gives the tensors their types in place. One that an operation has left in blocks stays so.
-func (o Options) cast(tensors []*tensor.Tensor, metadata meta.Map, floats *codec.Type) (err error) {
+func (o Options) cast(tensors []*tensor.Tensor, origins Origins, metadata meta.Map, floats *codec.Type) (err error) {
 	keeps := make([]bool, len(tensors))
 	if o.KeepsTypes != nil {
-		keeps = o.KeepsTypes(tensor.Names(tensors))
+		keeps = o.KeepsTypes(tensor.Names(tensors), origins)
 	}
 	for i, t := range tensors {
 		typ := llamacpp.CastType(metadata, t, floats)
@@ -124,6 +126,8 @@ type conversion struct {
 	keys    *keys
 	places  []place
 	sources *pool
+	// origins is filled by [conversion.tensors].
+	origins Origins
 	// isQuantized is set if some weights are decoded from codes.
 	isQuantized bool
 }
@@ -131,7 +135,7 @@ type conversion struct {
 // translate runs the family's settings, and leaves the first failure in the keys.
 func (f *family) translate(opened *checkpoint.Checkpoint, weights []*tensor.Tensor) (*conversion, error) {
 	k := newKeys(f.architecture)
-	v := &conversion{family: f, keys: k, sources: newPool(weights, f.bare)}
+	v := &conversion{family: f, keys: k, sources: newPool(weights, f.bare), origins: Origins{}}
 	k.sources = v.sources
 	v.config = newConfig(opened.Settings(), f.defaults, k.failure)
 	k.vocabularySize = v.config.count("vocab_size")
@@ -221,46 +225,29 @@ func (v *conversion) tensors() ([]*tensor.Tensor, error) {
 		position := v.sources.take(p.hf...)
 		if p.option == untied && v.alwaysTied {
 			v.config.only(tieField, true)
-			if err := v.checkHeadIsCopy(); err != nil {
-				return nil, err
-			}
 			continue
 		}
 		sources, _ := v.sources.find(p.hf)
+		if head, _ := v.sources.find([]string{hfHeadName}); p.gguf[0] == embeddingName && v.alwaysTied && head != nil {
+			both, err := tiedTo(sources[0], head[0])
+			if err != nil {
+				return nil, err
+			}
+			sources[0] = both
+		}
 		converted, err := p.convert(sources)
 		if err != nil {
 			return nil, err
 		}
 		inOrder[position] = converted
+		for _, name := range p.gguf {
+			v.origins[name] = tensor.Names(sources)
+		}
 	}
 	if err := v.leaveOut(v.sources.rest()); err != nil {
 		return nil, err
 	}
 	return slices.Concat(v.keys.madeUp, slices.Concat(inOrder...)), v.keys.err
-}
-
-// checkHeadIsCopy refuses a stored head that was trained apart, which transformers would use although
-// it is said to be tied. Training moves every row of a head, so the first few tell.
-func (v *conversion) checkHeadIsCopy() error {
-	const rows = 8
-	both, missing := v.sources.find([]string{hfHeadName, "embed_tokens.weight"})
-	if missing != "" {
-		return nil
-	}
-	var starts [2]*tensor.Tensor
-	for i, t := range both {
-		start, err := ops.Index(t, fmt.Sprintf("[:%d]", rows))
-		if err != nil {
-			return err
-		}
-		starts[i] = start
-	}
-	same, err := sameValues(starts[0], starts[1])
-	if err == nil && !same {
-		err = fmt.Errorf("%q differs from the embeddings, but llama.cpp has no head of its own for this family; "+
-			"--drop it to use the embeddings", both[0].Name)
-	}
-	return err
 }
 
 // convert is toGGUF with a check of the results, whose failure names the checkpoint's tensor.
