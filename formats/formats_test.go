@@ -170,6 +170,27 @@ func TestUndecodableCodesKeepTheirScales(t *testing.T) {
 	}
 }
 
+func TestNoFixtureLosesAScaleUnderUnknownSettings(t *testing.T) {
+	unknown := source.Memory{"config.json": []byte(`{"quantization_config": {"quant_method": "unheard-of"}}`)}
+	for fixture, scales := range map[string]string{
+		"gpt-oss": "*_scales", "awq": "*.scales", "fp8-blocks": "*scale_inv", "modelopt-nvfp4": "*scale_2",
+	} {
+		file := mt.ReadFile(t, groupedFixtures+fixture+"/model.safetensors")
+		c, err := formats.Read(source.Input{Blob: blob.Bytes(file), Name: "model.safetensors", Siblings: unknown})
+		if err != nil {
+			t.Fatal(err)
+		}
+		edits := edit.Edits{Stored: true, For: "safetensors", Rename: []edit.Rename{{From: "*", To: "model.*"}}}
+		if err := write(c, edits); err != nil {
+			t.Errorf("%s: %v", fixture, err)
+		}
+		edits.Drop = []string{scales}
+		if err := write(c, edits); err == nil || !strings.Contains(err.Error(), "parted it from its scales") {
+			t.Errorf("%s without %s: got %v", fixture, scales, err)
+		}
+	}
+}
+
 func TestDecodedWeightsAreWrittenWithoutComfyUIsMarks(t *testing.T) {
 	const key = "_quantization_metadata"
 	marked := mt.Open(t, groupedFixtures+"comfyui-metadata/model.safetensors")

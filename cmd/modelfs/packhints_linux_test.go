@@ -102,8 +102,9 @@ func TestTypeFindsConvertedTensorsByEitherName(t *testing.T) {
 
 func TestTypeExplainsConvertedNames(t *testing.T) {
 	for pattern, want := range map[string]string{
-		"*.experts.1.*": `it leaves out "model.layers.0.mlp.experts.0.`,
-		"*typo*":        "the names may be GGUF's",
+		"*.experts.1.*":          `it leaves out "model.layers.0.mlp.experts.0.`,
+		"*typo*":                 "the names may be GGUF's",
+		"*.{q_proj,typo}.weight": `"typo"`,
 	} {
 		types := []string{hfFamilies + "qwen3moe", t.TempDir() + "/out.gguf", "--type", pattern + "=Q8_0"}
 		wantRefusal(t, mounttest.Run(t, append([]string{"pack"}, types...)...), want)

@@ -13,12 +13,12 @@ import (
 func (r *editReport) addUndecodableCodes(c *tensor.Container, output formats.Format, out string) {
 	moved := *c
 	moved.Siblings = source.Memory(nil)
-	weight, _ := firstLostWeight(&moved, output)
+	weight := firstLostWeight(&moved, output)
 	if weight == "" {
 		return
 	}
-	if lost, why := firstLostWeight(c, output); lost != "" {
-		r.add(fmt.Sprintf("after these edits, weights such as %.100q cannot be decoded from %s: %s", lost, out, why))
+	if lost := firstLostWeight(c, output); lost != "" {
+		r.add(fmt.Sprintf("after these edits, weights such as %.100q cannot be decoded from %s", lost, out))
 		return
 	}
 	r.add(fmt.Sprintf("%s needs the source's config.json, or the quantizer's own settings file, "+
@@ -26,7 +26,7 @@ func (r *editReport) addUndecodableCodes(c *tensor.Container, output formats.For
 }
 
 // firstLostWeight names a weight that the source decodes but a reader of its members in c would not, or else "".
-func firstLostWeight(c *tensor.Container, output formats.Format) (name, why string) {
+func firstLostWeight(c *tensor.Container, output formats.Format) string {
 	var readBack *tensor.Container
 	for _, t := range c.Tensors {
 		if t.MemberOf == nil || output.Group == nil || undecodable(t.MemberOf) != "" {
@@ -35,14 +35,14 @@ func firstLostWeight(c *tensor.Container, output formats.Format) (name, why stri
 		if readBack == nil {
 			regrouped, err := output.Group(c)
 			if err != nil { // the storage has failed, which the writing reports
-				return "", ""
+				return ""
 			}
 			readBack = regrouped
 		}
 		// Codes that cannot be decoded keep their own name, and say why.
 		if codes, ok := readBack.Tensor(t.Name); ok && undecodable(codes) != "" {
-			return t.MemberOf.Name, undecodable(codes)
+			return t.MemberOf.Name
 		}
 	}
-	return "", ""
+	return ""
 }

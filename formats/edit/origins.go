@@ -26,29 +26,33 @@ func (e Edits) matchingOverride(c *tensor.Container, pattern string) (found []*t
 	return found, err
 }
 
-// selectConverted is [glob.Select] among GGUF's names or, if the pattern matches none, among their origins.
+// selectConverted is [glob.Select] among GGUF's names or, if that fails, among their origins too.
 func (e Edits) selectConverted(names []string, pattern string) ([]bool, error) {
 	matched, err := glob.Select(names, pattern)
 	if _, isUnmatched := errors.AsType[*glob.NoMatchError](err); !isUnmatched {
 		return matched, err
 	}
-	var origins []string
+	all := slices.Clone(names)
 	for _, name := range names {
-		origins = append(origins, e.origins[name]...)
+		all = append(all, e.origins[name]...)
 	}
-	matchedOrigins, unmatched := glob.Select(origins, pattern)
-	if unmatched != nil {
-		return nil, fmt.Errorf("%w; the names may be GGUF's, such as blk.0.attn_q.weight, or the checkpoint's", err)
+	matched, err = glob.Select(all, pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%w; the names may be GGUF's, such as blk.0.attn_q.weight, "+
+			"or those of the tensors that the GGUF is made of", err)
 	}
-	matched = make([]bool, len(names))
+	matched, ofOrigins := matched[:len(names)], matched[len(names):]
 	for i, name := range names {
-		own := matchedOrigins[:len(e.origins[name])]
-		matchedOrigins = matchedOrigins[len(own):]
-		matched[i] = slices.Contains(own, true)
-		if other := slices.Index(own, false); matched[i] && other >= 0 {
-			return nil, fmt.Errorf("it leaves out %.100q, but all that becomes %.100q has one type",
+		own := ofOrigins[:len(e.origins[name])]
+		ofOrigins = ofOrigins[len(own):]
+		if matched[i] || !slices.Contains(own, true) {
+			continue
+		}
+		if other := slices.Index(own, false); other >= 0 {
+			return nil, fmt.Errorf("it leaves out %.100q, which is a part of %.100q too; match all of its parts",
 				e.origins[name][other], name)
 		}
+		matched[i] = true
 	}
 	return matched, nil
 }

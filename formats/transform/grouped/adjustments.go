@@ -85,6 +85,9 @@ func (l layer) adjusters() (found []*tensor.Tensor) {
 		byPrefix := l.adjustments().byPrefix
 		return slices.Concat(byPrefix[l.prefix], byPrefix[l.main.Name+"."])
 	}
+	if isBlocks(l) && l.has(scalesOfBlocks(l.role)) {
+		found = append(found, l.find(scalesOfBlocks(l.role)))
+	}
 	for _, suffix := range [...]string{
 		"_scale", "_scales", "_scale_inv", "_scale_2", "_weight_scale", "_weight_scale_2", "_zero_point", ".scale",
 	} {

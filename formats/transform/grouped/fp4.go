@@ -45,9 +45,11 @@ func isBlocks(l layer) bool {
 		(strings.HasSuffix(l.main.Name, "_blocks") || strings.HasSuffix(l.main.Name, ".blocks"))
 }
 
+func scalesOfBlocks(role string) string { return strings.TrimSuffix(role, "blocks") + "scales" }
+
 func readBlocks(l layer) *weight {
 	l.config().allow(methodMXFP4)
-	scale, blocks := l.need(strings.TrimSuffix(l.role, "blocks")+"scales"), l.main.Shape[:len(l.main.Shape)-1]
+	scale, blocks := l.need(scalesOfBlocks(l.role)), l.main.Shape[:len(l.main.Shape)-1]
 	expectType(l.main, octets)
 	expect(scale, powersOfTwo, blocks...)
 	return &weight{

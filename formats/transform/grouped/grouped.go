@@ -44,7 +44,7 @@ func Group(c *tensor.Container) (*tensor.Container, error) {
 		if source.IsTransient(err) {
 			return nil, err
 		} else if err != nil {
-			joined = undecoded(t, &unjoinedError{err, l.adjusters()})
+			joined = undecoded(t, &unjoinedError{err, t, l.adjusters()})
 		}
 		m.taken[joined.Name] = true
 		for _, member := range joined.Members {
@@ -182,15 +182,6 @@ func (l layer) checkAlone(w *weight) {
 	_, err := tensor.CheckShape(w.shape)
 	check(err)
 }
-
-// An unjoinedError says why codes have no values. It has the tensors that those would depend on, which
-// stay in the container as ordinary ones.
-type unjoinedError struct {
-	error
-	adjusters []*tensor.Tensor
-}
-
-func (e *unjoinedError) Unwrap() error { return e.error }
 
 // undecoded stands in for codes whose values are unknown.
 func undecoded(codes *tensor.Tensor, why error) *tensor.Tensor {

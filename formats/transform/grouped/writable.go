@@ -1,11 +1,9 @@
 package grouped
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
-	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/tensor"
 )
@@ -67,51 +65,6 @@ func checkMembers(c *tensor.Container, format string, group Grouper) error {
 		}
 	}
 	return nil
-}
-
-// checkAdjusters requires that codes which cannot be decoded keep the very scales that they came with.
-// These are not its members, so no edit treats them as a part of it.
-func checkAdjusters(weight, again *tensor.Tensor) error {
-	kept := slices.Concat(again.Members, unjoined(again))
-	for _, adjuster := range unjoined(weight) {
-		isKept, err := hasCopy(kept, adjuster)
-		if err != nil {
-			return err
-		}
-		if !isKept {
-			return fmt.Errorf("tensor %.100q cannot be decoded, and the edits have parted it from its scales or "+
-				"changed them; drop or take it together with %.100q, and convert neither", weight.Name, adjuster.Name)
-		}
-	}
-	return nil
-}
-
-// unjoined returns the tensors that would be members of t if it could be decoded.
-func unjoined(t *tensor.Tensor) []*tensor.Tensor {
-	_, err := t.Data()
-	if why, ok := errors.AsType[*unjoinedError](err); ok {
-		return why.adjusters
-	}
-	return nil
-}
-
-// hasCopy reports whether t is among some tensors, under any name.
-func hasCopy(among []*tensor.Tensor, t *tensor.Tensor) (bool, error) {
-	isKnown := func(other *tensor.Tensor) bool {
-		return other == t || isAlike(t, other) && blob.KnownEqual(t.Raw, other.Raw)
-	}
-	if slices.ContainsFunc(among, isKnown) {
-		return true, nil
-	}
-	for _, other := range among {
-		if !isAlike(t, other) {
-			continue
-		}
-		if same, err := blob.Equal(t.Raw, other.Raw); same || err != nil {
-			return same, err
-		}
-	}
-	return false, nil
 }
 
 // isParted reports whether again lacks a member of the weight, be it one that its scheme can do without.
