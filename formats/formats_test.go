@@ -235,6 +235,33 @@ func TestTakenCodesAreNeverDecodedByOtherSettings(t *testing.T) {
 	}
 }
 
+func TestTakenQweightsAreNeverDecodedByOtherSettings(t *testing.T) {
+	const fixture = groupedFixtures + "gptq-4/"
+	under := func(settings string) *tensor.Container {
+		config := `{"quantization_config": {"bits": 4, "group_size": 32, ` + settings + `}}`
+		c, err := formats.Read(source.Input{
+			Blob: blob.Bytes(mt.ReadFile(t, fixture+"model.safetensors")), Name: "model.safetensors",
+			Siblings: source.Memory{"config.json": []byte(config)},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	const own = `"quant_method": "gptq"`
+	for settings, refusal := range map[string]string{
+		own:                                      "",
+		own + `, "checkpoint_format": "gptq_v2"`: "other values",
+		`"quant_method": "unheard-of"`:           "this model's kind of weight",
+	} {
+		take := []edit.Take{{Pattern: "up.*", From: under(settings)}}
+		err := write(under(own), edit.Edits{Stored: true, Take: take, For: "safetensors"})
+		if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
+			t.Errorf("%s: got %v", settings, err)
+		}
+	}
+}
+
 // Grouping runs before the edits even for Stored, so it must hide nothing that it cannot understand.
 func TestStoredTensorsAreTheParsersWhateverTheSettings(t *testing.T) {
 	describe := func(c *tensor.Container) (lines []string) {

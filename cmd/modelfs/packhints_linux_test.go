@@ -87,6 +87,7 @@ func TestTypeFindsConvertedTensorsByEitherName(t *testing.T) {
 	}
 	for _, c := range []struct{ family, ofGGUF, ofCheckpoint string }{
 		{"llama", "*ffn_down.w*=F32", "*down_proj.w*=F32"},
+		{"llama", "*{token_embd,down}*=F32", "*{embed,down}*=F32"},
 		{"qwen3moe", "blk.0.ffn_up_exps.*=F32", "*.0.mlp.experts.*.up_proj.*=F32"},
 	} {
 		want := packed(c.family, c.ofGGUF)
@@ -110,6 +111,12 @@ func TestTypeExplainsConvertedNames(t *testing.T) {
 		wantRefusal(t, mounttest.Run(t, append([]string{"pack"}, types...)...), want)
 		types[1] = t.TempDir()
 		wantRefusal(t, mounttest.Run(t, append([]string{"mount"}, types...)...), want)
+	}
+	ambiguous := mounttest.Run(t, "pack", hfFamilies+"gemma4", t.TempDir()+"/out.gguf", "--type", "*_proj.weight=F32")
+	wantRefusal(t, ambiguous, `matches the GGUF's "per_layer_model_proj.weight", but also the checkpoint's`)
+	ofLayer := mounttest.Run(t, "pack", hfFamilies+"qwen3moe", t.TempDir()+"/out.gguf", "--type", "*.0.*=F32")
+	if !strings.Contains(ofLayer.Stderr, "(layers 0)") {
+		t.Errorf("the number is not a layer's: %+v", ofLayer)
 	}
 	wantRefusal(t, mounttest.Run(t, "pack", hfFamilies+"llama", t.TempDir()+"/out.gguf", "--drop", "*ffn_down*"),
 		"before the conversion")

@@ -1,7 +1,6 @@
 package edit
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -27,32 +26,37 @@ func (e Edits) matchingOverride(c *tensor.Container, pattern string) (found []*t
 }
 
 // selectConverted is [glob.Select] among GGUF's names or, if that fails, among their origins too.
+// A pattern that fits GGUF's names, but would take in more by the checkpoint's, is ambiguous.
 func (e Edits) selectConverted(names []string, pattern string) ([]bool, error) {
-	matched, err := glob.Select(names, pattern)
-	if _, isUnmatched := errors.AsType[*glob.NoMatchError](err); !isUnmatched {
-		return matched, err
-	}
 	all := slices.Clone(names)
 	for _, name := range names {
 		all = append(all, e.origins[name]...)
 	}
-	matched, err = glob.Select(all, pattern)
+	matched, err := glob.Select(all, pattern)
 	if err != nil {
 		return nil, fmt.Errorf("%w; the names may be GGUF's, such as blk.0.attn_q.weight, "+
 			"or those of the tensors that the GGUF is made of", err)
 	}
+	_, misfit := glob.Select(names, pattern)
 	matched, ofOrigins := matched[:len(names)], matched[len(names):]
+	firstOfGGUF := slices.Index(matched, true)
 	for i, name := range names {
 		own := ofOrigins[:len(e.origins[name])]
 		ofOrigins = ofOrigins[len(own):]
 		if matched[i] || !slices.Contains(own, true) {
 			continue
 		}
-		if other := slices.Index(own, false); other >= 0 {
+		switch other := slices.Index(own, false); {
+		case misfit == nil && other < 0:
+			return nil, fmt.Errorf("it matches the GGUF's %.100q, but also the checkpoint's %.100q; "+
+				"write it so that it fits one kind of name", names[firstOfGGUF], e.origins[name][0])
+		case misfit == nil: // as *.0.* does, which means a layer and not an expert
+		case other >= 0:
 			return nil, fmt.Errorf("it leaves out %.100q, which is a part of %.100q too; match all of its parts",
 				e.origins[name][other], name)
+		default:
+			matched[i] = true
 		}
-		matched[i] = true
 	}
 	return matched, nil
 }

@@ -131,12 +131,26 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		if !ok {
 			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
+		if e.Stored && t.IsGrouped() {
+			if err := checkKeepsMeaning(t, place); err != nil {
+				return err
+			}
+		}
 		if !slices.Equal(t.Shape, place.Shape) {
 			return fmt.Errorf("tensor %q has shape %v there, but %v here", t.Name, t.Shape, place.Shape)
 		}
 		changed[place] = t.InPlaceOf(place.DType)
 	}
 	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
+	return nil
+}
+
+// checkKeepsMeaning refuses to put codes that are not understood where this model's settings would decode them.
+func checkKeepsMeaning(weight, place *tensor.Tensor) error {
+	_, unknown := weight.Data()
+	if _, err := place.Data(); err == nil && unknown != nil {
+		return fmt.Errorf("%w, and here it would pass for this model's kind of weight", unknown)
+	}
 	return nil
 }
 

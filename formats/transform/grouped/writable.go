@@ -40,14 +40,16 @@ func checkMembers(c *tensor.Container, format string, group Grouper) error {
 		return err
 	}
 	for _, weight := range weights {
-		if _, named := c.Tensor(weight.Name); !named { // codes called qweight deceive nobody
-			continue
-		}
+		_, isNamed := c.Tensor(weight.Name)
 		origin := c
 		if parts := weight.Components(); parts != nil {
 			origin = parts
 		}
 		switch again, ok := readBack.Tensor(weight.Name); {
+		case ok && isMisread(weight, again):
+			return fmt.Errorf("tensor %.100q would be decoded to other values, since the model's settings are not "+
+				"those that it was quantized with; leave out --stored", weight.Name)
+		case !isNamed: // codes called qweight do not pass for the weight
 		case origin.Format != format && (!ok || !again.IsGrouped() || !isAlike(weight, again)):
 			return fmt.Errorf("tensor %.100q holds codes that would pass for the weight, since %s cannot join them "+
 				"with their scales; leave out --stored, or write the format that they came from", weight.Name, format)
@@ -55,9 +57,6 @@ func checkMembers(c *tensor.Container, format string, group Grouper) error {
 		case isParted(weight, again):
 			return fmt.Errorf("tensor %.100q would pass for the weight, but the edits have parted it from its scales; "+
 				"take or drop the whole weight, by that name", weight.Name)
-		case isMisread(weight, again):
-			return fmt.Errorf("tensor %.100q would be decoded to other values, since the model's settings are not "+
-				"those that it was quantized with; leave out --stored", weight.Name)
 		default:
 			if err := checkAdjusters(weight, again); err != nil {
 				return err
