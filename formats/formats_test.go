@@ -254,10 +254,13 @@ func TestTakenQweightsAreNeverDecodedByOtherSettings(t *testing.T) {
 		own + `, "checkpoint_format": "gptq_v2"`: "other values",
 		`"quant_method": "unheard-of"`:           "this model's kind of weight",
 	} {
-		take := []edit.Take{{Pattern: "up.*", From: under(settings)}}
-		err := write(under(own), edit.Edits{Stored: true, Take: take, For: "safetensors"})
-		if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
-			t.Errorf("%s: got %v", settings, err)
+		for _, c := range []struct{ take, drop string }{{"up.*", ""}, {"up.[qsg]*", ""}, {"up.*", "up.g_idx"}} {
+			take := []edit.Take{{Pattern: c.take, From: under(settings)}}
+			edits := edit.Edits{Stored: true, Take: take, Drop: strings.Fields(c.drop), For: "safetensors"}
+			err := write(under(own), edits)
+			if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
+				t.Errorf("%s, %v: got %v", settings, c, err)
+			}
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (e Edits) selectConverted(names []string, pattern string) ([]bool, error) {
 		switch other := slices.Index(own, false); {
 		case misfit == nil && other < 0:
 			return nil, fmt.Errorf("it matches the GGUF's %.100q, but also the checkpoint's %.100q; "+
-				"write it so that it fits one kind of name", names[firstOfGGUF], e.origins[name][0])
+				"start it with blk. or with the first word of the other name", names[firstOfGGUF], e.origins[name][0])
 		case misfit == nil: // as *.0.* does, which means a layer and not an expert
 		case other >= 0:
 			return nil, fmt.Errorf("it leaves out %.100q, which is a part of %.100q too; match all of its parts",

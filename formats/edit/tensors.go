@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -55,6 +56,9 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 	}
 	if len(changed) == 0 {
 		return c, nil
+	}
+	if err := changed.checkTakenWhole(c.Tensors); err != nil {
+		return nil, err
 	}
 	tensors := changed.apply(c.Tensors)
 	for _, t := range tensors {
@@ -118,6 +122,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 	for _, t := range slices.Backward(e.addressable(c)) { // a weight hides its member of the same name
 		places[t.Name] = t
 	}
+	theirs, ours := weightsByMember(take.From), weightsByMember(c)
 	for _, t := range taken {
 		if t.MemberOf != nil && !e.Stored {
 			return fmt.Errorf("it shows its tensors as stored, so %q is only a part of a weight; name the model's file",
@@ -131,8 +136,8 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		if !ok {
 			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
-		if e.Stored && t.IsGrouped() {
-			if err := checkKeepsMeaning(t, place); err != nil {
+		if e.Stored {
+			if err := checkKeepsMeaning(t, place, cmp.Or(t.MemberOf, theirs[t]), ours[place]); err != nil {
 				return err
 			}
 		}
@@ -142,15 +147,6 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		changed[place] = t.InPlaceOf(place.DType)
 	}
 	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
-	return nil
-}
-
-// checkKeepsMeaning refuses to put codes that are not understood where this model's settings would decode them.
-func checkKeepsMeaning(weight, place *tensor.Tensor) error {
-	_, unknown := weight.Data()
-	if _, err := place.Data(); err == nil && unknown != nil {
-		return fmt.Errorf("%w, and here it would pass for this model's kind of weight", unknown)
-	}
 	return nil
 }
 

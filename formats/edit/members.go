@@ -1,0 +1,55 @@
+package edit
+
+import (
+	"fmt"
+	"slices"
+
+	"modelfs/formats/tensor"
+)
+
+// This file keeps the members of a weight that are taken as stored from meaning other values in their
+// new place. A writer checks the same of a weight that arrives whole.
+
+// checkKeepsMeaning looks at a tensor and its new place. theirs and ours are their weights, or nil.
+func checkKeepsMeaning(t, place, theirs, ours *tensor.Tensor) error {
+	_, unknown := t.Data()
+	if _, err := place.Data(); err == nil && unknown != nil && t.IsGrouped() {
+		return fmt.Errorf("%w, and here it would pass for this model's kind of weight", unknown)
+	}
+	if theirs == nil || ours == nil {
+		return nil
+	}
+	return checkSameRules(theirs, ours)
+}
+
+// checkTakenWhole looks at the weights that are taken, and that then lose or change a member.
+func (changed changes) checkTakenWhole(tensors []*tensor.Tensor) error {
+	for _, t := range tensors {
+		taken := changed[t]
+		if taken == nil || !taken.IsGrouped() || !slices.ContainsFunc(t.Members, changed.has) {
+			continue
+		}
+		if err := checkSameRules(taken, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkSameRules(theirs, ours *tensor.Tensor) error {
+	if theirs.DType != ours.DType || theirs.Layout != ours.Layout {
+		return fmt.Errorf("the two models store %.100q by different rules, so a part of it could be decoded to "+
+			"other values; take it whole, and leave out --stored", ours.Name)
+	}
+	return nil
+}
+
+func weightsByMember(c *tensor.Container) map[*tensor.Tensor]*tensor.Tensor {
+	weights := map[*tensor.Tensor]*tensor.Tensor{}
+	for _, weight := range c.Tensors {
+		for _, member := range weight.Members {
+			weights[member] = weight
+		}
+	}
+	return weights
+}
