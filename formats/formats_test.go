@@ -263,6 +263,15 @@ func TestTakenQweightsAreNeverDecodedByOtherSettings(t *testing.T) {
 			}
 		}
 	}
+	ungrouped, err := under(own).Stored()
+	if err != nil {
+		t.Fatal(err)
+	}
+	take := []edit.Take{{Pattern: "up.[qsg]*", From: under(own + `, "checkpoint_format": "gptq_v2"`)}}
+	err = write(ungrouped, edit.Edits{Stored: true, Take: take, For: "safetensors"})
+	if err == nil || !strings.Contains(err.Error(), "different rules") {
+		t.Errorf("in a model that is shown as stored: got %v", err)
+	}
 }
 
 // Grouping runs before the edits even for Stored, so it must hide nothing that it cannot understand.

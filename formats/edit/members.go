@@ -44,11 +44,15 @@ func checkSameRules(theirs, ours *tensor.Tensor) error {
 	return nil
 }
 
+// weightsByMember covers the weights that c shows whole and those that it shows as stored.
 func weightsByMember(c *tensor.Container) map[*tensor.Tensor]*tensor.Tensor {
 	weights := map[*tensor.Tensor]*tensor.Tensor{}
-	for _, weight := range c.Tensors {
-		for _, member := range weight.Members {
-			weights[member] = weight
+	for _, t := range c.Tensors {
+		if t.MemberOf != nil {
+			weights[t] = t.MemberOf
+		}
+		for _, member := range t.Members {
+			weights[member] = t
 		}
 	}
 	return weights

@@ -1,7 +1,6 @@
 package edit
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
@@ -137,7 +136,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
 		if e.Stored {
-			if err := checkKeepsMeaning(t, place, cmp.Or(t.MemberOf, theirs[t]), ours[place]); err != nil {
+			if err := checkKeepsMeaning(t, place, theirs[t], ours[place]); err != nil {
 				return err
 			}
 		}
