@@ -154,6 +154,17 @@ func TestTypeLeavesStoredMembersAlone(t *testing.T) {
 	wantEdited(t, from, edits, tensors(nvfp4(1), half, scale))
 	edits.Take = []edit.Take{{Pattern: "*", From: open(t, tensors(taken))}}
 	wantEdited(t, from, edits, tensors(nvfp4(1), half, taken))
+
+	ungrouped, err := open(t, from).Stored()
+	if err == nil {
+		ungrouped, err = edits.Apply(ungrouped)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := ungrouped.Tensor("x.scale"); got.MemberOf == nil || got.DType != "F32" {
+		t.Errorf("taken into a stored model, the scale is %s and a member of %v", got.DType, got.MemberOf)
+	}
 }
 
 func TestTypeLeavesAModelThatRuns(t *testing.T) {

@@ -143,6 +143,9 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		if !slices.Equal(t.Shape, place.Shape) {
 			return fmt.Errorf("tensor %q has shape %v there, but %v here", t.Name, t.Shape, place.Shape)
 		}
+		if weight := place.MemberOf; weight != nil && !t.IsGrouped() && (theirs[t] != nil || t.Name != weight.Name) {
+			t = t.AsMemberOf(weight) // or a cast would round it; plain values under the weight's name are no member
+		}
 		changed[place] = t.InPlaceOf(place.DType)
 	}
 	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
