@@ -22,6 +22,12 @@ func checkKeepsMeaning(t, place, theirs, ours *tensor.Tensor) error {
 	return checkSameRules(theirs, ours)
 }
 
+// isWholeWeight reports whether a taken tensor, whose own weight is theirs or nil, stands for all of the
+// named weight: it is grouped, or it has plain values under that name.
+func isWholeWeight(t, theirs *tensor.Tensor, name string) bool {
+	return t.IsGrouped() || theirs == nil && t.Name == name
+}
+
 // checkTakenWhole looks at the weights that are taken, and that then lose or change a member.
 func (changed changes) checkTakenWhole(tensors []*tensor.Tensor) error {
 	for _, t := range tensors {

@@ -52,6 +52,10 @@ func (e Edits) rename(c *tensor.Container, r Rename) (*tensor.Container, error) 
 	if err != nil {
 		return nil, err
 	}
+	rule := func(name string) string {
+		name, _ = newName(name)
+		return name
+	}
 	var matched []*tensor.Tensor
 	tensors := slices.Clone(c.Tensors)
 	for i, t := range c.Tensors {
@@ -60,7 +64,7 @@ func (e Edits) rename(c *tensor.Container, r Rename) (*tensor.Container, error) 
 		case matches && name == "":
 			return nil, fmt.Errorf("tensor %.100q would have no name", t.Name)
 		case matches:
-			tensors[i], err = ops.Rename(t, name)
+			tensors[i], err = ops.Rename(t, rule)
 			matched = append(matched, t)
 		case e.Stored && t.IsGrouped():
 			tensors[i] = t.Renamed(t.Name)

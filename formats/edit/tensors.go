@@ -143,8 +143,8 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		if !slices.Equal(t.Shape, place.Shape) {
 			return fmt.Errorf("tensor %q has shape %v there, but %v here", t.Name, t.Shape, place.Shape)
 		}
-		if weight := place.MemberOf; weight != nil && !t.IsGrouped() && (theirs[t] != nil || t.Name != weight.Name) {
-			t = t.AsMemberOf(weight) // or a cast would round it; plain values under the weight's name are no member
+		if weight := ours[place]; weight != nil && !isWholeWeight(t, theirs[t], weight.Name) {
+			t = t.AsMemberOf(weight) // or a cast would round it
 		}
 		changed[place] = t.InPlaceOf(place.DType)
 	}
@@ -216,7 +216,7 @@ func (changed changes) applyToMembers(weight *tensor.Tensor, stored []*tensor.Te
 			stored = slices.DeleteFunc(stored, func(t *tensor.Tensor) bool { return t.Name == member.Name })
 		}
 		if replacement := changed[member]; replacement != nil {
-			stored = append(stored, replacement.AsMemberOf(weight))
+			stored = append(stored, replacement)
 		}
 	}
 	return stored

@@ -114,8 +114,7 @@ func (s stack) arrange(tensors []*tensor.Tensor, order []int) (arranged []*tenso
 			return nil, fmt.Errorf("these layers have more tensors than the limit of %d", tensor.MaxTensors)
 		}
 		for _, t := range byLayer[layer] {
-			_, role, _ := s.cut(t.Name)
-			moved, err := ops.Rename(t, s.prefix+strconv.Itoa(place)+role)
+			moved, err := ops.Rename(t, func(name string) string { return s.nameAt(place, name) })
 			if err != nil {
 				return nil, err
 			}

@@ -39,6 +39,14 @@ func (s stack) cut(name string) (layer int, role string, ok bool) {
 	return layer, role, ok && prefix == s.prefix
 }
 
+// nameAt returns what a tensor is called once its layer is at another place.
+func (s stack) nameAt(place int, name string) string {
+	if _, role, inStack := s.cut(name); inStack {
+		return s.prefix + strconv.Itoa(place) + role
+	}
+	return name
+}
+
 // stacksOf returns the prefixes whose layers are numbered from 0 without a gap.
 func stacksOf(c *tensor.Container) (stacks []stack) {
 	numbers := map[string]map[int]bool{}

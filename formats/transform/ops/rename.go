@@ -8,10 +8,15 @@ import (
 	"modelfs/formats/tensor"
 )
 
-// Rename returns t under another name. The members of a grouped weight follow it, so that a file
-// which stores them is read as that weight again.
-func Rename(t *tensor.Tensor, name string) (*tensor.Tensor, error) {
+// Rename returns t under the name that a rule gives it. The members of a grouped weight follow it, so
+// that a file which stores them is read as that weight again. A member takes its weight along, since a
+// writer looks that up by name to see whether it is still whole.
+func Rename(t *tensor.Tensor, rule func(name string) string) (*tensor.Tensor, error) {
+	name := rule(t.Name)
 	renamed := t.Renamed(name)
+	if weight := t.MemberOf; weight != nil {
+		renamed.MemberOf = weight.Renamed(rule(weight.Name))
+	}
 	renamed.Members = slices.Clone(t.Members)
 	oldLayer, wasWeight := strings.CutSuffix(t.Name, "weight")
 	newLayer, isWeight := strings.CutSuffix(name, "weight")

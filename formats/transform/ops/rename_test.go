@@ -20,7 +20,7 @@ func TestMembersFollowTheirWeightsName(t *testing.T) {
 			weight.Members = append(weight.Members, &tensor.Tensor{Name: name})
 		}
 		var names []string
-		if renamed, err := ops.Rename(weight, c.name); err == nil {
+		if renamed, err := ops.Rename(weight, func(string) string { return c.name }); err == nil {
 			for _, member := range renamed.Members {
 				names = append(names, member.Name)
 			}

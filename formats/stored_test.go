@@ -1,0 +1,105 @@
+package formats_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"modelfs/formats"
+	"modelfs/formats/blob"
+	"modelfs/formats/codec"
+	"modelfs/formats/edit"
+	"modelfs/formats/source"
+	"modelfs/formats/tensor"
+	mt "modelfs/internal/modeltest"
+)
+
+// This file is about editing a model that is already shown as stored, as a --stored mount is.
+
+func safetensorsModel(t *testing.T, config string, tensors ...*tensor.Tensor) *tensor.Container {
+	t.Helper()
+	c, err := tensor.NewContainer(tensor.Container{
+		Format: "safetensors", Tensors: tensors, Siblings: source.Memory{"config.json": []byte(config)},
+	})
+	if err == nil {
+		c, err = formats.Group(c)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func asStored(t *testing.T, c *tensor.Container) *tensor.Container {
+	t.Helper()
+	stored, err := c.Stored()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stored
+}
+
+func TestARenameHidesNoLostMember(t *testing.T) {
+	refusals := 0
+	for _, fixture := range mt.Fixtures(t, groupedFixtures+"*") {
+		c := mt.Open(t, fixture.Source)
+		first := slices.IndexFunc(c.Tensors, (*tensor.Tensor).IsGrouped)
+		if first < 0 {
+			continue
+		}
+		for _, member := range c.Tensors[first].Members[1:] {
+			edits := edit.Edits{
+				Stored: true, For: "safetensors",
+				Rename: []edit.Rename{{From: "*", To: "model.*"}}, Drop: []string{"model." + member.Name},
+			}
+			want := write(c, edits)
+			if got := write(asStored(t, c), edits); (got == nil) != (want == nil) {
+				t.Errorf("%s without %s: got %v, but %v from the file", fixture.Source, member.Name, got, want)
+			}
+			if want != nil {
+				refusals++
+			}
+		}
+	}
+	if refusals == 0 {
+		t.Error("no loss of a member was refused")
+	}
+}
+
+func TestAStoredWeightIsKnownByItsNewName(t *testing.T) {
+	const moved = "model.layers.2.up.weight"
+	var tensors []*tensor.Tensor
+	for layer := range 2 {
+		name := fmt.Sprintf("model.layers.%d.up.weight", layer)
+		tensors = append(tensors,
+			tensor.New(name, codec.F8E4M3, []int64{2, 2}, blob.Zeros(4)),
+			tensor.New(name+"_scale", codec.F32, nil, blob.Zeros(4)))
+	}
+	config := `{"model_type": "llama", "num_hidden_layers": 2, "quantization_config": {"quant_method": "fp8"}}`
+	stored := asStored(t, safetensorsModel(t, config, tensors...))
+	plain := safetensorsModel(t, "{}", tensor.New(moved, codec.F32, []int64{2, 2}, blob.Zeros(16)))
+
+	for name, edits := range map[string]edit.Edits{
+		"rename": {Rename: []edit.Rename{{From: "*.1.*", To: "*.2.*"}}},
+		"layers": {Layers: []int{0, 1, 1}},
+	} {
+		edits.Stored, edits.For = true, "safetensors"
+		if err := write(stored, edits); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+
+		edits.Drop = []string{moved + "_scale"}
+		if write(stored, edits) == nil {
+			t.Errorf("%s: codes were written without their scale", name)
+		}
+
+		edits.Take, edits.Type = []edit.Take{{Pattern: "*", From: plain}}, codec.F16
+		edited, err := edits.Apply(stored)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := edited.Tensor(moved); got.DType != "F16" {
+			t.Errorf("%s: plain values in the weight's place stay %s", name, got.DType)
+		}
+	}
+}
