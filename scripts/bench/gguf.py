@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import gguf
@@ -16,20 +18,50 @@ from scripts.lib.timing import (
     daemon_pid,
     fromfile,
     in_pieces,
+    into_warm_memory,
     mount_time,
     race,
     tensor_files,
     timed,
+    touch_fresh_memory,
+    warm_memory,
 )
 from scripts.lib.tools import binary, go_program, mounted
 
+IDLE_SECONDS = 6
+
 
 def gguf_py_time(reader: gguf.GGUFReader) -> float:
+    largest_first = sorted(reader.tensors, key=lambda tensor: tensor.n_elements, reverse=True)
+
     def dequantize() -> None:
-        for tensor in reader.tensors:
+        for tensor in largest_first:
             gguf.dequantize(tensor.data, tensor.tensor_type)
 
+    warm_memory(4 * int(largest_first[0].n_elements))
     return timed(dequantize)
+
+
+def fromfile_against_null(report: Report, work: str, model: Path) -> float:
+    return against_null(report, work, [model], 0.8, reader=fromfile, prepare=into_warm_memory)
+
+
+def into_idle_memory(report: Report, model: Path) -> None:
+    """What warm_memory keeps out of the other rows."""
+    with mounted(model) as point:
+        paths = [point / name for name in tensor_files(point)]
+        sizes = [path.stat().st_size for path in paths]
+
+        def after_a_pause(work: Callable[[], object]) -> float:
+            time.sleep(IDLE_SECONDS)
+            return timed(work)
+
+        def allocate() -> None:
+            for size in sizes:
+                touch_fresh_memory(size)
+
+        ours, bare = race(lambda: after_a_pause(lambda: fromfile(paths)), lambda: after_a_pause(allocate), rounds=2)
+    report.ratio(f"the same after {IDLE_SECONDS} s idle", ours, "allocating the arrays alone", bare, 0, sum(sizes))
 
 
 def quiet(*argv: str | Path) -> float:
@@ -71,8 +103,9 @@ def run(report: Report) -> None:
     reader = gguf.GGUFReader(model)
     size = 4 * sum(int(tensor.n_elements) for tensor in reader.tensors)
     peer = min(gguf_py_time(reader) for _ in range(2))
-    ours = against_null(report, "`np.fromfile` of every tensor", [model], 0.8, reader=fromfile)
+    ours = fromfile_against_null(report, "`np.fromfile` of every tensor", model)
     report.ratio("the same", ours, "gguf-py `dequantize`", peer, 5, size)
+    into_idle_memory(report, model)
     against_null(report, "1 MiB reads", [model], 0.8)
 
     peak = 0.0
@@ -91,7 +124,7 @@ def run(report: Report) -> None:
     cold_reads(report, model)
 
     small = real_gguf(SMOLLM, "Q4_K_M")
-    ours = against_null(report, "SmolLM2-135M: `np.fromfile` of every tensor", [small], 0.8, reader=fromfile)
+    ours = fromfile_against_null(report, "SmolLM2-135M: `np.fromfile` of every tensor", small)
     reader = gguf.GGUFReader(small)
     size = 4 * sum(int(tensor.n_elements) for tensor in reader.tensors)
     report.ratio("the same", ours, "gguf-py `dequantize`", min(gguf_py_time(reader) for _ in range(3)), 2, size)

@@ -15,7 +15,19 @@ from pathlib import Path
 from scripts.bench.readers import memmap, two_readers
 from scripts.bench.scale import sparse_model
 from scripts.lib.models import large_q4_k_m
-from scripts.lib.timing import MIB, Reader, Report, fromfile, in_pieces, race, tensor_files, timed
+from scripts.lib.timing import (
+    MIB,
+    Preparation,
+    Reader,
+    Report,
+    fromfile,
+    in_pieces,
+    into_warm_memory,
+    race,
+    reading_time,
+    tensor_files,
+    timed,
+)
 from scripts.lib.tools import RELEASED, binary, mounted, released_binary, scratch
 from scripts.lib.tools import run as run_program
 
@@ -29,12 +41,8 @@ def tensors(folder: Path) -> list[Path]:
     return [folder / name for name in tensor_files(folder)]
 
 
-def reading(reader: Reader) -> Work:
-    def work(folder: Path) -> float:
-        paths = tensors(folder)
-        return timed(lambda: reader(paths))
-
-    return work
+def reading(reader: Reader, preparation: Preparation = list) -> Work:
+    return lambda folder: reading_time(reader, tensors(folder), preparation)
 
 
 def program(*argv: str) -> Work:
@@ -64,7 +72,7 @@ def compare(report: Report, who: str, folder: Path) -> None:
 
     row("128 KiB reads", reading(in_pieces(128 << 10)), "large", 1.4)
     row("1 MiB reads", reading(in_pieces(MIB)), "large", 1.25)
-    row("`np.fromfile`", reading(fromfile), "large", 1.15)
+    row("`np.fromfile`", reading(fromfile, into_warm_memory), "large", 1.15)
     row("`np.memmap`", reading(memmap), "large", 1)
     row("two readers", reading(two_readers), "large", 1)
     cores = os.sched_getaffinity(0)

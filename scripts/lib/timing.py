@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import subprocess
 import tempfile
@@ -20,6 +21,8 @@ MIB = 1 << 20
 
 # A reader takes the paths of some files and reads them.
 Reader = Callable[[Sequence[Path]], object]
+# A preparation runs before the clock starts, and returns the paths in the order to read them.
+Preparation = Callable[[Sequence[Path]], Sequence[Path]]
 
 
 class Report:
@@ -131,6 +134,29 @@ def fromfile(paths: Sequence[Path]) -> None:
         np.fromfile(path, np.uint8)
 
 
+def touch_fresh_memory(size: int) -> None:
+    np.empty(size, np.uint8)[:: mmap.PAGESIZE] = 1
+
+
+def warm_memory(size: int) -> None:
+    """Leaves this much free memory that is cheap to use. A virtual machine may hand free pages back to
+    its host within seconds, and their first touch then costs more than a read into them."""
+    for _ in range(2):  # the first pass can take those seconds
+        touch_fresh_memory(size)
+
+
+def into_warm_memory(paths: Sequence[Path]) -> Sequence[Path]:
+    """Prepares for a reader that allocates an array for each file. The largest must come while memory is warm."""
+    largest_first = sorted(paths, key=os.path.getsize, reverse=True)
+    warm_memory(os.path.getsize(largest_first[0]))
+    return largest_first
+
+
+def reading_time(reader: Reader, paths: Sequence[Path], prepare: Preparation) -> float:
+    ordered = prepare(paths)
+    return timed(lambda: reader(ordered))
+
+
 def in_pieces(size: int) -> Reader:
     """A reader that reads each file in order, size bytes at a time, into one buffer."""
 
@@ -156,6 +182,7 @@ def against_null(
     *,
     names: Sequence[str] | None = None,
     reader: Reader | None = None,
+    prepare: Preparation = list,
     null_io: str = "direct",
     whole: bool = True,
 ) -> float:
@@ -169,11 +196,11 @@ def against_null(
 
     def ours() -> float:
         with mounted(*mount_args) as point:
-            return timed(lambda: read([point / name for name in chosen]))
+            return reading_time(read, [point / name for name in chosen], prepare)
 
     def null() -> float:
         with null_server(sizes, null_io) as point:
-            return timed(lambda: read([point / name for name in sizes]))
+            return reading_time(read, [point / name for name in sizes], prepare)
 
     our_time, null_time = race(ours, null)
     report.ratio(work, our_time, f"null server, {null_io}", null_time, goal, sum(sizes.values()) if whole else 0)
