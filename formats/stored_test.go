@@ -1,8 +1,10 @@
 package formats_test
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"modelfs/formats"
@@ -81,6 +83,9 @@ func TestAStoredWeightIsKnownByItsNewName(t *testing.T) {
 
 	for name, edits := range map[string]edit.Edits{
 		"rename": {Rename: []edit.Rename{{From: "*.1.*", To: "*.2.*"}}},
+		"two renames": {Rename: []edit.Rename{
+			{From: "*.1.up.weight", To: "*.2.up.weight"}, {From: "*.1.up.weight_*", To: "*.2.up.weight_*"},
+		}},
 		"layers": {Layers: []int{0, 1, 1}},
 	} {
 		edits.Stored, edits.For = true, "safetensors"
@@ -100,6 +105,57 @@ func TestAStoredWeightIsKnownByItsNewName(t *testing.T) {
 		}
 		if got, _ := edited.Tensor(moved); got.DType != "F16" {
 			t.Errorf("%s: plain values in the weight's place stay %s", name, got.DType)
+		}
+
+		edits.Drop = nil
+		if _, err := edits.Apply(stored); err == nil || !strings.Contains(err.Error(), "would stay") {
+			t.Errorf("%s: plain values beside the old scale: got %v", name, err)
+		}
+	}
+}
+
+func TestATakenWeightIsNeverScaledTwice(t *testing.T) {
+	const name = "blk.0.ffn_up.weight"
+	c := mt.Open(t, "gguf/testdata/scaled.gguf")
+	plain, err := edit.Edits{Type: codec.F32}.Apply(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, donor := range []*tensor.Container{plain, c} {
+		for _, isStored := range []bool{true, false} {
+			edits := edit.Edits{Stored: isStored, For: "gguf", Take: []edit.Take{{Pattern: name, From: donor}}}
+			if err := write(asStored(t, c), edits); err == nil || !strings.Contains(err.Error(), "would stay") {
+				t.Errorf("with the old scale: got %v", err)
+			}
+			edits.Drop = []string{"blk.0.ffn_up.scale"}
+			if err := write(asStored(t, c), edits); err != nil {
+				t.Errorf("without the old scale: %v", err)
+			}
+		}
+	}
+}
+
+func TestTakenCodesKeepTheirScales(t *testing.T) {
+	const name = "up.weight"
+	open := func(fixture string) *tensor.Container {
+		return mt.Open(t, groupedFixtures+fixture+"/model.safetensors")
+	}
+	int8s, fp8s := open("ct-int8"), open("fp8-blocks")
+	zeros := safetensorsModel(t, "{}", tensor.New(name, codec.I8, []int64{12, 50}, blob.Zeros(600)))
+	for _, c := range []struct{ model, donor *tensor.Container }{
+		{int8s, zeros}, {asStored(t, int8s), zeros}, {asStored(t, fp8s), asStored(t, fp8s)},
+	} {
+		edited, err := edit.Edits{Stored: true, Take: []edit.Take{{Pattern: name, From: c.donor}}}.Apply(c.model)
+		if err != nil {
+			t.Fatal(err)
+		}
+		names := tensor.Names(asStored(t, c.model).Tensors)
+		if got := tensor.Names(edited.Tensors); !slices.Equal(got, names) {
+			t.Errorf("got %q, want %q", got, names)
+		}
+		got, _ := edited.Tensor(name)
+		if want, _ := c.donor.Tensor(name); !bytes.Equal(mt.Contents(t, got.Raw), mt.Contents(t, want.Raw)) {
+			t.Error("the codes are not the donor's")
 		}
 	}
 }

@@ -23,9 +23,40 @@ func checkKeepsMeaning(t, place, theirs, ours *tensor.Tensor) error {
 }
 
 // isWholeWeight reports whether a taken tensor, whose own weight is theirs or nil, stands for all of the
-// named weight: it is grouped, or it has plain values under that name.
+// named weight: it is grouped, or it has plain floats under that name.
 func isWholeWeight(t, theirs *tensor.Tensor, name string) bool {
-	return t.IsGrouped() || theirs == nil && t.Name == name
+	return t.IsGrouped() || theirs == nil && t.Name == name && !isIntegers(t)
+}
+
+// storedPlace returns the codes of a weight for integers of their name, which would else pass for the weight.
+func storedPlace(t, place *tensor.Tensor) *tensor.Tensor {
+	if isIntegers(t) && place.IsGrouped() && place.Members[0].Name == t.Name {
+		return place.Members[0]
+	}
+	return place
+}
+
+func isIntegers(t *tensor.Tensor) bool {
+	data, err := t.Data()
+	return err == nil && !data.IsFloat() && !t.IsGrouped()
+}
+
+// checkLeavesNoMember looks at the weights that are shown as stored, and whose codes give way to a whole
+// weight. A scale that stays would be applied twice. Nor can it just go, since floats may be meant as codes.
+func (changed changes) checkLeavesNoMember(tensors []*tensor.Tensor) error {
+	replaced := map[string]bool{}
+	for _, t := range tensors {
+		if taken := changed[t]; t.MemberOf != nil && taken != nil && taken.MemberOf == nil {
+			replaced[t.MemberOf.Name] = true
+		}
+	}
+	for _, t := range tensors {
+		if t.MemberOf != nil && replaced[t.MemberOf.Name] && !changed.has(t) {
+			return fmt.Errorf("tensor %.100q would be replaced by a whole weight, but its %.100q would stay; "+
+				"unless you meant codes, drop that too, or name the model's file and not a --stored mount", t.MemberOf.Name, t.Name)
+		}
+	}
+	return nil
 }
 
 // checkTakenWhole looks at the weights that are taken, and that then lose or change a member.

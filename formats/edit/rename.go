@@ -86,5 +86,21 @@ func (e Edits) rename(c *tensor.Container, r Rename) (*tensor.Container, error) 
 	}
 	first, _ := newName(matched[0].Name)
 	e.report("--rename %.100q: renames %s; the first is now %.100q", r.From, describe(matched), first)
-	return c.With(c.Metadata, tensors)
+	return c.With(c.Metadata, keepTogether(c.Tensors, tensors))
+}
+
+// keepTogether tells the stored members that a rename has passed over what their weight is now called.
+func keepTogether(before, after []*tensor.Tensor) []*tensor.Tensor {
+	renamed := map[string]*tensor.Tensor{}
+	for i, t := range before {
+		if t.MemberOf != after[i].MemberOf {
+			renamed[t.MemberOf.Name] = after[i].MemberOf
+		}
+	}
+	for i, t := range before {
+		if t.MemberOf != nil && renamed[t.MemberOf.Name] != nil {
+			after[i] = after[i].AsMemberOf(renamed[t.MemberOf.Name])
+		}
+	}
+	return after
 }

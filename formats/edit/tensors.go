@@ -59,6 +59,9 @@ func (e Edits) editTensors(c *tensor.Container) (*tensor.Container, error) {
 	if err := changed.checkTakenWhole(c.Tensors); err != nil {
 		return nil, err
 	}
+	if err := changed.checkLeavesNoMember(c.Tensors); err != nil {
+		return nil, err
+	}
 	tensors := changed.apply(c.Tensors)
 	for _, t := range tensors {
 		checkAlone(t)
@@ -136,6 +139,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
 		if e.Stored {
+			place = storedPlace(t, place)
 			if err := checkKeepsMeaning(t, place, theirs[t], ours[place]); err != nil {
 				return err
 			}
