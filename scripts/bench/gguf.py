@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
 import gguf
@@ -12,6 +12,7 @@ from scripts.lib import libggml
 from scripts.lib.models import SMOLLM, large_q4_k_m, real_gguf
 from scripts.lib.timing import (
     MIB,
+    Reader,
     Report,
     against_null,
     anonymous_mib,
@@ -19,6 +20,7 @@ from scripts.lib.timing import (
     fromfile,
     in_pieces,
     into_warm_memory,
+    largest_first,
     mount_time,
     race,
     tensor_files,
@@ -32,36 +34,35 @@ IDLE_SECONDS = 6
 
 
 def gguf_py_time(reader: gguf.GGUFReader) -> float:
-    largest_first = sorted(reader.tensors, key=lambda tensor: tensor.n_elements, reverse=True)
+    tensors = sorted(reader.tensors, key=lambda tensor: tensor.n_elements, reverse=True)
 
     def dequantize() -> None:
-        for tensor in largest_first:
+        for tensor in tensors:
             gguf.dequantize(tensor.data, tensor.tensor_type)
 
-    warm_memory(4 * int(largest_first[0].n_elements))
+    warm_memory(8 * int(tensors[0].n_elements))  # it decodes in pieces, then copies those into one array
     return timed(dequantize)
 
 
 def fromfile_against_null(report: Report, work: str, model: Path) -> float:
-    return against_null(report, work, [model], 0.8, reader=fromfile, prepare=into_warm_memory)
+    return against_null(report, work, [model], 0.8, reader=fromfile, preparation=into_warm_memory)
 
 
-def into_idle_memory(report: Report, model: Path) -> None:
+def into_idle_memory(report: Report, model: Path, size: int) -> None:
     """What warm_memory keeps out of the other rows."""
-    with mounted(model) as point:
-        paths = [point / name for name in tensor_files(point)]
-        sizes = [path.stat().st_size for path in paths]
 
-        def after_a_pause(work: Callable[[], object]) -> float:
+    def after_a_pause(reader: Reader) -> float:
+        with mounted(model) as point:
+            paths = largest_first([point / name for name in tensor_files(point)])
             time.sleep(IDLE_SECONDS)
-            return timed(work)
+            return timed(lambda: reader(paths))
 
-        def allocate() -> None:
-            for size in sizes:
-                touch_fresh_memory(size)
+    def allocate(paths: Sequence[Path]) -> None:
+        for path in paths:
+            touch_fresh_memory(path.stat().st_size)
 
-        ours, bare = race(lambda: after_a_pause(lambda: fromfile(paths)), lambda: after_a_pause(allocate), rounds=2)
-    report.ratio(f"the same after {IDLE_SECONDS} s idle", ours, "allocating the arrays alone", bare, 0, sum(sizes))
+    ours, bare = race(lambda: after_a_pause(fromfile), lambda: after_a_pause(allocate), rounds=2)
+    report.ratio(f"the same after {IDLE_SECONDS} s idle", ours, "allocating the arrays alone", bare, 0, size)
 
 
 def quiet(*argv: str | Path) -> float:
@@ -105,7 +106,7 @@ def run(report: Report) -> None:
     peer = min(gguf_py_time(reader) for _ in range(2))
     ours = fromfile_against_null(report, "`np.fromfile` of every tensor", model)
     report.ratio("the same", ours, "gguf-py `dequantize`", peer, 5, size)
-    into_idle_memory(report, model)
+    into_idle_memory(report, model, size)
     against_null(report, "1 MiB reads", [model], 0.8)
 
     peak = 0.0

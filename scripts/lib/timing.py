@@ -145,15 +145,19 @@ def warm_memory(size: int) -> None:
         touch_fresh_memory(size)
 
 
+def largest_first(paths: Sequence[Path]) -> list[Path]:
+    return sorted(paths, key=os.path.getsize, reverse=True)
+
+
 def into_warm_memory(paths: Sequence[Path]) -> Sequence[Path]:
     """Prepares for a reader that allocates an array for each file. The largest must come while memory is warm."""
-    largest_first = sorted(paths, key=os.path.getsize, reverse=True)
-    warm_memory(os.path.getsize(largest_first[0]))
-    return largest_first
+    ordered = largest_first(paths)
+    warm_memory(os.path.getsize(ordered[0]))
+    return ordered
 
 
-def reading_time(reader: Reader, paths: Sequence[Path], prepare: Preparation) -> float:
-    ordered = prepare(paths)
+def reading_time(reader: Reader, paths: Sequence[Path], preparation: Preparation) -> float:
+    ordered = preparation(paths)
     return timed(lambda: reader(ordered))
 
 
@@ -182,7 +186,7 @@ def against_null(
     *,
     names: Sequence[str] | None = None,
     reader: Reader | None = None,
-    prepare: Preparation = list,
+    preparation: Preparation = list,
     null_io: str = "direct",
     whole: bool = True,
 ) -> float:
@@ -196,11 +200,11 @@ def against_null(
 
     def ours() -> float:
         with mounted(*mount_args) as point:
-            return reading_time(read, [point / name for name in chosen], prepare)
+            return reading_time(read, [point / name for name in chosen], preparation)
 
     def null() -> float:
         with null_server(sizes, null_io) as point:
-            return reading_time(read, [point / name for name in sizes], prepare)
+            return reading_time(read, [point / name for name in sizes], preparation)
 
     our_time, null_time = race(ours, null)
     report.ratio(work, our_time, f"null server, {null_io}", null_time, goal, sum(sizes.values()) if whole else 0)
