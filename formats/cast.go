@@ -13,7 +13,7 @@ import (
 // file of this format. The members of a weight that is shown as stored keep their types: codes in a
 // float type would pass for the weight, and scales in a narrower one would change it.
 func (f Format) Cast(c *tensor.Container, to *codec.Type) (*tensor.Container, error) {
-	if err := grouped.CheckDecodedCodes(c); err != nil { // a writer could not tell them afterwards
+	if err := grouped.CheckDecodedCodes(c, c.Tensors); err != nil { // a writer could not tell them afterwards
 		return nil, err
 	}
 	tensors := slices.Clone(c.Tensors)

@@ -16,7 +16,7 @@ import (
 	mt "modelfs/internal/modeltest"
 )
 
-// This file is about editing a model that is already shown as stored, as a --stored mount is.
+// This file is about edits of weights that are shown as stored, by Stored or by a --stored mount as the source.
 
 func safetensorsModel(t *testing.T, config string, tensors ...*tensor.Tensor) *tensor.Container {
 	t.Helper()
@@ -30,6 +30,11 @@ func safetensorsModel(t *testing.T, config string, tensors ...*tensor.Tensor) *t
 		t.Fatal(err)
 	}
 	return c
+}
+
+func openGrouped(t *testing.T, fixture string) *tensor.Container {
+	t.Helper()
+	return mt.Open(t, groupedFixtures+fixture+"/model.safetensors")
 }
 
 func asStored(t *testing.T, c *tensor.Container) *tensor.Container {
@@ -137,13 +142,13 @@ func TestATakenWeightIsNeverScaledTwice(t *testing.T) {
 
 func TestTakenCodesKeepTheirScales(t *testing.T) {
 	const name = "up.weight"
-	open := func(fixture string) *tensor.Container {
-		return mt.Open(t, groupedFixtures+fixture+"/model.safetensors")
-	}
-	int8s, fp8s := open("ct-int8"), open("fp8-blocks")
+	int8s, fp8s := openGrouped(t, "ct-int8"), openGrouped(t, "fp8-blocks")
 	zeros := safetensorsModel(t, "{}", tensor.New(name, codec.I8, []int64{12, 50}, blob.Zeros(600)))
 	for _, c := range []struct{ model, donor *tensor.Container }{
-		{int8s, zeros}, {asStored(t, int8s), zeros}, {asStored(t, fp8s), asStored(t, fp8s)},
+		{int8s, zeros},
+		{asStored(t, int8s), zeros},
+		{fp8s, asStored(t, fp8s)},
+		{asStored(t, fp8s), asStored(t, fp8s)},
 	} {
 		edited, err := edit.Edits{Stored: true, Take: []edit.Take{{Pattern: name, From: c.donor}}}.Apply(c.model)
 		if err != nil {
@@ -156,6 +161,46 @@ func TestTakenCodesKeepTheirScales(t *testing.T) {
 		got, _ := edited.Tensor(name)
 		if want, _ := c.donor.Tensor(name); !bytes.Equal(mt.Contents(t, got.Raw), mt.Contents(t, want.Raw)) {
 			t.Error("the codes are not the donor's")
+		}
+	}
+}
+
+func TestWhatReplacesAStoredWeight(t *testing.T) {
+	const name = "up.weight"
+	array := func(typ *codec.Type, rows, columns int64) *tensor.Tensor {
+		return tensor.New(name, typ, []int64{rows, columns}, blob.Zeros(typ.Size(rows*columns)))
+	}
+	donor := func(tensors ...*tensor.Tensor) *tensor.Container { return &tensor.Container{Tensors: tensors} }
+	codes, floats := donor(array(codec.I8, 12, 50)), donor(array(codec.F32, 12, 50))
+	copied, err := tensor.NewContainer(*donor(
+		array(codec.F32, 40, 72).InPlaceOf(codec.F8E4M3.Name),
+		tensor.New(name+"_scale_inv", codec.F32, nil, blob.Zeros(4))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		fixture string
+		donors  []*tensor.Container
+		want    string
+	}{
+		{"ct-int8", []*tensor.Container{codes, floats}, "F32 alone"},
+		{"gptq-4", []*tensor.Container{donor(array(codec.I8, 32, 96))}, "I8 alone"},
+		{"ct-int8", []*tensor.Container{donor(array(codec.I64, 12, 50))}, "is I64 there"},
+		{"fp8-blocks", []*tensor.Container{copied}, "would pass for the weight"},
+	} {
+		edits := edit.Edits{Stored: true}
+		for _, from := range c.donors {
+			edits.Take = append(edits.Take, edit.Take{Pattern: name, From: from})
+		}
+		edited, err := edits.Apply(openGrouped(t, c.fixture))
+		got := fmt.Sprint(err)
+		if err == nil {
+			if taken, ok := edited.Tensor(name); ok && taken.MemberOf == nil {
+				got = taken.DType + " alone"
+			}
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %s, want %s", c.fixture, got, c.want)
 		}
 	}
 }

@@ -16,6 +16,10 @@ func checkKeepsMeaning(t, place, theirs, ours *tensor.Tensor) error {
 	if _, err := place.Data(); err == nil && unknown != nil && t.IsGrouped() {
 		return fmt.Errorf("%w, and here it would pass for this model's kind of weight", unknown)
 	}
+	if ours != nil && t.Name == ours.Name && isIntegers(t) && t.DType != place.DType {
+		return fmt.Errorf("tensor %.100q is %s there, but the codes that it would replace are %s",
+			t.Name, t.DType, place.DType)
+	}
 	if theirs == nil || ours == nil {
 		return nil
 	}
@@ -28,12 +32,18 @@ func isWholeWeight(t, theirs *tensor.Tensor, name string) bool {
 	return t.IsGrouped() || theirs == nil && t.Name == name && !isIntegers(t)
 }
 
-// storedPlace returns the codes of a weight for integers of their name, which would else pass for the weight.
-func storedPlace(t, place *tensor.Tensor) *tensor.Tensor {
-	if isIntegers(t) && place.IsGrouped() && place.Members[0].Name == t.Name {
-		return place.Members[0]
+// storedPlace chooses between a weight and its codes, if both have the name of a taken tensor.
+// Codes must keep their scales, and a whole weight undoes an earlier take of codes.
+func (changed changes) storedPlace(t, theirs, weight *tensor.Tensor) *tensor.Tensor {
+	if len(weight.Members) < 2 || weight.Members[0].Name != t.Name {
+		return weight
 	}
-	return place
+	codes := weight.Members[0]
+	if !isWholeWeight(t, theirs, weight.Name) {
+		return codes
+	}
+	delete(changed, codes)
+	return weight
 }
 
 func isIntegers(t *tensor.Tensor) bool {
@@ -53,7 +63,8 @@ func (changed changes) checkLeavesNoMember(tensors []*tensor.Tensor) error {
 	for _, t := range tensors {
 		if t.MemberOf != nil && replaced[t.MemberOf.Name] && !changed.has(t) {
 			return fmt.Errorf("tensor %.100q would be replaced by a whole weight, but its %.100q would stay; "+
-				"unless you meant codes, drop that too, or name the model's file and not a --stored mount", t.MemberOf.Name, t.Name)
+				"unless you meant codes, drop that too, or name the model's file and not a --stored mount",
+				t.MemberOf.Name, t.Name)
 		}
 	}
 	return nil

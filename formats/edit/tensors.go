@@ -12,6 +12,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/numpy"
 	"modelfs/formats/tensor"
+	"modelfs/formats/transform/grouped"
 	"modelfs/internal/glob"
 	"modelfs/internal/near"
 )
@@ -120,6 +121,9 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 	if err != nil {
 		return err
 	}
+	if err := grouped.CheckDecodedCodes(take.From, taken); err != nil {
+		return err
+	}
 	places := map[string]*tensor.Tensor{}
 	for _, t := range slices.Backward(e.addressable(c)) { // a weight hides its member of the same name
 		places[t.Name] = t
@@ -139,7 +143,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
 		if e.Stored {
-			place = storedPlace(t, place)
+			place = changed.storedPlace(t, theirs[t], place)
 			if err := checkKeepsMeaning(t, place, theirs[t], ours[place]); err != nil {
 				return err
 			}

@@ -18,7 +18,7 @@ func Writable(c *tensor.Container, format string, group Grouper) (*tensor.Contai
 	if err := checkMembers(c, format, group); err != nil {
 		return nil, err
 	}
-	if err := CheckDecodedCodes(c); err != nil {
+	if err := CheckDecodedCodes(c, c.Tensors); err != nil {
 		return nil, err
 	}
 	return Unmarked(c)
@@ -88,10 +88,10 @@ func isDecodable(t *tensor.Tensor) bool {
 	return err == nil
 }
 
-// CheckDecodedCodes looks for FP8 codes that have come back as plain floats beside their scales, as
-// they do in a copy of a --stored mount. The names decide, since such a copy has no settings.
-func CheckDecodedCodes(c *tensor.Container) error {
-	for _, t := range c.Tensors {
+// CheckDecodedCodes looks among some tensors of c for FP8 codes that have come back as plain floats beside
+// their scales, as they do in a copy of a --stored mount. The names decide, since such a copy has no settings.
+func CheckDecodedCodes(c *tensor.Container, tensors []*tensor.Tensor) error {
+	for _, t := range tensors {
 		was, ok := codec.ByName(t.Replaces)
 		if !ok || was.Class != codec.Float || was.BlockBytes != 1 || t.IsGrouped() {
 			continue
