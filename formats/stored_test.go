@@ -204,3 +204,32 @@ func TestWhatReplacesAStoredWeight(t *testing.T) {
 		}
 	}
 }
+
+func TestAWholeWeightUndoesEarlierTakesOfItsMembers(t *testing.T) {
+	c := openGrouped(t, "gptq-4")
+	codes, _ := asStored(t, c).Tensor("up.qweight")
+	zeros := safetensorsModel(t, "{}", tensor.New(codes.Name, codec.I32, codes.Shape, blob.Zeros(codes.Raw.Size())))
+	takes := []edit.Take{{Pattern: codes.Name, From: zeros}, {Pattern: "up.weight", From: c}}
+	edited, err := edit.Edits{Stored: true, Take: takes}.Apply(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := edited.Tensor(codes.Name); !bytes.Equal(mt.Contents(t, got.Raw), mt.Contents(t, codes.Raw)) {
+		t.Error("the earlier codes have stayed")
+	}
+}
+
+// An ONNX weight has no other member if its scale serves other weights too.
+func TestCodesWithASharedScaleStayCodes(t *testing.T) {
+	codes := tensor.New("a", codec.I8, []int64{2}, blob.Zeros(2))
+	weight := tensor.New("a", codec.F32, []int64{2}, blob.Zeros(8))
+	weight.Members = []*tensor.Tensor{codes}
+	take := []edit.Take{{Pattern: "a", From: safetensorsModel(t, "{}", codes.Renamed("a"))}}
+	edited, err := edit.Edits{Stored: true, Take: take}.Apply(safetensorsModel(t, "{}", weight))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if edited.Tensors[0].MemberOf == nil {
+		t.Error("the codes pass for the weight")
+	}
+}

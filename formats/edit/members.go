@@ -33,17 +33,15 @@ func isWholeWeight(t, theirs *tensor.Tensor, name string) bool {
 }
 
 // storedPlace chooses between a weight and its codes, if both have the name of a taken tensor.
-// Codes must keep their scales, and a whole weight undoes an earlier take of codes.
-func (changed changes) storedPlace(t, theirs, weight *tensor.Tensor) *tensor.Tensor {
-	if len(weight.Members) < 2 || weight.Members[0].Name != t.Name {
+// Codes must keep their scales.
+func storedPlace(t, theirs, weight *tensor.Tensor) *tensor.Tensor {
+	if !weight.IsGrouped() || weight.Members[0].Name != t.Name || isWholeWeight(t, theirs, weight.Name) {
 		return weight
 	}
-	codes := weight.Members[0]
-	if !isWholeWeight(t, theirs, weight.Name) {
-		return codes
+	if _, err := weight.Data(); err != nil && len(weight.Members) == 1 {
+		return weight // its scales are tensors of their own, which a writer compares with the donor's
 	}
-	delete(changed, codes)
-	return weight
+	return weight.Members[0]
 }
 
 func isIntegers(t *tensor.Tensor) bool {

@@ -129,6 +129,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		places[t.Name] = t
 	}
 	theirs, ours := weightsByMember(take.From), weightsByMember(c)
+	replaced := changes{}
 	for _, t := range taken {
 		if t.MemberOf != nil && !e.Stored {
 			return fmt.Errorf("it shows its tensors as stored, so %q is only a part of a weight; name the model's file",
@@ -143,7 +144,7 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 			return errNoPlace(t.Name, slices.Sorted(maps.Keys(places)))
 		}
 		if e.Stored {
-			place = changed.storedPlace(t, theirs[t], place)
+			place = storedPlace(t, theirs[t], place)
 			if err := checkKeepsMeaning(t, place, theirs[t], ours[place]); err != nil {
 				return err
 			}
@@ -154,8 +155,9 @@ func (e Edits) take(changed changes, c *tensor.Container, take Take) error {
 		if weight := ours[place]; weight != nil && !isWholeWeight(t, theirs[t], weight.Name) {
 			t = t.AsMemberOf(weight) // or a cast would round it
 		}
-		changed[place] = t.InPlaceOf(place.DType)
+		replaced[place] = t.InPlaceOf(place.DType)
 	}
+	changed.add(replaced)
 	e.report("--take %.100q from %s: replaces %s", glob.Label(take.Pattern), take.Name, describe(taken))
 	return nil
 }
@@ -191,6 +193,16 @@ func (e Edits) toTake(c *tensor.Container, take Take) ([]*tensor.Tensor, error) 
 		return nil, fmt.Errorf("it is one array, and named after none of %s; write NAME=FILE", describe(places))
 	}
 	return []*tensor.Tensor{array.Renamed(places[0].Name)}, nil
+}
+
+// add lets later changes win, those of a whole weight over those of its members too.
+func (changed changes) add(later changes) {
+	for place := range later {
+		for _, member := range place.Members {
+			delete(changed, member)
+		}
+	}
+	maps.Copy(changed, later)
 }
 
 // apply makes the changes. A weight whose members change is shown as its members from then on.
