@@ -11,6 +11,7 @@ import (
 	"modelfs/formats/blob"
 	"modelfs/formats/codec"
 	"modelfs/formats/edit"
+	"modelfs/formats/numpy"
 	"modelfs/formats/source"
 	"modelfs/formats/tensor"
 	mt "modelfs/internal/modeltest"
@@ -120,7 +121,8 @@ func TestAStoredWeightIsKnownByItsNewName(t *testing.T) {
 }
 
 func TestATakenWeightIsNeverScaledTwice(t *testing.T) {
-	const name = "blk.0.ffn_up.weight"
+	const name, scale = "blk.0.ffn_up.weight", "blk.0.ffn_up.scale"
+	one := tensor.New(scale, codec.F32, []int64{1}, blob.Bytes{0, 0, 0x80, 0x3f})
 	c := mt.Open(t, "gguf/testdata/scaled.gguf")
 	plain, err := edit.Edits{Type: codec.F32}.Apply(c)
 	if err != nil {
@@ -132,7 +134,11 @@ func TestATakenWeightIsNeverScaledTwice(t *testing.T) {
 			if err := write(asStored(t, c), edits); err == nil || !strings.Contains(err.Error(), "would stay") {
 				t.Errorf("with the old scale: got %v", err)
 			}
-			edits.Drop = []string{"blk.0.ffn_up.scale"}
+			edits.Take = slices.Insert(edits.Take, 0, edit.Take{Pattern: scale, From: safetensorsModel(t, "{}", one)})
+			if err := write(asStored(t, c), edits); err == nil || !strings.Contains(err.Error(), "would stay") {
+				t.Errorf("with a scale that was taken before: got %v", err)
+			}
+			edits.Drop = []string{scale}
 			if err := write(asStored(t, c), edits); err != nil {
 				t.Errorf("without the old scale: %v", err)
 			}
@@ -208,7 +214,7 @@ func TestWhatReplacesAStoredWeight(t *testing.T) {
 func TestAWholeWeightUndoesEarlierTakesOfItsMembers(t *testing.T) {
 	c := openGrouped(t, "gptq-4")
 	codes, _ := asStored(t, c).Tensor("up.qweight")
-	zeros := safetensorsModel(t, "{}", tensor.New(codes.Name, codec.I32, codes.Shape, blob.Zeros(codes.Raw.Size())))
+	zeros := safetensorsModel(t, "{}", tensor.New(numpy.LoneName, codec.I32, codes.Shape, blob.Zeros(codes.Raw.Size())))
 	takes := []edit.Take{{Pattern: codes.Name, From: zeros}, {Pattern: "up.weight", From: c}}
 	edited, err := edit.Edits{Stored: true, Take: takes}.Apply(c)
 	if err != nil {

@@ -49,15 +49,21 @@ func isIntegers(t *tensor.Tensor) bool {
 	return err == nil && !data.IsFloat() && !t.IsGrouped()
 }
 
-// checkLeavesNoMember looks at the weights that are shown as stored, and whose codes give way to a whole
-// weight. A scale that stays would be applied twice. Nor can it just go, since floats may be meant as codes.
-func (changed changes) checkLeavesNoMember(tensors []*tensor.Tensor) error {
-	replaced := map[string]bool{}
-	for _, t := range tensors {
-		if taken := changed[t]; t.MemberOf != nil && taken != nil && taken.MemberOf == nil {
-			replaced[t.MemberOf.Name] = true
+// wholeWeights names the weights that are shown as stored, and whose codes give way to a whole weight.
+func (changed changes) wholeWeights() map[string]bool {
+	names := map[string]bool{}
+	for place, taken := range changed {
+		if place.MemberOf != nil && taken != nil && taken.MemberOf == nil {
+			names[place.MemberOf.Name] = true
 		}
 	}
+	return names
+}
+
+// checkLeavesNoMember refuses a scale that stays beside a whole weight, to which it would be applied again.
+// Nor can it just go, since floats may be meant as codes.
+func (changed changes) checkLeavesNoMember(tensors []*tensor.Tensor) error {
+	replaced := changed.wholeWeights()
 	for _, t := range tensors {
 		if t.MemberOf != nil && replaced[t.MemberOf.Name] && !changed.has(t) {
 			return fmt.Errorf("tensor %.100q would be replaced by a whole weight, but its %.100q would stay; "+

@@ -202,6 +202,10 @@ func (changed changes) add(later changes) {
 			delete(changed, member)
 		}
 	}
+	whole := later.wholeWeights()
+	maps.DeleteFunc(changed, func(place, _ *tensor.Tensor) bool {
+		return place.MemberOf != nil && whole[place.MemberOf.Name]
+	})
 	maps.Copy(changed, later)
 }
 
