@@ -126,22 +126,10 @@ func TestCodesNeverPassForWeights(t *testing.T) {
 
 func TestUndecodableCodesKeepTheirScales(t *testing.T) {
 	unknown := func(scale byte) *tensor.Container {
-		c, err := tensor.NewContainer(tensor.Container{
-			Format: "safetensors",
-			Tensors: []*tensor.Tensor{
-				tensor.New("a.weight", codec.F8E4M3, []int64{2, 2}, blob.Zeros(4)),
-				tensor.New("a.weight_scale", codec.F32, nil, blob.Bytes{0, 0, scale, 0x3f}),
-				tensor.New("a.bias", codec.F32, []int64{2}, blob.Zeros(8)),
-			},
-			Siblings: source.Memory{"config.json": []byte(`{"quantization_config": {"quant_method": "unheard-of"}}`)},
-		})
-		if err == nil {
-			c, err = formats.Group(c)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		return c
+		return safetensorsModel(t, `{"quantization_config": {"quant_method": "unheard-of"}}`,
+			tensor.New("a.weight", codec.F8E4M3, []int64{2, 2}, blob.Zeros(4)),
+			tensor.New("a.weight_scale", codec.F32, nil, blob.Bytes{0, 0, scale, 0x3f}),
+			tensor.New("a.bias", codec.F32, []int64{2}, blob.Zeros(8)))
 	}
 	take := func(pattern string, scale byte) []edit.Take {
 		return []edit.Take{{Pattern: pattern, From: unknown(scale)}}
@@ -263,12 +251,8 @@ func TestTakenQweightsAreNeverDecodedByOtherSettings(t *testing.T) {
 			}
 		}
 	}
-	ungrouped, err := under(own).Stored()
-	if err != nil {
-		t.Fatal(err)
-	}
 	take := []edit.Take{{Pattern: "up.[qsg]*", From: under(own + `, "checkpoint_format": "gptq_v2"`)}}
-	err = write(ungrouped, edit.Edits{Stored: true, Take: take, For: "safetensors"})
+	err := write(asStored(t, under(own)), edit.Edits{Stored: true, Take: take, For: "safetensors"})
 	if err == nil || !strings.Contains(err.Error(), "different rules") {
 		t.Errorf("in a model that is shown as stored: got %v", err)
 	}
